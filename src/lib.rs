@@ -1,1 +1,23 @@
-//! x
+//! Continuous, exact nearest-neighbour and range queries over streams, as Timely Dataflow operators.
+
+mod batch;
+mod error;
+mod index;
+mod kernel;
+mod logging;
+mod metric;
+mod plan;
+mod records;
+mod slots;
+
+#[cfg(feature = "differential")]
+pub use differential_dataflow;
+pub use timely;
+
+pub use error::ConfigError;
+pub use index::sat::Construction;
+pub use kernel::gpu::{Device, devices};
+pub use logging::{Counts, LOGGER, LogEvent, Stage};
+pub use metric::{Coordinates, Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Metric, Scalar};
+pub use plan::{Backend, Index, Plan, PlanBuilder, Routing};
+pub use records::{Answer, Cause, Event, Key, Limit, Neighbor, Query, Reason, Rejected, SavedPoint, Update};

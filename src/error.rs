@@ -1,0 +1,35 @@
+//! Bad settings.
+
+use crate::{Index, Reason};
+
+/// A setting that cannot work. It is reported before any dataflow runs.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The metric was given no dimensions, more than 65,536, or another number than its position type holds.
+    #[error("positions cannot have {0} dimensions here: it must be from 1 to 65536, and fit the position type")]
+    Dimensions(usize),
+    /// The index cannot serve the metric.
+    #[error("the {index:?} index cannot serve this metric: it needs {needs}")]
+    Index {
+        /// The index that was asked for.
+        index: Index,
+        /// What the metric lacks.
+        needs: &'static str,
+    },
+    /// Routing by cell was asked for without the grid index.
+    #[error("routing by cell needs the grid index")]
+    Routing,
+    /// The Vulkan backend was asked for, and no device works.
+    #[error("no usable Vulkan device: {0}")]
+    NoDevice(String),
+    /// The thread pool could not be started.
+    #[error("cannot start the matching threads: {0}")]
+    Threads(String),
+    /// The window has no width, or a negative one.
+    #[error("a window must have a positive width")]
+    EmptyWindow,
+    /// The limit of a self-join is bad.
+    #[error("bad limit: {0}")]
+    Limit(Reason),
+}

@@ -1,0 +1,218 @@
+//! Grid cells that split when they hold more than [`MAX`] queries, and merge when they empty.
+//!
+//! A cell lays its grid over the centres that it holds, and its outer subcells reach to infinity, so no bounds are
+//! needed. A ball wider than a subcell stays in the cell above.
+
+use super::Ball;
+use super::kdb::Page;
+use super::leaf::Leaf;
+
+/// Chosen by the `index_costs` benchmark.
+const MAX: usize = 256;
+/// Only the first axes are gridded. The KDB-trees cut all of them.
+const GRID_AXES: usize = 3;
+
+pub(super) enum Cell<const D: usize> {
+    Whole {
+        tree: Page<D>,
+        len: u32,
+        /// Insertions left until the tree is rebuilt, which is how its pages split and merge.
+        until_rebuild: u32,
+    },
+    Split(Box<Split<D>>),
+}
+
+pub(super) struct Split<const D: usize> {
+    grid: Grid<D>,
+    cells: Box<[Cell<D>]>,
+    wide: Leaf<D>,
+    len: usize,
+    /// Balls centred off the grid. When they are the majority, the queries have drifted away from it.
+    strays: usize,
+}
+
+struct Grid<const D: usize> {
+    origin: [f64; GRID_AXES],
+    side: f64,
+    per_side: f64,
+}
+
+impl<const D: usize> Grid<D> {
+    const AXES: usize = if D < GRID_AXES { D } else { GRID_AXES };
+    const FAN: usize = if D == 2 { 4 } else { 2 };
+    const CELLS: usize = Self::FAN.pow(Self::AXES as u32);
+
+    /// Covers all but the outermost centres, so that an outlier cannot squeeze the rest into one subcell.
+    fn over(members: &[u32], balls: &[Ball<D>]) -> Option<Self> {
+        let (mut middle, mut width) = ([0.0; GRID_AXES], 0.0f64);
+        for (axis, middle) in middle.iter_mut().enumerate().take(Self::AXES) {
+            let mut centres: Vec<_> = members.iter().map(|&slot| balls[slot as usize].at[axis]).collect();
+            let mut quantile = |rank| *centres.select_nth_unstable_by(rank, f64::total_cmp).1;
+            let (low, high) = (quantile(members.len() / 64), quantile(members.len() - 1 - members.len() / 64));
+            (*middle, width) = ((low + high) / 2.0, width.max(high - low));
+        }
+        let side = width / Self::FAN as f64;
+        side.is_normal().then(|| Self { origin: middle.map(|x| x - width / 2.0), side, per_side: side.recip() })
+    }
+
+    /// Monotone in `x`, rounding included, which is all that exactness needs.
+    #[inline]
+    fn step(&self, axis: usize, x: f64) -> usize {
+        (((x - self.origin[axis]) * self.per_side) as i32).clamp(0, Self::FAN as i32 - 1) as usize
+    }
+
+    #[inline]
+    fn cell_at(&self, at: &[f64; D]) -> usize {
+        (0..Self::AXES).rev().fold(0, |cell, axis| cell * Self::FAN + self.step(axis, at[axis]))
+    }
+
+    fn is_wide(&self, ball: &Ball<D>) -> bool {
+        ball.radius > self.side
+    }
+
+    fn is_stray(&self, ball: &Ball<D>) -> bool {
+        let on_grid = 0.0..=self.side * Self::FAN as f64;
+        (0..Self::AXES).any(|axis| !on_grid.contains(&(ball.at[axis] - self.origin[axis])))
+    }
+
+    fn for_cells_touched(&self, ball: &Ball<D>, mut visit: impl FnMut(usize)) {
+        let steps = |axis: usize| match ball.at.get(axis) {
+            Some(x) => self.step(axis, x - ball.radius)..self.step(axis, x + ball.radius) + 1,
+            None => 0..1,
+        };
+        for z in steps(2) {
+            for y in steps(1) {
+                steps(0).for_each(|x| visit((z * Self::FAN + y) * Self::FAN + x));
+            }
+        }
+    }
+}
+
+impl<const D: usize> Default for Cell<D> {
+    fn default() -> Self {
+        Self::build(&[], &[])
+    }
+}
+
+impl<const D: usize> Cell<D> {
+    fn build(members: &[u32], balls: &[Ball<D>]) -> Self {
+        match (members.len() > MAX).then(|| Split::build(members, balls)).flatten() {
+            Some(split) => Self::Split(Box::new(split)),
+            None => {
+                let len = members.len() as u32;
+                Self::Whole { tree: Page::build(members, balls), len, until_rebuild: len / 2 + 32 }
+            }
+        }
+    }
+
+    fn rebuild(&mut self, balls: &[Ball<D>]) {
+        let mut members = Vec::new();
+        self.collect(&mut members);
+        members.sort_unstable();
+        members.dedup();
+        *self = Self::build(&members, balls);
+    }
+
+    fn collect(&self, members: &mut Vec<u32>) {
+        match self {
+            Self::Whole { tree, .. } => tree.collect(members),
+            Self::Split(split) => {
+                members.extend(split.wide.members());
+                split.cells.iter().for_each(|cell| cell.collect(members));
+            }
+        }
+    }
+
+    pub fn insert(&mut self, slot: u32, balls: &[Ball<D>]) {
+        let ball = &balls[slot as usize];
+        let outgrown = match self {
+            Self::Whole { tree, len, until_rebuild } => {
+                tree.for_leaves_touched(ball, &mut |leaf| leaf.insert(slot, ball));
+                (*len, *until_rebuild) = (*len + 1, *until_rebuild - 1);
+                *until_rebuild == 0
+            }
+            Self::Split(split) => {
+                let Split { grid, cells, wide, len, strays } = &mut **split;
+                if grid.is_wide(ball) {
+                    wide.insert(slot, ball);
+                } else {
+                    grid.for_cells_touched(ball, |cell| cells[cell].insert(slot, balls));
+                }
+                (*len, *strays) = (*len + 1, *strays + usize::from(grid.is_stray(ball)));
+                *strays > *len / 2 + MAX
+            }
+        };
+        if outgrown {
+            self.rebuild(balls);
+        }
+    }
+
+    /// The ball must be as it was when it was inserted.
+    pub fn remove(&mut self, slot: u32, balls: &[Ball<D>]) {
+        let ball = &balls[slot as usize];
+        let shrunk = match self {
+            Self::Whole { tree, len, .. } => {
+                tree.for_leaves_touched(ball, &mut |leaf| leaf.remove(slot));
+                *len -= 1;
+                *len == 0
+            }
+            Self::Split(split) => {
+                let Split { grid, cells, wide, len, strays } = &mut **split;
+                if grid.is_wide(ball) {
+                    wide.remove(slot);
+                } else {
+                    grid.for_cells_touched(ball, |cell| cells[cell].remove(slot, balls));
+                }
+                (*len, *strays) = (*len - 1, *strays - usize::from(grid.is_stray(ball)));
+                *len < MAX / 4
+            }
+        };
+        if shrunk {
+            self.rebuild(balls);
+        }
+    }
+
+    /// Visits the leaves that together hold each ball around `at` exactly once.
+    #[inline]
+    pub fn leaves_at<'a>(&'a self, at: &[f64; D], mut visit: impl FnMut(&'a Leaf<D>)) {
+        let mut cell = self;
+        loop {
+            match cell {
+                Self::Whole { len: 0, .. } => return,
+                Self::Whole { tree, .. } => return visit(tree.leaf_at(at)),
+                Self::Split(split) => {
+                    if split.wide.len() > 0 {
+                        visit(&split.wide);
+                    }
+                    cell = &split.cells[split.grid.cell_at(at)];
+                }
+            }
+        }
+    }
+}
+
+impl<const D: usize> Split<D> {
+    /// Gives nothing where a split would not help: the queries coincide, or their balls are large.
+    fn build(members: &[u32], balls: &[Ball<D>]) -> Option<Self> {
+        let grid = Grid::over(members, balls)?;
+        let (mut parts, mut wide, mut strays) = (vec![Vec::new(); Grid::<D>::CELLS], Vec::new(), 0);
+        for &slot in members {
+            let ball = &balls[slot as usize];
+            strays += usize::from(grid.is_stray(ball));
+            if grid.is_wide(ball) {
+                wide.push(slot);
+            } else {
+                grid.for_cells_touched(ball, |cell| parts[cell].push(slot));
+            }
+        }
+        let len = members.len();
+        let helps = wide.len() <= len / 2
+            && strays <= len / 4
+            && parts.iter().all(|part| part.len() < len - len / 64)
+            && parts.iter().map(Vec::len).sum::<usize>() <= 5 * len / 2;
+        helps.then(|| {
+            let cells = parts.iter().map(|part| Cell::build(part, balls)).collect();
+            Self { grid, cells, wide: Leaf::of(&wide, balls), len, strays }
+        })
+    }
+}

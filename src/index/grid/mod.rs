@@ -1,0 +1,260 @@
+//! The index for few dimensions: the queries' balls in grid cells with KDB-trees, and the points in a k-d tree.
+//!
+//! Both work on `D`-dimensional embeddings and only filter. A point that leaves probes the balls just as it did on
+//! arrival, so nothing is remembered about pairs.
+
+mod cells;
+mod kdb;
+mod leaf;
+mod nearest;
+mod point_tree;
+
+use super::{Matcher, PointKeys, Pull, Pushed, Reply, Scored};
+use crate::Counts;
+use crate::batch::Rows;
+use crate::kernel::{Isa, exact, prefetch, prefetch_entry};
+use crate::metric::Space;
+use crate::slots::{grown, put};
+use cells::Cell;
+use nearest::Nearest;
+use point_tree::{PointTree, Site};
+
+/// Points probed together, so that their leaves load while others are scanned.
+const PROBES: usize = 32;
+/// A query with this many times more hits than it wants is cheaper to search for afresh.
+const FLOOD: u32 = 3;
+
+/// A query. It is in the cells while it has a guard.
+#[derive(Clone, Copy)]
+struct Ball<const D: usize> {
+    at: [f64; D],
+    /// In the embedding.
+    radius: f64,
+    /// Negative while there is none.
+    guard: f64,
+    group: u32,
+    most_hits: u32,
+    /// In the current push.
+    hits: u32,
+}
+
+/// Whole positions by slot, for metrics whose distance the embedding does not give.
+#[derive(Default)]
+struct RowTable {
+    words: Vec<u64>,
+    width: usize,
+}
+
+impl RowTable {
+    fn set(&mut self, slot: u32, row: &[u64]) {
+        let start = slot as usize * row.len();
+        self.width = row.len();
+        self.words.resize(self.words.len().max(start + row.len()), 0);
+        self.words[start..start + row.len()].copy_from_slice(row);
+    }
+
+    fn get(&self, slot: u32) -> &[u64] {
+        &self.words[slot as usize * self.width..][..self.width]
+    }
+}
+
+pub(super) struct GridIndex<const D: usize> {
+    space: Space,
+    isa: Isa,
+    /// The points' and the queries' rows, where they are needed.
+    rows: Option<(RowTable, RowTable)>,
+    balls: Vec<Ball<D>>,
+    /// The outermost cell of each group.
+    cells: Vec<Cell<D>>,
+    points: PointTree<D>,
+    arrived: Vec<u32>,
+    left: Vec<u32>,
+}
+
+impl<const D: usize> GridIndex<D> {
+    pub fn new(space: Space, isa: Isa) -> Self {
+        let rows = (!space.is_its_embedding(D)).then(Default::default);
+        Self {
+            space,
+            isa,
+            rows,
+            balls: vec![],
+            cells: vec![],
+            points: PointTree::default(),
+            arrived: vec![],
+            left: vec![],
+        }
+    }
+
+    #[inline]
+    fn distance(&self, query: u32, point: u32) -> f64 {
+        match &self.rows {
+            None => exact::euclidean(&self.balls[query as usize].at, &self.points.site(point).at),
+            Some((points, queries)) => self.space.row_distance(queries.get(query), points.get(point)),
+        }
+    }
+
+    /// Appends the `(query, point)` pairs that the leaves let through, and gives the number of balls tested.
+    fn candidates(&self, points: &[u32], pairs: &mut Vec<(u32, u32)>) -> u64 {
+        let mut leaves = smallvec::SmallVec::<[_; 2 * PROBES]>::new();
+        for &point in points {
+            let site = self.points.site(point);
+            if let Some(cell) = self.cells.get(site.group as usize) {
+                cell.leaves_at(&site.at, |leaf| {
+                    prefetch(leaf.blocks());
+                    leaves.push((leaf, point));
+                });
+            }
+        }
+        let mut tested = 0;
+        for (leaf, point) in leaves {
+            leaf.scan(self.isa, &self.points.site(point).at, point, pairs);
+            tested += leaf.len() as u64;
+        }
+        pairs.iter().for_each(|&(query, _)| prefetch_entry(&self.balls, query));
+        tested
+    }
+
+    fn probe(&mut self, points: &[u32], hits: &mut Vec<(u32, Scored)>, flooded: &mut Vec<u32>, counts: &mut Counts) {
+        let mut pairs = Vec::new();
+        for (index, chunk) in points.chunks(PROBES).enumerate() {
+            points.iter().skip((index + 1) * PROBES).take(PROBES).for_each(|&point| self.points.prefetch_site(point));
+            counts.pairs += self.candidates(chunk, &mut pairs);
+            counts.distances += pairs.len() as u64;
+            for (query, point) in pairs.drain(..) {
+                let distance = self.distance(query, point);
+                let ball = &mut self.balls[query as usize];
+                if distance <= ball.guard {
+                    hits.push((query, Scored { distance, point }));
+                    ball.hits += 1;
+                    if ball.hits > ball.most_hits {
+                        self.set_guard(query, None);
+                        flooded.push(query);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Leaves the results in `found`, and gives the number of distances computed.
+    fn search(
+        &self,
+        (index, pull): (usize, &Pull),
+        home: u32,
+        keys: &dyn PointKeys,
+        near: &mut Nearest,
+        found: &mut Vec<Scored>,
+    ) -> u64 {
+        let admits = |point| keys.admits(index, point);
+        let admits = pull.filtered.then_some(&admits as &dyn Fn(u32) -> bool);
+        let (at, want) = (&self.balls[pull.query as usize].at, pull.want as usize);
+        let (mut within, mut keep, mut computed) = (pull.within, want, 0);
+        loop {
+            let searched =
+                near.search(self.isa, &self.points, (at, home), keep, self.space.reach(within).powi(2), admits);
+            found.clear();
+            found.extend(near.found().map(|(squared, point)| {
+                // The tree sums the same squares in the same order.
+                let plain = self.rows.is_none() && squared > exact::SMALLEST_SQUARE;
+                Scored { distance: if plain { squared.sqrt() } else { self.distance(pull.query, point) }, point }
+            }));
+            computed += found.len() as u64;
+            found.retain(|scored| scored.distance <= within);
+            found.sort_unstable_by(|a, b| a.rank(b, keys));
+            found.truncate(want);
+            // The nearest embeddings need not be the nearest points. They do bound a second search, which is complete.
+            if found.len() == want {
+                within = found[want - 1].distance;
+            }
+            if self.space.reach(within).powi(2) <= searched || keep == usize::MAX {
+                return computed;
+            }
+            keep = usize::MAX;
+        }
+    }
+}
+
+impl<const D: usize> Matcher for GridIndex<D> {
+    fn remove_points(&mut self, slots: &[u32]) {
+        self.points.remove(slots);
+        self.left.extend_from_slice(slots);
+    }
+
+    fn insert_points(&mut self, slots: &[u32], groups: &[u32], rows: &Rows) {
+        for ((&slot, &group), row) in slots.iter().zip(groups).zip(rows.iter()) {
+            self.points.set_site(slot, Site::new(self.space.embed(row), group));
+            if let Some((points, _)) = &mut self.rows {
+                points.set(slot, row);
+            }
+        }
+        self.arrived.extend_from_slice(slots);
+    }
+
+    fn settle(&mut self) {
+        self.points.insert(&self.arrived);
+    }
+
+    fn insert_query(&mut self, slot: u32, group: u32, row: &[u64]) {
+        put(
+            &mut self.balls,
+            slot,
+            Ball { at: self.space.embed(row), radius: 0.0, guard: -1.0, group, most_hits: 0, hits: 0 },
+        );
+        if let Some((_, queries)) = &mut self.rows {
+            queries.set(slot, row);
+        }
+    }
+
+    fn set_guard(&mut self, slot: u32, guard: Option<f64>) {
+        let ball = &mut self.balls[slot as usize];
+        let had_guard = std::mem::replace(&mut ball.guard, guard.unwrap_or(-1.0)) >= 0.0;
+        let group = ball.group;
+        if had_guard {
+            self.cells[group as usize].remove(slot, &self.balls);
+        }
+        if let Some(guard) = guard {
+            let ball = &mut self.balls[slot as usize];
+            (ball.radius, ball.hits) = (self.space.reach(guard), 0);
+            grown(&mut self.cells, group).insert(slot, &self.balls);
+        }
+    }
+
+    fn remove_query(&mut self, slot: u32) {
+        self.set_guard(slot, None);
+    }
+
+    fn push(&mut self, _: &dyn PointKeys, pushed: &mut Pushed, counts: &mut Counts) {
+        let (left, arrived, mut flooded) =
+            (std::mem::take(&mut self.left), std::mem::take(&mut self.arrived), Vec::new());
+        self.probe(&left, &mut pushed.left, &mut flooded, counts);
+        self.probe(&arrived, &mut pushed.arrived, &mut flooded, counts);
+        for hits in [&mut pushed.left, &mut pushed.arrived] {
+            hits.retain(|&(query, _)| {
+                let ball = &mut self.balls[query as usize];
+                ball.hits = 0;
+                ball.guard >= 0.0
+            });
+        }
+        pushed.cuts.extend(flooded.into_iter().map(|query| (query, None)));
+    }
+
+    fn pull(&mut self, pulls: &[Pull], keys: &dyn PointKeys, reply: &mut Reply<'_>, counts: &mut Counts) {
+        let mut order = Vec::with_capacity(pulls.len());
+        for pull in pulls {
+            self.balls[pull.query as usize].most_hits = pull.want.saturating_mul(FLOOD);
+        }
+        let place = |index: usize| {
+            let ball = &self.balls[pulls[index].query as usize];
+            (&ball.at, ball.group)
+        };
+        self.points.descend(pulls.len(), place, |index, home| order.push(u64::from(home) << 32 | index as u64));
+        // Leaves that were built together are numbered together, so this keeps neighbouring searches in the cache.
+        order.sort_unstable();
+        let (mut near, mut found) = (Nearest::default(), Vec::new());
+        for (home, index) in order.into_iter().map(|both| ((both >> 32) as u32, both as u32 as usize)) {
+            counts.distances += self.search((index, &pulls[index]), home, keys, &mut near, &mut found);
+            reply(index, &found);
+        }
+        counts.pairs += near.tested;
+    }
+}

@@ -1,0 +1,95 @@
+//! Indexes: one worker's share of the points, and the queries that watch them.
+//!
+//! An index knows points, queries and groups only by dense slots, so it is compiled once for all key types.
+
+mod best;
+mod grid;
+pub(crate) mod sat;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Ordering;
+
+pub(crate) use best::{Best, Scored};
+
+use crate::batch::Rows;
+use crate::metric::Space;
+use crate::plan::Settings;
+use crate::{Counts, Index};
+use grid::GridIndex;
+use scan::ScanIndex;
+
+/// The `want` of a query without a `k`.
+pub(crate) const EVERYTHING: u32 = u32::MAX;
+
+/// Each round of point changes ends with `settle` and one `push`, before any other call. Until then, no slot is reused.
+pub(crate) trait Matcher: Send {
+    fn remove_points(&mut self, slots: &[u32]);
+
+    fn insert_points(&mut self, slots: &[u32], groups: &[u32], rows: &Rows);
+
+    /// Ends a round of point changes.
+    fn settle(&mut self) {}
+
+    /// The query starts without a guard.
+    fn insert_query(&mut self, slot: u32, group: u32, row: &[u64]);
+
+    /// Sets a guard at most as wide as the query's last pull or guard reached, or takes it away.
+    fn set_guard(&mut self, slot: u32, guard: Option<f64>);
+
+    fn remove_query(&mut self, slot: u32);
+
+    /// Finds the changed points that lie within guards.
+    fn push(&mut self, keys: &dyn PointKeys, pushed: &mut Pushed, counts: &mut Counts);
+
+    /// Answers each pull once, in any order, with its index and its points, nearest first.
+    fn pull(&mut self, pulls: &[Pull], keys: &dyn PointKeys, reply: &mut Reply<'_>, counts: &mut Counts);
+
+    /// Why the GPU was given up, once.
+    fn take_failure(&mut self) -> Option<String> {
+        None
+    }
+}
+
+pub(crate) type Reply<'a> = dyn FnMut(usize, &[Scored]) + 'a;
+
+/// The little that an index needs to know of keys.
+pub(crate) trait PointKeys: Sync {
+    /// Breaks a tie in distance.
+    fn order(&self, a: u32, b: u32) -> Ordering;
+
+    /// Whether the filtered pull with this index may see the point.
+    fn admits(&self, pull: usize, point: u32) -> bool;
+}
+
+/// A search of the query's group for the `want` nearest points within a distance.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pull {
+    pub query: u32,
+    pub want: u32,
+    pub within: f64,
+    pub filtered: bool,
+}
+
+/// What a push found, by query slot.
+#[derive(Default)]
+pub(crate) struct Pushed {
+    pub arrived: Vec<(u32, Scored)>,
+    pub left: Vec<(u32, Scored)>,
+    /// Arrivals beyond this one were left out. Without one, the query was flooded, and has lost its guard and its hits.
+    pub cuts: Vec<(u32, Option<Scored>)>,
+}
+
+pub(crate) fn matcher(settings: &Settings) -> Box<dyn Matcher> {
+    let (space, pool) = (settings.space.clone(), settings.pool.clone());
+    match (settings.index, space.embedded_dimensions(), space.quantizable()) {
+        (Index::Grid, Some(..=2), _) => Box::new(GridIndex::<2>::new(space, settings.isa)),
+        (Index::Grid, Some(3), _) => Box::new(GridIndex::<3>::new(space, settings.isa)),
+        (Index::Grid, ..) => Box::new(GridIndex::<8>::new(space, settings.isa)),
+        (Index::Sat, ..) => Box::new(ScanIndex::new(sat::Forest::new(space, pool))),
+        (_, _, Some(dense)) => Box::new(ScanIndex::new(scan::Vectors::new(dense, pool, settings.gpu.clone()))),
+        _ if matches!(space, Space::Text) => Box::new(ScanIndex::new(scan::Words::new(settings.isa, pool))),
+        _ => Box::new(ScanIndex::new(scan::Pairs::new(space, pool))),
+    }
+}

@@ -1,0 +1,7 @@
+//! The Spatial Approximation Tree, for any metric that obeys the triangle inequality.
+
+mod forest;
+mod tree;
+
+pub(super) use forest::Forest;
+pub use tree::Construction;

@@ -1,0 +1,163 @@
+//! The kernels for AVX2.
+
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+
+use super::balls::{self, BallBlock};
+use super::int8::{PANEL_ITEMS, Panels, RUN_STEPS, RowTile, TILE_ROWS};
+use super::{bits, portable};
+
+/// Proof that the CPU has AVX2, FMA, BMI and POPCNT.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Avx2(());
+
+#[inline(always)]
+pub(super) fn prefetch(address: *const i8) {
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults, whatever the address.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address) }
+}
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        let found = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("popcnt");
+        found.then_some(Self(()))
+    }
+
+    #[inline(always)]
+    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { run(body) }
+    }
+
+    #[inline]
+    pub fn balls_holding<const D: usize>(
+        self,
+        blocks: &[BallBlock<D>],
+        len: usize,
+        at: [f32; D],
+        point: u32,
+        pairs: &mut Vec<(u32, u32)>,
+    ) {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { balls_holding(blocks, len, at, point, pairs) }
+    }
+
+    #[inline(always)]
+    pub fn at_most(self, values: &[f64; 32], bound: f64) -> u64 {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { at_most(values, bound) }
+    }
+
+    pub fn near_signatures(self, signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { near_signatures(signatures, query, edits, near) }
+    }
+
+    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { int8_survivors(tile, panels, survivors) }
+    }
+}
+
+#[target_feature(enable = "avx2,fma,bmi1,popcnt")]
+fn run<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+#[target_feature(enable = "avx2,fma,bmi1,popcnt")]
+fn balls_holding<const D: usize>(
+    blocks: &[BallBlock<D>],
+    len: usize,
+    at: [f32; D],
+    point: u32,
+    pairs: &mut Vec<(u32, u32)>,
+) {
+    balls::scan(blocks, len, (at, point), pairs, |squared, radii| {
+        let (squared, radii): ([__m256; 2], [__m256; 2]) = (cast(*squared), cast(*radii));
+        let half = |half: usize| _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_GT_OQ>(squared[half], radii[half])) as u16;
+        half(0) | half(1) << 8
+    });
+}
+
+#[inline]
+#[target_feature(enable = "avx2,fma,bmi1,popcnt")]
+fn at_most(values: &[f64; 32], bound: f64) -> u64 {
+    let (bound, mut mask) = (_mm256_set1_pd(bound), 0);
+    for (index, four) in values.as_chunks::<4>().0.iter().enumerate() {
+        mask |= (_mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LE_OQ>(cast(*four), bound)) as u64) << (4 * index);
+    }
+    mask
+}
+
+/// A signature within `edits` either way differs in at most `2 edits` bits. That is counted four at a time, by looking
+/// up nibbles, and only the few that pass get the full test.
+#[target_feature(enable = "avx2,fma,bmi1,popcnt")]
+fn near_signatures(signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
+    let ones_in: __m256i = cast([[0u8, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4]; 2]);
+    let (nibble, wanted) = (_mm256_set1_epi8(0x0f), _mm256_set1_epi64x(query.cast_signed()));
+    let too_many = _mm256_set1_epi64x(2 * i64::from(edits) + 1);
+    let (chunks, rest) = signatures.as_chunks::<64>();
+    let mut test = |index: usize| {
+        if portable::is_near(signatures[index], query, edits) {
+            near.push(index as u32);
+        }
+    };
+    for (index, chunk) in chunks.iter().enumerate() {
+        let mut close = 0;
+        for (place, four) in chunk.as_chunks::<4>().0.iter().enumerate() {
+            let different = _mm256_xor_si256(cast(*four), wanted);
+            let low = _mm256_shuffle_epi8(ones_in, _mm256_and_si256(different, nibble));
+            let high = _mm256_shuffle_epi8(ones_in, _mm256_and_si256(_mm256_srli_epi16::<4>(different), nibble));
+            let count = _mm256_sad_epu8(_mm256_add_epi8(low, high), _mm256_setzero_si256());
+            close |= (_mm256_movemask_pd(cast(_mm256_cmpgt_epi64(too_many, count))) as u64) << (4 * place);
+        }
+        bits(close).for_each(|bit| test(index * 64 + bit));
+    }
+    (signatures.len() - rest.len()..signatures.len()).for_each(test);
+}
+
+/// Six rows by one panel, in twelve registers of 16-bit sums. That is one multiply for 32 products, where widening at
+/// every step would take two. The sums may wrap on the way: the narrow range makes each run's total fit.
+#[target_feature(enable = "avx2,fma,bmi1,popcnt")]
+fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+    assert!(tile.codes.iter().all(|row| row.len() == panels.steps), "rows and panels have one length");
+    let rows = tile.codes.map(<[u32]>::as_ptr);
+    let run_starts = panels.run_starts.chunks(panels.steps.div_ceil(RUN_STEPS));
+    for (panel, ((steps, terms), starts)) in
+        panels.codes.chunks(panels.steps).zip(&panels.terms).zip(run_starts).enumerate()
+    {
+        let mut totals = [[_mm256_setzero_si256(); 2]; TILE_ROWS];
+        for (run, (steps, start)) in steps.chunks(RUN_STEPS).zip(starts).enumerate() {
+            let mut sums: [[__m256i; 2]; TILE_ROWS] = [cast(*start); TILE_ROWS];
+            for (step, codes) in (run * RUN_STEPS..).zip(steps) {
+                let codes: [__m256i; 2] = cast(*codes);
+                for (sums, row) in sums.iter_mut().zip(rows) {
+                    // SAFETY: `step` is below `panels.steps`, which is every row's length.
+                    let unsigned = _mm256_set1_epi32(unsafe { *row.add(step) }.cast_signed());
+                    sums[0] = _mm256_add_epi16(sums[0], _mm256_maddubs_epi16(unsigned, codes[0]));
+                    sums[1] = _mm256_add_epi16(sums[1], _mm256_maddubs_epi16(unsigned, codes[1]));
+                }
+            }
+            for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+                *total = _mm256_add_epi32(*total, _mm256_madd_epi16(*sum, _mm256_set1_epi16(1)));
+            }
+        }
+        let [scale, margin, need]: [[__m256; 2]; 3] = cast([terms.scale, terms.margin, terms.need]);
+        for (row, (totals, own)) in totals.iter().zip(&tile.terms).enumerate() {
+            let passing = |half: usize| {
+                let scales = _mm256_mul_ps(scale[half], _mm256_set1_ps(own.scale));
+                let margins = _mm256_mul_ps(margin[half], _mm256_set1_ps(own.margin));
+                let have = _mm256_fmadd_ps(scales, _mm256_cvtepi32_ps(totals[half]), margins);
+                let needs = _mm256_add_ps(need[half], _mm256_set1_ps(own.need));
+                _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_GE_OQ>(have, needs)) as u64
+            };
+            for lane in bits(passing(0) | passing(1) << 8) {
+                survivors.push((row as u32, (panel * PANEL_ITEMS + lane) as u32));
+            }
+        }
+    }
+}

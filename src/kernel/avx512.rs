@@ -1,0 +1,124 @@
+//! The kernels for AVX-512 with VNNI.
+
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+
+use super::avx2::Avx2;
+use super::balls::{self, BallBlock};
+use super::bits;
+use super::int8::{PANEL_ITEMS, Panels, RowTile, TILE_ROWS};
+
+/// Proof that the CPU has AVX-512 F, BW and VNNI, and all that [`Avx2`] needs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Avx512(Avx2);
+
+impl Avx512 {
+    pub fn detect() -> Option<Self> {
+        let found = is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512vnni");
+        Avx2::detect().filter(|_| found).map(Self)
+    }
+
+    #[inline(always)]
+    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { run(body) }
+    }
+
+    #[inline]
+    pub fn balls_holding<const D: usize>(
+        self,
+        blocks: &[BallBlock<D>],
+        len: usize,
+        at: [f32; D],
+        point: u32,
+        pairs: &mut Vec<(u32, u32)>,
+    ) {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { balls_holding(blocks, len, at, point, pairs) }
+    }
+
+    #[inline(always)]
+    pub fn at_most(self, values: &[f64; 32], bound: f64) -> u64 {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { at_most(values, bound) }
+    }
+
+    pub fn near_signatures(self, signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
+        self.0.near_signatures(signatures, query, edits, near);
+    }
+
+    /// Four panels at a time fill 24 of the 32 registers with sums. The last few go one by one.
+    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+        let (count, wide) = (panels.terms.len(), panels.terms.len() / 4 * 4);
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe {
+            (0..wide).step_by(4).for_each(|first| int8_tile::<4>(tile, panels, first, survivors));
+            (wide..count).for_each(|first| int8_tile::<1>(tile, panels, first, survivors));
+        }
+    }
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni,bmi1,popcnt")]
+fn run<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni,bmi1,popcnt")]
+fn balls_holding<const D: usize>(
+    blocks: &[BallBlock<D>],
+    len: usize,
+    at: [f32; D],
+    point: u32,
+    pairs: &mut Vec<(u32, u32)>,
+) {
+    balls::scan(blocks, len, (at, point), pairs, |squared, radii| {
+        _mm512_cmp_ps_mask::<_CMP_GT_OQ>(cast(*squared), cast(*radii))
+    });
+}
+
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni,bmi1,popcnt")]
+fn at_most(values: &[f64; 32], bound: f64) -> u64 {
+    let (bound, mut mask) = (_mm512_set1_pd(bound), 0);
+    for (index, eight) in values.as_chunks::<8>().0.iter().enumerate() {
+        mask |= u64::from(_mm512_cmp_pd_mask::<_CMP_LE_OQ>(cast(*eight), bound)) << (8 * index);
+    }
+    mask
+}
+
+/// Six rows by `N` panels, from panel `first`.
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni,bmi1,popcnt")]
+fn int8_tile<const N: usize>(tile: &RowTile<'_>, panels: &Panels, first: usize, survivors: &mut Vec<(u32, u32)>) {
+    let steps = panels.steps;
+    assert!(tile.codes.iter().all(|row| row.len() == steps), "rows and panels have one length");
+    let (rows, terms) = (tile.codes.map(<[u32]>::as_ptr), &panels.terms[first..first + N]);
+    let codes = panels.codes[first * steps..(first + N) * steps].as_ptr();
+    let mut sums: [[__m512i; N]; TILE_ROWS] = [std::array::from_fn(|panel| cast(terms[panel].start)); TILE_ROWS];
+    for step in 0..steps {
+        // SAFETY: `codes` points to `N` panels of `steps` steps each.
+        let signed: [__m512i; N] = std::array::from_fn(|panel| cast(unsafe { *codes.add(panel * steps + step) }));
+        for (sums, row) in sums.iter_mut().zip(rows) {
+            // SAFETY: `step` is below `steps`, which is every row's length.
+            let unsigned = _mm512_set1_epi32(unsafe { *row.add(step) }.cast_signed());
+            for (sum, signed) in sums.iter_mut().zip(signed) {
+                *sum = _mm512_dpbusd_epi32(*sum, unsigned, signed);
+            }
+        }
+    }
+    let mut passing = [0u64; TILE_ROWS];
+    for ((passing, sums), own) in passing.iter_mut().zip(sums).zip(&tile.terms) {
+        for (panel, (sum, terms)) in sums.into_iter().zip(terms).enumerate() {
+            let scales = _mm512_mul_ps(cast(terms.scale), _mm512_set1_ps(own.scale));
+            let margins = _mm512_mul_ps(cast(terms.margin), _mm512_set1_ps(own.margin));
+            let have = _mm512_fmadd_ps(scales, _mm512_cvtepi32_ps(sum), margins);
+            let needs = _mm512_add_ps(cast(terms.need), _mm512_set1_ps(own.need));
+            *passing |= u64::from(_mm512_cmp_ps_mask::<_CMP_GE_OQ>(have, needs)) << (panel * PANEL_ITEMS);
+        }
+    }
+    for (row, passing) in passing.into_iter().enumerate() {
+        survivors.extend(bits(passing).map(|item| (row as u32, (first * PANEL_ITEMS + item) as u32)));
+    }
+}

@@ -1,0 +1,137 @@
+//! The inner loops: a portable version of each, versions for instruction sets, and one place that chooses at run time.
+
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+mod avx512;
+pub(crate) mod balls;
+pub(crate) mod exact;
+#[cfg_attr(feature = "vulkan", path = "vulkan/mod.rs")]
+#[cfg_attr(not(feature = "vulkan"), path = "no_gpu.rs")]
+pub(crate) mod gpu;
+pub(crate) mod int8;
+mod pool;
+mod portable;
+pub(crate) mod quick;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use pool::Pool;
+
+use balls::BallBlock;
+use int8::{Panels, Range, RowTile};
+
+/// An instruction set that this CPU has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Isa {
+    /// Plain loops over arrays, which the compiler vectorises for NEON and SSE2.
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512),
+}
+
+/// Calls a method on the instruction set's token, or the portable function of the same name.
+macro_rules! dispatch {
+    ($isa:expr, $name:ident($($argument:expr),*)) => {
+        match $isa {
+            Isa::Portable => portable::$name($($argument),*),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2(token) => token.$name($($argument),*),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(token) => token.$name($($argument),*),
+        }
+    };
+}
+
+impl Isa {
+    /// Slowest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        #[cfg(target_arch = "x86_64")]
+        let wider = [avx2::Avx2::detect().map(Self::Avx2), avx512::Avx512::detect().map(Self::Avx512)];
+        #[cfg(not(target_arch = "x86_64"))]
+        let wider = [None];
+        std::iter::once(Self::Portable).chain(wider.into_iter().flatten())
+    }
+
+    pub fn best() -> Self {
+        Self::available().last().unwrap_or(Self::Portable)
+    }
+
+    /// Compiles an `#[inline(always)]` closure for this instruction set. Rust never fuses or reorders floating-point
+    /// operations, so the result has the same bits on all of them.
+    #[inline(always)]
+    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
+        dispatch!(self, run(body))
+    }
+
+    /// Appends `(slot, point)` for each of the first `len` balls that may hold `at`.
+    #[inline]
+    pub fn balls_holding<const D: usize>(
+        self,
+        blocks: &[BallBlock<D>],
+        len: usize,
+        (at, point): ([f32; D], u32),
+        pairs: &mut Vec<(u32, u32)>,
+    ) {
+        dispatch!(self, balls_holding(blocks, len, at, point, pairs));
+    }
+
+    /// One bit for each of 32 values that is at most `bound`.
+    #[inline(always)]
+    pub fn at_most(self, values: &[f64; 32], bound: f64) -> u64 {
+        dispatch!(self, at_most(values, bound))
+    }
+
+    /// Appends the index of each signature that lacks at most `edits` bits of `query`'s, and has at most that many more.
+    #[inline]
+    pub fn near_signatures(self, signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
+        dispatch!(self, near_signatures(signatures, query, edits, near));
+    }
+
+    /// The codes that this instruction set's int8 kernel can multiply without overflow.
+    pub fn int8_range(self) -> Range {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => Range::Narrow,
+            _ => Range::Full,
+        }
+    }
+
+    /// Appends `(row, item)` for each pair of the tile and the panels that passes the int8 test.
+    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+        dispatch!(self, int8_survivors(tile, panels, survivors));
+    }
+}
+
+/// The set bits of `mask`, lowest first.
+#[inline(always)]
+pub(crate) fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        bit
+    })
+}
+
+/// Starts loading the first cache lines of `values`, for a loop that will soon reach them.
+#[inline(always)]
+pub(crate) fn prefetch<V>(values: &[V]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(values).min(1024)).step_by(64) {
+        avx2::prefetch(values.as_ptr().cast::<i8>().wrapping_add(offset));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = values;
+}
+
+/// As [`prefetch`], for one entry of a table if it has that entry.
+#[inline(always)]
+pub(crate) fn prefetch_entry<V>(table: &[V], slot: u32) {
+    if let Some(entry) = table.get(slot as usize) {
+        prefetch(std::slice::from_ref(entry));
+    }
+}

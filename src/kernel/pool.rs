@@ -1,0 +1,35 @@
+//! The optional threads that one worker may spread a scan or a tree build over.
+
+use crate::ConfigError;
+
+#[derive(Clone, Default)]
+pub(crate) struct Pool {
+    #[cfg(feature = "rayon")]
+    threads: Option<std::sync::Arc<rayon::ThreadPool>>,
+}
+
+impl Pool {
+    pub fn new(threads: usize) -> Result<Self, ConfigError> {
+        match threads {
+            0 | 4097.. => Err(ConfigError::Threads(format!("{threads} is not from 1 to 4096"))),
+            #[cfg(feature = "rayon")]
+            2.. => match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
+                Ok(pool) => Ok(Self { threads: Some(pool.into()) }),
+                Err(error) => Err(ConfigError::Threads(error.to_string())),
+            },
+            _ => Ok(Self::default()),
+        }
+    }
+
+    /// Calls `work` on parts of `items`, none shorter than `least` but the last, and adds up the results.
+    pub fn sum<V: Send>(&self, items: &mut [V], least: usize, work: impl Fn(&mut [V]) -> u64 + Send + Sync) -> u64 {
+        #[cfg(feature = "rayon")]
+        if let Some(pool) = self.threads.as_ref().filter(|_| items.len() > least) {
+            use rayon::prelude::*;
+            let part = items.len().div_ceil(2 * pool.current_num_threads()).max(least).max(1);
+            return pool.install(|| items.par_chunks_mut(part).map(work).sum());
+        }
+        let _ = least;
+        work(items)
+    }
+}

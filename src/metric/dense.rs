@@ -1,0 +1,224 @@
+//! Metrics on vectors. A row is the coordinates as given, then for cosine and dot their squared norm.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::{Codec, Coordinates, Encoding, Metric, Scalar, Sealed, Space, append_padded};
+use crate::kernel::{Isa, exact, quick};
+use crate::{ConfigError, Reason};
+
+const MOST_DIMENSIONS: usize = 1 << 16;
+/// Squared differences of 65,536 such coordinates still add up to a finite number.
+const LARGEST_COORDINATE: f64 = 1e150;
+/// The product of two squared norms in this range neither overflows nor underflows.
+const SQUARED_NORMS: std::ops::RangeInclusive<f64> = 1e-150..=1e150;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Euclidean,
+    Manhattan,
+    Cosine,
+    Dot,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dense {
+    pub form: Form,
+    pub dims: usize,
+    /// Coordinates are `f32`.
+    pub single: bool,
+    pub isa: Isa,
+}
+
+impl Dense {
+    fn of<P: Coordinates>(form: Form, dims: usize, isa: Isa) -> Self {
+        Self { form, dims, single: size_of::<P::Scalar>() == 4, isa }
+    }
+
+    fn has_norm(&self) -> bool {
+        matches!(self.form, Form::Cosine | Form::Dot)
+    }
+
+    #[inline]
+    fn scalars<'r, S: Scalar>(&self, row: &'r [u64]) -> &'r [S] {
+        &bytemuck::cast_slice(row)[..self.dims]
+    }
+
+    fn squared_norm(row: &[u64]) -> f64 {
+        f64::from_bits(row[row.len() - 1])
+    }
+
+    /// Writes as many leading coordinates as fit, of the unit vector under cosine.
+    #[inline]
+    pub fn embed(&self, row: &[u64], out: &mut [f64]) {
+        let scale = if self.form == Form::Cosine { Self::squared_norm(row).sqrt().recip() } else { 1.0 };
+        if self.single {
+            out.iter_mut().zip(self.scalars::<f32>(row)).for_each(|(out, &x)| *out = f64::from(x) * scale);
+        } else {
+            out.iter_mut().zip(self.scalars::<f64>(row)).for_each(|(out, &x)| *out = x * scale);
+        }
+    }
+
+    /// The canonical distance.
+    pub fn distance(&self, a: &[u64], b: &[u64]) -> f64 {
+        let norms = || Self::squared_norm(a) * Self::squared_norm(b);
+        if self.single {
+            self.measure::<f32>(self.scalars(a), self.scalars(b), norms)
+        } else {
+            self.measure::<f64>(self.scalars(a), self.scalars(b), norms)
+        }
+    }
+
+    fn measure<S: Scalar>(&self, a: &[S], b: &[S], squared_norms: impl FnOnce() -> f64) -> f64 {
+        match self.form {
+            Form::Euclidean => self.isa.run(
+                #[inline(always)]
+                || exact::euclidean(a, b),
+            ),
+            Form::Manhattan => self.isa.run(
+                #[inline(always)]
+                || exact::manhattan(a, b),
+            ),
+            // The root of the product, not the product of roots: a vector is then at exactly 0 from itself.
+            Form::Cosine => (1.0 - self.dot(a, b) / squared_norms().sqrt()).clamp(0.0, 2.0),
+            Form::Dot => 0.0 - self.dot(a, b),
+        }
+    }
+
+    fn dot<S: Scalar>(&self, a: &[S], b: &[S]) -> f64 {
+        self.isa.run(
+            #[inline(always)]
+            || exact::dot(a, b),
+        )
+    }
+
+    /// The canonical distance if it is at most `bound`. Vectors of `f32` first meet a filter in their own precision.
+    #[inline]
+    pub fn distance_within(&self, a: &[u64], b: &[u64], bound: f64) -> Option<f64> {
+        if self.single && self.dims >= quick::FEWEST_DIMENSIONS && self.floor(a, b) > bound {
+            return None;
+        }
+        Some(self.distance(a, b)).filter(|&distance| distance <= bound)
+    }
+
+    /// Never above the canonical distance. It is NaN where `f32` overflowed.
+    fn floor(&self, a: &[u64], b: &[u64]) -> f64 {
+        let (x, y) = (self.scalars(a), self.scalars(b));
+        let norms = || (Self::squared_norm(a) * Self::squared_norm(b)).sqrt();
+        match self.form {
+            Form::Euclidean => quick::euclidean_floor(self.isa, x, y),
+            Form::Manhattan => quick::manhattan_floor(self.isa, x, y),
+            Form::Cosine => 1.0 - quick::dot_ceiling(self.isa, x, y, norms()) / norms(),
+            Form::Dot => -quick::dot_ceiling(self.isa, x, y, norms()),
+        }
+    }
+}
+
+/// Checks the length, and that every coordinate is finite and can be squared.
+#[inline]
+pub(super) fn check_coordinates<S: Scalar>(coordinates: &[S], expected: usize) -> Result<(), Reason> {
+    if coordinates.len() != expected {
+        return Err(Reason::Dimensions { expected, found: coordinates.len() });
+    }
+    // No early exit, so that the loop vectorises.
+    if coordinates.iter().fold(true, |good, &x| good & (x.into().abs() <= LARGEST_COORDINATE)) {
+        return Ok(());
+    }
+    Err(coordinates
+        .iter()
+        .position(|&x| !x.into().is_finite())
+        .map_or(Reason::Magnitude, |axis| Reason::NotFinite { axis }))
+}
+
+pub(super) fn check_dimensions<P: Coordinates>(dims: usize) -> Result<(), ConfigError> {
+    let fits = (1..=MOST_DIMENSIONS).contains(&dims) && P::DIMENSIONS.is_none_or(|fixed| fixed == dims);
+    if fits { Ok(()) } else { Err(ConfigError::Dimensions(dims)) }
+}
+
+impl<P: Coordinates> Codec<P> for Dense {
+    fn check(&self, position: &P) -> Result<(), Reason> {
+        let coordinates = position.coordinates();
+        check_coordinates(coordinates, self.dims)?;
+        if !self.has_norm() || SQUARED_NORMS.contains(&self.dot(coordinates, coordinates)) {
+            return Ok(());
+        }
+        match (coordinates.iter().all(|&x| x.into() == 0.0), self.form) {
+            (true, Form::Dot) => Ok(()),
+            (true, _) => Err(Reason::ZeroVector),
+            (false, _) => Err(Reason::Magnitude),
+        }
+    }
+
+    fn encode(&self, position: &P, words: &mut Vec<u64>) {
+        let coordinates = position.coordinates();
+        append_padded(words, coordinates);
+        if self.has_norm() {
+            words.push(self.dot(coordinates, coordinates).to_bits());
+        }
+    }
+
+    fn decode(&self, row: &[u64]) -> P {
+        P::from_coordinates(self.scalars(row))
+    }
+}
+
+macro_rules! vector_metric {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name<P> {
+            dims: usize,
+            position: PhantomData<fn(P)>,
+        }
+
+        impl<P: Coordinates> $name<P> {
+            /// For positions with this many coordinates. Others are rejected.
+            pub fn new(dimensions: usize) -> Self {
+                Self { dims: dimensions, position: PhantomData }
+            }
+
+            fn dense(&self, isa: Isa) -> Dense {
+                Dense::of::<P>(Form::$name, self.dims, isa)
+            }
+        }
+
+        impl<P: Coordinates> Metric for $name<P> {
+            type Point = P;
+
+            fn distance(&self, a: &P, b: &P) -> f64 {
+                let (dense, a, b) = (self.dense(Isa::best()), a.coordinates(), b.coordinates());
+                dense.measure(a, b, || dense.dot(a, a) * dense.dot(b, b))
+            }
+
+            fn obeys_triangle_inequality(&self) -> bool {
+                matches!(Form::$name, Form::Euclidean | Form::Manhattan)
+            }
+
+            fn check(&self, position: &P) -> Result<(), Reason> {
+                self.dense(Isa::best()).check(position)
+            }
+
+            fn into_space(self, Sealed(isa): Sealed) -> Result<Encoding<P>, ConfigError> {
+                check_dimensions::<P>(self.dims)?;
+                Ok(Encoding { space: Space::Dense(self.dense(isa)), codec: Arc::new(self.dense(isa)) })
+            }
+        }
+    };
+}
+
+vector_metric!(
+    /// The straight-line distance.
+    Euclidean
+);
+vector_metric!(
+    /// The sum of the absolute differences.
+    Manhattan
+);
+vector_metric!(
+    /// One minus the cosine of the angle, from 0 to 2. Zero vectors are rejected.
+    Cosine
+);
+vector_metric!(
+    /// Minus the inner product, so that the largest product is the nearest. A radius may be negative.
+    Dot
+);

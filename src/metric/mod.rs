@@ -1,0 +1,100 @@
+//! Metrics: each has one canonical distance, which every index and backend must reproduce bit for bit.
+
+mod coordinates;
+mod custom;
+mod dense;
+mod haversine;
+mod levenshtein;
+mod space;
+
+use std::sync::Arc;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use coordinates::{Coordinates, Scalar};
+pub use dense::{Cosine, Dot, Euclidean, Manhattan};
+pub(crate) use dense::{Dense, Form};
+pub use haversine::Haversine;
+pub use levenshtein::Levenshtein;
+pub(crate) use levenshtein::{Pattern, characters};
+pub(crate) use space::{Item, Space};
+
+use crate::kernel::Isa;
+use crate::{ConfigError, Reason};
+
+/// A distance between positions of your own type.
+///
+/// `distance` must be symmetric, and give the same result on every worker. A NaN counts as infinity.
+///
+/// ```
+/// use timely_knn::{Metric, Plan};
+///
+/// struct Hamming;
+///
+/// impl Metric for Hamming {
+///     type Point = u64;
+///
+///     fn distance(&self, a: &u64, b: &u64) -> f64 {
+///         (a ^ b).count_ones().into()
+///     }
+///
+///     fn obeys_triangle_inequality(&self) -> bool {
+///         true
+///     }
+/// }
+///
+/// assert_eq!(Hamming.distance(&0b1011, &0b0001), 2.0);
+/// assert!(Plan::builder(Hamming).build().is_ok());
+/// ```
+pub trait Metric: Sized + Send + Sync + 'static {
+    /// The type of a position. It travels between workers in bincode.
+    type Point: Clone + Serialize + DeserializeOwned + Send + Sync + 'static;
+
+    /// The distance between two positions that pass [`check`](Self::check).
+    fn distance(&self, a: &Self::Point, b: &Self::Point) -> f64;
+
+    /// Promises that `d(a, c) <= d(a, b) + d(b, c)`, up to one part in 100,000, which lets a tree skip most pairs.
+    fn obeys_triangle_inequality(&self) -> bool {
+        false
+    }
+
+    /// Refuses a position, which sends its record to the rejects stream.
+    fn check(&self, _position: &Self::Point) -> Result<(), Reason> {
+        Ok(())
+    }
+
+    /// How the built-in metrics reach their fast paths. Other crates cannot name its types, and so cannot override it.
+    #[doc(hidden)]
+    fn into_space(self, _: Sealed) -> Result<Encoding<Self::Point>, ConfigError> {
+        Ok(custom::encoding(self))
+    }
+}
+
+pub use sealed::{Codec, Encoding, Sealed};
+
+mod sealed {
+    use super::{Arc, Isa, Reason, Space};
+
+    pub struct Sealed(pub(crate) Isa);
+
+    pub struct Encoding<P> {
+        pub(crate) space: Space,
+        pub(crate) codec: Arc<dyn Codec<P>>,
+    }
+
+    /// Turns positions into the rows that a [`Space`] works on, and back.
+    pub trait Codec<P>: Send + Sync {
+        fn check(&self, position: &P) -> Result<(), Reason>;
+        /// Appends a position that passed `check`.
+        fn encode(&self, position: &P, words: &mut Vec<u64>);
+        fn decode(&self, row: &[u64]) -> P;
+    }
+}
+
+/// Appends `values` to `words`, with zeros up to the next whole word.
+#[inline]
+fn append_padded<V: bytemuck::Pod>(words: &mut Vec<u64>, values: &[V]) {
+    let start = words.len();
+    words.resize(start + size_of_val(values).div_ceil(8), 0);
+    bytemuck::cast_slice_mut(&mut words[start..])[..values.len()].copy_from_slice(values);
+}

@@ -1,0 +1,181 @@
+//! What the indexes know of a metric.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::custom::Custom;
+use super::{Dense, Form, Pattern, characters, haversine};
+
+/// Covers the rounding of a canonical distance and of an embedding, in up to 65,536 dimensions.
+const RELATIVE_ERROR: f64 = 1e-10;
+/// Below this the int8 filter saves less than it costs.
+const FEWEST_QUANTIZED_DIMENSIONS: usize = 8;
+
+#[derive(Clone)]
+pub(crate) enum Space {
+    Dense(Dense),
+    Sphere,
+    Text,
+    Custom(Arc<dyn Custom>),
+}
+
+/// A position, decoded once and cheap to share.
+#[derive(Clone)]
+pub(crate) enum Item {
+    Row(Arc<[u64]>),
+    Decoded(Arc<dyn Any + Send + Sync>),
+}
+
+impl Item {
+    /// The item in a slot that is in use.
+    #[inline]
+    pub fn live(items: &[Option<Self>], slot: u32) -> &Self {
+        items[slot as usize].as_ref().expect("the slot is in use")
+    }
+}
+
+/// An item prepared for comparison with many others.
+pub(crate) struct Probe<'a> {
+    space: &'a Space,
+    item: &'a Item,
+    pattern: Option<Pattern>,
+}
+
+impl Probe<'_> {
+    /// The canonical distance.
+    #[inline]
+    pub fn distance(&self, other: &Item) -> f64 {
+        match (&self.pattern, other) {
+            (Some(pattern), Item::Row(row)) => pattern.distance(characters(row), usize::MAX) as f64,
+            _ => self.space.distance(self.item, other),
+        }
+    }
+}
+
+impl Space {
+    #[inline]
+    pub fn probe<'a>(&'a self, item: &'a Item) -> Probe<'a> {
+        let pattern = match (self, item) {
+            (Self::Text, Item::Row(row)) => Some(Pattern::new(characters(row))),
+            _ => None,
+        };
+        Probe { space: self, item, pattern }
+    }
+
+    pub fn has_negative_distances(&self) -> bool {
+        match self {
+            Self::Dense(dense) => dense.form == Form::Dot,
+            Self::Custom(custom) => !custom.obeys_triangle_inequality(),
+            Self::Sphere | Self::Text => false,
+        }
+    }
+
+    pub fn item(&self, row: &[u64]) -> Item {
+        match self {
+            Self::Custom(custom) => Item::Decoded(custom.item(row)),
+            _ => Item::Row(row.into()),
+        }
+    }
+
+    fn distance(&self, a: &Item, b: &Item) -> f64 {
+        match (self, a, b) {
+            (Self::Custom(custom), Item::Decoded(a), Item::Decoded(b)) => custom.distance(&**a, &**b),
+            (_, Item::Row(a), Item::Row(b)) => self.row_distance(a, b),
+            _ => unreachable!("items come from this space"),
+        }
+    }
+
+    /// The canonical distance of a built-in metric.
+    pub fn row_distance(&self, a: &[u64], b: &[u64]) -> f64 {
+        match self {
+            Self::Dense(dense) => dense.distance(a, b),
+            Self::Sphere => haversine::arc(bytemuck::cast_slice(a), bytemuck::cast_slice(b)),
+            Self::Text => Pattern::new(characters(a)).distance(characters(b), usize::MAX) as f64,
+            Self::Custom(_) => unreachable!("a user's positions are decoded first"),
+        }
+    }
+
+    /// The canonical distance if it is at most `bound`.
+    #[inline]
+    pub fn distance_within(&self, a: &Item, b: &Item, bound: f64) -> Option<f64> {
+        match (self, a, b) {
+            (Self::Dense(dense), Item::Row(a), Item::Row(b)) => dense.distance_within(a, b, bound),
+            _ => Some(self.distance(a, b)).filter(|&distance| distance <= bound),
+        }
+    }
+
+    pub fn quantizable(&self) -> Option<Dense> {
+        match self {
+            Self::Dense(dense) if dense.form != Form::Manhattan && dense.dims >= FEWEST_QUANTIZED_DIMENSIONS => {
+                Some(*dense)
+            }
+            _ => None,
+        }
+    }
+
+    /// The dimensions of a Euclidean space in which near positions stay near, if there is one.
+    pub fn embedded_dimensions(&self) -> Option<usize> {
+        match self {
+            Self::Dense(dense) if dense.form != Form::Dot => Some(dense.dims),
+            Self::Sphere => Some(3),
+            _ => None,
+        }
+    }
+
+    /// The first `D` coordinates in that space, padded with zeros. Dropping some only brings positions nearer.
+    #[inline]
+    pub fn embed<const D: usize>(&self, row: &[u64]) -> [f64; D] {
+        let mut at = [0.0; D];
+        match self {
+            Self::Dense(dense) => dense.embed(row, &mut at),
+            _ => at.iter_mut().zip(&row[..3]).for_each(|(out, &bits)| *out = f64::from_bits(bits)),
+        }
+        at
+    }
+
+    /// Whether the canonical distance is the Euclidean distance between `D`-dimensional embeddings.
+    pub fn is_its_embedding(&self, dimensions: usize) -> bool {
+        matches!(self, Self::Dense(dense) if dense.form == Form::Euclidean && dense.dims <= dimensions)
+    }
+
+    /// How far apart two embeddings can be, rounding included, when their positions are within `distance`.
+    #[inline]
+    pub fn reach(&self, distance: f64) -> f64 {
+        let reach = match self {
+            Self::Sphere => haversine::chord(distance) + 1e-14,
+            Self::Dense(dense) if dense.form == Form::Cosine => (2.0 * (distance + Self::cosine_error(dense))).sqrt(),
+            // Its square must not underflow.
+            _ => distance + 1e-150,
+        };
+        reach * (1.0 + RELATIVE_ERROR)
+    }
+
+    fn cosine_error(dense: &Dense) -> f64 {
+        (dense.dims + 16) as f64 * 4.0 * f64::EPSILON
+    }
+
+    pub fn suits_sat(&self) -> bool {
+        !self.has_negative_distances()
+    }
+
+    /// An increasing function of the distance that obeys the triangle inequality: for cosine, the chord.
+    #[inline]
+    pub fn length(&self, distance: f64) -> f64 {
+        match self {
+            Self::Dense(dense) if dense.form == Form::Cosine => (2.0 * distance).sqrt(),
+            _ => distance,
+        }
+    }
+
+    /// By how much a sum of lengths of about this size may miss the triangle inequality through rounding.
+    #[inline]
+    pub fn length_error(&self, length: f64) -> f64 {
+        match self {
+            Self::Text => 0.0,
+            Self::Dense(dense) if dense.form == Form::Cosine => 8.0 * Self::cosine_error(dense).sqrt(),
+            Self::Dense(_) => length * RELATIVE_ERROR + 1e-300,
+            Self::Sphere => length * RELATIVE_ERROR + 1e-6,
+            Self::Custom(_) => length * 1e-4,
+        }
+    }
+}

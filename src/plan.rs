@@ -1,0 +1,178 @@
+//! The settings of a job, checked before its dataflow is built.
+
+use std::sync::Arc;
+
+use crate::batch::Rows;
+use crate::kernel::{Isa, Pool, gpu::Gpu};
+use crate::metric::{Codec, Encoding, Metric, Sealed, Space};
+use crate::{ConfigError, Limit, Reason};
+
+/// Up to here a tree prunes better than a filtered scan.
+const MOST_GRID_DIMENSIONS: usize = 8;
+
+/// Which structure finds the pairs worth testing. It never changes the output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Index {
+    /// `Grid` up to 8 dimensions, `Sat` for a user-defined metric that obeys the triangle inequality, else `Scan`.
+    #[default]
+    Auto,
+    /// Grid cells with KDB-trees over the queries, and a k-d tree over the points.
+    Grid,
+    /// Every pair, behind the metric's vectorised filter if it has one.
+    Scan,
+    /// Spatial Approximation Trees.
+    Sat,
+}
+
+/// Where the int8 filter of a vector scan runs. It never changes the output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// A hardware GPU for large batches if there is one, and otherwise the CPU.
+    #[default]
+    Auto,
+    /// The CPU alone.
+    Cpu,
+    /// A Vulkan device, which may be a software one. Having none is an error.
+    Vulkan,
+}
+
+/// How points and queries are spread over workers. It never changes the output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Routing {
+    /// `Cell` with the grid index and no groups, else `Key`.
+    #[default]
+    Auto,
+    /// Points go by a hash of their key, and every worker hears of every query.
+    Key,
+    /// Points and queries go to the worker whose cells they lie in. The cells follow the data.
+    Cell,
+}
+
+/// A metric over positions of type `P`, with the choices of how to run it. Clones share their resources.
+///
+/// Every worker must use a plan with the same metric, index and routing.
+///
+/// ```
+/// use timely_knn::{Backend, Euclidean, Plan, Reason};
+///
+/// let plan = Plan::builder(Euclidean::new(2)).backend(Backend::Cpu).build()?;
+/// assert_eq!(plan.check(&[1.0, f64::NAN]), Err(Reason::NotFinite { axis: 1 }));
+/// # Ok::<(), timely_knn::ConfigError>(())
+/// ```
+pub struct Plan<P> {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) codec: Arc<dyn Codec<P>>,
+}
+
+/// The part of a plan that does not depend on the position type. `index` is never `Auto`.
+pub(crate) struct Settings {
+    pub space: Space,
+    pub index: Index,
+    pub routing: Routing,
+    pub isa: Isa,
+    pub pool: Pool,
+    pub gpu: Option<Gpu>,
+}
+
+impl<P> Clone for Plan<P> {
+    fn clone(&self) -> Self {
+        Self { settings: Arc::clone(&self.settings), codec: Arc::clone(&self.codec) }
+    }
+}
+
+impl<P> std::fmt::Debug for Plan<P> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Settings { index, routing, isa, .. } = &*self.settings;
+        f.debug_struct("Plan").field("index", index).field("routing", routing).field("isa", isa).finish_non_exhaustive()
+    }
+}
+
+impl<P> Plan<P> {
+    /// Starts a plan in which every choice is automatic.
+    pub fn builder<M: Metric<Point = P>>(metric: M) -> PlanBuilder<M> {
+        PlanBuilder { metric, index: Index::Auto, backend: Backend::Auto, routing: Routing::Auto, threads: 1 }
+    }
+
+    /// Says whether the operators would reject this position, for callers who want to know before sending it.
+    pub fn check(&self, position: &P) -> Result<(), Reason> {
+        self.codec.check(position)
+    }
+
+    /// Says whether the operators would reject a query with this limit.
+    pub fn check_limit(&self, limit: Limit) -> Result<(), Reason> {
+        limit.check(self.settings.space.has_negative_distances())
+    }
+
+    /// Appends the position to `rows` if it is good.
+    pub(crate) fn encode(&self, position: &P, rows: &mut Rows) -> Result<(), Reason> {
+        self.codec.check(position)?;
+        rows.push_with(|words| self.codec.encode(position, words));
+        Ok(())
+    }
+}
+
+/// Collects the choices for a [`Plan`].
+#[derive(Debug)]
+#[must_use]
+pub struct PlanBuilder<M> {
+    metric: M,
+    index: Index,
+    backend: Backend,
+    routing: Routing,
+    threads: usize,
+}
+
+impl<M: Metric> PlanBuilder<M> {
+    /// Chooses the index.
+    pub fn index(self, index: Index) -> Self {
+        Self { index, ..self }
+    }
+
+    /// Chooses the backend.
+    pub fn backend(self, backend: Backend) -> Self {
+        Self { backend, ..self }
+    }
+
+    /// Chooses the routing.
+    pub fn routing(self, routing: Routing) -> Self {
+        Self { routing, ..self }
+    }
+
+    /// Lets scans and tree builds use a pool of this many threads, shared by the plan's clones. The default is 1: no pool.
+    #[cfg(feature = "rayon")]
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Checks the choices, and opens the GPU if one is wanted.
+    pub fn build(self) -> Result<Plan<M::Point>, ConfigError> {
+        let isa = Isa::best();
+        let Encoding { space, codec } = self.metric.into_space(Sealed(isa))?;
+        let index = choose_index(self.index, &space)?;
+        if self.routing == Routing::Cell && index != Index::Grid {
+            return Err(ConfigError::Routing);
+        }
+        let quantized = index == Index::Scan && space.quantizable().is_some();
+        let gpu = match self.backend {
+            Backend::Vulkan => Some(Gpu::required().map_err(ConfigError::NoDevice)?),
+            Backend::Auto if quantized => Gpu::hardware(),
+            _ => None,
+        };
+        let (gpu, pool) = (gpu.filter(|_| quantized), Pool::new(self.threads)?);
+        Ok(Plan { settings: Arc::new(Settings { space, index, routing: self.routing, isa, pool, gpu }), codec })
+    }
+}
+
+fn choose_index(index: Index, space: &Space) -> Result<Index, ConfigError> {
+    match (index, space.embedded_dimensions()) {
+        (Index::Auto, Some(..=MOST_GRID_DIMENSIONS)) => Ok(Index::Grid),
+        (Index::Auto, _) if matches!(space, Space::Custom(_)) && space.suits_sat() => Ok(Index::Sat),
+        (Index::Auto, _) => Ok(Index::Scan),
+        (Index::Grid, None) => Err(ConfigError::Index { index, needs: "distances that grow with coordinates" }),
+        (Index::Sat, _) if !space.suits_sat() => Err(ConfigError::Index { index, needs: "the triangle inequality" }),
+        _ => Ok(index),
+    }
+}

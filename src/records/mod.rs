@@ -1,0 +1,23 @@
+//! What goes into the operators and what comes out of them.
+
+mod input;
+mod output;
+mod rejection;
+mod saved;
+
+use std::hash::Hash;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use input::{Limit, Query, Update};
+pub use output::{Answer, Cause, Event, Neighbor};
+pub use rejection::{Reason, Rejected};
+pub(crate) use saved::Expiry;
+pub use saved::SavedPoint;
+
+/// A type that can name points, queries or groups. Equal distances rank by its `Ord`.
+///
+/// Integers, strings, tuples and structs that derive the listed traits all qualify.
+pub trait Key: Clone + Ord + Hash + Serialize + DeserializeOwned + Send + Sync + 'static {}
+
+impl<K: Clone + Ord + Hash + Serialize + DeserializeOwned + Send + Sync + 'static> Key for K {}

@@ -1,0 +1,62 @@
+//! Bad records, and what is wrong with them.
+
+use serde::{Deserialize, Serialize};
+
+use super::Limit;
+
+/// A record that was not used. It changes nothing: an earlier record with its key stays as it was.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Rejected<Q, K> {
+    /// An update to the point with this key.
+    Point(K, Reason),
+    /// A change to the query with this key.
+    Query(Q, Reason),
+}
+
+/// What is wrong with a record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The position has the wrong number of coordinates.
+    #[error("the position has {found} dimensions, not {expected}")]
+    Dimensions {
+        /// The metric's dimensions.
+        expected: usize,
+        /// The position's dimensions.
+        found: usize,
+    },
+    /// A coordinate is NaN or infinite.
+    #[error("coordinate {} is not finite", axis + 1)]
+    NotFinite {
+        /// Which coordinate, from 0.
+        axis: usize,
+    },
+    /// The position is so large or, under cosine and dot, so small that `f64` cannot hold its products.
+    #[error("the coordinates are too large or too small to be multiplied: rescale them")]
+    Magnitude,
+    /// The latitude is beyond 90 degrees.
+    #[error("the latitude is beyond 90 degrees")]
+    Latitude,
+    /// A zero vector has no direction, and so no cosine.
+    #[error("a zero vector has no cosine distance")]
+    ZeroVector,
+    /// `k` is 0 or above [`Limit::MAX_K`].
+    #[error("k is {k}, and must be from 1 to {}", Limit::MAX_K)]
+    K {
+        /// The `k` that was asked for.
+        k: usize,
+    },
+    /// The radius is NaN, or negative under a metric that has no negative distances.
+    #[error("the radius is negative or not a number")]
+    Radius,
+    /// A query with a `k` reached the range filter.
+    #[error("the range filter takes a radius and no k")]
+    NotARange,
+    /// A delete reached an append-only window.
+    #[error("an append-only window takes no deletes")]
+    DeleteInAppendOnly,
+    /// A user-defined metric refused the position, or serde could not encode it.
+    #[error("{0}")]
+    Custom(String),
+}
