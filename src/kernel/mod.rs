@@ -7,6 +7,8 @@ mod avx2;
 #[allow(unsafe_code)]
 mod avx512;
 pub(crate) mod balls;
+#[cfg(test)]
+pub(crate) mod clouds;
 pub(crate) mod exact;
 #[cfg_attr(feature = "vulkan", path = "vulkan/mod.rs")]
 #[cfg_attr(not(feature = "vulkan"), path = "no_gpu.rs")]

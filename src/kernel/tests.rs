@@ -1,1 +1,224 @@
+//! Every kernel that this CPU can run, against plain arithmetic.
 
+use fastrand::Rng;
+
+use super::Isa;
+use super::balls::{BallBlock, LANES};
+use super::clouds::{self, Cloud};
+use super::int8::{self, Panels, Range, RowTile, TILE_ROWS, Terms};
+use crate::metric::{Dense, Form, Pattern};
+use crate::{Levenshtein, Metric};
+
+const FORMS: [Form; 4] = [Form::Euclidean, Form::Manhattan, Form::Cosine, Form::Dot];
+const DIMENSIONS: [usize; 18] = [1, 2, 7, 8, 15, 16, 17, 23, 24, 25, 31, 32, 33, 40, 63, 65, 384, 1031];
+
+#[test]
+fn canonical_distances_follow_their_formulas() {
+    let mut rng = Rng::with_seed(1);
+    for dims in DIMENSIONS {
+        let [a, b] = [(); 2].map(|()| Cloud::Uniform.point(&mut rng, dims, 0.0));
+        let sum = |term: fn(f64, f64) -> f64| a.iter().zip(&b).map(|(&a, &b)| term(a, b)).sum::<f64>();
+        let expected = [
+            sum(|a, b| (a - b).powi(2)).sqrt(),
+            sum(|a, b| (a - b).abs()),
+            1.0 - sum(|a, b| a * b) / sum(|a, _| a * a).sqrt() / sum(|_, b| b * b).sqrt(),
+            -sum(|a, b| a * b),
+        ];
+        for (form, expected) in FORMS.into_iter().zip(expected) {
+            let dense = Dense { form, dims, single: false, isa: Isa::Portable };
+            let [a, b] = [&a, &b].map(|point| clouds::row(&dense, point.clone()).unwrap());
+            assert!((dense.distance(&a, &b) - expected).abs() < 1e-10, "{dense:?}");
+        }
+    }
+    let dense = Dense { form: Form::Euclidean, dims: 2, single: false, isa: Isa::Portable };
+    let [a, b] = [[0.0, 0.0], [3e-200, 4e-200]].map(|point| clouds::row(&dense, point.to_vec()).unwrap());
+    assert!((dense.distance(&a, &b) / 5e-200 - 1.0).abs() < 1e-15, "squares that underflow");
+}
+
+#[test]
+fn distances_have_the_same_bits_everywhere_and_pass_the_f32_filter() {
+    let mut rng = Rng::with_seed(2);
+    for (form, single) in FORMS.into_iter().flat_map(|form| [(form, true), (form, false)]) {
+        for (dims, cloud) in DIMENSIONS.into_iter().flat_map(|dims| Cloud::ALL.map(|cloud| (dims, cloud))) {
+            let portable = Dense { form, dims, single, isa: Isa::Portable };
+            for _ in 0..6 {
+                let [a, b] = [rng.f64(), rng.f64()].map(|progress| cloud.row(&mut rng, &portable, progress));
+                for (a, b) in [(&a, &b), (&a, &a)] {
+                    let distance = portable.distance(a, b);
+                    for dense in Isa::available().map(|isa| Dense { isa, ..portable }) {
+                        let within = dense.distance_within(b, a, distance).map(f64::to_bits);
+                        assert_eq!(within, Some(distance.to_bits()), "{dense:?}, {cloud:?}");
+                        assert_eq!(dense.distance_within(a, b, distance.next_down()), None, "{dense:?}, {cloud:?}");
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn the_f32_filter_is_tight_even_far_from_the_origin() {
+    use super::{exact, quick};
+    let mut rng = Rng::with_seed(3);
+    for isa in Isa::available() {
+        for (dims, cloud) in DIMENSIONS.into_iter().flat_map(|dims| [(dims, Cloud::Uniform), (dims, Cloud::FarOff)]) {
+            let [a, b] = [(); 2].map(|()| clouds::single(cloud.point(&mut rng, dims, 0.0)));
+            let norms = (exact::dot(&a, &a) * exact::dot(&b, &b)).sqrt();
+            if a != b {
+                assert!(quick::euclidean_floor(isa, &a, &b) >= 0.999 * exact::euclidean(&a, &b), "{isa:?}, {dims}");
+            }
+            assert!(quick::manhattan_floor(isa, &a, &b) >= 0.999 * exact::manhattan(&a, &b), "{isa:?}, {dims}");
+            assert!(quick::dot_ceiling(isa, &a, &b, norms) <= exact::dot(&a, &b) + 0.001 * norms, "{isa:?}, {dims}");
+        }
+    }
+}
+
+/// With unit scales and no margins the test reads `product >= need`, which pins each product from both sides.
+#[test]
+fn int8_kernels_compute_exact_products() {
+    let mut rng = Rng::with_seed(4);
+    let terms = |need: i32| Terms { scale: 1.0, margin: 0.0, need: need as f32 };
+    for isa in Isa::available() {
+        let range = isa.int8_range();
+        // 32 codes of this size just fit a narrow half-run.
+        let largest = if range == Range::Narrow { 31 } else { 127 };
+        for steps in [1, 2, 15, 16, 17, 32, 33, 96] {
+            for items in [1, 15, 16, 17, 63, 64, 65, 129] {
+                let mut code = || {
+                    let sign = rng.i32(-2..=2);
+                    let one = |_| if sign.abs() == 1 { sign * largest } else { rng.i32(-largest..=largest) };
+                    (0..4 * steps).map(one).collect::<Vec<_>>()
+                };
+                let codes: Vec<_> = (0..TILE_ROWS + items).map(|_| code()).collect();
+                let unsigned = |code: &Vec<i32>| {
+                    let bytes: Vec<_> = code.iter().map(|&x| (x + i32::from(range.largest())) as u8).collect();
+                    bytemuck::pod_collect_to_vec::<u8, u32>(&bytes)
+                };
+                let words: Vec<_> = codes.iter().map(unsigned).collect();
+                let product = |row: usize, item: usize| -> i32 {
+                    codes[row].iter().zip(&codes[TILE_ROWS + item]).map(|(a, b)| a * b).sum()
+                };
+                assert_eq!(int8::product(range, &words[0], &words[TILE_ROWS]), product(0, 0));
+                let mut panels = Panels::pack(range, steps, words[TILE_ROWS..].iter().map(Vec::as_slice));
+                let tile = RowTile { codes: std::array::from_fn(|row| &*words[row]), terms: [terms(0); TILE_ROWS] };
+                for (pinned, excess) in (0..TILE_ROWS).flat_map(|row| [(row, 0), (row, 1)]) {
+                    let needs: Vec<_> = (0..items).map(|item| product(pinned, item) + excess).collect();
+                    needs.iter().enumerate().for_each(|(item, &need)| panels.set_terms(item, terms(need)));
+                    let mut survivors = Vec::new();
+                    isa.int8_survivors(&tile, &panels, &mut survivors);
+                    survivors.sort_unstable();
+                    let expected: Vec<_> = (0..TILE_ROWS as u32)
+                        .flat_map(|row| (0..items as u32).map(move |item| (row, item)))
+                        .filter(|&(row, item)| product(row as usize, item as usize) >= needs[item as usize])
+                        .collect();
+                    assert_eq!(survivors, expected, "{isa:?}, {steps} steps, {items} items");
+                }
+            }
+        }
+    }
+}
+
+fn check_balls<const D: usize>(rng: &mut Rng, cloud: Cloud, len: usize) {
+    let point = |rng: &mut Rng| <[f64; D]>::try_from(cloud.point(rng, D, 0.7)).unwrap();
+    let at = point(rng);
+    let mut blocks = vec![BallBlock::<D>::EMPTY; len.div_ceil(LANES)];
+    let mut holding = Vec::new();
+    for slot in 0..len {
+        // The point is right on the edge, or well outside.
+        let (centre, share) = (point(rng), if rng.bool() { 1.0 } else { 0.99 });
+        let distance = centre.iter().zip(at).map(|(c, x)| (c - x).powi(2)).sum::<f64>().sqrt();
+        blocks[slot / LANES].set(slot % LANES, slot as u32, centre, distance * share);
+        holding.extend((share == 1.0).then_some((slot as u32, 9)));
+    }
+    for isa in Isa::available() {
+        let mut pairs = Vec::new();
+        isa.balls_holding(&blocks, len, (at.map(|x| x as f32), 9), &mut pairs);
+        assert!(holding.iter().all(|pair| pairs.contains(pair)), "{isa:?}, {cloud:?}, {len} balls");
+        assert!(pairs.is_sorted_by(|a, b| a < b) && pairs.len() <= len, "{isa:?}, {cloud:?}, {len} balls");
+        if cloud == Cloud::Uniform {
+            assert_eq!(pairs, holding, "{isa:?}, {len} balls");
+        }
+    }
+}
+
+#[test]
+fn a_ball_holds_the_points_on_its_edge() {
+    let mut rng = Rng::with_seed(5);
+    for cloud in Cloud::ALL {
+        for len in [0, 1, 15, 16, 17, 63, 64, 65, 127, 128, 129, 300] {
+            check_balls::<2>(&mut rng, cloud, len);
+            check_balls::<3>(&mut rng, cloud, len);
+            check_balls::<8>(&mut rng, cloud, len);
+        }
+    }
+}
+
+#[test]
+fn at_most_marks_each_lane() {
+    let mut rng = Rng::with_seed(6);
+    for isa in Isa::available() {
+        for bound in [0.0, 1.0, 2.0, f64::INFINITY] {
+            let values = [(); 32].map(|()| [0.0, 1.0, 1f64.next_up(), f64::INFINITY][rng.usize(..4)]);
+            let expected: Vec<_> = (0..32).filter(|&lane| values[lane] <= bound).collect();
+            assert_eq!(super::bits(isa.at_most(&values, bound)).collect::<Vec<_>>(), expected, "{isa:?}");
+        }
+    }
+}
+
+#[test]
+fn signatures_are_near_when_few_bits_differ_either_way() {
+    let mut rng = Rng::with_seed(7);
+    for isa in Isa::available() {
+        for len in [0, 1, 3, 4, 5, 63, 64, 65, 128, 200] {
+            let query = rng.u64(..);
+            let mut altered = |_| (0..rng.u32(..12)).fold(query, |signature, _| signature ^ 1 << rng.u32(..64));
+            let signatures: Vec<_> = (0..len).map(&mut altered).collect();
+            let only_in = |a: u64, b: u64| (0..64).filter(|bit| a >> bit & 1 > b >> bit & 1).count() as u32;
+            for edits in [0, 1, 2, 3, 5, 64] {
+                let is_near = |&index: &u32| {
+                    let signature = signatures[index as usize];
+                    only_in(signature, query) <= edits && only_in(query, signature) <= edits
+                };
+                let mut near = Vec::new();
+                isa.near_signatures(&signatures, query, edits, &mut near);
+                assert_eq!(near, (0..len).filter(is_near).collect::<Vec<_>>(), "{isa:?}, {len}, {edits} edits");
+            }
+        }
+    }
+}
+
+fn edits_by_table(a: &[char], b: &[char]) -> usize {
+    let mut row: Vec<_> = (0..=b.len()).collect();
+    for (i, x) in a.iter().enumerate() {
+        let mut next = vec![i + 1];
+        for (j, y) in b.iter().enumerate() {
+            next.push((row[j] + usize::from(x != y)).min(row[j + 1] + 1).min(next[j] + 1));
+        }
+        row = next;
+    }
+    row[b.len()]
+}
+
+#[test]
+fn edit_distance_matches_a_plain_table() {
+    let mut rng = Rng::with_seed(8);
+    // The last alphabet's characters all collide in a pattern's hash table.
+    let colliding = (0..80).map(|i| char::from_u32(i * 128).unwrap()).collect();
+    let lengths = [0, 1, 2, 7, 63, 64, 65, 127, 128, 129, 200];
+    for alphabet in [vec!['a', 'b'], "abcdeñé漢🦀".chars().collect(), colliding] {
+        for (a_len, b_len) in lengths.into_iter().flat_map(|a| lengths.map(|b| (a, b))) {
+            let mut letter = || alphabet[rng.usize(..alphabet.len())];
+            let a: Vec<_> = (0..a_len).map(|_| letter()).collect();
+            let unrelated: Vec<_> = (0..b_len).map(|_| letter()).collect();
+            let similar = (0..b_len).map(|i| a.get(i + i / 50).copied().filter(|_| i % 23 > 0).unwrap_or(letter()));
+            for b in [unrelated, similar.collect()] {
+                let expected = edits_by_table(&a, &b);
+                assert_eq!(Levenshtein::new().distance(&a.iter().collect(), &b.iter().collect()), expected as f64);
+                let [a, b] = [&a, &b].map(|text| text.iter().map(|&c| u32::from(c)).collect::<Vec<_>>());
+                for cutoff in [0, expected / 2, expected.saturating_sub(1), expected, expected + 1] {
+                    assert_eq!(Pattern::new(&a).distance(&b, cutoff).min(cutoff + 1), expected.min(cutoff + 1));
+                }
+            }
+        }
+    }
+}
