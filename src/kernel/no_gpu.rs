@@ -17,11 +17,18 @@ impl Gpu {
 /// A Vulkan device. This build has no Vulkan backend, and so finds none.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Device {}
+pub struct Device {
+    /// The name that its driver gives.
+    pub name: String,
+    /// It is a GPU, and not a program on the CPU.
+    pub hardware: bool,
+    /// Why it cannot be used, if it cannot.
+    pub fault: Option<String>,
+}
 
 impl std::fmt::Display for Device {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("no device")
+        f.write_str(&self.name)
     }
 }
 

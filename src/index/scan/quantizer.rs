@@ -37,7 +37,7 @@ const RUN: usize = 4 * RUN_STEPS;
 /// What the test needs to know of a vector besides its code.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Shape {
-    scale: f32,
+    pub scale: f32,
     /// `|v'|`
     norm: f64,
     error: f64,

@@ -2,6 +2,9 @@
 //!
 //! Data that defeats the quantiser lets most pairs through the first filter, and then runs at the speed of the second.
 
+#[cfg(feature = "vulkan")]
+mod offload;
+
 use super::quantizer::{Quantizer, Shape};
 use super::{Sieve, Sweep};
 use crate::Counts;
@@ -78,12 +81,26 @@ pub(crate) struct Vectors {
     queries: Store,
     /// Insertions left until the frame is looked at again.
     until_refit: usize,
+    #[cfg(feature = "vulkan")]
+    offload: Option<offload::Offload>,
 }
 
 impl Vectors {
-    pub fn new(dense: Dense, pool: Pool, _gpu: Option<Gpu>) -> Self {
+    pub fn new(dense: Dense, pool: Pool, gpu: Option<Gpu>) -> Self {
+        #[cfg(not(feature = "vulkan"))]
+        let None = gpu;
+        let quantizer = Quantizer::new(dense);
         let (points, queries) = Default::default();
-        Self { dense, pool, quantizer: Quantizer::new(dense), points, queries, until_refit: 0 }
+        Self {
+            #[cfg(feature = "vulkan")]
+            offload: gpu.map(|gpu| offload::Offload::new(gpu, &quantizer)),
+            dense,
+            pool,
+            quantizer,
+            points,
+            queries,
+            until_refit: 0,
+        }
     }
 
     fn encode(&mut self) {
@@ -95,6 +112,10 @@ impl Vectors {
                     (0..store.rows.len()).for_each(|slot| store.outdate(slot as u32));
                 }
             }
+        }
+        #[cfg(feature = "vulkan")]
+        if let Some(offload) = &mut self.offload {
+            offload.outdate(&self.points.stale, &self.queries.stale);
         }
         self.points.encode(&self.quantizer);
         self.queries.encode(&self.quantizer);
@@ -120,6 +141,16 @@ impl Vectors {
     }
 
     /// Gives the number of survivors, as the other sweeps do.
+    fn sweep_on_cpu(&self, points: &[u32], best: &mut [Best], keys: &dyn PointKeys) -> u64 {
+        self.pool.sum(best, (100_000 / points.len()).max(16), |best| {
+            if points.len().min(best.len()) < FEWEST_TO_PACK {
+                self.sweep_thin(points, best, keys)
+            } else {
+                self.sweep_tiled(points, best, keys)
+            }
+        })
+    }
+
     fn sweep_thin(&self, points: &[u32], best: &mut [Best], keys: &dyn PointKeys) -> u64 {
         let (steps, mut survivors) = (self.quantizer.steps(), 0);
         for best in best {
@@ -202,15 +233,20 @@ impl Sieve for Vectors {
         self.queries.remove(slot);
     }
 
-    fn sweep(&mut self, &Sweep { points, keys, .. }: &Sweep<'_>, best: &mut [Best], counts: &mut Counts) {
+    fn sweep(&mut self, sweep: &Sweep<'_>, best: &mut [Best], counts: &mut Counts) {
         self.encode();
-        counts.pairs += (points.len() * best.len()) as u64;
-        counts.distances += self.pool.sum(best, (100_000 / points.len()).max(16), |best| {
-            if points.len().min(best.len()) < FEWEST_TO_PACK {
-                self.sweep_thin(points, best, keys)
-            } else {
-                self.sweep_tiled(points, best, keys)
-            }
-        });
+        counts.pairs += (sweep.points.len() * best.len()) as u64;
+        #[cfg(feature = "vulkan")]
+        if let Some(mut offload) = self.offload.take() {
+            counts.distances += offload.sweep(self, sweep, best);
+            self.offload = Some(offload);
+            return;
+        }
+        counts.distances += self.sweep_on_cpu(sweep.points, best, sweep.keys);
+    }
+
+    #[cfg(feature = "vulkan")]
+    fn take_failure(&mut self) -> Option<String> {
+        self.offload.as_mut()?.take_failure()
     }
 }
