@@ -47,3 +47,33 @@ pub(crate) fn grown<V: Default>(table: &mut Vec<V>, slot: u32) -> &mut V {
     }
     &mut table[slot as usize]
 }
+
+/// Translates other workers' slots, which overlap, into slots of this worker.
+#[derive(Default)]
+pub(crate) struct SlotMap {
+    by_source: Vec<Vec<u32>>,
+    pub slots: Slots,
+}
+
+impl SlotMap {
+    #[inline]
+    pub fn get(&self, source: usize, theirs: u32) -> Option<u32> {
+        self.by_source.get(source)?.get(theirs as usize).copied().filter(|&ours| ours != NONE)
+    }
+
+    #[inline]
+    pub fn insert(&mut self, source: usize, theirs: u32) -> u32 {
+        let (table, ours) = (grown(&mut self.by_source, source as u32), self.slots.take());
+        if table.len() <= theirs as usize {
+            table.resize(theirs as usize + 1, NONE);
+        }
+        table[theirs as usize] = ours;
+        ours
+    }
+
+    /// Our slot stays taken until the caller releases it.
+    #[inline]
+    pub fn unlink(&mut self, source: usize, theirs: u32) -> u32 {
+        std::mem::replace(&mut self.by_source[source][theirs as usize], NONE)
+    }
+}

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Rows;
 use crate::Limit;
+use crate::records::Expiry;
 use crate::slots::NONE;
 
 /// Everything about a point or query but its position and limit.
@@ -99,9 +100,27 @@ impl<K, G> Updates<K, G> {
         self.upserts.is_empty() && self.deletes.is_empty()
     }
 
+    /// The sequence and key of each upsert.
+    pub fn tickets(&self) -> impl Iterator<Item = (u64, &K)> {
+        self.upserts.iter().flat_map(|batch| &batch.entries).map(|entry| (entry.sequence, &entry.key))
+    }
+
     pub fn extend(&mut self, other: Self) {
         self.upserts.extend(other.upserts);
         self.deletes.extend(other.deletes);
+    }
+}
+
+/// Live records on their way into a snapshot or out of one, each with its expiry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Saved<T, K, G> {
+    pub batch: Batch<K, G>,
+    pub expiries: Vec<Expiry<T>>,
+}
+
+impl<T, K, G> Default for Saved<T, K, G> {
+    fn default() -> Self {
+        Self { batch: Batch::default(), expiries: Vec::new() }
     }
 }
 

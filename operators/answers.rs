@@ -1,0 +1,101 @@
+//! The answers operator, and the loop that joins it to the query index.
+
+use timely::dataflow::StreamVec;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::operators::{ConnectLoop, Enter, Feedback, Leave};
+
+use super::Time;
+use super::exchange::Parcels;
+use super::matching::matching;
+use super::plumbing::{Log, Pending, addressed, send, time_of, wake_only_with_work};
+use super::query_index::query_index;
+use crate::answers::{Duty, Outbox, Outcome, Owner};
+use crate::batch::{Orders, Report};
+use crate::plan::Settings;
+use crate::routing::Parcel;
+use crate::shard::Purpose;
+use crate::{Key, Stage};
+
+/// Answers the queries from the points. Nothing is reported at `silent_until` or before.
+pub(super) fn answer<'s, T: Time, Q: Key, K: Key, G: Key>(
+    points: Parcels<'s, T, K, G>,
+    queries: Parcels<'s, T, Q, G>,
+    settings: &Settings,
+    duty: Duty<Q, K>,
+    silent_until: Option<T>,
+) -> StreamVec<'s, T, Outcome<T, Q, K>> {
+    let purpose = match (duty.standing, duty.own) {
+        (true, _) => Purpose::Standing,
+        (false, None) => Purpose::Search,
+        (false, Some(_)) => Purpose::SelfSearch,
+    };
+    let outer = points.scope();
+    // A tuple orders lexicographically, so every pass of a time comes before the next time. `iterative` would not.
+    outer.scoped::<(T, u32), _, _>("Knn", |inner| {
+        let (handle, orders) = inner.feedback((Default::default(), 1));
+        let jobs = query_index(points.enter(inner), orders, settings, purpose);
+        let reports = matching(jobs, |log, reports| log.bytes(reports));
+        let owner = Owner::new(settings, duty, inner.index(), inner.peers());
+        let (orders, outcomes) = answers(queries.enter(inner), reports, owner, silent_until);
+        orders.connect_loop(handle);
+        outcomes.leave(outer)
+    })
+}
+
+type Looped<'s, T, D> = StreamVec<'s, (T, u32), D>;
+type Ordered<'s, T, K, G> = Looped<'s, T, (usize, Orders<K, G>)>;
+
+/// Pass 0 waits for all of its time's queries and hits. Replies come in later passes, and are used as they arrive.
+fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
+    queries: Parcels<'s, (T, u32), Q, G>,
+    reports: Looped<'s, T, (usize, Report<K>)>,
+    mut owner: Owner<Q, K, G>,
+    silent_until: Option<T>,
+) -> (Ordered<'s, T, K, G>, Looped<'s, T, Outcome<T, Q, K>>) {
+    let scope = queries.scope();
+    let mut builder = OperatorBuilder::new("Answers".into(), scope);
+    let mut queries = builder.new_input(queries, addressed());
+    let mut reports = builder.new_input(reports, addressed());
+    let (mut orders_out, orders) = builder.new_output();
+    let (mut outcomes_out, outcomes) = builder.new_output();
+    let log = Log::new(scope, &builder, Stage::Answers);
+    wake_only_with_work(&mut builder);
+
+    let mut pending = Pending::<(T, u32), (Vec<Parcel<Q, G>>, Vec<Report<K>>)>::new(2);
+    builder.build(|_| {
+        move |frontiers| {
+            queries.for_each(|message, data| pending.at(&message).0.extend(data.drain(..).map(|(_, parcel)| parcel)));
+            reports.for_each(|message, data| {
+                debug_assert!(
+                    data.iter().all(|(_, r)| matches!(r, Report::Pushed { .. }) == (time_of(&message).1 == 0))
+                );
+                pending.at(&message).1.extend(data.drain(..).map(|(_, report)| report));
+            });
+            loop {
+                let replies = pending.first().is_some_and(|(at, _)| at[0].time().1 > 0);
+                let Some((at, (parcels, reports))) =
+                    (if replies { pending.pop() } else { pending.pop_complete(frontiers) })
+                else {
+                    break;
+                };
+                let time = &at[0].time().0;
+                log.timed(|counts| {
+                    let mut out = Outbox::new(time.clone());
+                    if replies {
+                        reports.into_iter().for_each(|report| owner.pulled(report, &mut out));
+                    } else {
+                        owner.begin(parcels, reports, &mut out);
+                    }
+                    let orders = owner.orders();
+                    *counts = owner.take_counts();
+                    counts.bytes += log.bytes(&orders);
+                    send(&mut orders_out, &at[0], orders);
+                    if silent_until.as_ref().is_none_or(|silent| time > silent) {
+                        send(&mut outcomes_out, &at[1], out.finish());
+                    }
+                });
+            }
+        }
+    });
+    (orders, outcomes)
+}

@@ -1,0 +1,120 @@
+//! The match operator: it does the searching that the query index has prepared, on the CPU or through Vulkan.
+//!
+//! The index arrives by handle over a pipeline edge, and goes back when the work is done. With a GPU that work runs on
+//! a helper thread, and the operator holds its capability while the worker does other things or parks.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use timely::dataflow::StreamVec;
+use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::scheduling::{Activator, SyncActivator};
+
+use super::Time;
+use super::plumbing::{Log, ignore_frontiers, send, time_of};
+use crate::{Counts, LogEvent, Stage};
+
+/// State with matching to do.
+pub(super) trait Job: Send + 'static {
+    type Output: Send + 'static;
+
+    fn run(&mut self, counts: &mut Counts) -> Vec<Self::Output>;
+
+    fn take_failure(&mut self) -> Option<String>;
+}
+
+/// Where a job's state rests between jobs. Its operator is woken when the state comes back.
+pub(super) struct Desk<J> {
+    pub resting: Cell<Option<Box<J>>>,
+    lender: Activator,
+}
+
+impl<J> Desk<J> {
+    pub fn new<T: Time>(state: J, scope: timely::dataflow::Scope<'_, T>, lender: &OperatorBuilder<'_, T>) -> Rc<Self> {
+        Rc::new(Self {
+            resting: Cell::new(Some(Box::new(state))),
+            lender: scope.activator_for(lender.operator_info().address),
+        })
+    }
+}
+
+/// One job at a time.
+pub(super) struct Jobs<'s, T: Time, J> {
+    pub stream: StreamVec<'s, T, Box<J>>,
+    pub desk: Rc<Desk<J>>,
+    pub on_gpu: bool,
+}
+
+struct Done<J: Job> {
+    job: Box<J>,
+    outputs: Vec<J::Output>,
+    elapsed: Duration,
+    counts: Counts,
+}
+
+fn run<J: Job>(mut job: Box<J>) -> Done<J> {
+    let (start, mut counts) = (Instant::now(), Counts::default());
+    let outputs = job.run(&mut counts);
+    Done { job, outputs, elapsed: start.elapsed(), counts }
+}
+
+/// A thread that runs jobs until the operator is dropped. A panic there is raised again in the worker.
+fn helper<J: Job>(operator: SyncActivator) -> (mpsc::Sender<Box<J>>, mpsc::Receiver<std::thread::Result<Done<J>>>) {
+    let ((jobs, inbox), (outbox, results)) = (mpsc::channel(), mpsc::channel());
+    std::thread::spawn(move || {
+        for job in inbox {
+            let done = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(job)));
+            if outbox.send(done).is_err() || operator.activate().is_err() {
+                break;
+            }
+        }
+    });
+    (jobs, results)
+}
+
+/// `bytes` measures what the outputs will cost to send.
+pub(super) fn matching<'s, T: Time, J: Job>(
+    jobs: Jobs<'s, T, J>,
+    bytes: fn(&Log, &[J::Output]) -> u64,
+) -> StreamVec<'s, T, J::Output> {
+    let (scope, desk) = (jobs.stream.scope(), jobs.desk);
+    let mut builder = OperatorBuilder::new("Match".into(), scope);
+    let mut input = builder.new_input(jobs.stream, Pipeline);
+    let (mut output, stream) = builder.new_output();
+    let log = Log::new(scope, &builder, Stage::Match);
+    ignore_frontiers(&mut builder);
+
+    let helper =
+        jobs.on_gpu.then(|| helper(scope.worker().sync_activator_for(builder.operator_info().address.to_vec())));
+    let mut held = None;
+    builder.build(|_| {
+        move |_| {
+            let mut done = None;
+            input.for_each(|message, jobs| {
+                let job = jobs.pop().expect("a message is one job");
+                held = Some(message.delayed(time_of(&message), 0));
+                match &helper {
+                    Some((jobs, _)) => jobs.send(job).expect("the helper outlives the operator"),
+                    None => done = Some(run(job)),
+                }
+            });
+            let returned = || helper.as_ref()?.1.try_recv().ok();
+            let done =
+                done.or_else(|| returned().map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+            if let Some(Done { mut job, outputs, elapsed, mut counts }) = done {
+                counts.bytes += bytes(&log, &outputs);
+                log.record(elapsed, counts);
+                if let Some(error) = job.take_failure() {
+                    log.event(|operator| LogEvent::GpuFailed { operator, error });
+                }
+                send(&mut output, &held.take().expect("a job has a capability"), outputs);
+                desk.resting.set(Some(job));
+                desk.lender.activate();
+            }
+        }
+    });
+    stream
+}

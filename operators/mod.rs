@@ -1,0 +1,45 @@
+//! The timely operators. They own frontiers and capabilities, and leave the logic to the engine-free modules.
+//!
+//! ```text
+//! points  -> ingest -> window -> exchange -> query index -> match -> answers -> changes
+//! queries -> ingest -> window -> exchange ------^-----------------------+
+//!                                               +--- guards, asks ------+
+//! ```
+
+mod answers;
+mod changes;
+#[cfg(feature = "differential")]
+mod differential;
+mod events;
+mod exchange;
+mod filter;
+mod ingest;
+mod knn;
+mod live;
+mod matching;
+mod plumbing;
+mod query_index;
+mod rank;
+mod reorder;
+mod search;
+mod snapshot;
+mod window;
+
+use timely::order::TotalOrder;
+use timely::progress::Timestamp;
+
+#[cfg(feature = "differential")]
+pub use differential::Collections;
+pub use filter::{Indexed, Matches, Partitioned};
+pub use knn::Answers;
+pub use live::{Live, Points};
+pub use reorder::Reorder;
+pub use search::Searches;
+pub use window::Window;
+
+/// A timestamp that the operators can use: any totally ordered one, such as an integer or a `Duration`.
+///
+/// That rules out the inside of differential's `iterate`.
+pub trait Time: Timestamp + TotalOrder {}
+
+impl<T: Timestamp + TotalOrder> Time for T {}

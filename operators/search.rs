@@ -1,0 +1,101 @@
+//! One-shot queries.
+
+use timely::dataflow::StreamVec;
+use timely::dataflow::operators::vec::Map;
+
+use super::answers::answer;
+use super::events::fates;
+use super::exchange::Deltas;
+use super::live::{Asked, Opened, rejects};
+use super::{Live, Time};
+use crate::answers::{Duty, Outcome};
+use crate::batch::Delta;
+use crate::{Answer, Cause, ConfigError, Key, Limit, Query, Reason, Rejected, SavedPoint};
+
+/// What one-shot queries with keys `Q` report about points with keys `K`. A stream that is not used costs nothing.
+pub struct Searches<'s, T: Time, Q, K, P, G = ()> {
+    /// One answer for each query, at the query's time, on any worker.
+    pub answers: StreamVec<'s, T, Answer<Q, K>>,
+    /// The records that were not used.
+    pub rejected: StreamVec<'s, T, Rejected<Q, K>>,
+    /// The live points at each time given to [`Live::snapshot_on`].
+    pub saved_points: StreamVec<'s, T, SavedPoint<T, K, P, G>>,
+    pub(super) points: StreamVec<'s, T, Delta<K, G>>,
+}
+
+impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
+    /// Answers each query once, from the points that are live at its time, and then forgets it.
+    ///
+    /// Points rank by `(distance, key)`. Of several queries with one key at one time, only the last is asked. Each
+    /// costs one search of the index.
+    ///
+    /// ```
+    /// use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};
+    /// use timely_knn::timely::dataflow::operators::{ToStream, vec::Map};
+    /// use timely_knn::{Levenshtein, Limit, Plan, Points, Query, Update, Window};
+    ///
+    /// let plan = Plan::builder(Levenshtein::new()).build()?;
+    /// let found = timely_knn::timely::example(move |scope| {
+    ///     let words = [(1, "cart"), (2, "cat"), (3, "dog")].map(|(key, word)| Update::upsert(key, word.to_owned()));
+    ///     let queries = [Query::upsert(0, "cat".to_owned(), Limit::within(1.0))].to_stream(scope);
+    ///     let searches = words.to_stream(scope).window(Window::all(), &plan).search(queries);
+    ///     searches.answers.map(|answer| format!("{:?}", answer.neighbors)).capture()
+    /// });
+    /// assert_eq!(found.extract()[0].1, ["[(2, 0.0), (1, 1.0)]"]);
+    /// # Ok::<(), timely_knn::ConfigError>(())
+    /// ```
+    pub fn search<Q: Key>(self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Searches<'s, T, Q, K, P, G> {
+        let points = self.open();
+        let (queries, rejected) = points.job.queries(queries, Asked::Once);
+        search(points, Deltas { stream: queries.deltas, keyed: true, transient: true }, Some(rejected), None)
+    }
+
+    /// Has each arriving point ask once, seeing only the live points that came before it in `(time, sequence, key)`
+    /// order. A classifier or an anomaly score built on this never sees the future.
+    ///
+    /// ```
+    /// use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};
+    /// use timely_knn::timely::dataflow::operators::{ToStream, vec::Map};
+    /// use timely_knn::{Euclidean, Limit, Plan, Points, Update, Window};
+    ///
+    /// let plan = Plan::builder(Euclidean::new(1)).build()?;
+    /// let seen = timely_knn::timely::example(move |scope| {
+    ///     let points = (0..3u64).map(|n| Update::upsert(n, [n as f64]).with_sequence(n)).to_stream(scope);
+    ///     let searches = points.window(Window::all(), &plan).search_self(Limit::nearest(5)).unwrap();
+    ///     searches.answers.map(|answer| (answer.query, answer.neighbors.len())).capture()
+    /// });
+    /// assert_eq!(seen.extract(), [(0, vec![(0, 0), (1, 1), (2, 2)])]);
+    /// # Ok::<(), timely_knn::ConfigError>(())
+    /// ```
+    pub fn search_self(self, limit: Limit) -> Result<Searches<'s, T, K, K, P, G>, ConfigError> {
+        self.check(limit)?;
+        let points = self.open();
+        // From before the window, since a point asks even if a count window drops it at the time that it arrives.
+        let keyed = points.deltas.keyed;
+        let queries = points.job.hold(points.updates.clone(), Asked::Once, keyed);
+        Ok(search(points, Deltas { stream: queries.deltas, keyed, transient: true }, None, Some((limit, |key| key))))
+    }
+}
+
+fn search<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key>(
+    Opened { job, deltas, rejected, saved, .. }: Opened<'s, T, K, P, G>,
+    queries: Deltas<'s, T, Q, G>,
+    rejected_queries: Option<StreamVec<'s, T, (Q, Reason)>>,
+    own: Option<crate::answers::Own<Q, K>>,
+) -> Searches<'s, T, Q, K, P, G> {
+    let points = deltas.stream.clone();
+    let parcels = job.exchange(deltas, queries);
+    let outcomes = answer(parcels.0, parcels.1, &job.plan.settings, Duty { standing: false, own }, job.resumed_at);
+    let answers = outcomes.flat_map(|outcome| match outcome {
+        Outcome::Answers(answers) => answers,
+        _ => unreachable!("one-shot queries report answers"),
+    });
+    Searches { answers, rejected: rejects(rejected, rejected_queries), saved_points: saved, points }
+}
+
+impl<'s, T: Time, Q, K: Key, P, G: Key> Searches<'s, T, Q, K, P, G> {
+    /// As [`Answers::point_changes`](crate::Answers::point_changes).
+    pub fn point_changes(&self) -> StreamVec<'s, T, (K, Cause)> {
+        fates(self.points.clone())
+    }
+}

@@ -1,0 +1,92 @@
+//! Turns the window's records into the user's types for a snapshot, and back.
+
+use timely::dataflow::StreamVec;
+use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::operators::vec::Map;
+
+use super::Time;
+use super::plumbing::{ignore_frontiers, send, time_of};
+use crate::batch::{Entry, Saved};
+use crate::records::Expiry;
+use crate::routing::worker_of;
+use crate::{Key, Limit, Plan, Query, SavedPoint, Update};
+
+fn unpack<'s, T: Time, K: Key, P: 'static, G: Key, R: 'static>(
+    saved: StreamVec<'s, T, Saved<T, K, G>>,
+    plan: &Plan<P>,
+    record: fn(Update<K, P, G>, Option<Limit>, Expiry<T>) -> R,
+) -> StreamVec<'s, T, R> {
+    let codec = plan.codec.clone();
+    saved.flat_map(move |Saved { batch, expiries }| {
+        let (mut records, mut expiries) = (Vec::new(), expiries.into_iter());
+        batch.for_each(|Entry { key, group, sequence, .. }, row, limit| {
+            let update = Update { key, sequence, place: Some((codec.decode(row), group)) };
+            records.push(record(update, limit, expiries.next().expect("each record has an expiry")));
+        });
+        records
+    })
+}
+
+pub(super) fn saved_points<'s, T: Time, K: Key, P: 'static, G: Key>(
+    saved: StreamVec<'s, T, Saved<T, K, G>>,
+    plan: &Plan<P>,
+) -> StreamVec<'s, T, SavedPoint<T, K, P, G>> {
+    unpack(saved, plan, |update, _, expiry| SavedPoint { update, expiry })
+}
+
+pub(super) fn saved_queries<'s, T: Time, Q: Key, P: 'static, G: Key>(
+    saved: StreamVec<'s, T, Saved<T, Q, G>>,
+    plan: &Plan<P>,
+) -> StreamVec<'s, T, Query<Q, P, G>> {
+    unpack(saved, plan, |update, limit, _| Query { update, limit: limit.expect("a query has a limit") })
+}
+
+pub(super) struct Restoring<'s, T: Time, K, P, G> {
+    pub restored: StreamVec<'s, T, (usize, Saved<T, K, G>)>,
+    /// Points that came after the time to resume from, or are not good under this plan, to be handled as any update is.
+    pub updates: StreamVec<'s, T, Update<K, P, G>>,
+}
+
+/// Sends saved points to the window at `start`, each to the worker that later updates to its key will reach.
+pub(super) fn restore<'s, T: Time, K: Key, P: 'static, G: Key>(
+    points: StreamVec<'s, T, SavedPoint<T, K, P, G>>,
+    plan: &Plan<P>,
+    start: T,
+) -> Restoring<'s, T, K, P, G> {
+    let (plan, workers) = (plan.clone(), points.scope().peers());
+    let mut builder = OperatorBuilder::new("Restore".into(), points.scope());
+    let mut input = builder.new_input(points, Pipeline);
+    let (mut restored_out, restored) = builder.new_output();
+    let (mut updates_out, updates) = builder.new_output();
+    ignore_frontiers(&mut builder);
+    builder.build(|_| {
+        move |_| {
+            input.for_each(|message, points| {
+                let (mut outbox, mut others) = (vec![Saved::default(); workers], Vec::new());
+                let mut deliver =
+                    |worker, saved| send(&mut restored_out, &message.delayed(&start, 0), vec![(worker, saved)]);
+                for SavedPoint { update, expiry } in points.drain(..) {
+                    let worker = worker_of(&update.key, workers);
+                    let Saved { batch, expiries } = &mut outbox[worker];
+                    let in_time = update.position().filter(|_| *time_of(&message) <= start);
+                    if in_time.is_none_or(|position| plan.encode(position, &mut batch.rows).is_err()) {
+                        others.push(update);
+                        continue;
+                    }
+                    let (_, group) = update.place.expect("its position was encoded");
+                    batch.entries.push(Entry::new(update.key, group, update.sequence));
+                    expiries.push(expiry);
+                    if batch.is_full() {
+                        deliver(worker, std::mem::take(&mut outbox[worker]));
+                    }
+                }
+                for (worker, saved) in outbox.into_iter().enumerate().filter(|(_, saved)| !saved.expiries.is_empty()) {
+                    deliver(worker, saved);
+                }
+                send(&mut updates_out, &message, others);
+            });
+        }
+    });
+    Restoring { restored, updates }
+}

@@ -1,0 +1,91 @@
+//! What an owner has to tell the user.
+
+use serde::{Deserialize, Serialize};
+
+use crate::batch::Candidate;
+use crate::{Answer, Key, Neighbor};
+
+const CHUNK: usize = 1024;
+
+pub(crate) type Change<T, Q, K> = (Neighbor<Q, K>, T, isize);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Outcome<T, Q, K> {
+    Changes(Vec<Change<T, Q, K>>),
+    /// Half of the change to a query that moved to another owner: its whole old answer or its whole new one.
+    Migrating(Vec<Change<T, Q, K>>),
+    Answers(Vec<Answer<Q, K>>),
+}
+
+/// Collects the outcomes of one time.
+pub(crate) struct Outbox<T, Q, K> {
+    time: T,
+    full: Vec<Outcome<T, Q, K>>,
+    changes: Vec<Change<T, Q, K>>,
+    migrating: Vec<Change<T, Q, K>>,
+    answers: Vec<Answer<Q, K>>,
+}
+
+impl<T: Clone, Q: Key, K: Key> Outbox<T, Q, K> {
+    pub fn new(time: T) -> Self {
+        Self { time, full: Vec::new(), changes: Vec::new(), migrating: Vec::new(), answers: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn record(&self, query: &Q, point: &Candidate<K>, diff: isize) -> Change<T, Q, K> {
+        (Neighbor { query: query.clone(), point: point.key.clone(), distance: point.distance }, self.time.clone(), diff)
+    }
+
+    #[inline(always)]
+    pub(super) fn change(&mut self, query: &Q, point: &Candidate<K>, diff: isize) {
+        if self.changes.len() == CHUNK {
+            self.start_chunk();
+        }
+        self.changes.push(self.record(query, point, diff));
+    }
+
+    #[cold]
+    fn start_chunk(&mut self) {
+        self.full.push(Outcome::Changes(std::mem::replace(&mut self.changes, Vec::with_capacity(CHUNK))));
+    }
+
+    pub(super) fn migrate(&mut self, query: &Q, answer: &[Candidate<K>], diff: isize) {
+        for point in answer {
+            self.migrating.push(self.record(query, point, diff));
+        }
+    }
+
+    pub(super) fn answer(&mut self, query: &Q, answer: &[Candidate<K>]) {
+        let neighbors = answer.iter().map(|point| (point.key.clone(), point.distance)).collect();
+        self.answers.push(Answer { query: query.clone(), neighbors });
+    }
+
+    /// Reports the difference between two sorted answers, and gives the number of points that joined.
+    #[inline]
+    pub(super) fn difference(&mut self, query: &Q, mut old: &[Candidate<K>], mut new: &[Candidate<K>]) -> usize {
+        let mut joined = 0;
+        while let ([was, old_rest @ ..], [is, new_rest @ ..]) = (old, new) {
+            match was.rank(is) {
+                std::cmp::Ordering::Equal => (old, new) = (old_rest, new_rest),
+                std::cmp::Ordering::Less => {
+                    self.change(query, was, -1);
+                    old = old_rest;
+                }
+                std::cmp::Ordering::Greater => {
+                    self.change(query, is, 1);
+                    (new, joined) = (new_rest, joined + 1);
+                }
+            }
+        }
+        old.iter().for_each(|was| self.change(query, was, -1));
+        new.iter().for_each(|is| self.change(query, is, 1));
+        joined + new.len()
+    }
+
+    pub fn finish(mut self) -> Vec<Outcome<T, Q, K>> {
+        self.full.extend((!self.changes.is_empty()).then_some(Outcome::Changes(self.changes)));
+        self.full.extend((!self.migrating.is_empty()).then_some(Outcome::Migrating(self.migrating)));
+        self.full.extend((!self.answers.is_empty()).then_some(Outcome::Answers(self.answers)));
+        self.full
+    }
+}

@@ -1,0 +1,49 @@
+//! Dense numbers for the groups in use.
+
+use foldhash::HashMap;
+
+use crate::Key;
+use crate::slots::{Slots, put};
+
+pub(super) struct Groups<G> {
+    numbers: HashMap<G, u32>,
+    /// Each number's group, and how many points and queries are in it.
+    members: Vec<(G, u32)>,
+    slots: Slots,
+}
+
+impl<G: Key> Groups<G> {
+    /// A type without data has one value, and so names one group.
+    pub const ONE: bool = size_of::<G>() == 0;
+
+    pub fn new() -> Self {
+        Self { numbers: HashMap::default(), members: Vec::new(), slots: Slots::default() }
+    }
+
+    #[inline]
+    pub fn join(&mut self, group: G) -> u32 {
+        if Self::ONE {
+            return 0;
+        }
+        let number = *self.numbers.entry(group).or_insert_with_key(|group| {
+            let number = self.slots.take();
+            put(&mut self.members, number, (group.clone(), 0));
+            number
+        });
+        self.members[number as usize].1 += 1;
+        number
+    }
+
+    #[inline]
+    pub fn leave(&mut self, number: u32) {
+        if Self::ONE {
+            return;
+        }
+        let (group, members) = &mut self.members[number as usize];
+        *members -= 1;
+        if *members == 0 {
+            self.numbers.remove(group);
+            self.slots.release(number);
+        }
+    }
+}

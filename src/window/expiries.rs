@@ -1,0 +1,168 @@
+//! When each record leaves the window.
+//!
+//! Records get ascending ordinals and leave in that order. A replaced or deleted record stays in the queue, and is
+//! recognised there by its slot having another ordinal.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use super::Ranks;
+use crate::records::Expiry;
+use crate::slots::put;
+
+const CANCELLED: u64 = u64::MAX;
+/// New records count from here, which leaves room below for restored ones.
+const FIRST_ORDINAL: u64 = 1 << 62;
+
+#[derive(Clone)]
+pub(crate) enum Lifetime<T> {
+    /// Gives the expiry of a record from its arrival, unless that overflows.
+    Time(Rc<dyn Fn(&T) -> Option<T>>),
+    Last(u64),
+    Forever,
+    /// Records are added and never removed, and their slots mean nothing: one-shot queries.
+    Instant,
+}
+
+impl<T> Lifetime<T> {
+    pub fn ends(&self) -> bool {
+        matches!(self, Self::Time(_) | Self::Last(_))
+    }
+}
+
+/// The ordinals of one time's upserts, by their place in its order.
+pub(super) struct Ordinals {
+    first: u64,
+    ranks: Option<Vec<u64>>,
+}
+
+impl Ordinals {
+    #[inline]
+    pub fn of(&self, place: usize) -> u64 {
+        self.ranks.as_ref().map_or(self.first + place as u64, |ranks| FIRST_ORDINAL + ranks[place])
+    }
+}
+
+pub(super) struct Expiries<T> {
+    lifetime: Lifetime<T>,
+    next_ordinal: u64,
+    /// Records with lower ordinals have expired.
+    horizon: u64,
+    queue: VecDeque<(u64, u32)>,
+    by_slot: Vec<u64>,
+    /// At each time, the horizon moves to this ordinal.
+    marks: VecDeque<(T, u64)>,
+}
+
+impl<T: Clone + Ord> Expiries<T> {
+    pub fn new(lifetime: Lifetime<T>) -> Self {
+        let (queue, by_slot, marks) = Default::default();
+        Self { lifetime, next_ordinal: FIRST_ORDINAL, horizon: 0, queue, by_slot, marks }
+    }
+
+    pub fn is_instant(&self) -> bool {
+        matches!(self.lifetime, Lifetime::Instant)
+    }
+
+    pub fn next(&self) -> Option<&T> {
+        self.marks.front().map(|(time, _)| time)
+    }
+
+    #[inline]
+    pub fn has_passed(&self, ordinal: u64) -> bool {
+        ordinal < self.horizon
+    }
+
+    pub fn number(&mut self, upserts: usize, ranks: Option<Ranks>) -> Ordinals {
+        let first = self.next_ordinal;
+        self.next_ordinal = ranks.as_ref().map_or(first + upserts as u64, |ranks| FIRST_ORDINAL + ranks.total);
+        if let Lifetime::Last(size) = self.lifetime {
+            self.horizon = self.next_ordinal.saturating_sub(size);
+        }
+        Ordinals { first, ranks: ranks.map(|ranks| ranks.own) }
+    }
+
+    /// A restored record keeps its expiry, unless it would leave sooner had it arrived now.
+    pub fn schedule(
+        &mut self,
+        time: &T,
+        mut restored: Vec<(Expiry<T>, u32)>,
+        arrived: impl Iterator<Item = (u64, u32)>,
+    ) {
+        restored.sort_unstable();
+        let expiry = match &self.lifetime {
+            Lifetime::Time(expiry) => expiry(time),
+            Lifetime::Last(_) => None,
+            Lifetime::Forever | Lifetime::Instant => return,
+        };
+        let queued = self.queue.len();
+        let mut ordinals: Vec<_> =
+            (0..).zip(restored).map(|(place, (saved, slot))| (self.restore(place, saved, &expiry), slot)).collect();
+        ordinals.sort_unstable();
+        for (ordinal, slot) in ordinals.into_iter().chain(arrived) {
+            put(&mut self.by_slot, slot, ordinal);
+            self.queue.push_back((ordinal, slot));
+        }
+        if self.queue.len() > queued {
+            self.marks.extend(expiry.map(|expiry| (expiry, self.next_ordinal)));
+        }
+    }
+
+    /// Gives the ordinal of the restored record that has this place in order of expiry.
+    fn restore(&mut self, place: u64, saved: Expiry<T>, latest: &Option<T>) -> u64 {
+        match (&self.lifetime, saved) {
+            (&Lifetime::Last(size), Expiry::AfterUpserts(upserts)) => {
+                FIRST_ORDINAL - 1 - size.saturating_sub(upserts).min(FIRST_ORDINAL - 1)
+            }
+            (Lifetime::Last(_), _) => FIRST_ORDINAL - 1,
+            (_, Expiry::At(time)) if latest.as_ref().is_none_or(|latest| time < *latest) => {
+                self.marks.pop_back_if(|(last, _)| *last == time);
+                self.marks.push_back((time, place + 1));
+                place
+            }
+            _ => place,
+        }
+    }
+
+    pub fn cancel(&mut self, slot: u32) {
+        if self.lifetime.ends() {
+            self.by_slot[slot as usize] = CANCELLED;
+        }
+    }
+
+    pub fn expire(&mut self, time: &T, mut expired: impl FnMut(u32)) {
+        while let Some((_, horizon)) = self.marks.pop_front_if(|(expiry, _)| *expiry <= *time) {
+            self.horizon = horizon;
+        }
+        while let Some((ordinal, slot)) = self.queue.pop_front_if(|(ordinal, _)| *ordinal < self.horizon) {
+            if self.by_slot[slot as usize] == ordinal {
+                self.by_slot[slot as usize] = CANCELLED;
+                expired(slot);
+            }
+        }
+    }
+
+    /// Keeps the queue in proportion to the live records, however often they move within the window.
+    pub fn compact(&mut self, live: usize) {
+        if self.queue.len() > 2 * live + 64 {
+            self.queue.retain(|&(ordinal, slot)| self.by_slot[slot as usize] == ordinal);
+            let mut covered = 0;
+            self.marks.retain(|&(_, horizon)| {
+                let below = self.queue.partition_point(|&(ordinal, _)| ordinal < horizon);
+                std::mem::replace(&mut covered, below) < below
+            });
+        }
+    }
+
+    pub fn of(&self, slot: u32) -> Expiry<T> {
+        let ordinal = || self.by_slot[slot as usize];
+        match self.lifetime {
+            Lifetime::Last(size) => Expiry::AfterUpserts(size - (self.next_ordinal - 1 - ordinal())),
+            Lifetime::Time(_) => {
+                let mark = self.marks.get(self.marks.partition_point(|&(_, horizon)| horizon <= ordinal()));
+                mark.map_or(Expiry::Never, |(time, _)| Expiry::At(time.clone()))
+            }
+            Lifetime::Forever | Lifetime::Instant => Expiry::Never,
+        }
+    }
+}
