@@ -1,0 +1,11 @@
+//! The operators, through the public API, against recomputing everything at every time.
+
+#[cfg(feature = "differential")]
+mod collections;
+mod histories;
+mod oracle;
+mod processes;
+mod progress;
+mod rejects;
+mod run;
+mod script;
