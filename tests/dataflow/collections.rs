@@ -14,8 +14,9 @@ const K: usize = 3;
 
 fn plain<'s>(points: Placed<'s>, queries: Placed<'s>) -> VecCollection<'s, u64, (u8, (u64, u8))> {
     let [points, queries] = [points, queries].map(|placed| {
-        let least = placed
-            .reduce(|_, values, out| out.extend(values.iter().find(|value| value.1 > 0).map(|value| (*value.0, 1isize))));
+        let least = placed.reduce(|_, values, out| {
+            out.extend(values.iter().find(|value| value.1 > 0).map(|value| (*value.0, 1isize)))
+        });
         least.map(|placed| ((), placed))
     });
     let pairs = queries.join_map(points, |(), &(query, a), &(point, b)| {
