@@ -51,7 +51,7 @@ impl<'s, T: Time, K: Key, P, G: Key> Points<'s, T, K, P, G> for StreamVec<'s, T,
 pub struct Live<'s, T: Time, K: 'static, P: 'static, G: 'static = ()> {
     updates: StreamVec<'s, T, Update<K, P, G>>,
     window: Window<T>,
-    plan: Plan<P>,
+    pub(super) plan: Plan<P>,
     snapshots: Option<StreamVec<'s, T, ()>>,
     resumed: Option<(T, SavedPoints<'s, T, K, P, G>)>,
 }

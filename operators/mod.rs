@@ -13,6 +13,7 @@ mod differential;
 mod events;
 mod exchange;
 mod filter;
+mod fixed;
 mod ingest;
 mod knn;
 mod live;

@@ -32,4 +32,7 @@ pub enum ConfigError {
     /// The limit of a self-join is bad.
     #[error("bad limit: {0}")]
     Limit(Reason),
+    /// The period or the batch of [`Supersteps`](crate::Supersteps) is zero.
+    #[error("the period and the batch of supersteps must be at least 1")]
+    Supersteps,
 }

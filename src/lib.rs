@@ -21,7 +21,7 @@ pub use differential_dataflow;
 pub use timely;
 
 pub use error::ConfigError;
-pub use index::sat::Construction;
+pub use index::sat::{Construction, Dealing, Supersteps};
 pub use kernel::gpu::{Device, devices};
 pub use logging::{Counts, LOGGER, LogEvent, Stage};
 pub use metric::{Coordinates, Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Metric, Scalar};

@@ -1,0 +1,70 @@
+//! One-shot queries against a fixed collection, in a Spatial Approximation Tree that is dealt over the workers.
+//!
+//! ```text
+//! points  -> ingest -> window -> deal -> supersteps -> merge -> answers
+//! queries -> ingest -> window -----------^  ^    |
+//!                                           +----+ migrating queries, statistics
+//! ```
+
+mod deal;
+mod merge;
+mod supersteps;
+
+use timely::dataflow::StreamVec;
+
+use super::live::{Asked, Opened, rejects};
+use super::{Live, Searches, Time};
+use crate::{ConfigError, Index, Key, Query, Supersteps};
+
+impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
+    /// Answers each query once, at its own time, from the points that are live when their input has closed.
+    ///
+    /// **No query is answered until the point input has closed on every worker**, along with any input to
+    /// [`snapshot_on`](Self::snapshot_on) or [`resume`](Self::resume). Closing empties a time window that has no
+    /// [`until`](crate::Window::until). Otherwise the answers are those of [`search`](Self::search).
+    ///
+    /// Worker 0 builds one Spatial Approximation Tree for each group, whatever index the plan names, and deals out
+    /// the nodes. Each worker then keeps only its share, and queries travel to the nodes that they need, in supersteps
+    /// that [`LogEvent::Superstep`](crate::LogEvent::Superstep) reports. A range query costs as many distances on many
+    /// workers as on one, which suits an expensive metric. Times run one after another, so give each many queries.
+    ///
+    /// It is an error if the metric does not obey the triangle inequality, or a setting is zero.
+    ///
+    /// ```
+    /// use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};
+    /// use timely_knn::timely::dataflow::operators::{ToStream, vec::Map};
+    /// use timely_knn::{Levenshtein, Limit, Plan, Points, Query, Supersteps, Update, Window};
+    ///
+    /// let plan = Plan::builder(Levenshtein::new()).build()?;
+    /// let found = timely_knn::timely::example(move |scope| {
+    ///     let words = [(1, "cart"), (2, "cat"), (3, "dog")].map(|(key, word)| Update::upsert(key, word.to_owned()));
+    ///     let queries = [Query::upsert(0, "cot".to_owned(), Limit::nearest(2))].to_stream(scope);
+    ///     let live = words.to_stream(scope).window(Window::all(), &plan);
+    ///     let searches = live.search_fixed(queries, Supersteps::default()).unwrap();
+    ///     searches.answers.map(|answer| format!("{:?}", answer.neighbors)).capture()
+    /// });
+    /// assert_eq!(found.extract()[0].1, ["[(2, 1.0), (1, 2.0)]"]);
+    /// # Ok::<(), timely_knn::ConfigError>(())
+    /// ```
+    pub fn search_fixed<Q: Key>(
+        self,
+        queries: StreamVec<'s, T, Query<Q, P, G>>,
+        supersteps: Supersteps,
+    ) -> Result<Searches<'s, T, Q, K, P, G>, ConfigError> {
+        supersteps.check()?;
+        if !self.plan.settings.space.suits_sat() {
+            return Err(ConfigError::Index { index: Index::Sat, needs: "the triangle inequality" });
+        }
+        let Opened { job, deltas, rejected, saved, .. } = self.open();
+        let (queries, rejected_queries) = job.queries(queries, Asked::Once);
+        let settings = &job.plan.settings;
+        let shares = deal::deal(deltas.stream.clone(), settings.clone(), supersteps);
+        let found = supersteps::search(shares, queries.deltas.clone(), settings.space.clone(), supersteps);
+        Ok(Searches {
+            answers: merge::merge(queries.deltas, found, job.resumed_at),
+            rejected: rejects(rejected, Some(rejected_queries)),
+            saved_points: saved,
+            points: deltas.stream,
+        })
+    }
+}
