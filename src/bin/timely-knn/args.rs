@@ -1,0 +1,325 @@
+//! The flags, as they are typed.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{ArgAction, Parser, Subcommand, ValueEnum, value_parser};
+use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
+
+use crate::input::{DecimalMark, Format, Radius};
+use crate::limits;
+use crate::time::{Span, Unit};
+
+const WATCH_EXAMPLES: &str = "\
+Examples:
+  The three nearest quakes of the last 360 days to each port, every 30 days:
+    timely-knn watch --points quakes.csv.gz --queries ports.csv -k 3 --window 360d --slide 30d
+  Ships that come within 2 km of a port, or leave it:
+    timely-knn watch --points ais.csv --id MMSI --time BaseDateTime --window 5m \\
+        --queries ports.csv --radius 2km --emit events --keep VesselName
+  Saved searches over a live feed of embeddings:
+    feed | timely-knn watch --points - --input-format jsonl --queries saved.jsonl \\
+        --metric cosine -k 5 --clock arrival --window 1h --slide 1s";
+
+const SEARCH_EXAMPLES: &str = "\
+Examples:
+  The 100 nearest vectors to each query:
+    timely-knn search --points base.fvecs --queries queries.npy -k 100
+  Words within two edits:
+    timely-knn search --points dictionary.txt --queries typos.txt --radius 2
+  Each reading against the 2,000 before it, in a file without a header:
+    timely-knn search --points readings.csv --no-header --coords 1-9 --self -k 5 --last 2000";
+
+/// Continuous, exact nearest-neighbour and range queries over streams.
+#[derive(Parser)]
+#[command(name = "timely-knn", version, args_override_self = true)]
+#[command(after_help = format!("{WATCH_EXAMPLES}\n\nSee `timely-knn watch --help` and `timely-knn search --help`."))]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Follow a simulated fleet, and check the answers by brute force
+    Demo(DemoArgs),
+    /// Keep the answers to standing queries current, and print what changes
+    #[command(after_help = WATCH_EXAMPLES)]
+    Watch {
+        #[command(flatten)]
+        args: Args,
+        /// What to print
+        #[arg(long, default_value = "changes", help_heading = "Output")]
+        emit: Emit,
+    },
+    /// Answer each query once
+    #[command(after_help = SEARCH_EXAMPLES)]
+    Search {
+        #[command(flatten)]
+        args: Args,
+    },
+    /// List the Vulkan devices
+    Devices,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct DemoArgs {
+    /// Vehicles in the fleet
+    #[arg(long, default_value_t = 100_000, value_parser = count(10_000_000))]
+    pub vehicles: usize,
+    /// Riders, each watching its three nearest vehicles
+    #[arg(long, default_value_t = 10_000, value_parser = count(1_000_000))]
+    pub riders: usize,
+    /// Ticks to simulate; 1% of the fleet moves at each
+    #[arg(long, default_value_t = 200, value_parser = count(1_000_000))]
+    pub ticks: usize,
+    /// Seed of the simulation
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+    /// Worker threads
+    #[arg(short, long, default_value_t = 1, value_parser = count(limits::WORKERS))]
+    pub workers: usize,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub input: InputArgs,
+    #[command(flatten)]
+    pub question: QuestionArgs,
+    #[command(flatten)]
+    pub time: TimeArgs,
+    #[command(flatten)]
+    pub engine: EngineArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct InputArgs {
+    /// The points: .csv, .tsv, .jsonl, .npy, .fvecs or .txt, perhaps .gz; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub points: PathBuf,
+    /// The queries, in any of the same formats
+    #[arg(long, value_name = "FILE", required_unless_present = "self")]
+    pub queries: Option<PathBuf>,
+    /// Make every point a query too
+    #[arg(long = "self", id = "self", conflicts_with_all = ["queries", "query_id", "query_time", "query_coords", "query_group"])]
+    pub self_join: bool,
+    /// The format of an input whose name does not tell it, or else of the points [default: csv]
+    #[arg(long, value_name = "FORMAT")]
+    pub input_format: Option<Format>,
+    /// The format of the queries
+    #[arg(long, value_name = "FORMAT")]
+    pub query_format: Option<Format>,
+    /// The encoding of text inputs, such as latin1 [default: UTF-8, or as a byte-order mark says]
+    #[arg(long, value_name = "LABEL", value_parser = encoding)]
+    pub encoding: Option<&'static Encoding>,
+    /// The decimal mark, where 1,234 could be read two ways
+    #[arg(long, value_name = "MARK")]
+    pub decimal: Option<DecimalMark>,
+    /// The tables have no header: name columns by number from 1, or by a range such as 5-41
+    #[arg(long)]
+    pub no_header: bool,
+    /// The points' id [default: id, else the record's number]
+    #[arg(long, value_name = "COL")]
+    pub id: Option<String>,
+    /// The points' time [default: time or timestamp, else the record's number]
+    #[arg(long, value_name = "COL")]
+    pub time: Option<String>,
+    /// The points' position [default: lat,lon or x,y[,z] or vector or text]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
+    pub coords: Vec<String>,
+    /// A query sees only the points that have its value in this column
+    #[arg(long, value_name = "COL")]
+    pub group: Option<String>,
+    /// Columns of the points to print
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub keep: Vec<String>,
+    /// As --id, for the queries
+    #[arg(long, value_name = "COL")]
+    pub query_id: Option<String>,
+    /// As --time, for the queries, which may have none
+    #[arg(long, value_name = "COL")]
+    pub query_time: Option<String>,
+    /// As --coords, for the queries
+    #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
+    pub query_coords: Vec<String>,
+    /// The queries' group [default: as --group]
+    #[arg(long, value_name = "COL", requires = "group")]
+    pub query_group: Option<String>,
+    /// Columns of the queries to print
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub query_keep: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "What is asked")]
+pub struct QuestionArgs {
+    /// The N nearest points [default: 10, unless there is a radius]
+    #[arg(short, value_name = "N", value_parser = count(timely_knn::Limit::MAX_K))]
+    pub k: Option<usize>,
+    /// The points within R, inclusive; under haversine it may end in m, km or nmi
+    #[arg(long, value_name = "R", allow_hyphen_values = true)]
+    pub radius: Option<Radius>,
+    /// The distance [default: haversine for latitude and longitude, levenshtein for text, else euclidean]
+    #[arg(long)]
+    pub metric: Option<Metric>,
+    /// A point lives this long: a plain integer for integer stamps, or 250ms, 10s, 5m, 2h, 30d for dates
+    #[arg(long, value_name = "D", conflicts_with = "last")]
+    pub window: Option<Span>,
+    /// A point lives while it is among the last N upserts
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub last: Option<u64>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Time")]
+pub struct TimeArgs {
+    /// Ticks are the multiples of D [default: every stamp and expiry]
+    #[arg(long, value_name = "D")]
+    pub slide: Option<Span>,
+    /// Read numbers as Unix times
+    #[arg(long, value_name = "UNIT")]
+    pub time_unit: Option<Unit>,
+    /// A strftime pattern for dates, such as %m/%d/%Y
+    #[arg(long, value_name = "PATTERN")]
+    pub time_format: Option<String>,
+    /// Accept records that are out of order by at most D
+    #[arg(long, value_name = "D")]
+    pub lateness: Option<Span>,
+    /// Read each input whole, and order it by time
+    #[arg(long)]
+    pub sort: bool,
+    /// A stamp more than D past the latest one is a bad record
+    #[arg(long, value_name = "D")]
+    pub max_jump: Option<Span>,
+    /// Where stamps come from
+    #[arg(long, default_value = "event")]
+    pub clock: Clock,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// Write here instead of standard output
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// The format of the output
+    #[arg(long, default_value = "csv")]
+    pub format: OutputFormat,
+    /// Write bad records here, and go on
+    #[arg(long, value_name = "FILE")]
+    pub rejects: Option<PathBuf>,
+    /// Save progress in this directory, and resume from it
+    #[arg(long, value_name = "DIR")]
+    pub checkpoint: Option<PathBuf>,
+    /// Records between checkpoints
+    #[arg(long, value_name = "N", default_value_t = 1_000_000, requires = "checkpoint")]
+    #[arg(value_parser = value_parser!(u64).range(1..))]
+    pub checkpoint_every: u64,
+    /// Print the work done by each stage and worker, and the latency of ticks
+    #[arg(long)]
+    pub stats: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "How it runs (none of these changes the output)")]
+pub struct EngineArgs {
+    /// Where vectors are filtered
+    #[arg(long, default_value = "auto")]
+    pub backend: Backend,
+    /// What finds the pairs worth testing
+    #[arg(long, default_value = "auto")]
+    pub index: Index,
+    /// How points and queries are spread over the workers
+    #[arg(long, default_value = "auto")]
+    pub routing: Routing,
+    /// Threads that a process's workers share for scans and tree builds
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = count(limits::WORKERS))]
+    pub threads: usize,
+    /// Worker threads in each process
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = count(limits::WORKERS))]
+    pub workers: usize,
+    /// Processes in the cluster
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 1, value_parser = count(limits::PROCESSES))]
+    pub processes: usize,
+    /// This process's number; process 0 reads the input and writes the output
+    #[arg(short, long, value_name = "I", default_value_t = 0)]
+    pub process: usize,
+    /// A host:port line for each process [default: 127.0.0.1, from port 2101]
+    #[arg(long, value_name = "FILE")]
+    pub hostfile: Option<PathBuf>,
+    /// How long a peer may be absent or silent
+    #[arg(long, value_name = "D", default_value = "30s", value_parser = Span::timeout)]
+    pub peer_timeout: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Emit {
+    /// Each neighbour that joins or leaves an answer
+    Changes,
+    /// Entries and exits, with their causes
+    Events,
+    /// How many changes each tick has
+    Counts,
+    /// The answers at the last tick
+    Final,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub enum Metric {
+    Euclidean,
+    Manhattan,
+    Cosine,
+    Dot,
+    Haversine,
+    Levenshtein,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Clock {
+    /// The records' own
+    Event,
+    /// The wall clock, as records arrive
+    Arrival,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum OutputFormat {
+    Csv,
+    Jsonl,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Backend {
+    Auto,
+    Cpu,
+    Vulkan,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Index {
+    Auto,
+    Grid,
+    Scan,
+    Sat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Routing {
+    Auto,
+    Key,
+    Cell,
+}
+
+fn count(most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most as u64)
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or("not a label such as latin1, utf-16le or shift_jis")
+}

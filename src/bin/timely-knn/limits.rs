@@ -1,0 +1,17 @@
+//! Bounds on what input may ask of us. They are listed in `docs/command-line.md`.
+
+pub const DIMENSIONS: usize = 65_536;
+pub const RECORD_BYTES: usize = 16 << 20;
+pub const COLUMNS: usize = 100_000;
+pub const JSON_NESTING: usize = 128;
+/// Lines above a table's header.
+pub const TITLE_LINES: usize = 100;
+pub const NPY_HEADER_BYTES: usize = 4096;
+/// What the header of a `.npy` file may claim.
+pub const MATRIX_BYTES: u64 = 1 << 44;
+/// A column-major matrix has to be held whole.
+pub const COLUMN_MAJOR_BYTES: u64 = 512 << 20;
+/// Stamps and durations, which leaves room to add them in 128 bits.
+pub const TIME: i128 = 10_i128.pow(30);
+pub const WORKERS: usize = 1024;
+pub const PROCESSES: usize = 1024;

@@ -1,0 +1,43 @@
+//! How far a file has been read or written, in a form that shows whether it has changed since.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub bytes: u64,
+    pub crc: u32,
+    /// The end of the file was seen, and acted on.
+    pub ended: bool,
+}
+
+impl Mark {
+    pub fn extend(&mut self, bytes: &[u8]) {
+        let mut hasher = crc32fast::Hasher::new_with_initial(self.crc);
+        hasher.update(bytes);
+        self.crc = hasher.finalize();
+        self.bytes += bytes.len() as u64;
+    }
+
+    /// Whether the file still starts with the bytes that were marked.
+    pub fn holds_for(self, path: &Path) -> io::Result<bool> {
+        let mut found = Self { ended: self.ended, ..Self::default() };
+        let start = File::open(path)?.take(self.bytes.saturating_add(self.ended.into()));
+        io::copy(&mut BufReader::with_capacity(1 << 16, start), &mut found)?;
+        Ok(found == self)
+    }
+}
+
+impl Write for Mark {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.extend(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
