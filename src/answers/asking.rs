@@ -145,6 +145,8 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         } else {
             detail.calm &= 3 * out.difference(&held.key, &held.candidates, answer) < held.k as usize;
         }
+        // Without a guard the candidates are the answer, and ties can leave a self-join one more than that.
+        let found = if detail.guarding { found } else { answer };
         held.candidates.clear();
         if held.candidates.capacity() < found.len() || held.candidates.capacity() > 4 * found.len() + 16 {
             held.candidates = Vec::with_capacity(found.len() + if detail.guarding { 2 } else { 0 });
