@@ -17,7 +17,7 @@ use crate::shard::{Purpose, Shard};
 use crate::{Counts, Index, Key, LogEvent, Stage};
 
 /// A job takes no more orders once it has this many pulls.
-const PULLS: usize = 2048;
+const PULLS: usize = 1024;
 
 impl<K: Key, G: Key> Job for Shard<K, G> {
     type Output = (usize, Report<K>);

@@ -47,8 +47,10 @@ pub fn run<P: Clone + Send + 'static>(workload: Workload<P>, plan: &Plan<P>, wor
             queries.close();
             for (time, tick) in (1..).zip(workload.ticks) {
                 let (size, measured) = (tick.len(), time > workload.warm_up as u64);
-                let mut updates: Vec<_> =
-                    tick.into_iter().map(|(key, position)| Update::upsert(key, position)).collect();
+                let mut updates: Vec<_> = (0..)
+                    .zip(tick)
+                    .map(|(sequence, (key, at))| Update::upsert(key, at).with_sequence(sequence))
+                    .collect();
                 *warm.lock().unwrap() = measured;
                 let start = Instant::now();
                 points.send_batch(&mut updates);

@@ -4,7 +4,7 @@ use super::{Outbox, Owner, State};
 use crate::Key;
 use crate::batch::{Ask, Candidate, Report, Row};
 use crate::index::EVERYTHING;
-use crate::kernel::{prefetch, prefetch_entry};
+use crate::kernel::prefetch;
 use crate::routing::Workers;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,10 +17,16 @@ pub(super) enum Why {
     Poll,
 }
 
-/// The candidates kept beyond `k`. Under steady turnover their number wanders by about the root of `k`, so with three
-/// times that to spare few queries ever run out.
-fn spare(k: u32) -> u32 {
-    (3.2 * f64::from(k).sqrt()) as u32 + 2
+/// The candidates kept beyond `k`. Under steady turnover their number wanders by about the root of `k`. Each spare one
+/// costs hits, so where a refill is cheap it pays to run out more often.
+fn spare(k: u32, cheap_pulls: bool) -> u32 {
+    (f64::from(k).sqrt() * if cheap_pulls { 1.7 } else { 3.2 }) as u32 + 2
+}
+
+/// A distance that will usually hold `want` points, given one that held `had`. It assumes two dimensions.
+fn likely(bound: f64, had: u32, want: u32) -> f32 {
+    let (had, want) = (had as f32, want as f32);
+    bound as f32 * ((want + 2.0 * want.sqrt()) / had).sqrt()
 }
 
 impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
@@ -39,8 +45,9 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         detail.guarding = self.duty.standing && !(restless && self.cheap_pulls);
         // A query that has just moved is likely to move again, whatever its answer did.
         (held.state, detail.asked_in, detail.calm) = (State::Asking, self.round, why != Why::Replaced);
-        let spare = if detail.guarding && held.k != EVERYTHING { spare(held.k) } else { 0 };
-        detail.want = held.k.saturating_add(spare + u32::from(self.duty.standing && self.duty.own.is_some()));
+        let spare = if detail.guarding && held.k != EVERYTHING { spare(held.k, self.cheap_pulls) } else { 0 };
+        let want = held.k.saturating_add(spare + u32::from(self.duty.standing && self.duty.own.is_some()));
+        let likely = likely(detail.bound, std::mem::replace(&mut detail.want, want), want);
         held.most = detail.want.saturating_add(spare);
         *if why == Why::Refill { &mut self.counts.refills } else { &mut self.counts.pulls } += 1;
 
@@ -49,19 +56,19 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
             self.post.forget(std::mem::take(&mut detail.shards), slot);
         }
         let radius = detail.radius;
-        self.send_ask(slot, self.post.nearest(), radius, known);
+        self.send_ask(slot, self.post.nearest(), (radius, likely), known);
         if !self.cheap_pulls {
             // Long positions are worth keeping only once, and every shard now has this one.
             self.details[slot as usize].row = Row::new();
         }
     }
 
-    fn send_ask(&mut self, query: u32, shards: Workers, within: f64, known: bool) {
+    fn send_ask(&mut self, query: u32, shards: Workers, (within, likely): (f64, f32), known: bool) {
         let (held, detail) = (&self.held[query as usize], &mut self.details[query as usize]);
         let own = self.duty.own.filter(|_| !self.duty.standing);
         let before = own.map(|(_, as_point)| Box::new((detail.sequence, as_point(&held.key).clone())));
         let group = (!known).then(|| detail.group.clone());
-        let ask = Ask { query, want: detail.want, within, group, standing: detail.guarding, before };
+        let ask = Ask { query, want: detail.want, within, likely, group, standing: detail.guarding, before };
         detail.awaited = self.post.ask(shards, &ask, &detail.row);
         detail.shards = detail.shards.with(shards);
     }
@@ -73,8 +80,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         let mut rest = found.as_slice();
         for (index, reply) in replies.iter().enumerate() {
             if let Some(ahead) = replies.get(index + 8) {
-                prefetch_entry(&self.held, ahead.query);
-                prefetch_entry(&self.details, ahead.query);
+                self.prefetch(ahead.query);
                 prefetch(&self.held[replies[index + 4].query as usize].candidates);
             }
             let found = rest.split_off(..reply.len as usize).expect("replies and their points add up");
@@ -94,19 +100,20 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
 
     /// `found` is the best of the replies so far.
     fn advance<T: Clone>(&mut self, slot: u32, found: &[Candidate<K>], out: &mut Outbox<T, Q, K>) {
-        let detail = &self.details[slot as usize];
+        let detail = &mut self.details[slot as usize];
         if detail.awaited == 0 {
             let cut = found.get(detail.want as usize - 1);
             let bound = cut.map_or(detail.radius, |cut| cut.distance);
             let touched = self.post.within(&detail.row, bound);
             let unasked = touched.without(detail.shards);
             if unasked.is_empty() {
+                detail.bound = bound;
                 if detail.guarding {
                     self.send_guard(slot, touched, bound);
                 }
                 return self.settle(slot, found, cut, out);
             }
-            self.send_ask(slot, unasked, bound, false);
+            self.send_ask(slot, unasked, (bound, f32::INFINITY), false);
         }
         self.details[slot as usize].aside.extend_from_slice(found);
     }

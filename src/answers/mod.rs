@@ -13,6 +13,7 @@ pub(crate) use outcome::{Change, Outbox, Outcome};
 
 use crate::batch::{Candidate, Entry, Orders, Removal, Report, Row};
 use crate::index::EVERYTHING;
+use crate::kernel::prefetch_entry;
 use crate::plan::Settings;
 use crate::routing::{Parcel, Workers};
 use crate::slots::{NONE, SlotMap, put};
@@ -61,6 +62,8 @@ struct Detail<K, G> {
     row: Row,
     sequence: u64,
     radius: f64,
+    /// How far the latest search had to go.
+    bound: f64,
     /// The shards that have the query, or were asked about it.
     shards: Workers,
     /// The replies so far while asking, and otherwise a range query's losses.
@@ -120,7 +123,12 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         }
         for Parcel { source, delta, .. } in parcels {
             for batch in delta.added {
-                batch.for_each(|entry, row, limit| self.upsert(source, entry, row, limit));
+                let known: Vec<_> = batch.entries.iter().map(|entry| self.slots.get(source, entry.slot)).collect();
+                let mut ahead = known.iter().skip(8);
+                batch.for_each(|entry, row, limit| {
+                    ahead.next().copied().flatten().inspect(|&slot| self.prefetch(slot));
+                    self.upsert(source, entry, row, limit);
+                });
             }
         }
         if redrawn {
@@ -149,6 +157,12 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
 
     pub fn take_counts(&mut self) -> Counts {
         std::mem::take(&mut self.counts)
+    }
+
+    #[inline]
+    fn prefetch(&self, slot: u32) {
+        prefetch_entry(&self.held, slot);
+        prefetch_entry(&self.details, slot);
     }
 
     fn remove<T: Clone>(&mut self, source: usize, theirs: u32, why: Removal, out: &mut Outbox<T, Q, K>) {
@@ -187,6 +201,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
             row,
             sequence: entry.sequence,
             radius,
+            bound: f64::INFINITY,
             shards: Workers::default(),
             aside: Vec::new(),
             awaited: 0,

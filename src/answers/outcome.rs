@@ -62,24 +62,24 @@ impl<T: Clone, Q: Key, K: Key> Outbox<T, Q, K> {
 
     /// Reports the difference between two sorted answers, and gives the number of points that joined.
     #[inline]
-    pub(super) fn difference(&mut self, query: &Q, mut old: &[Candidate<K>], mut new: &[Candidate<K>]) -> usize {
-        let mut joined = 0;
-        while let ([was, old_rest @ ..], [is, new_rest @ ..]) = (old, new) {
-            match was.rank(is) {
-                std::cmp::Ordering::Equal => (old, new) = (old_rest, new_rest),
-                std::cmp::Ordering::Less => {
-                    self.change(query, was, -1);
-                    old = old_rest;
+    pub(super) fn difference(&mut self, query: &Q, old: &[Candidate<K>], new: &[Candidate<K>]) -> usize {
+        let (mut i, mut j, mut kept) = (0, 0, 0);
+        while let (Some(was), Some(is)) = (old.get(i), new.get(j)) {
+            let left = match was.distance == is.distance {
+                true if was.key == is.key => {
+                    (i, j, kept) = (i + 1, j + 1, kept + 1);
+                    continue;
                 }
-                std::cmp::Ordering::Greater => {
-                    self.change(query, is, 1);
-                    (new, joined) = (new_rest, joined + 1);
-                }
-            }
+                true => was.key < is.key,
+                false => was.distance < is.distance,
+            };
+            // When a query moves, either side is as likely to come next.
+            self.change(query, std::hint::select_unpredictable(left, was, is), 1 - 2 * isize::from(left));
+            (i, j) = (i + usize::from(left), j + usize::from(!left));
         }
-        old.iter().for_each(|was| self.change(query, was, -1));
-        new.iter().for_each(|is| self.change(query, is, 1));
-        joined + new.len()
+        old[i..].iter().for_each(|was| self.change(query, was, -1));
+        new[j..].iter().for_each(|is| self.change(query, is, 1));
+        new.len() - kept
     }
 
     pub fn finish(mut self) -> Vec<Outcome<T, Q, K>> {

@@ -46,7 +46,7 @@ impl<K, G> Orders<K, G> {
 
     /// Asks go in pieces, so that their results are used while they are still in the cache.
     pub fn is_full(&self) -> bool {
-        self.asks.len() >= 4096 || self.rows.is_full()
+        self.asks.len() >= 1024 || self.rows.is_full()
     }
 }
 
@@ -56,6 +56,8 @@ pub(crate) struct Ask<K, G> {
     pub query: u32,
     pub want: u32,
     pub within: f64,
+    /// A guess at a distance that holds them.
+    pub likely: f32,
     /// Absent when the shard still has the query's group and position from an earlier ask.
     pub group: Option<G>,
     /// A guard or a forget will follow. Otherwise the shard forgets the query once it has replied.

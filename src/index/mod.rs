@@ -69,6 +69,8 @@ pub(crate) struct Pull {
     pub query: u32,
     pub want: u32,
     pub within: f64,
+    /// A guess at a distance that holds them, which may be wrong.
+    pub likely: f64,
     pub filtered: bool,
 }
 

@@ -46,6 +46,12 @@ impl Avx512 {
         unsafe { at_most(values, bound) }
     }
 
+    #[inline(always)]
+    pub fn compress(self, from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f64; 32], &mut [u32; 32])) {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { compress(from, lanes, to) }
+    }
+
     pub fn near_signatures(self, signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
         self.0.near_signatures(signatures, query, edits, near);
     }
@@ -87,6 +93,20 @@ fn at_most(values: &[f64; 32], bound: f64) -> u64 {
         mask |= u64::from(_mm512_cmp_pd_mask::<_CMP_LE_OQ>(cast(*eight), bound)) << (8 * index);
     }
     mask
+}
+
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni,bmi1,popcnt")]
+fn compress(from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f64; 32], &mut [u32; 32])) {
+    let before = |lane: usize| (lanes & ((1 << lane) - 1)).count_ones() as usize;
+    for (lane, eight) in (0..).step_by(8).zip(from.0.as_chunks::<8>().0) {
+        let kept: [f64; 8] = cast(_mm512_maskz_compress_pd((lanes >> lane) as u8, cast(*eight)));
+        to.0[before(lane)..][..8].copy_from_slice(&kept);
+    }
+    for (lane, sixteen) in (0..).step_by(16).zip(from.1.as_chunks::<16>().0) {
+        let kept: [u32; 16] = cast(_mm512_maskz_compress_epi32((lanes >> lane) as u16, cast(*sixteen)));
+        to.1[before(lane)..][..16].copy_from_slice(&kept);
+    }
 }
 
 /// Six rows by `N` panels, from panel `first`.

@@ -88,6 +88,16 @@ impl Isa {
         dispatch!(self, at_most(values, bound))
     }
 
+    /// Copies the chosen lanes of both blocks to the start of `to`. The rest of `to` is left with any values.
+    #[inline(always)]
+    pub fn compress(self, from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f64; 32], &mut [u32; 32])) {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(token) => token.compress(from, lanes, to),
+            _ => portable::compress(from, lanes, to),
+        }
+    }
+
     /// Appends the index of each signature that lacks at most `edits` bits of `query`'s, and has at most that many more.
     #[inline]
     pub fn near_signatures(self, signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
@@ -123,8 +133,12 @@ pub(crate) fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
 #[inline(always)]
 pub(crate) fn prefetch<V>(values: &[V]) {
     #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(values).min(1024)).step_by(64) {
-        avx2::prefetch(values.as_ptr().cast::<i8>().wrapping_add(offset));
+    {
+        let (start, bytes) = (values.as_ptr().cast::<i8>(), size_of_val(values).min(1024));
+        (0..bytes).step_by(64).for_each(|offset| avx2::prefetch(start.wrapping_add(offset)));
+        if align_of::<V>() < 64 && bytes > align_of::<V>() {
+            avx2::prefetch(start.wrapping_add(bytes - 1));
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = values;

@@ -26,6 +26,13 @@ pub(super) fn at_most(values: &[f64; 32], bound: f64) -> u64 {
 }
 
 #[inline(always)]
+pub(super) fn compress(from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f64; 32], &mut [u32; 32])) {
+    for (place, lane) in super::bits(lanes.into()).enumerate() {
+        (to.0[place], to.1[place]) = (from.0[lane], from.1[lane]);
+    }
+}
+
+#[inline(always)]
 pub(super) fn is_near(signature: u64, query: u64, edits: u32) -> bool {
     (signature & !query).count_ones().max((query & !signature).count_ones()) <= edits
 }

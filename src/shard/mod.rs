@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use crate::batch::{Batch, Candidate, Cut, Hit, Orders, Reply, Report};
 use crate::index::{Matcher, PointKeys, Pull, Pushed, Scored, matcher};
+use crate::kernel::prefetch_entry;
 use crate::plan::Settings;
 use crate::routing::Parcel;
 use crate::slots::{SlotMap, put};
@@ -158,7 +159,8 @@ impl<K: Key, G: Key> Shard<K, G> {
                 self.index.set_guard(self.query_slot(owner, ask.query), None);
             }
             let query = self.query_slot(owner, ask.query);
-            self.pulls.push(Pull { query, want: ask.want, within: ask.within, filtered: ask.before.is_some() });
+            let (within, likely, filtered) = (ask.within, ask.likely.into(), ask.before.is_some());
+            self.pulls.push(Pull { query, want: ask.want, within, likely, filtered });
             self.points.befores.push(ask.before);
             self.passing.extend((!ask.standing).then_some(asker));
         }
@@ -196,10 +198,12 @@ impl<K: Key, G: Key> Shard<K, G> {
         let room = if self.owners <= 2 { total } else { 0 };
         let mut reports: Vec<_> = (0..self.owners).map(|_| (Vec::with_capacity(room), Vec::new())).collect();
         for (hits, arrived) in [(left, false), (arrived, true)] {
-            for (slot, point) in hits.drain(..) {
+            for (index, &(slot, point)) in hits.iter().enumerate() {
+                hits.get(index + 24).inspect(|ahead| prefetch_entry(&self.askers, ahead.0));
                 let Asker { owner, query } = self.askers[slot as usize];
                 reports[owner as usize].0.push(Hit { query, arrived, point: self.points.candidate(point) });
             }
+            hits.clear();
             hits.shrink_to(1 << 16);
         }
         for (slot, last) in cuts.drain(..) {
@@ -218,6 +222,9 @@ impl<K: Key, G: Key> Shard<K, G> {
 
     fn pull(&mut self, counts: &mut Counts) -> Vec<(usize, Report<K>)> {
         let mut reports: Vec<_> = (0..self.owners).map(|_| (Vec::new(), Vec::new())).collect();
+        for pull in &self.pulls {
+            prefetch_entry(&self.askers, pull.query);
+        }
         let mut reply = |pull: usize, points: &[Scored]| {
             let Asker { owner, query } = self.askers[self.pulls[pull].query as usize];
             let (replies, found) = &mut reports[owner as usize];

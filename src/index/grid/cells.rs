@@ -1,22 +1,22 @@
-//! Grid cells that split when they hold more than [`MAX`] queries, and merge when they empty.
+//! Grid cells that split when they hold more than MAX queries, and merge when they empty.
 //!
 //! A cell lays its grid over the centres that it holds, and its outer subcells reach to infinity, so no bounds are
 //! needed. A ball wider than a subcell stays in the cell above.
 
-use super::Ball;
+use super::balls::{Ball, Balls};
 use super::kdb::Page;
 use super::leaf::Leaf;
 
-/// Chosen by the `index_costs` benchmark.
-const MAX: usize = 256;
 /// Only the first axes are gridded. The KDB-trees cut all of them.
 const GRID_AXES: usize = 3;
+/// An insertion uses this much of a tree's allowance, and a removal returns all but one, so growth counts more than churn.
+const WEAR: u32 = 8;
 
 pub(super) enum Cell<const D: usize> {
     Whole {
         tree: Page<D>,
         len: u32,
-        /// Insertions left until the tree is rebuilt, which is how its pages split and merge.
+        /// The tree is rebuilt when this runs out, which is how its pages split and merge.
         until_rebuild: u32,
     },
     Split(Box<Split<D>>),
@@ -43,10 +43,10 @@ impl<const D: usize> Grid<D> {
     const CELLS: usize = Self::FAN.pow(Self::AXES as u32);
 
     /// Covers all but the outermost centres, so that an outlier cannot squeeze the rest into one subcell.
-    fn over(members: &[u32], balls: &[Ball<D>]) -> Option<Self> {
+    fn over(members: &[u32], balls: &Balls<D>) -> Option<Self> {
         let (mut middle, mut width) = ([0.0; GRID_AXES], 0.0f64);
         for (axis, middle) in middle.iter_mut().enumerate().take(Self::AXES) {
-            let mut centres: Vec<_> = members.iter().map(|&slot| balls[slot as usize].at[axis]).collect();
+            let mut centres: Vec<_> = members.iter().map(|&slot| balls[slot].at[axis]).collect();
             let mut quantile = |rank| *centres.select_nth_unstable_by(rank, f64::total_cmp).1;
             let (low, high) = (quantile(members.len() / 64), quantile(members.len() - 1 - members.len() / 64));
             (*middle, width) = ((low + high) / 2.0, width.max(high - low));
@@ -90,22 +90,26 @@ impl<const D: usize> Grid<D> {
 
 impl<const D: usize> Default for Cell<D> {
     fn default() -> Self {
-        Self::build(&[], &[])
+        Self::Whole { tree: Page::Balls(Leaf::default()), len: 0, until_rebuild: 32 * WEAR }
     }
 }
 
 impl<const D: usize> Cell<D> {
-    fn build(members: &[u32], balls: &[Ball<D>]) -> Self {
-        match (members.len() > MAX).then(|| Split::build(members, balls)).flatten() {
+    fn build(members: &[u32], balls: &Balls<D>) -> Self {
+        match (members.len() > balls.sizes.cell).then(|| Split::build(members, balls)).flatten() {
             Some(split) => Self::Split(Box::new(split)),
             None => {
                 let len = members.len() as u32;
-                Self::Whole { tree: Page::build(members, balls), len, until_rebuild: len / 2 + 32 }
+                Self::Whole {
+                    tree: Page::build(members, balls),
+                    len,
+                    until_rebuild: (len / 2 + 32).saturating_mul(WEAR),
+                }
             }
         }
     }
 
-    fn rebuild(&mut self, balls: &[Ball<D>]) {
+    fn rebuild(&mut self, balls: &Balls<D>) {
         let mut members = Vec::new();
         self.collect(&mut members);
         members.sort_unstable();
@@ -123,12 +127,12 @@ impl<const D: usize> Cell<D> {
         }
     }
 
-    pub fn insert(&mut self, slot: u32, balls: &[Ball<D>]) {
-        let ball = &balls[slot as usize];
+    pub fn insert(&mut self, slot: u32, balls: &Balls<D>) {
+        let ball = &balls[slot];
         let outgrown = match self {
             Self::Whole { tree, len, until_rebuild } => {
                 tree.for_leaves_touched(ball, &mut |leaf| leaf.insert(slot, ball));
-                (*len, *until_rebuild) = (*len + 1, *until_rebuild - 1);
+                (*len, *until_rebuild) = (*len + 1, until_rebuild.saturating_sub(WEAR));
                 *until_rebuild == 0
             }
             Self::Split(split) => {
@@ -139,7 +143,7 @@ impl<const D: usize> Cell<D> {
                     grid.for_cells_touched(ball, |cell| cells[cell].insert(slot, balls));
                 }
                 (*len, *strays) = (*len + 1, *strays + usize::from(grid.is_stray(ball)));
-                *strays > *len / 2 + MAX
+                *strays > *len / 2 + balls.sizes.cell
             }
         };
         if outgrown {
@@ -148,12 +152,12 @@ impl<const D: usize> Cell<D> {
     }
 
     /// The ball must be as it was when it was inserted.
-    pub fn remove(&mut self, slot: u32, balls: &[Ball<D>]) {
-        let ball = &balls[slot as usize];
+    pub fn remove(&mut self, slot: u32, balls: &Balls<D>) {
+        let ball = &balls[slot];
         let shrunk = match self {
-            Self::Whole { tree, len, .. } => {
+            Self::Whole { tree, len, until_rebuild } => {
                 tree.for_leaves_touched(ball, &mut |leaf| leaf.remove(slot));
-                *len -= 1;
+                (*len, *until_rebuild) = (*len - 1, until_rebuild.saturating_add(WEAR - 1));
                 *len == 0
             }
             Self::Split(split) => {
@@ -164,40 +168,33 @@ impl<const D: usize> Cell<D> {
                     grid.for_cells_touched(ball, |cell| cells[cell].remove(slot, balls));
                 }
                 (*len, *strays) = (*len - 1, *strays - usize::from(grid.is_stray(ball)));
-                *len < MAX / 4
+                *len < balls.sizes.cell / 4
             }
         };
         if shrunk {
             self.rebuild(balls);
         }
     }
-
-    /// Visits the leaves that together hold each ball around `at` exactly once.
-    #[inline]
-    pub fn leaves_at<'a>(&'a self, at: &[f64; D], mut visit: impl FnMut(&'a Leaf<D>)) {
-        let mut cell = self;
-        loop {
-            match cell {
-                Self::Whole { len: 0, .. } => return,
-                Self::Whole { tree, .. } => return visit(tree.leaf_at(at)),
-                Self::Split(split) => {
-                    if split.wide.len() > 0 {
-                        visit(&split.wide);
-                    }
-                    cell = &split.cells[split.grid.cell_at(at)];
-                }
-            }
-        }
-    }
 }
 
 impl<const D: usize> Split<D> {
+    /// The balls that stay at this level, if there are any.
+    #[inline]
+    pub fn wide(&self) -> Option<&Leaf<D>> {
+        (self.wide.len() > 0).then_some(&self.wide)
+    }
+
+    #[inline]
+    pub fn cell_at(&self, at: &[f64; D]) -> &Cell<D> {
+        &self.cells[self.grid.cell_at(at)]
+    }
+
     /// Gives nothing where a split would not help: the queries coincide, or their balls are large.
-    fn build(members: &[u32], balls: &[Ball<D>]) -> Option<Self> {
+    fn build(members: &[u32], balls: &Balls<D>) -> Option<Self> {
         let grid = Grid::over(members, balls)?;
         let (mut parts, mut wide, mut strays) = (vec![Vec::new(); Grid::<D>::CELLS], Vec::new(), 0);
         for &slot in members {
-            let ball = &balls[slot as usize];
+            let ball = &balls[slot];
             strays += usize::from(grid.is_stray(ball));
             if grid.is_wide(ball) {
                 wide.push(slot);

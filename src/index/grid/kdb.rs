@@ -1,20 +1,18 @@
 //! The KDB-tree inside one grid cell. Its regions never overlap and a ball is in every leaf that its box touches, so a
 //! point follows one path.
 
-use super::Ball;
+use super::balls::{Ball, Balls};
 use super::leaf::Leaf;
 
-/// A page of balls with more than this is split, if that helps.
-const LEAF_BALLS: usize = 32;
-/// About this many centres in a leaf leave room for the balls that reach in from outside.
-const LEAF_CENTRES: f64 = 12.0;
+/// Centres fill about this share of a leaf, which leaves room for the balls that reach in from outside.
+const CENTRES: f64 = 0.375;
 const FAN: usize = 8;
 /// Splitting stops before the average ball is stored more often than this.
 const MOST_COPIES: f64 = 8.0;
 
 pub(super) enum Page<const D: usize> {
     Balls(Leaf<D>),
-    Regions(Box<Regions<D>>),
+    Regions(Regions<D>),
 }
 
 /// Slabs along one axis.
@@ -36,17 +34,25 @@ impl Slabs {
     }
 
     /// Rounding is monotone, so a point within the radius is within the rounded ends too.
-    fn touched_by<const D: usize>(&self, ball: &Ball<D>) -> std::ops::RangeInclusive<usize> {
-        self.of(ball.at[self.axis] - ball.radius)..=self.of(ball.at[self.axis] + ball.radius)
+    #[inline]
+    fn touched_by<const D: usize>(&self, ball: &Ball<D>) -> std::ops::Range<usize> {
+        self.of(ball.at[self.axis] - ball.radius)..self.of(ball.at[self.axis] + ball.radius) + 1
+    }
+}
+
+impl<const D: usize> Regions<D> {
+    #[inline]
+    pub fn page_at(&self, at: &[f64; D]) -> &Page<D> {
+        &self.pages[self.slabs.of(at[self.slabs.axis])]
     }
 }
 
 impl<const D: usize> Page<D> {
-    pub fn build(members: &[u32], balls: &[Ball<D>]) -> Self {
+    pub fn build(members: &[u32], balls: &Balls<D>) -> Self {
         Self::build_within(members, balls, [[f64::NEG_INFINITY, f64::INFINITY]; D], 1.0)
     }
 
-    fn build_within(members: &[u32], balls: &[Ball<D>], region: [[f64; 2]; D], copies: f64) -> Self {
+    fn build_within(members: &[u32], balls: &Balls<D>, region: [[f64; 2]; D], copies: f64) -> Self {
         let Some((slabs, parts)) = split(members, balls, &region, MOST_COPIES / copies) else {
             return Self::Balls(Leaf::of(members, balls));
         };
@@ -61,18 +67,7 @@ impl<const D: usize> Page<D> {
             }
             Self::build_within(part, balls, region, copies)
         });
-        Self::Regions(Box::new(Regions { pages: pages.collect(), slabs }))
-    }
-
-    #[inline]
-    pub fn leaf_at(&self, at: &[f64; D]) -> &Leaf<D> {
-        let mut page = self;
-        loop {
-            match page {
-                Self::Balls(leaf) => return leaf,
-                Self::Regions(regions) => page = &regions.pages[regions.slabs.of(at[regions.slabs.axis])],
-            }
-        }
+        Self::Regions(Regions { pages: pages.collect(), slabs })
     }
 
     pub fn for_leaves_touched(&mut self, ball: &Ball<D>, visit: &mut impl FnMut(&mut Leaf<D>)) {
@@ -97,16 +92,15 @@ impl<const D: usize> Page<D> {
 /// Cuts the widest axis at quantiles of the centres, into as many slabs as lead to square leaves, or else into two.
 fn split<const D: usize>(
     members: &[u32],
-    balls: &[Ball<D>],
+    balls: &Balls<D>,
     region: &[[f64; 2]; D],
     most_copies: f64,
 ) -> Option<(Slabs, Vec<Vec<u32>>)> {
-    if members.len() <= LEAF_BALLS {
+    if members.len() <= balls.sizes.leaf {
         return None;
     }
-    let centres = |axis: usize| {
-        members.iter().map(move |&slot| balls[slot as usize].at[axis].clamp(region[axis][0], region[axis][1]))
-    };
+    let centres =
+        |axis: usize| members.iter().map(move |&slot| balls[slot].at[axis].clamp(region[axis][0], region[axis][1]));
     let mut widths: [(f64, usize); D] = std::array::from_fn(|axis| {
         let (low, high) = centres(axis).fold((f64::MAX, f64::MIN), |(low, high), x| (x.min(low), x.max(high)));
         (high - low, axis)
@@ -115,14 +109,14 @@ fn split<const D: usize>(
     let (len, axis) = (members.len() as f64, widths[0].1);
     let mut sorted: Vec<_> = centres(axis).collect();
     sorted.sort_unstable_by(f64::total_cmp);
-    let leaves = len / LEAF_CENTRES;
+    let leaves = len / (CENTRES * balls.sizes.leaf as f64);
     let square = ((leaves * widths[0].0 / widths[1].0).sqrt().min(leaves) as usize).clamp(2, FAN);
     [square, 2].into_iter().take(1 + usize::from(square > 2)).find_map(|count| {
         let cut = |i: usize| if i + 1 < count { sorted[(i + 1) * sorted.len() / count] } else { f64::NAN };
         let slabs = Slabs { axis, cuts: std::array::from_fn(cut) };
-        let mut parts = vec![Vec::new(); count];
+        let mut parts: Vec<_> = (0..count).map(|_| Vec::with_capacity(2 * members.len() / count)).collect();
         for &slot in members {
-            parts[slabs.touched_by(&balls[slot as usize])].iter_mut().for_each(|part| part.push(slot));
+            parts[slabs.touched_by(&balls[slot])].iter_mut().for_each(|part| part.push(slot));
         }
         let copies = parts.iter().map(Vec::len).sum::<usize>() as f64 / len;
         let helps = copies <= most_copies.min(1.0 + 0.55 * (count as f64).log2())

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::Ball;
+use super::balls::{Ball, Balls};
 use crate::kernel::Isa;
 use crate::kernel::balls::{BallBlock, LANES};
 
@@ -25,9 +25,9 @@ impl<const D: usize> Default for Leaf<D> {
 }
 
 impl<const D: usize> Leaf<D> {
-    pub fn of(members: &[u32], balls: &[Ball<D>]) -> Self {
+    pub fn of(members: &[u32], balls: &Balls<D>) -> Self {
         let mut leaf = Self { blocks: Vec::with_capacity(members.len().div_ceil(LANES)), ..Self::default() };
-        members.iter().for_each(|&slot| leaf.insert(slot, &balls[slot as usize]));
+        members.iter().for_each(|&slot| leaf.insert(slot, &balls[slot]));
         leaf
     }
 
@@ -60,13 +60,21 @@ impl<const D: usize> Leaf<D> {
         self.len += 1;
     }
 
+    /// Lanes past the end may repeat a slot, but the first to have it is the live one.
+    fn position(&self, slot: u32) -> Option<usize> {
+        self.blocks.iter().enumerate().find_map(|(index, block)| {
+            let lanes = (0..LANES).fold(0u32, |lanes, lane| lanes | u32::from(block.slots[lane] == slot) << lane);
+            (lanes != 0).then(|| index * LANES + lanes.trailing_zeros() as usize)
+        })
+    }
+
     pub fn remove(&mut self, slot: u32) {
         if self.len() > LONG && self.places.is_none() {
             self.places = Some(Box::new(self.members().zip(0..).collect()));
         }
         let place = match &mut self.places {
             Some(places) => places.remove(&slot).map(|place| place as usize),
-            None => self.members().position(|member| member == slot),
+            None => self.position(slot),
         };
         let place = place.expect("a ball is in every leaf that it touches");
         self.len -= 1;

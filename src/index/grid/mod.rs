@@ -3,40 +3,28 @@
 //! Both work on `D`-dimensional embeddings and only filter. A point that leaves probes the balls just as it did on
 //! arrival, so nothing is remembered about pairs.
 
+mod balls;
 mod cells;
 mod kdb;
 mod leaf;
 mod nearest;
 mod point_tree;
+mod probe;
 
 use super::{Matcher, PointKeys, Pull, Pushed, Reply, Scored};
 use crate::Counts;
 use crate::batch::Rows;
-use crate::kernel::{Isa, exact, prefetch, prefetch_entry};
+use crate::kernel::{Isa, exact, prefetch_entry};
 use crate::metric::Space;
 use crate::slots::{grown, put};
+use balls::{Ball, Balls, Sizes};
 use cells::Cell;
-use nearest::Nearest;
+use nearest::{Nearest, Search};
 use point_tree::{PointTree, Site};
+use probe::PROBES;
 
-/// Points probed together, so that their leaves load while others are scanned.
-const PROBES: usize = 32;
 /// A query with this many times more hits than it wants is cheaper to search for afresh.
 const FLOOD: u32 = 3;
-
-/// A query. It is in the cells while it has a guard.
-#[derive(Clone, Copy)]
-struct Ball<const D: usize> {
-    at: [f64; D],
-    /// In the embedding.
-    radius: f64,
-    /// Negative while there is none.
-    guard: f64,
-    group: u32,
-    most_hits: u32,
-    /// In the current push.
-    hits: u32,
-}
 
 /// Whole positions by slot, for metrics whose distance the embedding does not give.
 #[derive(Default)]
@@ -63,7 +51,9 @@ pub(super) struct GridIndex<const D: usize> {
     isa: Isa,
     /// The points' and the queries' rows, where they are needed.
     rows: Option<(RowTable, RowTable)>,
-    balls: Vec<Ball<D>>,
+    balls: Balls<D>,
+    /// Counts pushes. Should it wrap, a query is at worst searched for once too often.
+    round: u32,
     /// The outermost cell of each group.
     cells: Vec<Cell<D>>,
     points: PointTree<D>,
@@ -78,7 +68,8 @@ impl<const D: usize> GridIndex<D> {
             space,
             isa,
             rows,
-            balls: vec![],
+            balls: Balls { by_slot: Vec::new(), sizes: Sizes::CHOSEN },
+            round: 0,
             cells: vec![],
             points: PointTree::default(),
             arrived: vec![],
@@ -89,44 +80,28 @@ impl<const D: usize> GridIndex<D> {
     #[inline]
     fn distance(&self, query: u32, point: u32) -> f64 {
         match &self.rows {
-            None => exact::euclidean(&self.balls[query as usize].at, &self.points.site(point).at),
+            None => exact::euclidean(&self.balls[query].at, &self.points.site(point).at),
             Some((points, queries)) => self.space.row_distance(queries.get(query), points.get(point)),
         }
-    }
-
-    /// Appends the `(query, point)` pairs that the leaves let through, and gives the number of balls tested.
-    fn candidates(&self, points: &[u32], pairs: &mut Vec<(u32, u32)>) -> u64 {
-        let mut leaves = smallvec::SmallVec::<[_; 2 * PROBES]>::new();
-        for &point in points {
-            let site = self.points.site(point);
-            if let Some(cell) = self.cells.get(site.group as usize) {
-                cell.leaves_at(&site.at, |leaf| {
-                    prefetch(leaf.blocks());
-                    leaves.push((leaf, point));
-                });
-            }
-        }
-        let mut tested = 0;
-        for (leaf, point) in leaves {
-            leaf.scan(self.isa, &self.points.site(point).at, point, pairs);
-            tested += leaf.len() as u64;
-        }
-        pairs.iter().for_each(|&(query, _)| prefetch_entry(&self.balls, query));
-        tested
     }
 
     fn probe(&mut self, points: &[u32], hits: &mut Vec<(u32, Scored)>, flooded: &mut Vec<u32>, counts: &mut Counts) {
         let mut pairs = Vec::new();
         for (index, chunk) in points.chunks(PROBES).enumerate() {
             points.iter().skip((index + 1) * PROBES).take(PROBES).for_each(|&point| self.points.prefetch_site(point));
-            counts.pairs += self.candidates(chunk, &mut pairs);
+            let start = |&point: &u32| {
+                let site = self.points.site(point);
+                Some((self.cells.get(site.group as usize)?, site.at, point))
+            };
+            counts.pairs += probe::candidates(self.isa, chunk.iter().filter_map(start), &mut pairs);
             counts.distances += pairs.len() as u64;
+            pairs.iter().for_each(|&(query, _)| prefetch_entry(&self.balls.by_slot, query));
             for (query, point) in pairs.drain(..) {
                 let distance = self.distance(query, point);
-                let ball = &mut self.balls[query as usize];
+                let ball = &mut self.balls[query];
                 if distance <= ball.guard {
                     hits.push((query, Scored { distance, point }));
-                    ball.hits += 1;
+                    ball.hits = 1 + ball.hits * u32::from(std::mem::replace(&mut ball.round, self.round) == self.round);
                     if ball.hits > ball.most_hits {
                         self.set_guard(query, None);
                         flooded.push(query);
@@ -147,11 +122,11 @@ impl<const D: usize> GridIndex<D> {
     ) -> u64 {
         let admits = |point| keys.admits(index, point);
         let admits = pull.filtered.then_some(&admits as &dyn Fn(u32) -> bool);
-        let (at, want) = (&self.balls[pull.query as usize].at, pull.want as usize);
-        let (mut within, mut keep, mut computed) = (pull.within, want, 0);
+        let (at, want) = (&self.balls[pull.query].at, pull.want as usize);
+        let (mut within, mut keep, mut computed) = (pull.within.min(pull.likely), want, 0);
         loop {
-            let searched =
-                near.search(self.isa, &self.points, (at, home), keep, self.space.reach(within).powi(2), admits);
+            let (bound, snug) = (self.space.reach(within).powi(2), within < pull.within);
+            let searched = near.search(self.isa, &self.points, &Search { at, home, want: keep, bound, snug, admits });
             found.clear();
             found.extend(near.found().map(|(squared, point)| {
                 // The tree sums the same squares in the same order.
@@ -160,16 +135,21 @@ impl<const D: usize> GridIndex<D> {
             }));
             computed += found.len() as u64;
             found.retain(|scored| scored.distance <= within);
-            found.sort_unstable_by(|a, b| a.rank(b, keys));
+            if !found.is_sorted_by(|a, b| a.distance < b.distance) {
+                found.sort_unstable_by(|a, b| a.rank(b, keys));
+            }
             found.truncate(want);
             // The nearest embeddings need not be the nearest points. They do bound a second search, which is complete.
             if found.len() == want {
                 within = found[want - 1].distance;
             }
-            if self.space.reach(within).powi(2) <= searched || keep == usize::MAX {
+            if self.space.reach(within).powi(2) > searched && keep != usize::MAX {
+                keep = usize::MAX;
+            } else if found.len() < want && within < pull.within {
+                (within, keep) = (pull.within, want);
+            } else {
                 return computed;
             }
-            keep = usize::MAX;
         }
     }
 }
@@ -195,26 +175,22 @@ impl<const D: usize> Matcher for GridIndex<D> {
     }
 
     fn insert_query(&mut self, slot: u32, group: u32, row: &[u64]) {
-        put(
-            &mut self.balls,
-            slot,
-            Ball { at: self.space.embed(row), radius: 0.0, guard: -1.0, group, most_hits: 0, hits: 0 },
-        );
+        put(&mut self.balls.by_slot, slot, Ball::new(self.space.embed(row), group));
         if let Some((_, queries)) = &mut self.rows {
             queries.set(slot, row);
         }
     }
 
     fn set_guard(&mut self, slot: u32, guard: Option<f64>) {
-        let ball = &mut self.balls[slot as usize];
+        let ball = &mut self.balls[slot];
         let had_guard = std::mem::replace(&mut ball.guard, guard.unwrap_or(-1.0)) >= 0.0;
         let group = ball.group;
         if had_guard {
             self.cells[group as usize].remove(slot, &self.balls);
         }
         if let Some(guard) = guard {
-            let ball = &mut self.balls[slot as usize];
-            (ball.radius, ball.hits) = (self.space.reach(guard), 0);
+            let ball = &mut self.balls[slot];
+            ball.radius = self.space.reach(guard);
             grown(&mut self.cells, group).insert(slot, &self.balls);
         }
     }
@@ -226,14 +202,13 @@ impl<const D: usize> Matcher for GridIndex<D> {
     fn push(&mut self, _: &dyn PointKeys, pushed: &mut Pushed, counts: &mut Counts) {
         let (left, arrived, mut flooded) =
             (std::mem::take(&mut self.left), std::mem::take(&mut self.arrived), Vec::new());
+        self.round = self.round.wrapping_add(1);
         self.probe(&left, &mut pushed.left, &mut flooded, counts);
         self.probe(&arrived, &mut pushed.arrived, &mut flooded, counts);
-        for hits in [&mut pushed.left, &mut pushed.arrived] {
-            hits.retain(|&(query, _)| {
-                let ball = &mut self.balls[query as usize];
-                ball.hits = 0;
-                ball.guard >= 0.0
-            });
+        if !flooded.is_empty() {
+            for hits in [&mut pushed.left, &mut pushed.arrived] {
+                hits.retain(|&(query, _)| self.balls[query].guard >= 0.0);
+            }
         }
         pushed.cuts.extend(flooded.into_iter().map(|query| (query, None)));
     }
@@ -241,10 +216,10 @@ impl<const D: usize> Matcher for GridIndex<D> {
     fn pull(&mut self, pulls: &[Pull], keys: &dyn PointKeys, reply: &mut Reply<'_>, counts: &mut Counts) {
         let mut order = Vec::with_capacity(pulls.len());
         for pull in pulls {
-            self.balls[pull.query as usize].most_hits = pull.want.saturating_mul(FLOOD);
+            self.balls[pull.query].most_hits = pull.want.saturating_mul(FLOOD);
         }
         let place = |index: usize| {
-            let ball = &self.balls[pulls[index].query as usize];
+            let ball = &self.balls[pulls[index].query];
             (&ball.at, ball.group)
         };
         self.points.descend(pulls.len(), place, |index, home| order.push(u64::from(home) << 32 | index as u64));

@@ -1,88 +1,100 @@
 //! Finds the points whose embeddings are nearest to a place.
+//!
+//! The points found so far are filtered, counted and sorted a block at a time, without branches that depend on them.
 
 use super::point_tree::{LANES, Node, PointTree};
 use crate::kernel::{Isa, bits};
 use crate::slots::NONE;
 
+pub(super) struct Search<'a, const D: usize> {
+    pub at: &'a [f64; D],
+    /// The leaf that `at` leads to.
+    pub home: u32,
+    pub want: usize,
+    /// A squared distance.
+    pub bound: f64,
+    /// The bound is likely to hold little more than `want` points.
+    pub snug: bool,
+    pub admits: Option<&'a dyn Fn(u32) -> bool>,
+}
+
 /// The state of one search. Reusing it saves its allocations.
 #[derive(Default)]
 pub(super) struct Nearest {
+    /// Both have room for a block past `len`.
     squared: Vec<f64>,
     slots: Vec<u32>,
+    len: usize,
     /// Subtrees still to visit, with their squared gaps.
     stack: Vec<(f64, u32)>,
     /// Every point visited so far with at most this squared distance has been kept.
     bound: f64,
-    want: usize,
     tighten_at: usize,
     /// Points looked at, over all searches.
     pub tested: u64,
 }
 
+#[inline(always)]
+fn block<V>(values: &[V], start: usize) -> &[V; LANES] {
+    values[start..].first_chunk().expect("there is room for a block")
+}
+
+/// Spares most callers a second search for rounding's sake.
+fn padded(squared: f64) -> f64 {
+    squared * (1.0 + 1e-8) + 1e-299
+}
+
 impl Nearest {
-    /// Finds every admitted point within a squared distance, and gives that distance: `bound`, or a smaller one that
-    /// holds at least `want` of them. It works up from the `home` leaf, so that the bound falls early.
-    pub fn search<const D: usize>(
-        &mut self,
-        isa: Isa,
-        tree: &PointTree<D>,
-        (at, home): (&[f64; D], u32),
-        want: usize,
-        bound: f64,
-        admits: Option<&dyn Fn(u32) -> bool>,
-    ) -> f64 {
-        self.squared.clear();
-        self.slots.clear();
-        (self.bound, self.want, self.tighten_at) = (bound, want, want);
-        if home == NONE {
-            return bound;
+    /// Finds every admitted point within a squared distance, and gives that distance: the bound, or a smaller one that
+    /// holds at least `want` of them. It works up from the home leaf, so that the bound falls early.
+    pub fn search<const D: usize>(&mut self, isa: Isa, tree: &PointTree<D>, search: &Search<'_, D>) -> f64 {
+        let tighten_at = if search.snug { search.want.saturating_mul(2).max(LANES) } else { search.want };
+        (self.len, self.bound, self.tighten_at) = (0, search.bound, tighten_at);
+        if search.home == NONE {
+            return self.bound;
         }
         isa.run(
             #[inline(always)]
             || {
-                let mut child = home;
-                self.visit(isa, tree, at, home, admits);
-                while let Some(parent) = tree.nodes[child as usize].parent() {
-                    let children = tree.nodes[parent as usize].children().expect("a parent has children");
-                    let sibling = children[0] ^ children[1] ^ child;
-                    if tree.bounds[sibling as usize].squared_gap(at) <= self.bound {
-                        self.visit(isa, tree, at, sibling, admits);
+                let (mut searched, mut next) = (search.home, search.home);
+                loop {
+                    self.visit(isa, tree, search, next);
+                    let Some(parent) = tree.nodes[searched as usize].parent() else { break };
+                    if tree.bounds[searched as usize].encloses(search.at, self.bound) {
+                        break;
                     }
-                    child = parent;
+                    let children = tree.nodes[parent as usize].children().expect("a parent has children");
+                    (searched, next) = (parent, children[0] ^ children[1] ^ searched);
                 }
-                if self.squared.len() > want.saturating_add(2) {
-                    self.tighten();
+                if self.len > LANES.max(search.want.saturating_add(2)) {
+                    self.tighten(isa, search.want);
+                }
+                if self.len <= LANES {
+                    self.sort_block(isa, search.want);
                 }
             },
         );
         self.bound
     }
 
-    /// Squared distances and slots, in no order.
+    /// Squared distances and slots. A few points without ties come nearest first, and others in no order.
     pub fn found(&self) -> impl Iterator<Item = (f64, u32)> {
-        self.squared.iter().copied().zip(self.slots.iter().copied())
+        self.squared[..self.len].iter().copied().zip(self.slots[..self.len].iter().copied())
     }
 
     #[inline(always)]
-    fn visit<const D: usize>(
-        &mut self,
-        isa: Isa,
-        tree: &PointTree<D>,
-        at: &[f64; D],
-        top: u32,
-        admits: Option<&dyn Fn(u32) -> bool>,
-    ) {
-        let mut next = Some((0.0, top));
+    fn visit<const D: usize>(&mut self, isa: Isa, tree: &PointTree<D>, search: &Search<'_, D>, top: u32) {
+        let mut next = Some((tree.bounds[top as usize].squared_gap(search.at), top));
         while let Some((gap, node)) = next.take().or_else(|| self.stack.pop()) {
             if gap > self.bound {
                 continue;
             }
             let node = &tree.nodes[node as usize];
-            let Some([left, right]) = node.children() else {
-                self.scan(isa, tree, at, node, admits);
+            let Some(children) = node.children() else {
+                self.scan(isa, tree, search, node);
                 continue;
             };
-            let [left, right] = [left, right].map(|child| (tree.bounds[child as usize].squared_gap(at), child));
+            let [left, right] = children.map(|child| (tree.bounds[child as usize].squared_gap(search.at), child));
             let (near, far) = std::hint::select_unpredictable(left.0 <= right.0, (left, right), (right, left));
             if far.0 <= self.bound {
                 self.stack.push(far);
@@ -92,61 +104,102 @@ impl Nearest {
     }
 
     #[inline(always)]
-    fn scan<const D: usize>(
-        &mut self,
-        isa: Isa,
-        tree: &PointTree<D>,
-        at: &[f64; D],
-        leaf: &Node,
-        admits: Option<&dyn Fn(u32) -> bool>,
-    ) {
+    fn scan<const D: usize>(&mut self, isa: Isa, tree: &PointTree<D>, search: &Search<'_, D>, leaf: &Node) {
         let (bucket, mut squared) = (tree.bucket(leaf), [0.0; LANES]);
-        for (coordinates, x) in bucket.coordinates.iter().zip(at) {
+        for (coordinates, x) in bucket.coordinates.iter().zip(search.at) {
             for lane in 0..LANES {
                 squared[lane] += (x - coordinates[lane]) * (x - coordinates[lane]);
             }
         }
         self.tested += u64::from(leaf.lanes().count_ones());
         let mut near = isa.at_most(&squared, self.bound) & u64::from(leaf.lanes());
-        if let Some(admits) = admits {
+        if let Some(admits) = search.admits {
             near = bits(near).filter(|&lane| admits(bucket.slots[lane])).fold(0, |near, lane| near | 1 << lane);
         }
-        for lane in bits(near) {
-            self.squared.push(squared[lane % LANES]);
-            self.slots.push(bucket.slots[lane % LANES]);
-        }
-        if self.squared.len() >= self.tighten_at {
-            self.tighten();
+        self.make_room();
+        self.append(isa, &squared, &bucket.slots, near);
+        if self.len >= self.tighten_at {
+            self.tighten(isa, search.want);
         }
     }
 
-    /// Lowers the bound until little more than `want` points are within it. Counting vectorises and never
-    /// mispredicts, so a few guesses cost less than selecting.
     #[inline(always)]
-    fn tighten(&mut self) {
-        let enough = self.want + self.want / 8 + 1;
-        let farthest = self.squared.iter().fold(0.0, |most, &squared| if squared > most { squared } else { most });
-        let (mut low, mut high) = ((0.0, 0), (farthest, self.squared.len()));
-        for _ in 0..4 {
+    fn make_room(&mut self) {
+        if self.squared.len() < self.len + LANES {
+            self.squared.resize(2 * (self.len + LANES), 0.0);
+            self.slots.resize(2 * (self.len + LANES), 0);
+        }
+    }
+
+    #[inline(always)]
+    fn append(&mut self, isa: Isa, squared: &[f64; LANES], slots: &[u32; LANES], lanes: u64) {
+        let room = self.squared[self.len..].first_chunk_mut().zip(self.slots[self.len..].first_chunk_mut());
+        isa.compress((squared, slots), lanes as u32, room.expect("there is room for a block"));
+        self.len += lanes.count_ones() as usize;
+    }
+
+    /// Fills the last block with NaN, which is at most nothing.
+    #[inline(always)]
+    fn pad(&mut self) {
+        self.make_room();
+        self.squared[self.len..self.len + LANES].fill(f64::NAN);
+    }
+
+    #[inline(always)]
+    fn count_within(&self, isa: Isa, bound: f64) -> usize {
+        let mut count = 0;
+        for start in (0..self.len).step_by(LANES) {
+            count += isa.at_most(block(&self.squared, start), bound).count_ones() as usize;
+        }
+        count
+    }
+
+    /// Lowers the bound until little more than `want` points are within it. A few guesses cost less than selecting.
+    #[inline(always)]
+    fn tighten(&mut self, isa: Isa, want: usize) {
+        self.pad();
+        let (enough, found) = (want + want / 4 + 2, &self.squared[..self.len]);
+        // Squared distances are never negative, so their bits order as they do, and integers vectorise.
+        let (least, most) =
+            found.iter().fold((u64::MAX, 0), |(least, most), x| (x.to_bits().min(least), x.to_bits().max(most)));
+        let (mut low, mut high) = ((f64::from_bits(least), 0), (f64::from_bits(most), self.len));
+        for _ in 0..6 {
             if high.1 <= enough {
                 break;
             }
-            let guess = low.0 + (high.0 - low.0) * (self.want + 1 - low.1) as f64 / (high.1 - low.1) as f64;
-            let within = self.squared.iter().filter(|&&squared| squared <= guess).count();
-            *if within >= self.want { &mut high } else { &mut low } = (guess, within);
+            let guess = low.0 + (high.0 - low.0) * (want + 1 - low.1) as f64 / (high.1 - low.1) as f64;
+            let within = self.count_within(isa, guess);
+            *if within >= want { &mut high } else { &mut low } = (guess, within);
         }
-        if high.1 > enough + enough / 2 {
-            high.0 = *self.squared.clone().select_nth_unstable_by(self.want - 1, f64::total_cmp).1;
+        if high.1 > 2 * enough {
+            high.0 = *found.to_vec().select_nth_unstable_by(want - 1, f64::total_cmp).1;
         }
-        // The padding spares most callers a second search for rounding's sake.
-        self.bound = self.bound.min(high.0 * (1.0 + 1e-8) + 1e-299);
-        let mut kept = 0;
-        for index in 0..self.squared.len() {
-            (self.squared[kept], self.slots[kept]) = (self.squared[index], self.slots[index]);
-            kept += usize::from(self.squared[index] <= self.bound);
+        self.bound = self.bound.min(padded(high.0));
+        for start in (0..std::mem::take(&mut self.len)).step_by(LANES) {
+            let (squared, slots) = (*block(&self.squared, start), *block(&self.slots, start));
+            self.append(isa, &squared, &slots, isa.at_most(&squared, self.bound));
         }
-        self.squared.truncate(kept);
-        self.slots.truncate(kept);
-        self.tighten_at = kept + kept / 2;
+        self.tighten_at = self.len + self.len / 2;
+    }
+
+    /// A point's place is the number of points that are at most as far. With ties, this leaves them as they were.
+    #[inline(always)]
+    fn sort_block(&mut self, isa: Isa, want: usize) {
+        self.pad();
+        let (squared, slots) = (block(&self.squared, 0), block(&self.slots, 0));
+        let (mut sorted, mut taken) = (([f64::NAN; LANES], [0; LANES]), 0u32);
+        for (&own, &slot) in squared.iter().zip(slots).take(self.len) {
+            let place = (isa.at_most(squared, own).count_ones() as usize - 1) % LANES;
+            (sorted.0[place], sorted.1[place]) = (own, slot);
+            taken |= 1 << place;
+        }
+        if taken.count_ones() as usize == self.len {
+            if self.len > want {
+                self.bound = self.bound.min(padded(sorted.0[want - 1]));
+                self.len = want + sorted.0[want..].iter().take_while(|&&squared| squared <= self.bound).count();
+            }
+            self.squared[..LANES].copy_from_slice(&sorted.0);
+            self.slots[..LANES].copy_from_slice(&sorted.1);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The window's points in one k-d tree for each group, split by point count and kept balanced piece by piece.
 //!
-//! A search trusts only the nodes' boxes. The splits just guide insertions, so coincident points may lie on both sides.
+//! A search goes by the nodes' boxes. The splits guide insertions, and points on a split may lie on both sides of it.
 
 use crate::kernel::{bits, prefetch, prefetch_entry};
 use crate::slots::{NONE, Slots, put};
@@ -15,6 +15,7 @@ const LOOSE: u8 = 12;
 /// In a root's `parent`, beside its group.
 const ROOT: u32 = 1 << 31;
 const LEAF: u8 = u8::MAX;
+const WALKERS: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Site<const D: usize> {
@@ -54,6 +55,13 @@ impl<const D: usize> Bounds<D> {
     #[inline]
     fn holds(&self, at: &[f64; D]) -> bool {
         (0..D).fold(true, |inside, i| inside & (self.low[i] <= at[i]) & (at[i] <= self.high[i]))
+    }
+
+    /// Whether a ball lies well inside. Subtrees' regions do not overlap, so no other then has a point in it.
+    #[inline(always)]
+    pub fn encloses(&self, at: &[f64; D], squared_radius: f64) -> bool {
+        let clear = |gap: f64| (gap > 0.0) & (gap * gap > squared_radius);
+        (0..D).fold(true, |inside, i| inside & clear(at[i] - self.low[i]) & clear(self.high[i] - at[i]))
     }
 
     /// Never above the squared distance to a point inside, as every step rounds monotonically.
@@ -141,7 +149,7 @@ impl<const D: usize> PointTree<D> {
         &self.buckets[leaf.children[0] as usize]
     }
 
-    /// Tells `arrive` the leaf that each of `count` places leads to, or `NONE` in an empty group. Sixteen descend in
+    /// Tells `arrive` the leaf that each of `count` places leads to, or `NONE` in an empty group. Many descend in
     /// step and without branches, so that their cache misses overlap.
     #[inline]
     pub fn descend<'a>(
@@ -150,9 +158,9 @@ impl<const D: usize> PointTree<D> {
         place: impl Fn(usize) -> (&'a [f64; D], u32),
         mut arrive: impl FnMut(usize, u32),
     ) {
-        for first in (0..count).step_by(16) {
-            let mut walkers = smallvec::SmallVec::<[_; 16]>::new();
-            for index in first..count.min(first + 16) {
+        for first in (0..count).step_by(WALKERS) {
+            let mut walkers = smallvec::SmallVec::<[_; WALKERS]>::new();
+            for index in first..count.min(first + WALKERS) {
                 let (at, group) = place(index);
                 match self.roots.get(group as usize).filter(|&&root| root != NONE) {
                     Some(&root) => walkers.push((root, *at, index)),
@@ -166,6 +174,7 @@ impl<const D: usize> PointTree<D> {
                     let child = node.children[usize::from(at[node.axis as usize % D] >= node.split)];
                     *current = std::hint::select_unpredictable(node.axis == LEAF, *current, child);
                     walking |= node.axis != LEAF;
+                    prefetch_entry(&self.nodes, *current);
                 }
             }
             walkers.into_iter().for_each(|(leaf, _, index)| arrive(index, leaf));

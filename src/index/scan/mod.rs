@@ -151,7 +151,7 @@ impl<S: Sieve> Matcher for ScanIndex<S> {
         order.sort_unstable();
         for run in order.chunk_by(|a, b| a.0 == b.0) {
             let collector = |&(_, index): &(u32, usize)| {
-                let Pull { query, want, within, filtered } = pulls[index];
+                let Pull { query, want, within, filtered, .. } = pulls[index];
                 Best::new(query, want, within, filtered.then_some(index))
             };
             let mut best: Vec<_> = run.iter().map(collector).collect();

@@ -238,7 +238,9 @@ impl<M: Metric> History<'_, M> {
             let mut found = self.within(query, admitted, within);
             found.truncate(want as usize);
             expected.push(found);
-            pulls.push(Pull { query, want, within, filtered });
+            let likely =
+                if self.rng.bool() { f64::INFINITY } else { self.rng.f64() * 2f64.powi(self.rng.i32(-12..12)) };
+            pulls.push(Pull { query, want, within, likely, filtered });
         }
         let mut replies = vec![None; pulls.len()];
         let mut reply = |index: usize, found: &[Scored]| assert!(replies[index].replace(found.to_vec()).is_none());
