@@ -42,6 +42,9 @@ pub(super) fn answer<'s, T: Time, Q: Key, K: Key, G: Key>(
     })
 }
 
+/// The most reports of replies that one activation takes.
+const REPORTS: usize = 2;
+
 type Looped<'s, T, D> = StreamVec<'s, (T, u32), D>;
 type Ordered<'s, T, K, G> = Looped<'s, T, (usize, Orders<K, G>)>;
 
@@ -61,6 +64,7 @@ fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
     let log = Log::new(scope, &builder, Stage::Answers);
     wake_only_with_work(&mut builder);
 
+    let activator = scope.activator_for(builder.operator_info().address);
     let mut pending = Pending::<(T, u32), (Vec<Parcel<Q, G>>, Vec<Report<K>>)>::new(2);
     builder.build(|_| {
         move |frontiers| {
@@ -73,11 +77,16 @@ fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
             });
             loop {
                 let replies = pending.first().is_some_and(|(at, _)| at[0].time().1 > 0);
-                let Some((at, (parcels, reports))) =
-                    (if replies { pending.pop() } else { pending.pop_complete(frontiers) })
-                else {
-                    break;
+                let next = match pending.first() {
+                    // A few at a time, so that their changes leave before more are made.
+                    Some((at, (_, reports))) if replies && reports.len() > REPORTS => {
+                        activator.activate();
+                        Some((at.clone(), (Vec::new(), reports.split_off(reports.len() - REPORTS))))
+                    }
+                    _ if replies => pending.pop(),
+                    _ => pending.pop_complete(frontiers),
                 };
+                let Some((at, (parcels, reports))) = next else { break };
                 let time = &at[0].time().0;
                 log.timed(|counts| {
                     let mut out = Outbox::new(time.clone());
@@ -94,6 +103,9 @@ fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
                         send(&mut outcomes_out, &at[1], out.finish());
                     }
                 });
+                if pending.first().is_some_and(|(first, _)| first[0].time() == at[0].time()) {
+                    break;
+                }
             }
         }
     });

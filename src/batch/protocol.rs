@@ -44,9 +44,8 @@ impl<K, G> Orders<K, G> {
         Self { owner, forgets: Vec::new(), guards: Vec::new(), asks: Vec::new(), rows: Rows::default() }
     }
 
-    /// Asks go in pieces, so that their results are used while they are still in the cache.
     pub fn is_full(&self) -> bool {
-        self.asks.len() >= 1024 || self.rows.is_full()
+        self.asks.len() >= 4096 || self.rows.is_full()
     }
 }
 

@@ -15,6 +15,9 @@ use crate::slots::{SlotMap, put};
 use crate::{Counts, Key};
 use groups::Groups;
 
+/// Replies go in pieces of about this many points, so that the changes that they cause fit the cache.
+const FOUND: usize = 2048;
+
 /// What the shard's points are for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -221,13 +224,16 @@ impl<K: Key, G: Key> Shard<K, G> {
     }
 
     fn pull(&mut self, counts: &mut Counts) -> Vec<(usize, Report<K>)> {
-        let mut reports: Vec<_> = (0..self.owners).map(|_| (Vec::new(), Vec::new())).collect();
-        for pull in &self.pulls {
-            prefetch_entry(&self.askers, pull.query);
-        }
+        let mut open: Vec<_> = (0..self.owners).map(|_| (Vec::new(), Vec::new())).collect();
+        let mut reports = Vec::new();
+        let askers: Vec<_> = self.pulls.iter().map(|pull| self.askers[pull.query as usize]).collect();
         let mut reply = |pull: usize, points: &[Scored]| {
-            let Asker { owner, query } = self.askers[self.pulls[pull].query as usize];
-            let (replies, found) = &mut reports[owner as usize];
+            let Asker { owner, query } = askers[pull];
+            let (replies, found) = &mut open[owner as usize];
+            if found.len() + points.len() > FOUND && !replies.is_empty() {
+                let (replies, found) = (std::mem::take(replies), std::mem::replace(found, Vec::with_capacity(FOUND)));
+                reports.push((owner as usize, Report::Pulled { replies, found }));
+            }
             replies.push(Reply { query, len: points.len() as u32 });
             found.extend(points.iter().map(|&point| self.points.candidate(point)));
         };
@@ -235,7 +241,8 @@ impl<K: Key, G: Key> Shard<K, G> {
         self.pulls.clear();
         self.points.befores.clear();
         std::mem::take(&mut self.passing).into_iter().for_each(|asker| self.forget(asker));
-        let reports = reports.into_iter().enumerate().filter(|(_, (replies, _))| !replies.is_empty());
-        reports.map(|(owner, (replies, found))| (owner, Report::Pulled { replies, found })).collect()
+        let rest = open.into_iter().enumerate().filter(|(_, (replies, _))| !replies.is_empty());
+        reports.extend(rest.map(|(owner, (replies, found))| (owner, Report::Pulled { replies, found })));
+        reports
     }
 }

@@ -9,17 +9,15 @@ use super::leaf::Leaf;
 
 /// Only the first axes are gridded. The KDB-trees cut all of them.
 const GRID_AXES: usize = 3;
-/// An insertion uses this much of a tree's allowance, and a removal returns all but one, so growth counts more than churn.
-const WEAR: u32 = 8;
 
 pub(super) enum Cell<const D: usize> {
     Whole {
         tree: Page<D>,
         len: u32,
-        /// The tree is rebuilt when this runs out, which is how its pages split and merge.
+        /// Insertions left until the tree is rebuilt, which is how its pages split and merge.
         until_rebuild: u32,
     },
-    Split(Box<Split<D>>),
+    Split(Split<D>),
 }
 
 pub(super) struct Split<const D: usize> {
@@ -90,21 +88,17 @@ impl<const D: usize> Grid<D> {
 
 impl<const D: usize> Default for Cell<D> {
     fn default() -> Self {
-        Self::Whole { tree: Page::Balls(Leaf::default()), len: 0, until_rebuild: 32 * WEAR }
+        Self::Whole { tree: Page::Balls(Leaf::default()), len: 0, until_rebuild: 32 }
     }
 }
 
 impl<const D: usize> Cell<D> {
     fn build(members: &[u32], balls: &Balls<D>) -> Self {
         match (members.len() > balls.sizes.cell).then(|| Split::build(members, balls)).flatten() {
-            Some(split) => Self::Split(Box::new(split)),
+            Some(split) => Self::Split(split),
             None => {
                 let len = members.len() as u32;
-                Self::Whole {
-                    tree: Page::build(members, balls),
-                    len,
-                    until_rebuild: (len / 2 + 32).saturating_mul(WEAR),
-                }
+                Self::Whole { tree: Page::build(members, balls), len, until_rebuild: len / 2 + 32 }
             }
         }
     }
@@ -132,11 +126,11 @@ impl<const D: usize> Cell<D> {
         let outgrown = match self {
             Self::Whole { tree, len, until_rebuild } => {
                 tree.for_leaves_touched(ball, &mut |leaf| leaf.insert(slot, ball));
-                (*len, *until_rebuild) = (*len + 1, until_rebuild.saturating_sub(WEAR));
+                (*len, *until_rebuild) = (*len + 1, *until_rebuild - 1);
                 *until_rebuild == 0
             }
             Self::Split(split) => {
-                let Split { grid, cells, wide, len, strays } = &mut **split;
+                let Split { grid, cells, wide, len, strays } = split;
                 if grid.is_wide(ball) {
                     wide.insert(slot, ball);
                 } else {
@@ -155,13 +149,13 @@ impl<const D: usize> Cell<D> {
     pub fn remove(&mut self, slot: u32, balls: &Balls<D>) {
         let ball = &balls[slot];
         let shrunk = match self {
-            Self::Whole { tree, len, until_rebuild } => {
+            Self::Whole { tree, len, .. } => {
                 tree.for_leaves_touched(ball, &mut |leaf| leaf.remove(slot));
-                (*len, *until_rebuild) = (*len - 1, until_rebuild.saturating_add(WEAR - 1));
+                *len -= 1;
                 *len == 0
             }
             Self::Split(split) => {
-                let Split { grid, cells, wide, len, strays } = &mut **split;
+                let Split { grid, cells, wide, len, strays } = split;
                 if grid.is_wide(ball) {
                     wide.remove(slot);
                 } else {

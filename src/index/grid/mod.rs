@@ -57,6 +57,8 @@ pub(super) struct GridIndex<const D: usize> {
     /// The outermost cell of each group.
     cells: Vec<Cell<D>>,
     points: PointTree<D>,
+    /// Some coordinate has been so near to zero that the square of a difference could underflow.
+    tiny: bool,
     arrived: Vec<u32>,
     left: Vec<u32>,
 }
@@ -72,9 +74,17 @@ impl<const D: usize> GridIndex<D> {
             round: 0,
             cells: vec![],
             points: PointTree::default(),
+            tiny: false,
             arrived: vec![],
             left: vec![],
         }
+    }
+
+    #[inline]
+    fn embed(&mut self, row: &[u64]) -> [f64; D] {
+        let at: [f64; D] = self.space.embed(row);
+        self.tiny |= at.iter().any(|&x| x != 0.0 && x.abs() < 1e-120);
+        at
     }
 
     #[inline]
@@ -130,7 +140,7 @@ impl<const D: usize> GridIndex<D> {
             found.clear();
             found.extend(near.found().map(|(squared, point)| {
                 // The tree sums the same squares in the same order.
-                let plain = self.rows.is_none() && squared > exact::SMALLEST_SQUARE;
+                let plain = self.rows.is_none() && (!self.tiny || squared > exact::SMALLEST_SQUARE);
                 Scored { distance: if plain { squared.sqrt() } else { self.distance(pull.query, point) }, point }
             }));
             computed += found.len() as u64;
@@ -162,7 +172,8 @@ impl<const D: usize> Matcher for GridIndex<D> {
 
     fn insert_points(&mut self, slots: &[u32], groups: &[u32], rows: &Rows) {
         for ((&slot, &group), row) in slots.iter().zip(groups).zip(rows.iter()) {
-            self.points.set_site(slot, Site::new(self.space.embed(row), group));
+            let at = self.embed(row);
+            self.points.set_site(slot, Site::new(at, group));
             if let Some((points, _)) = &mut self.rows {
                 points.set(slot, row);
             }
@@ -175,7 +186,8 @@ impl<const D: usize> Matcher for GridIndex<D> {
     }
 
     fn insert_query(&mut self, slot: u32, group: u32, row: &[u64]) {
-        put(&mut self.balls.by_slot, slot, Ball::new(self.space.embed(row), group));
+        let at = self.embed(row);
+        put(&mut self.balls.by_slot, slot, Ball::new(at, group));
         if let Some((_, queries)) = &mut self.rows {
             queries.set(slot, row);
         }
@@ -226,7 +238,12 @@ impl<const D: usize> Matcher for GridIndex<D> {
         // Leaves that were built together are numbered together, so this keeps neighbouring searches in the cache.
         order.sort_unstable();
         let (mut near, mut found) = (Nearest::default(), Vec::new());
-        for (home, index) in order.into_iter().map(|both| ((both >> 32) as u32, both as u32 as usize)) {
+        for (place, (home, index)) in order.iter().map(|&both| ((both >> 32) as u32, both as u32 as usize)).enumerate()
+        {
+            if let Some(&ahead) = order.get(place + 8) {
+                prefetch_entry(pulls, ahead as u32);
+                prefetch_entry(&self.balls.by_slot, pulls[order[place + 4] as u32 as usize].query);
+            }
             counts.distances += self.search((index, &pulls[index]), home, keys, &mut near, &mut found);
             reply(index, &found);
         }

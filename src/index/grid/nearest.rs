@@ -90,11 +90,12 @@ impl Nearest {
                 continue;
             }
             let node = &tree.nodes[node as usize];
-            let Some(children) = node.children() else {
+            let Some([left, right]) = node.children() else {
                 self.scan(isa, tree, search, node);
                 continue;
             };
-            let [left, right] = children.map(|child| (tree.bounds[child as usize].squared_gap(search.at), child));
+            let left = (tree.bounds[left as usize].squared_gap(search.at), left);
+            let right = (tree.bounds[right as usize].squared_gap(search.at), right);
             let (near, far) = std::hint::select_unpredictable(left.0 <= right.0, (left, right), (right, left));
             if far.0 <= self.bound {
                 self.stack.push(far);
