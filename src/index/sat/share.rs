@@ -3,7 +3,7 @@
 //! Searching a node means comparing the query with its children, so whoever holds a node holds copies of those. A leaf
 //! has nothing to search, and exists only as such a copy.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -70,33 +70,48 @@ pub(crate) fn deal<K: Key, G: Key>(
 }
 
 impl<K: Key, G: Key> Dealer<K, G> {
-    /// Goes level by level, since nodes at one depth are searched about equally often.
     fn deal(&mut self, tree: &Tree, points: &[Point<'_, K, G>]) {
         let cover = Cover { radius: f64::INFINITY, bucket_radius: 0.0, neighbours: 1, children: 1 };
-        let entrance = self.link(None, cover);
+        let (entrance, links) = (self.link(None, cover), self.links(tree));
         for share in &mut self.shares {
             share.entrances.insert(points[0].0.group.clone(), entrance.node);
         }
-        let mut waiting = VecDeque::from([(entrance, 0..1, 0)]);
-        while let Some((parent, children, depth)) = waiting.pop_front() {
+        let parents = links.iter().zip(&tree.nodes).filter_map(|(&link, node)| Some((link?, node.children())));
+        for (parent, children) in parents.chain([(entrance, 0..1)]) {
             let holders = parent.worker.map_or(0..self.shares.len(), |worker| worker as usize..worker as usize + 1);
-            for share in &mut self.shares[holders.clone()] {
+            for share in &mut self.shares[holders] {
                 share.nodes.insert(parent.node, (parent.cover, share.keys.len() as u32));
-            }
-            for child in &tree.nodes[children] {
-                let link = (child.cover.children > 0).then(|| {
-                    let worker = self.holder(depth, parent.worker);
-                    self.link(worker, child.cover)
-                });
-                waiting.extend(link.map(|link| (link, child.children(), depth + 1)));
-                let (entry, row) = points[child.member as usize];
-                for share in &mut self.shares[holders.clone()] {
+                for child in children.clone() {
+                    let (entry, row) = points[tree.nodes[child].member as usize];
                     share.keys.push(entry.key.clone());
                     share.rows.push(Row::from_slice(row));
-                    share.links.push(link);
+                    share.links.push(links[child]);
                 }
             }
         }
+    }
+
+    /// Finds a worker for each node that has children.
+    ///
+    /// A node's cost is its children, times how often it is searched, which its depth and radius foretell. Dealing in
+    /// order of those gives each worker a like hand.
+    fn links(&mut self, tree: &Tree) -> Vec<Option<Link>> {
+        let (mut links, mut level, mut depth) = (vec![None; tree.nodes.len()], vec![(0, None)], 0);
+        let cover = |&(node, _): &(usize, Option<u32>)| tree.nodes[node].cover;
+        while !level.is_empty() {
+            level.retain(|node| cover(node).children > 0);
+            level.sort_by(|a, b| {
+                let (a, b) = (cover(a), cover(b));
+                b.children.cmp(&a.children).then(b.radius.total_cmp(&a.radius))
+            });
+            for (node, parents) in std::mem::take(&mut level) {
+                let worker = self.holder(depth, parents);
+                links[node] = Some(self.link(worker, tree.nodes[node].cover));
+                level.extend(tree.nodes[node].children().map(|child| (child, worker)));
+            }
+            depth += 1;
+        }
+        links
     }
 
     fn holder(&mut self, depth: u32, parents: Option<u32>) -> Option<u32> {
