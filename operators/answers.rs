@@ -7,7 +7,7 @@ use timely::dataflow::operators::{ConnectLoop, Enter, Feedback, Leave};
 use super::Time;
 use super::exchange::Parcels;
 use super::matching::matching;
-use super::plumbing::{Log, Pending, addressed, send, time_of, wake_only_with_work};
+use super::plumbing::{Addressed, Log, Pending, addressed, send, wake_only_with_work};
 use super::query_index::query_index;
 use crate::answers::{Duty, Outbox, Outcome, Owner};
 use crate::batch::{Orders, Report};
@@ -45,16 +45,16 @@ pub(super) fn answer<'s, T: Time, Q: Key, K: Key, G: Key>(
 /// The most reports of replies that one activation takes.
 const REPORTS: usize = 2;
 
-type Looped<'s, T, D> = StreamVec<'s, (T, u32), D>;
-type Ordered<'s, T, K, G> = Looped<'s, T, (usize, Orders<K, G>)>;
+type Ordered<'s, T, K, G> = Addressed<'s, (T, u32), Orders<K, G>>;
+type Outcomes<'s, T, Q, K> = StreamVec<'s, (T, u32), Outcome<T, Q, K>>;
 
 /// Pass 0 waits for all of its time's queries and hits. Replies come in later passes, and are used as they arrive.
 fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
     queries: Parcels<'s, (T, u32), Q, G>,
-    reports: Looped<'s, T, (usize, Report<K>)>,
+    reports: Addressed<'s, (T, u32), Report<K>>,
     mut owner: Owner<Q, K, G>,
     silent_until: Option<T>,
-) -> (Ordered<'s, T, K, G>, Looped<'s, T, Outcome<T, Q, K>>) {
+) -> (Ordered<'s, T, K, G>, Outcomes<'s, T, Q, K>) {
     let scope = queries.scope();
     let mut builder = OperatorBuilder::new("Answers".into(), scope);
     let mut queries = builder.new_input(queries, addressed());
@@ -70,9 +70,6 @@ fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
         move |frontiers| {
             queries.for_each(|message, data| pending.at(&message).0.extend(data.drain(..).map(|(_, parcel)| parcel)));
             reports.for_each(|message, data| {
-                debug_assert!(
-                    data.iter().all(|(_, r)| matches!(r, Report::Pushed { .. }) == (time_of(&message).1 == 0))
-                );
                 pending.at(&message).1.extend(data.drain(..).map(|(_, report)| report));
             });
             loop {

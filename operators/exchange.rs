@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
-use super::plumbing::{Log, Pending, addressed, ignore_frontiers, send, wake_only_with_work};
+use super::plumbing::{Addressed, Log, Pending, addressed, ignore_frontiers, send, wake_only_with_work};
 use crate::batch::Delta;
 use crate::metric::Space;
 use crate::routing::{CellMap, Parcel, Router, Sample, Sampler, Survey, worker_of};
 use crate::{Key, Stage};
 
-pub(super) type Parcels<'s, T, K, G> = StreamVec<'s, T, (usize, Parcel<K, G>)>;
+pub(super) type Parcels<'s, T, K, G> = Addressed<'s, T, Parcel<K, G>>;
 
 /// A window's output.
 pub(super) struct Deltas<'s, T: Time, K, G> {
@@ -70,7 +71,7 @@ fn survey<'s, T: Time, K: Key, G: Key>(
     deltas: Deltas<'s, T, K, G>,
     space: &Space,
     of_queries: bool,
-) -> (StreamVec<'s, T, Delta<K, G>>, StreamVec<'s, T, (usize, Sample)>) {
+) -> (StreamVec<'s, T, Delta<K, G>>, Addressed<'s, T, Sample>) {
     let (scope, space) = (deltas.stream.scope(), space.clone());
     let (source, workers) = (scope.index(), scope.peers());
     let mut builder = OperatorBuilder::new("Survey".into(), scope);
@@ -106,8 +107,6 @@ pub(super) fn by_cell<'s, T: Time, K: Key, Q: Key, G: Key>(
     queries: Deltas<'s, T, Q, G>,
     space: &Space,
 ) -> (Parcels<'s, T, K, G>, Parcels<'s, T, Q, G>) {
-    use timely::dataflow::operators::Concat;
-
     let (scope, space) = (points.stream.scope(), space.clone());
     let (source, workers) = (scope.index(), scope.peers());
     let (mut point_router, mut query_router) =

@@ -5,7 +5,7 @@ use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
-use super::plumbing::{Log, Pending, ignore_frontiers, send, time_of};
+use super::plumbing::{Addressed, Log, Pending, ignore_frontiers, send, time_of};
 use crate::batch::{Entry, Updates, push_chunked};
 use crate::routing::worker_of;
 use crate::{Key, Limit, Plan, Query, Reason, Stage, Update};
@@ -41,8 +41,8 @@ pub(super) struct Intake<T> {
 pub(super) type Ticket<K> = (u64, K, u32);
 
 pub(super) struct Ingested<'s, T: Time, K, G> {
-    pub updates: StreamVec<'s, T, (usize, Updates<K, G>)>,
-    pub tickets: StreamVec<'s, T, (usize, Vec<Ticket<K>>)>,
+    pub updates: Addressed<'s, T, Updates<K, G>>,
+    pub tickets: Addressed<'s, T, Vec<Ticket<K>>>,
     pub rejected: StreamVec<'s, T, (K, Reason)>,
 }
 

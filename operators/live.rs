@@ -6,6 +6,7 @@ use timely::dataflow::operators::vec::{Broadcast, Map};
 
 use super::exchange::{Deltas, Parcels, by_cell, by_key};
 use super::ingest::{Intake, ingest};
+use super::plumbing::Addressed;
 use super::rank::rank;
 use super::snapshot::{Restoring, restore, saved_points};
 use super::window::{Inputs, Keeping, Windowed, window};
@@ -58,13 +59,15 @@ pub struct Live<'s, T: Time, K: 'static, P: 'static, G: 'static = ()> {
 
 pub(super) type SavedPoints<'s, T, K, P, G> = StreamVec<'s, T, SavedPoint<T, K, P, G>>;
 
+pub(super) type Refused<'s, T, K> = StreamVec<'s, T, (K, Reason)>;
+
 /// The windowed points, and what the queries' side must know of the job.
 pub(super) struct Opened<'s, T: Time, K, P, G> {
     pub job: Setting<'s, T, P>,
     /// The updates on their way into the window.
-    pub updates: StreamVec<'s, T, (usize, Updates<K, G>)>,
+    pub updates: Addressed<'s, T, Updates<K, G>>,
     pub deltas: Deltas<'s, T, K, G>,
-    pub rejected: StreamVec<'s, T, (K, Reason)>,
+    pub rejected: Refused<'s, T, K>,
     pub saved: SavedPoints<'s, T, K, P, G>,
 }
 
@@ -157,7 +160,7 @@ impl<'s, T: Time, P: 'static> Setting<'s, T, P> {
         &self,
         queries: StreamVec<'s, T, Query<Q, P, G>>,
         asked: Asked,
-    ) -> (Windowed<'s, T, Q, G>, StreamVec<'s, T, (Q, Reason)>) {
+    ) -> (Windowed<'s, T, Q, G>, Refused<'s, T, Q>) {
         let (start, ranges_only) = (self.resumed_at.clone().unwrap_or_else(T::minimum), asked == Asked::StandingRanges);
         let ingested = ingest(queries, &self.plan, Intake { keyed: true, ranked: false, ranges_only, start });
         (self.hold(ingested.updates, asked, true), ingested.rejected)
@@ -165,7 +168,7 @@ impl<'s, T: Time, P: 'static> Setting<'s, T, P> {
 
     pub fn hold<Q: Key, G: Key>(
         &self,
-        updates: StreamVec<'s, T, (usize, Updates<Q, G>)>,
+        updates: Addressed<'s, T, Updates<Q, G>>,
         asked: Asked,
         keyed: bool,
     ) -> Windowed<'s, T, Q, G> {
@@ -190,8 +193,8 @@ impl<'s, T: Time, P: 'static> Setting<'s, T, P> {
 }
 
 pub(super) fn rejects<'s, T: Time, Q: Key, K: Key>(
-    points: StreamVec<'s, T, (K, Reason)>,
-    queries: Option<StreamVec<'s, T, (Q, Reason)>>,
+    points: Refused<'s, T, K>,
+    queries: Option<Refused<'s, T, Q>>,
 ) -> StreamVec<'s, T, Rejected<Q, K>> {
     let points = points.map(|(key, reason)| Rejected::Point(key, reason));
     match queries {

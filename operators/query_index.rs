@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
 use super::exchange::Parcels;
 use super::matching::{Desk, Job, Jobs};
-use super::plumbing::{Log, Pending, addressed, is_complete, send, wake_only_with_work};
+use super::plumbing::{Addressed, Log, Pending, addressed, is_complete, send, wake_only_with_work};
 use crate::batch::{Orders, Report};
 use crate::plan::Settings;
 use crate::routing::Parcel;
@@ -34,7 +33,7 @@ impl<K: Key, G: Key> Job for Shard<K, G> {
 /// Points come in pass 0 of their time, and orders in later passes.
 pub(super) fn query_index<'s, T: Time, K: Key, G: Key>(
     points: Parcels<'s, (T, u32), K, G>,
-    orders: StreamVec<'s, (T, u32), (usize, Orders<K, G>)>,
+    orders: Addressed<'s, (T, u32), Orders<K, G>>,
     settings: &Settings,
     purpose: Purpose,
 ) -> Jobs<'s, (T, u32), Shard<K, G>> {

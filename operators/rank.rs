@@ -1,17 +1,14 @@
 //! Gives each upsert its rank among all workers' upserts, for a count window.
 
-use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
 use super::ingest::Ticket;
-use super::plumbing::{Log, Pending, addressed, send, wake_only_with_work};
+use super::plumbing::{Addressed, Log, Pending, addressed, send, wake_only_with_work};
 use crate::window::{Ranker, Ranks};
 use crate::{Key, Stage};
 
-pub(super) fn rank<'s, T: Time, K: Key>(
-    tickets: StreamVec<'s, T, (usize, Vec<Ticket<K>>)>,
-) -> StreamVec<'s, T, (usize, Ranks)> {
+pub(super) fn rank<'s, T: Time, K: Key>(tickets: Addressed<'s, T, Vec<Ticket<K>>>) -> Addressed<'s, T, Ranks> {
     let (scope, workers) = (tickets.scope(), tickets.scope().peers());
     let mut builder = OperatorBuilder::new("Rank".into(), scope);
     let mut input = builder.new_input(tickets, addressed());

@@ -6,7 +6,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::vec::Map;
 
 use super::Time;
-use super::plumbing::{ignore_frontiers, send, time_of};
+use super::plumbing::{Addressed, ignore_frontiers, send, time_of};
 use crate::batch::{Entry, Saved};
 use crate::records::Expiry;
 use crate::routing::worker_of;
@@ -15,7 +15,7 @@ use crate::{Key, Limit, Plan, Query, SavedPoint, Update};
 fn unpack<'s, T: Time, K: Key, P: 'static, G: Key, R: 'static>(
     saved: StreamVec<'s, T, Saved<T, K, G>>,
     plan: &Plan<P>,
-    record: fn(Update<K, P, G>, Option<Limit>, Expiry<T>) -> R,
+    record: impl Fn(Update<K, P, G>, Option<Limit>, Expiry<T>) -> R + 'static,
 ) -> StreamVec<'s, T, R> {
     let codec = plan.codec.clone();
     saved.flat_map(move |Saved { batch, expiries }| {
@@ -43,7 +43,7 @@ pub(super) fn saved_queries<'s, T: Time, Q: Key, P: 'static, G: Key>(
 }
 
 pub(super) struct Restoring<'s, T: Time, K, P, G> {
-    pub restored: StreamVec<'s, T, (usize, Saved<T, K, G>)>,
+    pub restored: Addressed<'s, T, Saved<T, K, G>>,
     /// Points that came after the time to resume from, or are not good under this plan, to be handled as any update is.
     pub updates: StreamVec<'s, T, Update<K, P, G>>,
 }

@@ -9,7 +9,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::progress::PathSummary;
 
 use super::Time;
-use super::plumbing::{Log, Pending, addressed, send, time_of, wake_only_with_work};
+use super::plumbing::{Addressed, Log, Pending, addressed, send, time_of, wake_only_with_work};
 use crate::batch::{Delta, Saved, Updates};
 use crate::window::{Arrivals, Lifetime, Ranks, Register};
 use crate::{ConfigError, Key, Stage};
@@ -95,9 +95,9 @@ pub(super) struct Keeping<T> {
 }
 
 pub(super) struct Inputs<'s, T: Time, K, G> {
-    pub updates: StreamVec<'s, T, (usize, Updates<K, G>)>,
-    pub ranks: Option<StreamVec<'s, T, (usize, Ranks)>>,
-    pub restored: Option<StreamVec<'s, T, (usize, Saved<T, K, G>)>>,
+    pub updates: Addressed<'s, T, Updates<K, G>>,
+    pub ranks: Option<Addressed<'s, T, Ranks>>,
+    pub restored: Option<Addressed<'s, T, Saved<T, K, G>>>,
     /// On every worker.
     pub snapshots: Option<StreamVec<'s, T, ()>>,
 }

@@ -1,9 +1,14 @@
 //! Continuous, exact nearest-neighbour and range queries over streams, as Timely Dataflow operators.
 
+#[cfg(feature = "abomonation")]
+mod abomonation;
 mod answers;
 mod batch;
 mod error;
 mod index;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
 mod kernel;
 mod logging;
 mod metric;

@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --bench streams -- [SCENARIO]` runs one scenario, or each in a process of its own.
 
+mod churn;
+mod index_costs;
 mod ours;
 mod peers;
 mod report;
@@ -32,6 +34,8 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("one-record", || compare(|| plane(MILLION, 1, 100_000), &[])),
     ("no-record", || compare(|| plane(MILLION, 0, 100_000), &[])),
     ("ten-million", || compare(|| plane(10 * MILLION, 100_000, 100), &[])),
+    ("churn", churn::run),
+    ("index-costs", index_costs::run),
     ("plane-workers", || spread_by_routing(|| plane(MILLION, 10_000, 30))),
     ("fleet-workers", || spread_by_routing(|| fleet(MILLION, 10_000, Some(100_000), 30))),
     ("embeddings-workers", || {

@@ -23,7 +23,7 @@ fn normal(rng: &mut Rng) -> f64 {
 }
 
 /// 64 Gaussian clusters in the unit square, of very unequal size and spread.
-fn clustered(seed: u64) -> impl Iterator<Item = Place> + Send {
+pub fn clustered(seed: u64) -> impl Iterator<Item = Place> + Send {
     let mut rng = Rng::with_seed(0);
     let clusters: Vec<_> = (0..64).map(|_| ([rng.f64(), rng.f64()], 0.002 + 0.05 * rng.f64() * rng.f64())).collect();
     rng.seed(seed);

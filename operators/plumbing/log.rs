@@ -11,8 +11,10 @@ use timely::progress::Timestamp;
 
 use crate::{Counts, LOGGER, LogEvent, Stage};
 
+type Events = CapacityContainerBuilder<Vec<(Duration, LogEvent)>>;
+
 pub(crate) struct Log {
-    logger: Option<Logger<CapacityContainerBuilder<Vec<(Duration, LogEvent)>>>>,
+    logger: Option<Logger<Events>>,
     operator: usize,
     worker: usize,
     stage: Stage,

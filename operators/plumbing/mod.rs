@@ -15,6 +15,9 @@ pub(super) use pending::{Pending, is_complete};
 
 use super::Time;
 
+/// Messages, each with the worker that it is for.
+pub(super) type Addressed<'s, T, M> = timely::dataflow::StreamVec<'s, T, (usize, M)>;
+
 /// Delivers each `(worker, message)` to that worker. Sending one to several means sending several.
 pub(super) fn addressed<T: Timestamp, M>() -> impl ParallelizationContract<T, Vec<(usize, M)>>
 where

@@ -4,6 +4,9 @@ use super::{Batch, Delta, Entry, Row};
 use crate::Limit;
 use crate::slots::{grown, put};
 
+/// An entry with its position, and its limit if it is a query.
+type Record<'a, K, G> = (&'a Entry<K, G>, &'a [u64], Option<Limit>);
+
 pub(crate) struct Archive<K, G> {
     records: Vec<Option<(Entry<K, G>, Row)>>,
     /// Empty for points.
@@ -28,12 +31,12 @@ impl<K: Clone, G: Clone> Archive<K, G> {
         }
     }
 
-    pub fn get(&self, slot: u32) -> Option<(&Entry<K, G>, &[u64], Option<Limit>)> {
+    pub fn get(&self, slot: u32) -> Option<Record<'_, K, G>> {
         let (entry, row) = self.records[slot as usize].as_ref()?;
         Some((entry, row, self.limits.get(slot as usize).copied()))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Entry<K, G>, &[u64], Option<Limit>)> {
+    pub fn iter(&self) -> impl Iterator<Item = Record<'_, K, G>> {
         (0..self.records.len() as u32).filter_map(|slot| self.get(slot))
     }
 }

@@ -3,7 +3,7 @@
 //! An index knows points, queries and groups only by dense slots, so it is compiled once for all key types.
 
 mod best;
-mod grid;
+pub(crate) mod grid;
 pub(crate) mod sat;
 mod scan;
 #[cfg(test)]

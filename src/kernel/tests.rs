@@ -154,6 +154,20 @@ fn a_ball_holds_the_points_on_its_edge() {
 }
 
 #[test]
+fn compress_keeps_the_chosen_lanes_in_order() {
+    let (mut rng, slots): (_, [u32; 32]) = (fastrand::Rng::with_seed(0), std::array::from_fn(|lane| lane as u32));
+    for lanes in (0..200).map(|_| rng.u32(..)).chain([0, 1, 1 << 31, u32::MAX]) {
+        let expected: Vec<_> = slots.into_iter().filter(|lane| lanes >> lane & 1 == 1).collect();
+        for isa in Isa::available() {
+            let mut to = ([0.0; 32], [0; 32]);
+            isa.compress((&slots.map(f64::from), &slots), lanes, (&mut to.0, &mut to.1));
+            assert_eq!(to.1[..expected.len()], expected, "{isa:?}");
+            assert_eq!(to.0.map(|value| value as u32)[..expected.len()], expected, "{isa:?}");
+        }
+    }
+}
+
+#[test]
 fn at_most_marks_each_lane() {
     let mut rng = Rng::with_seed(6);
     for isa in Isa::available() {

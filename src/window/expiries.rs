@@ -14,10 +14,12 @@ const CANCELLED: u64 = u64::MAX;
 /// New records count from here, which leaves room below for restored ones.
 const FIRST_ORDINAL: u64 = 1 << 62;
 
+/// Gives the expiry of a record from its arrival, unless that overflows.
+type ExpiryOf<T> = dyn Fn(&T) -> Option<T>;
+
 #[derive(Clone)]
 pub(crate) enum Lifetime<T> {
-    /// Gives the expiry of a record from its arrival, unless that overflows.
-    Time(Rc<dyn Fn(&T) -> Option<T>>),
+    Time(Rc<ExpiryOf<T>>),
     Last(u64),
     Forever,
     /// Records are added and never removed, and their slots mean nothing: one-shot queries.

@@ -90,8 +90,8 @@ fn a_drifting_cloud_redraws_the_cells() {
 
 #[test]
 fn coincident_points() {
-    let shape = Shape { size: 200, groups: 1, radius: 1.0, position: |rng, _| lattice(rng, 2, 2, 0) };
-    check(300..306, &plan(Euclidean::new(2), Index::Grid, Routing::Cell), &shape, euclidean);
+    let shape = Shape { size: 100, groups: 1, radius: 1.0, position: |rng, _| lattice(rng, 2, 2, 0) };
+    check(260..306, &plan(Euclidean::new(2), Index::Grid, Routing::Cell), &shape, euclidean);
     check(306..312, &plan(Euclidean::new(2), Index::Scan, Routing::Key), &shape, euclidean);
 }
 

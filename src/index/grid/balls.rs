@@ -30,7 +30,7 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    /// The `index_costs` benchmark compares these with others.
+    /// The benchmark's `index-costs` scenario compares these with others.
     pub const CHOSEN: Self = Self { cell: 256, leaf: 32 };
 }
 

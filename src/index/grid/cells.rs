@@ -207,3 +207,24 @@ impl<const D: usize> Split<D> {
         })
     }
 }
+
+#[cfg(feature = "internals")]
+impl Cell<2> {
+    pub fn outline(&self, region: super::kdb::Region<2>, outlines: &mut Vec<super::exhibit::Outline>) {
+        match self {
+            Self::Whole { tree, .. } => outlines.push((region, tree.outline(region))),
+            Self::Split(Split { grid, cells, .. }) => {
+                let fan = Grid::<2>::FAN;
+                let edge = |axis: usize, step: usize| match step {
+                    0 => region[axis][0],
+                    _ if step == fan => region[axis][1],
+                    _ => (grid.origin[axis] + grid.side * step as f64).clamp(region[axis][0], region[axis][1]),
+                };
+                for (index, cell) in cells.iter().enumerate() {
+                    let ends = |axis, step| [edge(axis, step), edge(axis, step + 1)];
+                    cell.outline([ends(0, index % fan), ends(1, index / fan)], outlines);
+                }
+            }
+        }
+    }
+}

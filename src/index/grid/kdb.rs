@@ -10,6 +10,9 @@ const FAN: usize = 8;
 /// Splitting stops before the average ball is stored more often than this.
 const MOST_COPIES: f64 = 8.0;
 
+/// The two ends along each axis.
+pub(super) type Region<const D: usize> = [[f64; 2]; D];
+
 pub(super) enum Page<const D: usize> {
     Balls(Leaf<D>),
     Regions(Regions<D>),
@@ -33,6 +36,13 @@ impl Slabs {
         self.cuts.iter().map(|&cut| usize::from(x >= cut)).sum()
     }
 
+    fn region<const D: usize>(&self, slab: usize, mut whole: Region<D>) -> Region<D> {
+        let [low, high] = &mut whole[self.axis];
+        *low = slab.checked_sub(1).map_or(*low, |before| low.max(self.cuts[before]));
+        *high = self.cuts.get(slab).map_or(*high, |&cut| high.min(cut));
+        whole
+    }
+
     /// Rounding is monotone, so a point within the radius is within the rounded ends too.
     #[inline]
     fn touched_by<const D: usize>(&self, ball: &Ball<D>) -> std::ops::Range<usize> {
@@ -52,21 +62,15 @@ impl<const D: usize> Page<D> {
         Self::build_within(members, balls, [[f64::NEG_INFINITY, f64::INFINITY]; D], 1.0)
     }
 
-    fn build_within(members: &[u32], balls: &Balls<D>, region: [[f64; 2]; D], copies: f64) -> Self {
+    fn build_within(members: &[u32], balls: &Balls<D>, region: Region<D>, copies: f64) -> Self {
         let Some((slabs, parts)) = split(members, balls, &region, MOST_COPIES / copies) else {
             return Self::Balls(Leaf::of(members, balls));
         };
         let copies = copies * parts.iter().map(Vec::len).sum::<usize>() as f64 / members.len() as f64;
-        let pages = parts.iter().enumerate().map(|(slab, part)| {
-            let mut region = region;
-            if slab > 0 {
-                region[slabs.axis][0] = slabs.cuts[slab - 1];
-            }
-            if slab + 1 < parts.len() {
-                region[slabs.axis][1] = slabs.cuts[slab];
-            }
-            Self::build_within(part, balls, region, copies)
-        });
+        let pages = parts
+            .iter()
+            .enumerate()
+            .map(|(slab, part)| Self::build_within(part, balls, slabs.region(slab, region), copies));
         Self::Regions(Regions { pages: pages.collect(), slabs })
     }
 
@@ -78,6 +82,12 @@ impl<const D: usize> Page<D> {
                 regions.pages[touched].iter_mut().for_each(|page| page.for_leaves_touched(ball, visit));
             }
         }
+    }
+
+    #[cfg(feature = "internals")]
+    pub fn outline(&self, region: Region<D>) -> Vec<Region<D>> {
+        let Self::Regions(Regions { slabs, pages }) = self else { return vec![region] };
+        pages.iter().enumerate().flat_map(|(slab, page)| page.outline(slabs.region(slab, region))).collect()
     }
 
     /// Appends every ball, once for each leaf that holds it.
@@ -93,7 +103,7 @@ impl<const D: usize> Page<D> {
 fn split<const D: usize>(
     members: &[u32],
     balls: &Balls<D>,
-    region: &[[f64; 2]; D],
+    region: &Region<D>,
     most_copies: f64,
 ) -> Option<(Slabs, Vec<Vec<u32>>)> {
     if members.len() <= balls.sizes.leaf {

@@ -14,7 +14,7 @@ pub(super) struct Leaf<const D: usize> {
     origin: [f64; D],
     blocks: Vec<BallBlock<D>>,
     len: u32,
-    #[expect(clippy::box_collection, reason = "keeps the many leaves without one small")]
+    /// Boxed, to keep the many leaves without one small.
     places: Option<Box<HashMap<u32, u32>>>,
 }
 

@@ -5,6 +5,8 @@
 
 mod balls;
 mod cells;
+#[cfg(feature = "internals")]
+pub(crate) mod exhibit;
 mod kdb;
 mod leaf;
 mod nearest;

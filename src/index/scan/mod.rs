@@ -15,6 +15,7 @@ pub(super) use words::Words;
 use super::{Best, Matcher, PointKeys, Pull, Pushed, Reply, Scored};
 use crate::Counts;
 use crate::batch::Rows;
+use crate::kernel::prefetch;
 use crate::slots::{grown, put};
 use roster::Roster;
 
@@ -71,7 +72,16 @@ impl<S: Sieve> ScanIndex<S> {
     fn push_removals(&mut self, pushed: &mut Pushed) {
         self.left.sort_unstable();
         for run in self.left.chunk_by(|a, b| a.0 == b.0) {
-            for &query in self.guarded.members(run[0].0) {
+            let guarded = self.guarded.members(run[0].0);
+            for (place, &query) in guarded.iter().enumerate() {
+                guarded.get(place + 8).inspect(|&&ahead| prefetch(&self.queries[ahead as usize].ledger));
+                if !self.queries[query as usize]
+                    .ledger
+                    .iter()
+                    .fold(false, |any, held| any | self.has_left[held.point as usize])
+                {
+                    continue;
+                }
                 let gone =
                     self.queries[query as usize].ledger.extract_if(.., |held| self.has_left[held.point as usize]);
                 pushed.left.extend(gone.map(|held| (query, held)));

@@ -1,0 +1,66 @@
+//! Draws the README's picture: points, the query index's cells and leaves, and queries with their neighbours.
+//!
+//! `cargo run --example picture --features internals > docs/picture.svg`
+
+use std::sync::mpsc::channel;
+
+use timely_knn::internals::QueryIndex;
+use timely_knn::timely::dataflow::operators::{Inspect, ToStream};
+use timely_knn::{ConfigError, Euclidean, Limit, Plan, Points, Query, Update, Window};
+
+const VIEW: [[f64; 2]; 2] = [[0.0, 900.0], [0.0, 400.0]];
+const TOWNS: [([f64; 2], f64); 3] = [([210.0, 190.0], 110.0), ([660.0, 240.0], 190.0), ([450.0, 200.0], 520.0)];
+
+fn places(rng: &mut fastrand::Rng, count: usize) -> Vec<[f64; 2]> {
+    let place = || {
+        let (centre, spread) = TOWNS[rng.usize(..TOWNS.len())];
+        centre.map(|x| (x + spread * (rng.f64() + rng.f64() + rng.f64() - 1.5)).round())
+    };
+    let in_view = |at: &[f64; 2]| at.iter().zip(VIEW).all(|(x, [low, high])| (low..high).contains(x));
+    std::iter::repeat_with(place).filter(in_view).take(count).collect()
+}
+
+fn rectangle([[left, right], [top, bottom]]: [[f64; 2]; 2]) -> String {
+    format!("M{left:.0} {top:.0}H{right:.0}V{bottom:.0}H{left:.0}z")
+}
+
+fn dots<'a>(places: impl IntoIterator<Item = &'a [f64; 2]>, colour: &str, size: f64) {
+    let path: String = places.into_iter().map(|[x, y]| format!("M{x} {y}h0")).collect();
+    println!(r#"<path d="{path}" stroke="{colour}" stroke-width="{size}"/>"#);
+}
+
+fn main() -> Result<(), ConfigError> {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let (points, queries) = (places(&mut rng, 4000), places(&mut rng, 900));
+    let updates: Vec<_> = points.iter().enumerate().map(|(key, &at)| Update::upsert(key, at)).collect();
+    let asked: Vec<_> =
+        queries.iter().enumerate().map(|(key, &at)| Query::upsert(key, at, Limit::nearest(5))).collect();
+    let (plan, (sender, receiver)) = (Plan::builder(Euclidean::new(2)).build()?, channel());
+    timely_knn::timely::example(move |scope| {
+        let answers = updates.to_stream(scope).window(Window::all(), &plan).knn(asked.to_stream(scope));
+        answers.changes.inspect(move |(neighbor, ..)| sender.send(neighbor.clone()).expect("the receiver waits"));
+    });
+    let mut neighbors: Vec<_> = receiver.iter().collect();
+    neighbors.sort();
+    let (answers, mut index) = (neighbors.as_chunks::<5>().0, QueryIndex::new(None));
+    answers.iter().for_each(|[.., last]| index.set(last.query as u32, queries[last.query], last.distance));
+
+    println!(r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 400" fill="none" stroke-linecap="round">"#);
+    println!(r#"<path d="{}" fill="white"/>"#, rectangle(VIEW));
+    let outlines = index.outlines(VIEW);
+    let leaves: String = outlines.iter().flat_map(|(_, leaves)| leaves).copied().map(rectangle).collect();
+    let cells: String = outlines.iter().map(|&(cell, _)| rectangle(cell)).collect();
+    println!(r##"<path d="{leaves}" stroke="#a9c6e8"/><path d="{cells}" stroke="#2b5d9b" stroke-width="1.5"/>"##);
+    dots(&points, "#9a9a9a", 2.0);
+    for answer @ [.., last] in answers.iter().filter(|[.., last]| last.distance > 17.0).take(28) {
+        let [x, y] = queries[last.query];
+        let spokes: String =
+            answer.iter().map(|pair| points[pair.point]).map(|[u, v]| format!("M{x} {y}L{u} {v}")).collect();
+        println!(r##"<circle cx="{x}" cy="{y}" r="{:.1}" fill="#e8710a" fill-opacity=".14"/>"##, last.distance);
+        println!(r##"<path d="{spokes}" stroke="#e8710a"/>"##);
+        dots(answer.iter().map(|pair| &points[pair.point]), "#222", 3.5);
+        dots([&[x, y]], "#c5221f", 6.0);
+    }
+    println!("</svg>");
+    Ok(())
+}

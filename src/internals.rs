@@ -1,0 +1,24 @@
+//! What this crate's benchmarks and picture need of its insides. It is no part of the API, and may change at any time.
+
+pub use crate::index::grid::exhibit::QueryIndex;
+
+use crate::batch::Rows;
+use crate::{Neighbor, Plan};
+
+/// Positions as they travel between workers.
+#[derive(serde::Serialize, serde::Deserialize, PartialEq)]
+pub struct Column(Rows);
+
+impl Column {
+    /// Packs the positions that the plan accepts.
+    pub fn of<P>(plan: &Plan<P>, positions: &[P]) -> Self {
+        let mut rows = Rows::default();
+        positions.iter().for_each(|position| _ = plan.encode(position, &mut rows));
+        Self(rows)
+    }
+}
+
+/// Users only ever receive neighbours, so there is no other way to make one.
+pub fn neighbor<Q, K>(query: Q, point: K, distance: f64) -> Neighbor<Q, K> {
+    Neighbor { query, point, distance }
+}
