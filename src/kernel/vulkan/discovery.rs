@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use vulkano::VulkanLibrary;
 use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType};
 use vulkano::instance::{Instance, InstanceCreateFlags, InstanceCreateInfo};
+use vulkano::{Validated, VulkanError, VulkanLibrary};
 
 use super::context::{Context, has_packed_products};
 use super::{Failure, Gpu};
@@ -72,10 +72,14 @@ fn physical_devices() -> Result<Vec<Arc<PhysicalDevice>>, String> {
     #[cfg(test)]
     let info = super::testing::validated(info);
     let list = || {
-        let instance = Instance::new(library, info)?;
+        let instance = Instance::new(library, info).map_err(|error| match error {
+            // The loader's way of saying that it found none.
+            Validated::Error(VulkanError::IncompatibleDriver) => Failure("none is installed for this machine".into()),
+            error => error.into(),
+        })?;
         #[cfg(test)]
         super::testing::listen(&instance);
-        Ok(instance.enumerate_physical_devices()?.collect::<Vec<_>>())
+        Ok::<_, Failure>(instance.enumerate_physical_devices()?.collect::<Vec<_>>())
     };
     let mut devices = list().map_err(|Failure(fault)| format!("no Vulkan driver works: {fault}"))?;
     devices.sort_by_key(|physical| kind(physical).0);
