@@ -1,4 +1,21 @@
 //! Continuous, exact nearest-neighbour and range queries over streams, as Timely Dataflow operators.
+//!
+//! A job has three steps. Build a [`Plan`] from a [`Metric`]. Call [`window`](Points::window) on a stream of
+//! [`Update`]s. Then ask the [`Live`] points something:
+//!
+//! | Call | Gives |
+//! |---|---|
+//! | [`knn`](Live::knn), [`knn_self`](Live::knn_self) | every change to the answers of standing queries |
+//! | [`search`](Live::search), [`search_self`](Live::search_self) | one answer for each query |
+//! | [`search_fixed`](Live::search_fixed) | the same, from a tree that is spread over the workers |
+//! | [`partition`](Live::partition) | the range filter, stage by stage |
+//!
+//! An answer ranks points by `(distance, key)`, and is the same on any number of workers, with any [`Index`] and on any
+//! [`Backend`]. Bad settings are a [`ConfigError`], and bad records come out as [`Rejected`].
+//!
+//! ```
+#![doc = include_str!("../examples/quickstart.rs")]
+//! ```
 
 #[cfg(feature = "abomonation")]
 mod abomonation;
@@ -35,3 +52,8 @@ pub use operators::Collections;
 pub use operators::{Answers, Indexed, Live, Matches, Partitioned, Points, Reorder, Searches, Time, Window};
 pub use plan::{Backend, Index, Plan, PlanBuilder, Routing};
 pub use records::{Answer, Cause, Event, Key, Limit, Neighbor, Query, Reason, Rejected, SavedPoint, Update};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[cfg_attr(feature = "differential", doc = include_str!("../docs/embedding.md"))]
+struct Manual;

@@ -1,0 +1,46 @@
+"""Times standing queries over embeddings beside FAISS, on one core, and checks that both find the same neighbours.
+
+Our time is the whole binary for one slide of a full window. FAISS's is its search of the new slide alone.
+"""
+
+import csv
+import os
+import sys
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import faiss
+import numpy as np
+from vector_job import Job, K, embeddings
+
+QUERIES, WINDOW, SLIDE, SLIDES = 10_000, 60_000, 1_000, 60
+# FAISS ranks in f32, so it may swap neighbours that are nearer to each other than this.
+ROUNDING = 1e-5
+
+
+def main() -> None:
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    faiss.omp_set_num_threads(1)
+    rows = embeddings(QUERIES + WINDOW + SLIDES * SLIDE, 384)
+    queries, points = rows[:QUERIES], rows[QUERIES:]
+    with tempfile.TemporaryDirectory() as folder:
+        job = Job(Path(sys.argv[1]).resolve(), Path(folder), WINDOW, SLIDE, [], time.monotonic() + 600)
+        np.save(job.folder / "points.npy", points)
+        np.save(job.folder / "queries.npy", queries)
+        ours = job.seconds_per_slide("cpu")[0]
+        final = list(csv.DictReader(job.run("cpu", "queries.npy", "final")[0]))
+    theirs = min(timeit.repeat(lambda: faiss.knn(queries, points[-SLIDE:], K), number=1, repeat=5))
+
+    found = np.array([int(row["point"]) for row in final]).reshape(QUERIES, K)
+    expected = faiss.knn(queries, points[-WINDOW:], K)[1] + len(points) - WINDOW
+    for query, rank in np.argwhere(found != expected):
+        if abs(queries[query] @ (points[found[query, rank]] - points[expected[query, rank]])) > ROUNDING:
+            sys.exit(f"FAISS has another answer to query {query}")
+    print(f"embeddings\n  timely-knn: mean {ours * 1e3:.1f}ms")
+    print(f"  FAISS: best {theirs * 1e3:.1f}ms, {theirs / ours:.1f}x ours, the same answers")
+
+
+if __name__ == "__main__":
+    main()
