@@ -29,10 +29,6 @@ impl Settings {
             "--points and --queries cannot both be standard input: make one a named pipe, or use --self"
         );
         ensure!(
-            emit != Some(Emit::Counts) || input.keep.is_empty() && input.query_keep.is_empty(),
-            "--emit counts has no place for the columns of --keep and --query-keep"
-        );
-        ensure!(
             output.checkpoint.is_none() || time.clock == Clock::Event,
             "--checkpoint cannot repeat the stamps of --clock arrival: give the records a time column"
         );

@@ -52,8 +52,12 @@ pub fn open(lines: Lines, format: Format, wanted: &Wanted) -> Result<(Delimited,
     Ok((table, if let Some(hint) = hint { columns.context(hint)? } else { columns? }))
 }
 
+fn count_numbers(cells: &[String]) -> usize {
+    cells.iter().filter(|cell| cell.replace(',', ".").parse().is_ok_and(f64::is_finite)).count()
+}
+
 fn looks_like_data(cells: &[String]) -> bool {
-    cells.iter().filter(|cell| cell.replace(',', ".").parse::<f64>().is_ok()).count() >= 2
+    count_numbers(cells) >= 2
 }
 
 impl Delimited {
@@ -73,7 +77,9 @@ impl Delimited {
                 }
             }
             let ((is_header, _), separator, names) = best.expect("there are separators");
-            if is_header {
+            // A row may happen to hold a word such as "text". It has numbers, and lies under a line as full as itself.
+            let filled = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
+            if is_header && (count_numbers(&names) == 0 || filled(&names) > filled(&widest)) {
                 self.use_separator(separator);
                 return Ok(names);
             }

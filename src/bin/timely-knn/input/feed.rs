@@ -136,6 +136,10 @@ impl<D> Feed<D> {
         self.runs.pop_front_if(|run| run.tick <= now)
     }
 
+    pub fn is_open_pipe(&self) -> bool {
+        self.live && self.end.is_none()
+    }
+
     /// Why the input stopped short, if it did so and has nothing after `tick`.
     pub fn failure_by(&self, tick: Time) -> Option<String> {
         let error = self.end.as_ref()?.as_ref().err().filter(|_| self.frontier <= tick)?;

@@ -38,6 +38,9 @@ pub struct Fields<T> {
     is_vector: bool,
     numbers: NumberReader,
     stamps: StampReader,
+    /// Of the first coordinate, over the rows so far.
+    sum: f64,
+    summed_rows: u64,
 }
 
 impl<T: Table> Fields<T> {
@@ -65,11 +68,9 @@ impl<T: Table> Fields<T> {
             has_ids: columns.id.is_some(),
             timed: columns.time.is_some(),
         };
+        let stamps = StampReader::new(&settings.args.time);
         let numbers = NumberReader::new(settings.args.input.decimal, table.expects_decimal_commas());
-        Ok((
-            Box::new(Self { table, columns, is_vector, numbers, stamps: StampReader::new(&settings.args.time) }),
-            shape,
-        ))
+        Ok((Box::new(Self { table, columns, is_vector, numbers, stamps, sum: 0.0, summed_rows: 0 }), shape))
     }
 
     fn optional(&self, column: Option<usize>) -> Result<Option<&str>, Fault> {
@@ -133,7 +134,24 @@ impl<T: Table> Fields<T> {
                 for &column in columns {
                     row.numbers.push(self.numbers.read(self.table.cell(column)?, &self.columns.names[column])?);
                 }
+                self.refuse_totals(row.numbers[0])?;
             }
+        }
+        Ok(())
+    }
+
+    /// A spreadsheet's row of totals would pass for a point, if it did not both add up and say so.
+    fn refuse_totals(&mut self, first: f64) -> Result<(), Fault> {
+        let says_total = |column| {
+            let words: [&[u8]; 4] = [b"total", b"totals", b"grand total", b"sum"];
+            self.table.cell(column).is_ok_and(|cell| words.iter().any(|word| cell.eq_ignore_ascii_case(word)))
+        };
+        let adds_up = self.summed_rows >= 2 && (first - self.sum).abs() < 1e-6 * self.sum.abs();
+        if adds_up && (0..self.columns.names.len()).any(says_total) {
+            return Err(bad!("the row holds the totals of the rows above it"));
+        }
+        if first.is_finite() {
+            (self.sum, self.summed_rows) = (self.sum + first, self.summed_rows + 1);
         }
         Ok(())
     }

@@ -87,7 +87,7 @@ impl NumberReader {
             Ok(())
         };
         if list.contains(',') {
-            list.split(',').map(str::trim_ascii).try_for_each(push)
+            list.split(',').map(|item| item.trim_ascii().trim_matches('"')).try_for_each(push)
         } else {
             list.split_ascii_whitespace().try_for_each(&mut push)
         }

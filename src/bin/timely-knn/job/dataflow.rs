@@ -11,7 +11,9 @@ use timely_knn::timely::dataflow::channels::pact::{Exchange, Pipeline};
 use timely_knn::timely::dataflow::operators::vec::Map;
 use timely_knn::timely::dataflow::operators::{Concatenate, Input, Inspect, Operator, Probe};
 use timely_knn::timely::dataflow::{InputHandle, ProbeHandle, Scope, StreamVec};
-use timely_knn::{Answer, Cause, Event, Neighbor, Plan, Points, Query, Rejected, SavedPoint, Update, Window};
+use timely_knn::{
+    Answer, Cause, Event, Neighbor, Plan, Points, Query, Rejected, SavedPoint, Supersteps, Update, Window,
+};
 
 use super::Setup;
 use crate::args::Emit;
@@ -73,7 +75,11 @@ pub fn build<K: IdKey, P: Position, G: IdKey>(
             (asked.rejected.clone(), asked.point_changes(), saved)
         }
         (Some(Emit::Final) | None, self_join) => {
-            let searches = if self_join { saving.search_self(limit)? } else { saving.search(query_stream) };
+            let searches = match self_join {
+                true => saving.search_self(limit)?,
+                false if setup.is_fixed(settings) => saving.search_fixed(query_stream, Supersteps::default())?,
+                false => saving.search(query_stream),
+            };
             parcels.push(pack(searches.answers.clone(), answer_pairs));
             (searches.rejected.clone(), searches.point_changes(), Some(searches.saved_points))
         }

@@ -74,6 +74,13 @@ impl Setup {
         Ok(())
     }
 
+    /// Whether the points are a fixed collection, to be searched in one tree that is dealt over the workers.
+    pub fn is_fixed(&self, settings: &Settings) -> bool {
+        let args = &settings.args;
+        let plain = args.question.window.is_none() && args.question.last.is_none() && args.output.checkpoint.is_none();
+        settings.emit.is_none() && args.engine.index == Index::Sat && self.asks_at_the_end(settings) && plain
+    }
+
     /// Whether nothing is asked before the last tick.
     pub fn asks_at_the_end(&self, settings: &Settings) -> bool {
         settings.ranks() && (settings.emit.is_some() || !self.timed_queries && !settings.args.input.self_join)

@@ -85,8 +85,11 @@ impl Printer {
     /// Opens the files, and cuts them back to where the checkpoint left them.
     pub fn open(settings: &Arc<Settings>, store: Option<Store>, resumed: Option<&mut Checkpoint>) -> Result<Self> {
         let (input, output) = (&settings.args.input, &settings.args.output);
-        let [of_point, of_query] = [&input.keep, &input.query_keep]
-            .map(|names| if input.no_header { expand_ranges(names) } else { names.clone() });
+        let [of_point, of_query] = [&input.keep, &input.query_keep].map(|names| match settings.emit {
+            Some(Emit::Counts) => Vec::new(),
+            _ if input.no_header => expand_ranges(names),
+            _ => names.clone(),
+        });
         let fixed = match settings.emit {
             Some(Emit::Changes) => "time,query,point,distance,diff",
             Some(Emit::Events) => "time,query,point,distance,event,cause",
