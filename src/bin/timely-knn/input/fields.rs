@@ -24,7 +24,7 @@ pub trait Table: Send + 'static {
     fn check_complete(&self) -> Result<(), Fault>;
     /// A cell that is missing is empty.
     fn cell(&self, column: usize) -> Result<&[u8], Fault>;
-    /// The first cell of this column that is not empty. The rows up to it are still to come.
+    /// An early cell of this column that is not empty. The rows that were looked at are still to come.
     fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>>;
     fn expects_decimal_commas(&self) -> bool;
     fn line(&self) -> u64;

@@ -1,6 +1,7 @@
 //! JSON Lines. The keys of the first objects stand for a header.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -172,16 +173,18 @@ impl Table for Objects {
         }
     }
 
+    /// Of the sampled cells, one with the commonest number of items, so that a bad first vector is just a bad record.
     fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>> {
-        Ok(self.replay.iter().find_map(|(_, line, _)| {
-            let mut found = None;
-            let whole = for_each_member(line, |key, value| {
+        let mut by_length = HashMap::default();
+        for (number, line, _) in &self.replay {
+            drop(for_each_member(line, |key, value| {
                 if self.columns.get(&normal(key)) == Some(&column) && !matches!(value, "null" | "[]" | "\"\"") {
-                    found = Some(value.trim_matches('"').as_bytes().to_vec());
+                    let first = || (0, Reverse(*number), value.trim_matches('"').as_bytes().to_vec());
+                    by_length.entry(value.matches(',').count()).or_insert_with(first).0 += 1;
                 }
-            });
-            found.filter(|_| whole.is_ok())
-        }))
+            }));
+        }
+        Ok(by_length.into_values().max().map(|(_, _, cell)| cell))
     }
 
     fn expects_decimal_commas(&self) -> bool {

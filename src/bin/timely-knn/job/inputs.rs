@@ -74,9 +74,8 @@ impl Inputs {
 impl Unstarted {
     pub fn start<D: Change>(self, settings: &Arc<Settings>, setup: Setup, plan: &Plan<D::Position>) -> Result<Feed<D>> {
         let at_the_end = setup.asks_at_the_end(settings);
-        // A checkpoint at a query's tick must hold the points that are due by then.
-        let ticks_matter =
-            settings.timing.window.is_some() || setup.timed_queries && settings.args.output.checkpoint.is_some();
+        // Timed queries interleave with the points, in checkpoints and in the rejects file.
+        let ticks_matter = settings.timing.window.is_some() || setup.timed_queries;
         let reading = Reading {
             name: self.name,
             live: self.live,

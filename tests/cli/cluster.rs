@@ -1,0 +1,127 @@
+//! Real processes on loopback.
+
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+use crate::harness::{Folder, Running};
+use crate::history::{Model, Window, csv, records};
+
+struct Cluster {
+    folder: Folder,
+    addresses: Vec<String>,
+}
+
+impl Cluster {
+    fn new(processes: usize) -> Self {
+        let listeners: Vec<_> = (0..processes).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
+        let addresses: Vec<_> = listeners.iter().map(|listener| listener.local_addr().unwrap().to_string()).collect();
+        Self { folder: Folder::with(&[("hosts", &addresses.join("\r\n")), ("p.csv", "x,y\n0,0\n3,4\n")]), addresses }
+    }
+
+    fn start(&self, process: usize, line: &str) -> Running {
+        self.folder.start(&format!("{line} -n {} --hostfile hosts -p {process}", self.addresses.len()))
+    }
+
+    /// Starts every process on a pipe, and waits until the first tick is out.
+    #[cfg(unix)]
+    fn running<const N: usize>(&self, flags: &str) -> [Running; N] {
+        let mut all = std::array::from_fn(|process| self.start(process, &format!("watch --points - --self {flags}")));
+        let first: &mut Running = &mut all[0];
+        first.send("time,x,y\n1,0,0\n1,3,4\n2,9,9\n");
+        assert_eq!([first.next_row(), first.next_row(), first.next_row()][2], "1,1,0,5.0,1");
+        all
+    }
+}
+
+#[test]
+fn three_processes_match_brute_force_and_resume_as_one() {
+    let (cluster, points, window) = (Cluster::new(3), records(5, 700, 150), Window::Time(20));
+    cluster.folder.write("p.csv", csv(&points, ""));
+    let line = format!("watch --points p.csv --self {} --output out.csv --checkpoint state", window.flags());
+    let clustered = format!("TIMELY_KNN_SECRET=hush {line} --checkpoint-every 300 -w 2");
+    for process in [2, 1, 0].map(|process| cluster.start(process, &clustered)) {
+        assert_eq!(process.finish().succeeded(), "");
+    }
+    let expected = Model { points: &points, queries: None, window }.changes();
+    assert!(cluster.folder.read("out.csv") == expected);
+    assert!(cluster.folder.start(&line).finish().stderr.contains("resumed"));
+    assert!(cluster.folder.read("out.csv") == expected);
+}
+
+#[test]
+fn strays_at_start_up_are_ignored() {
+    let (cluster, line) = (Cluster::new(2), "TIMELY_KNN_SECRET=hush search --points p.csv --self");
+    let first = cluster.start(0, line);
+    let connect = || {
+        let attempt = |_| {
+            TcpStream::connect(&cluster.addresses[0])
+                .inspect_err(|_| std::thread::sleep(Duration::from_millis(10)))
+                .ok()
+        };
+        (0..10_000).find_map(attempt).unwrap()
+    };
+    let _silent = connect();
+    drop(connect());
+    connect().write_all(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+    cluster.start(1, &line.replace("hush", "guess")).finish().failed(&["TIMELY_KNN_SECRET"]);
+    first.await_note("another secret");
+    let second = cluster.start(1, line);
+    assert_eq!(first.finish().succeeded(), "time,query,rank,point,distance\n2,1,1,0,5.0\n");
+    assert_eq!(second.finish().succeeded(), "");
+}
+
+#[test]
+fn an_absent_peer_is_named() {
+    let cluster = Cluster::new(2);
+    for process in [0, 1] {
+        let run = cluster.start(process, "watch --points p.csv --self --peer-timeout 300ms");
+        assert_eq!(run.finish().failed(&[&cluster.addresses[1 - process], "--peer-timeout"]), "");
+    }
+}
+
+#[test]
+fn other_flags_are_named_on_both_sides() {
+    let cluster = Cluster::new(2);
+    for run in [0, 1].map(|process| cluster.start(process, &format!("watch --points p.csv --self -k {}", 5 + process)))
+    {
+        run.finish().failed(&["other flags", "-k is"]);
+    }
+}
+
+#[test]
+fn every_process_gives_the_first_cause() {
+    let cluster = Cluster::new(3);
+    cluster.folder.write("bad.csv", "x,y\n0,0\n3,north\n");
+    for run in [0, 1, 2].map(|process| cluster.start(process, "watch --points bad.csv --self")) {
+        run.finish().failed(&["bad.csv, line 3"]);
+    }
+    let panics = "TIMELY_KNN_CRASH_AT=last-worker:1 watch --points p.csv --self -w 2";
+    cluster.folder.start(panics).finish().crashed(&["internal error", "last-worker"]);
+    for run in [0, 1, 2].map(|process| cluster.start(process, panics)) {
+        run.finish().crashed(&["internal error", "last-worker"]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_killed_peer_ends_the_others() {
+    let cluster = Cluster::new(3);
+    let [first, second, third] = cluster.running("");
+    second.signal("KILL");
+    for run in [first, third] {
+        run.wait().failed(&["process 1"]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_frozen_peer_ends_the_run_and_a_pause_in_the_input_does_not() {
+    let cluster = Cluster::new(2);
+    let [mut first, second] = cluster.running("--peer-timeout 3s");
+    std::thread::sleep(Duration::from_millis(3_500));
+    first.send("3,1,1\n");
+    assert!(first.next_row().starts_with("2,"));
+    second.signal("STOP");
+    first.wait().failed(&[&cluster.addresses[1], "silent"]);
+}

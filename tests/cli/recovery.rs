@@ -1,0 +1,148 @@
+//! A run that is stopped and resumed leaves the files of an unbroken run.
+
+use std::fs;
+use std::path::Path;
+
+use crate::harness::Folder;
+use crate::history::{Window, csv, records};
+
+const SAVING: &str = "--output out.csv --rejects bad.jsonl --checkpoint state --checkpoint-every 150";
+const COMMIT_STEPS: [&str; 5] =
+    ["commit-begun", "commit-half-written", "commit-written", "commit-rotated", "commit-done"];
+
+/// A job on disordered inputs with long ids, attributes and bad records, and what an unbroken run writes.
+struct Job {
+    folder: Folder,
+    line: String,
+    output: String,
+    rejects: String,
+}
+
+impl Job {
+    fn new(command: &str, window: Window) -> Self {
+        let spoil = |text: String| text.replace("0\n", "0\nspoilt,0\n");
+        let points = spoil(csv(&records(1, 1_500, 200), "a-vehicle-with-a-long-id-"));
+        let queries = spoil(csv(&records(2, 200, 30), "a-rider-with-a-long-id-"));
+        let untimed = queries.replacen("time", "when", 1);
+        let folder = Folder::with(&[("p.csv", &points), ("q.csv", &queries), ("untimed.csv", &untimed)]);
+        let line = format!("{command} --points p.csv --keep note --query-keep note {}", window.flags());
+        let output = folder.run(&format!("{line} --rejects bad.jsonl"));
+        let rejects = folder.read("bad.jsonl");
+        assert!(output.lines().count() > 20 && rejects.lines().count() > 100);
+        Self { folder, line: format!("{line} {SAVING}"), output, rejects }
+    }
+
+    fn usual() -> Self {
+        Self::new("watch --queries q.csv --emit events", Window::Time(20))
+    }
+
+    #[track_caller]
+    fn crash(&self, step: &str, workers: usize) {
+        let line = format!("TIMELY_KNN_CRASH_AT={step} {} -w {workers}", self.line);
+        self.folder.start(&line).finish().crashed(&["asked for a crash"]);
+    }
+
+    /// Returns standard error.
+    #[track_caller]
+    fn finish(&self, workers: usize) -> String {
+        let ended = self.folder.start(&format!("{} -w {workers}", self.line)).finish();
+        assert_eq!(ended.status, Some(0), "{}", ended.stderr);
+        assert!(self.folder.read("out.csv") == self.output, "the output differs: {}", self.line);
+        assert!(self.folder.read("bad.jsonl") == self.rejects, "the rejects differ: {}", self.line);
+        ended.stderr
+    }
+
+    fn damage(&self, name: &str) {
+        let mut bytes = fs::read(self.folder.path(name)).unwrap();
+        let middle = bytes.len() / 2;
+        bytes[middle] ^= 1;
+        self.folder.write(name, bytes);
+    }
+}
+
+#[test]
+fn a_stop_at_any_step_of_a_commit_or_a_restore_loses_nothing() {
+    for step in COMMIT_STEPS {
+        let job = Job::usual();
+        job.crash(&format!("{step}:1"), 2);
+        job.crash(&format!("{step}:2"), 1);
+        job.crash("restoring:1", 2);
+        job.crash(&format!("{step}:2"), 3);
+        assert!(job.finish(2).contains("resumed"), "{step}");
+    }
+}
+
+#[test]
+fn every_kind_of_job_resumes() {
+    for command in ["watch", "watch --emit final", "search"] {
+        for asking in ["--queries q.csv", "--queries untimed.csv", "--self"] {
+            for window in [Window::Time(20), Window::Last(90)] {
+                let job = Job::new(&format!("{command} {asking}"), window);
+                // Where ticks are merged, an input this small has none to save before the last.
+                drop(job.folder.start(&format!("TIMELY_KNN_CRASH_AT=commit-done:3 {} -w 3", job.line)).finish());
+                let merged = command != "watch" && asking != "--queries q.csv" && matches!(window, Window::Last(_));
+                assert!(job.finish(2).contains("resumed") || merged, "{}", job.line);
+            }
+        }
+    }
+}
+
+#[test]
+fn merged_ticks_resume() {
+    let points: String = (0..40_000).map(|x| format!("{},{x},0\n", x / 7)).collect();
+    let folder = Folder::with(&[("p.csv", &format!("time,x,y\n{points}")), ("q.csv", "x,y\n0,0\n")]);
+    let line = "search --points p.csv --queries q.csv --last 35000 -k 35000";
+    let output = folder.run(line);
+    assert!(output.lines().count() == 35_001 && output.contains("\n5714,0,1,5000,5000.0\n"));
+    let job = Job { folder, line: format!("{line} {SAVING}"), output, rejects: String::new() };
+    job.crash("commit-done:1", 1);
+    job.crash("commit-done:1", 2);
+    assert!(job.finish(1).contains("resumed"));
+}
+
+#[test]
+fn a_damaged_checkpoint_is_never_a_fresh_start() {
+    let job = Job::usual();
+    job.crash("commit-done:3", 1);
+    job.damage("state/current");
+    let notes = job.finish(1);
+    assert!(notes.contains("damaged") && notes.contains("resumed"), "{notes}");
+    job.damage("state/current");
+    job.damage("state/previous");
+    job.folder.refuses(&job.line, &["checkpoint", "damaged"]);
+    assert!(job.folder.read("out.csv") == job.output);
+}
+
+#[test]
+fn other_questions_and_changed_files_are_refused() {
+    let job = Job::usual();
+    job.crash("commit-done:3", 1);
+    job.folder.refuses(&format!("{} -k 4", job.line), &["checkpoint", "-k is 3 there and 4 here"]);
+    for name in ["p.csv", "q.csv", "out.csv", "bad.jsonl"] {
+        let text = job.folder.read(name);
+        job.folder.write(name, text.replacen('0', "1", 1));
+        job.folder.refuses(&job.line, &["checkpoint", name, "changed"]);
+        job.folder.write(name, text);
+    }
+    let lock = fs::File::open(job.folder.path("state/lock")).unwrap();
+    lock.lock().unwrap();
+    job.folder.refuses(&job.line, &["checkpoint", "locked"]);
+    lock.unlock().unwrap();
+    job.folder.refuses(&job.line.replace("p.csv", "-"), &["--checkpoint", "pipe"]);
+    job.folder.refuses(&job.line.replace("--output out.csv", ""), &["--checkpoint", "--output"]);
+    job.finish(1);
+}
+
+/// The fixture was written by version 1 of the format, and is never to be written again.
+#[test]
+fn the_first_format_still_opens() {
+    let (fixture, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/checkpoint-v1"), Folder::new());
+    fs::create_dir(folder.path("state")).unwrap();
+    for name in ["points.csv", "queries.csv", "out.csv", "state/current"] {
+        fs::copy(fixture.join(name), folder.path(name)).unwrap();
+    }
+    let line = "watch --points points.csv --queries queries.csv -k 2 --window 10 --group kind --keep name";
+    let resumed = folder.start(&format!("{line} --output out.csv --checkpoint state -w 2")).finish();
+    assert!(resumed.stderr.contains("resumed from the checkpoint after tick 4"), "{}", resumed.stderr);
+    assert_eq!(folder.read("out.csv"), folder.run(line));
+}
