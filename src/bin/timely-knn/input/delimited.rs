@@ -45,7 +45,7 @@ pub fn open(lines: Lines, format: Format, wanted: &Wanted) -> Result<(Delimited,
         () if names.first().is_some_and(|name| name.starts_with('{')) => {
             Some("this is not a table (see --input-format)")
         }
-        () if !numbered && looks_like_data(&names) => Some("there seems to be no header (see --no-header)"),
+        () if !wanted.no_header && looks_like_data(&names) => Some("there seems to be no header (see --no-header)"),
         () => None,
     };
     let columns = wanted.resolve(names);

@@ -129,6 +129,10 @@ impl<T: Table> Fields<T> {
             (_, &[column]) if self.is_vector => {
                 NumberReader::read_list(self.table.cell(column)?, T::SINGLE_VECTORS, &mut row.numbers)?;
             }
+            (_, &[column]) => match self.numbers.read(self.table.cell(column)?, &self.columns.names[column]) {
+                Err(Fault::Bad(reason)) => return Err(bad!("{reason}: to compare text, use --metric levenshtein")),
+                number => row.numbers.push(number?),
+            },
             (_, []) => return Err(bad!("the record has no position")),
             (_, columns) => {
                 for &column in columns {
