@@ -25,6 +25,13 @@ fn the_limits_hold() {
 }
 
 #[test]
+fn a_table_may_have_as_many_dimensions_as_the_limit() {
+    let rows = ["0", "1"].map(|cell| vec![cell; 65_536].join(",")).join("\n");
+    let output = Folder::with(&[("p.csv", &rows)]).run("search --self --points p.csv --no-header --coords 1-65536");
+    assert!(output.ends_with("\n2,1,1,0,256.0\n"), "{output}");
+}
+
+#[test]
 fn the_stream_goes_on_after_an_overlong_record() {
     let folder = Folder::with(&[("p.csv", &format!("x,y\n0,0\n{}\n3,4\nx,0\n", "9".repeat(40 << 20)))]);
     assert!(folder.run("search --self --points p.csv --rejects bad.jsonl").ends_with("\n2,1,1,0,5.0\n"));

@@ -1,6 +1,7 @@
 //! Finds which column of a table means what.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use foldhash::HashMap;
 
 use super::{Axes, Side};
 use crate::args::{Emit, Metric};
@@ -179,20 +180,27 @@ impl<'a> Wanted<'a> {
 struct Header<'a> {
     names: &'a [String],
     normal: Vec<String>,
+    /// The first column of each name, and whether there is a second.
+    columns: HashMap<String, (usize, bool)>,
 }
 
 impl<'a> Header<'a> {
     fn new(names: &'a [String]) -> Self {
-        Self { names, normal: names.iter().map(|name| normal(name)).collect() }
+        let (normal, mut columns): (Vec<_>, _) = (names.iter().map(|name| normal(name)).collect(), HashMap::default());
+        for (column, name) in normal.iter().enumerate() {
+            let (first, repeated) = columns.entry(name.clone()).or_insert((column, false));
+            *repeated = *first != column;
+        }
+        Self { names, normal, columns }
     }
 
     /// The column with the first of these names that is there.
     fn find(&self, names: &[&str]) -> Option<usize> {
-        names.iter().find_map(|name| self.normal.iter().position(|column| column == name))
+        names.iter().find_map(|&name| self.columns.get(name)).map(|&(first, _)| first)
     }
 
     fn only(&self, column: usize) -> Result<usize> {
-        if self.normal[column + 1..].contains(&self.normal[column]) {
+        if self.columns[&self.normal[column]].1 {
             bail!("two columns are called {:?}: rename one", self.names[column]);
         }
         Ok(column)
