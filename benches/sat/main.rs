@@ -21,7 +21,7 @@ const STRATEGIES: [(&str, Dealing, bool); 3] = [
     ("round-robin with V", Dealing::RoundRobin, true),
 ];
 
-/// It finds about ten of 100,000 vectors that are uniform in the unit cube of 10 dimensions.
+/// It finds about nine of 90,000 vectors that are uniform in the unit cube of 10 dimensions.
 const VECTOR_RADIUS: f64 = 0.4;
 
 struct Options {
