@@ -6,24 +6,19 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::operators::vec::Map;
 
 use super::Time;
 use super::plumbing::{Addressed, Log, Pending, addressed, ignore_frontiers, send, wake_only_with_work};
 use crate::batch::Delta;
 use crate::metric::Space;
-use crate::routing::{CellMap, Parcel, Router, Sample, Sampler, Survey, worker_of};
+use crate::routing::{CellMap, Parcel, Router, Sample, Sampler, Survey};
 use crate::{Key, Stage};
 
 pub(super) type Parcels<'s, T, K, G> = Addressed<'s, T, Parcel<K, G>>;
 
 /// A window's output.
-pub(super) struct Deltas<'s, T: Time, K, G> {
-    pub stream: StreamVec<'s, T, Delta<K, G>>,
-    /// The records are on the workers that their keys hash to.
-    pub keyed: bool,
-    /// They are one-shot queries.
-    pub transient: bool,
-}
+pub(super) type Deltas<'s, T, K, G> = StreamVec<'s, T, Delta<K, G>>;
 
 fn parcels<K: Key, G: Key>(
     router: &mut Router<K, G>,
@@ -35,35 +30,10 @@ fn parcels<K: Key, G: Key>(
     router.deltas().map(parcel).filter(|(_, parcel)| !parcel.delta.is_empty() || parcel.cells.is_some()).collect()
 }
 
+/// A window has the keys that hash to its worker, so its records stay there.
 pub(super) fn by_key<'s, T: Time, K: Key, G: Key>(deltas: Deltas<'s, T, K, G>) -> Parcels<'s, T, K, G> {
-    let scope = deltas.stream.scope();
-    let (source, workers) = (scope.index(), scope.peers());
-    let mut builder = OperatorBuilder::new("ExchangeByKey".into(), scope);
-    let mut input = builder.new_input(deltas.stream, Pipeline);
-    let (mut output, stream) = builder.new_output();
-    let log = Log::new(scope, &builder, Stage::Exchange);
-    ignore_frontiers(&mut builder);
-
-    let mut router = (!deltas.keyed && workers > 1).then(|| Router::new(workers, deltas.transient, false));
-    builder.build(|_| {
-        move |_| {
-            input.for_each(|message, deltas| {
-                for delta in deltas.drain(..) {
-                    let Some(router) = &mut router else {
-                        send(&mut output, &message, vec![(source, Parcel { source, delta, cells: None })]);
-                        continue;
-                    };
-                    log.timed(|counts| {
-                        router.route(delta, |key, _| worker_of(key, workers));
-                        let parcels = parcels(router, source, None);
-                        counts.bytes += log.bytes(&parcels);
-                        send(&mut output, &message, parcels);
-                    });
-                }
-            });
-        }
-    });
-    stream
+    let source = deltas.scope().index();
+    deltas.map(move |delta| (source, Parcel { source, delta, cells: None }))
 }
 
 /// Passes the deltas on, and tells every worker where some of their additions lie.
@@ -71,11 +41,11 @@ fn survey<'s, T: Time, K: Key, G: Key>(
     deltas: Deltas<'s, T, K, G>,
     space: &Space,
     of_queries: bool,
-) -> (StreamVec<'s, T, Delta<K, G>>, Addressed<'s, T, Sample>) {
-    let (scope, space) = (deltas.stream.scope(), space.clone());
+) -> (Deltas<'s, T, K, G>, Addressed<'s, T, Sample>) {
+    let (scope, space) = (deltas.scope(), space.clone());
     let (source, workers) = (scope.index(), scope.peers());
     let mut builder = OperatorBuilder::new("Survey".into(), scope);
-    let mut input = builder.new_input(deltas.stream, Pipeline);
+    let mut input = builder.new_input(deltas, Pipeline);
     let (mut deltas_out, passed) = builder.new_output();
     let (mut samples_out, samples) = builder.new_output();
     let log = Log::new(scope, &builder, Stage::Exchange);
@@ -105,12 +75,12 @@ fn survey<'s, T: Time, K: Key, G: Key>(
 pub(super) fn by_cell<'s, T: Time, K: Key, Q: Key, G: Key>(
     points: Deltas<'s, T, K, G>,
     queries: Deltas<'s, T, Q, G>,
+    one_shot: bool,
     space: &Space,
 ) -> (Parcels<'s, T, K, G>, Parcels<'s, T, Q, G>) {
-    let (scope, space) = (points.stream.scope(), space.clone());
+    let (scope, space) = (points.scope(), space.clone());
     let (source, workers) = (scope.index(), scope.peers());
-    let (mut point_router, mut query_router) =
-        (Router::new(workers, false, true), Router::new(workers, queries.transient, true));
+    let (mut point_router, mut query_router) = (Router::new(workers, false), Router::new(workers, one_shot));
     let ((points, point_samples), (queries, query_samples)) =
         (survey(points, &space, false), survey(queries, &space, true));
     let samples = point_samples.concat(query_samples);
@@ -137,11 +107,11 @@ pub(super) fn by_cell<'s, T: Time, K: Key, Q: Key, G: Key>(
                     cells = redrawn.clone().or(cells.take());
                     let cells = cells.as_ref().expect("the first addition is sampled");
                     let worker_at = |row: &[u64]| cells.worker_at(&space.embed(row));
-                    point_router.route(points, |_, row| worker_at(row));
-                    query_router.route(queries, |_, row| worker_at(row));
+                    point_router.route(points, worker_at);
+                    query_router.route(queries, worker_at);
                     if redrawn.is_some() {
-                        point_router.reroute(|_, row| worker_at(row));
-                        query_router.reroute(|_, row| worker_at(row));
+                        point_router.reroute(worker_at);
+                        query_router.reroute(worker_at);
                     }
                     let points = parcels(&mut point_router, source, redrawn.as_ref());
                     let queries = parcels(&mut query_router, source, redrawn.as_ref());

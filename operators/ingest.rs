@@ -1,4 +1,5 @@
-//! Checks records and packs them into columns. Nothing after this knows the type of a position.
+//! Checks records, packs them into columns, and sends them to windows by key.
+//! Nothing after this knows the type of a position.
 
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
@@ -28,7 +29,7 @@ impl<K: 'static, P: 'static, G: 'static> Record<K, P, G> for Query<K, P, G> {
 }
 
 pub(super) struct Intake<T> {
-    /// All the updates to a key must meet on one worker. Otherwise they stay where they are.
+    /// Keys may repeat, and be deleted.
     pub keyed: bool,
     /// Upserts are to be ranked for a count window.
     pub ranked: bool,
@@ -52,7 +53,7 @@ pub(super) fn ingest<'s, T: Time, K: Key, P: 'static, G: Key>(
     intake: Intake<T>,
 ) -> Ingested<'s, T, K, G> {
     let (scope, plan) = (records.scope(), plan.clone());
-    let (here, workers) = (scope.index(), scope.peers());
+    let workers = scope.peers();
     let mut builder = OperatorBuilder::new("Ingest".into(), scope);
     let mut input = builder.new_input(records, Pipeline);
     let (mut updates_out, updates) = builder.new_output();
@@ -71,7 +72,7 @@ pub(super) fn ingest<'s, T: Time, K: Key, P: 'static, G: Key>(
                         (pending.delayed(&message, time_of(&message).max(&intake.start)), Vec::new());
                     outbox.resize_with(workers, Updates::default);
                     for (update, limit) in records.drain(..).map(Record::parts) {
-                        let worker = if intake.keyed && workers > 1 { worker_of(&update.key, workers) } else { here };
+                        let worker = if workers > 1 { worker_of(&update.key, workers) } else { 0 };
                         if let Err(reject) = pack(&plan, &intake, update, limit, &mut outbox[worker]) {
                             rejects.push(reject);
                         }

@@ -6,7 +6,7 @@ use timely::dataflow::operators::generic::operator::empty;
 use super::answers::answer;
 use super::changes::changes;
 use super::events::{events, fates};
-use super::exchange::Deltas;
+
 use super::live::{Asked, Opened, rejects};
 use super::snapshot::saved_queries;
 use super::{Live, Time};
@@ -63,8 +63,8 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     pub fn knn<Q: Key>(self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Answers<'s, T, Q, K, P, G> {
         let Opened { job, deltas, rejected, saved, .. } = self.open();
         let (queries, rejected_queries) = job.queries(queries, Asked::Standing);
-        let points = deltas.stream.clone();
-        let parcels = job.exchange(deltas, Deltas { stream: queries.deltas.clone(), keyed: true, transient: false });
+        let points = deltas.clone();
+        let parcels = job.exchange(deltas, queries.deltas.clone(), Asked::Standing);
         let outcomes =
             answer(parcels.0, parcels.1, &job.plan.settings, Duty { standing: true, own: None }, job.resumed_at);
         Answers {
@@ -98,9 +98,8 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     pub fn knn_self(self, limit: Limit) -> Result<Answers<'s, T, K, K, P, G>, ConfigError> {
         self.check(limit)?;
         let Opened { job, deltas, rejected, saved, .. } = self.open();
-        let (points, scope) = (deltas.stream.clone(), deltas.stream.scope());
-        let (parcels, _) =
-            job.exchange(deltas, Deltas::<T, K, G> { stream: empty(scope), keyed: true, transient: false });
+        let (points, scope) = (deltas.clone(), deltas.scope());
+        let (parcels, _) = job.exchange::<K, K, G>(deltas, empty(scope), Asked::Standing);
         let duty = Duty::<K, K> { standing: true, own: Some((limit, |key| key)) };
         let outcomes = answer(parcels.clone(), parcels, &job.plan.settings, duty, job.resumed_at);
         Ok(Answers {

@@ -67,6 +67,8 @@ pub(super) struct Opened<'s, T: Time, K, P, G> {
     /// The updates on their way into the window.
     pub updates: Addressed<'s, T, Updates<K, G>>,
     pub deltas: Deltas<'s, T, K, G>,
+    /// Keys may repeat.
+    pub keyed: bool,
     pub rejected: Refused<'s, T, K>,
     pub saved: SavedPoints<'s, T, K, P, G>,
 }
@@ -138,7 +140,8 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
             };
         Opened {
             updates: ingested.updates,
-            deltas: Deltas { stream: deltas, keyed, transient: false },
+            deltas,
+            keyed,
             rejected: ingested.rejected,
             saved: saved_points(saved, &plan),
             job: Setting { plan, resumed_at, by_cell, snapshots },
@@ -183,9 +186,10 @@ impl<'s, T: Time, P: 'static> Setting<'s, T, P> {
         &self,
         points: Deltas<'s, T, K, G>,
         queries: Deltas<'s, T, Q, G>,
+        asked: Asked,
     ) -> (Parcels<'s, T, K, G>, Parcels<'s, T, Q, G>) {
         if self.by_cell {
-            by_cell(points, queries, &self.plan.settings.space)
+            by_cell(points, queries, asked == Asked::Once, &self.plan.settings.space)
         } else {
             (by_key(points), by_key(queries))
         }

@@ -8,7 +8,7 @@ use super::events::fates;
 use super::exchange::Deltas;
 use super::live::{Asked, Opened, rejects};
 use super::{Live, Time};
-use crate::answers::{Duty, Outcome};
+use crate::answers::{Duty, Outcome, Own};
 use crate::batch::Delta;
 use crate::{Answer, Cause, ConfigError, Key, Limit, Query, Reason, Rejected, SavedPoint};
 
@@ -47,7 +47,7 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     pub fn search<Q: Key>(self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Searches<'s, T, Q, K, P, G> {
         let points = self.open();
         let (queries, rejected) = points.job.queries(queries, Asked::Once);
-        search(points, Deltas { stream: queries.deltas, keyed: true, transient: true }, Some(rejected), None)
+        search(points, queries.deltas, Some(rejected), None)
     }
 
     /// Has each arriving point ask once, seeing only the live points that came before it in `(time, sequence, key)`
@@ -71,9 +71,9 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         self.check(limit)?;
         let points = self.open();
         // From before the window, since a point asks even if a count window drops it at the time that it arrives.
-        let keyed = points.deltas.keyed;
-        let queries = points.job.hold(points.updates.clone(), Asked::Once, keyed);
-        Ok(search(points, Deltas { stream: queries.deltas, keyed, transient: true }, None, Some((limit, |key| key))))
+
+        let queries = points.job.hold(points.updates.clone(), Asked::Once, points.keyed);
+        Ok(search(points, queries.deltas, None, Some((limit, |key| key))))
     }
 }
 
@@ -81,10 +81,10 @@ fn search<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key>(
     Opened { job, deltas, rejected, saved, .. }: Opened<'s, T, K, P, G>,
     queries: Deltas<'s, T, Q, G>,
     rejected_queries: Option<StreamVec<'s, T, (Q, Reason)>>,
-    own: Option<crate::answers::Own<Q, K>>,
+    own: Option<Own<Q, K>>,
 ) -> Searches<'s, T, Q, K, P, G> {
-    let points = deltas.stream.clone();
-    let parcels = job.exchange(deltas, queries);
+    let points = deltas.clone();
+    let parcels = job.exchange(deltas, queries, Asked::Once);
     let outcomes = answer(parcels.0, parcels.1, &job.plan.settings, Duty { standing: false, own }, job.resumed_at);
     let answers = outcomes.flat_map(|outcome| match outcome {
         Outcome::Answers(answers) => answers,

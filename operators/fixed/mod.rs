@@ -58,13 +58,13 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         let Opened { job, deltas, rejected, saved, .. } = self.open();
         let (queries, rejected_queries) = job.queries(queries, Asked::Once);
         let settings = &job.plan.settings;
-        let shares = deal::deal(deltas.stream.clone(), settings.clone(), supersteps);
+        let shares = deal::deal(deltas.clone(), settings.clone(), supersteps);
         let found = supersteps::search(shares, queries.deltas.clone(), settings.space.clone(), supersteps);
         Ok(Searches {
             answers: merge::merge(queries.deltas, found, job.resumed_at),
             rejected: rejects(rejected, Some(rejected_queries)),
             saved_points: saved,
-            points: deltas.stream,
+            points: deltas,
         })
     }
 }

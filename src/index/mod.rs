@@ -23,7 +23,8 @@ use scan::ScanIndex;
 /// The `want` of a query without a `k`.
 pub(crate) const EVERYTHING: u32 = u32::MAX;
 
-/// Each round of point changes ends with `settle` and one `push`, before any other call. Until then, no slot is reused.
+/// Each round of point changes ends with `settle` and one `push`, before any other call. Until then, no slot is reused,
+/// and none is both inserted and removed.
 pub(crate) trait Matcher: Send {
     fn remove_points(&mut self, slots: &[u32]);
 

@@ -12,25 +12,25 @@ pub(crate) struct Router<K, G> {
     /// By the window's slot.
     addresses: Vec<Address>,
     slots: Vec<Slots>,
-    /// Present if a record may have to move without an update of its own.
+    /// A record may have to move without an update of its own. One-shot queries never do, and have none.
     archive: Option<Archive<K, G>>,
-    /// Records are one-shot queries, which need no remembering.
-    transient: bool,
+
+    one_shot: bool,
     outbox: Vec<Delta<K, G>>,
 }
 
 impl<K: Key, G: Key> Router<K, G> {
-    pub fn new(workers: usize, transient: bool, redrawn: bool) -> Self {
+    pub fn new(workers: usize, one_shot: bool) -> Self {
         Self {
             addresses: Vec::new(),
             slots: (0..workers).map(|_| Slots::default()).collect(),
-            archive: (redrawn && !transient).then(Archive::default),
-            transient,
+            archive: (!one_shot).then(Archive::default),
+            one_shot,
             outbox: vec![Delta::default(); workers],
         }
     }
 
-    pub fn route(&mut self, delta: Delta<K, G>, worker_of: impl Fn(&K, &[u64]) -> usize) {
+    pub fn route(&mut self, delta: Delta<K, G>, worker_at: impl Fn(&[u64]) -> usize) {
         if let Some(archive) = &mut self.archive {
             archive.apply(&delta);
         }
@@ -40,15 +40,15 @@ impl<K: Key, G: Key> Router<K, G> {
             }
         }
         for batch in delta.added {
-            batch.for_each(|entry, row, limit| self.add(worker_of(&entry.key, row), entry, row, limit));
+            batch.for_each(|entry, row, limit| self.add(worker_at(row), entry, row, limit));
         }
     }
 
     /// Moves the records that now belong elsewhere.
-    pub fn reroute(&mut self, worker_of: impl Fn(&K, &[u64]) -> usize) {
+    pub fn reroute(&mut self, worker_at: impl Fn(&[u64]) -> usize) {
         let archive = self.archive.take();
         for (entry, row, limit) in archive.iter().flat_map(Archive::iter) {
-            let worker = worker_of(&entry.key, row);
+            let worker = worker_at(row);
             if worker != self.addresses[entry.slot as usize].0 as usize {
                 self.add(worker, entry.clone(), row, limit);
             }
@@ -70,7 +70,7 @@ impl<K: Key, G: Key> Router<K, G> {
 
     #[inline]
     fn add(&mut self, worker: usize, mut entry: Entry<K, G>, row: &[u64], limit: Option<Limit>) {
-        if !self.transient {
+        if !self.one_shot {
             if self.addresses.len() <= entry.slot as usize {
                 self.addresses.resize(entry.slot as usize + 1, NOWHERE);
             }

@@ -56,7 +56,8 @@ impl<const D: usize> Grid<D> {
     /// Monotone in `x`, rounding included, which is all that exactness needs.
     #[inline]
     fn step(&self, axis: usize, x: f64) -> usize {
-        (((x - self.origin[axis]) * self.per_side) as i32).clamp(0, Self::FAN as i32 - 1) as usize
+        let steps = (x - self.origin[axis]) * self.per_side;
+        (1..Self::FAN).map(|step| usize::from(steps >= step as f64)).sum()
     }
 
     #[inline]
@@ -93,7 +94,7 @@ impl<const D: usize> Default for Cell<D> {
 }
 
 impl<const D: usize> Cell<D> {
-    fn build(members: &[u32], balls: &Balls<D>) -> Self {
+    pub fn build(members: &[u32], balls: &Balls<D>) -> Self {
         match (members.len() > balls.sizes.cell).then(|| Split::build(members, balls)).flatten() {
             Some(split) => Self::Split(split),
             None => {
@@ -103,12 +104,23 @@ impl<const D: usize> Cell<D> {
         }
     }
 
-    fn rebuild(&mut self, balls: &Balls<D>) {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Whole { len, .. } => *len as usize,
+            Self::Split(split) => split.len,
+        }
+    }
+
+    pub fn members(&self) -> Vec<u32> {
         let mut members = Vec::new();
         self.collect(&mut members);
         members.sort_unstable();
         members.dedup();
-        *self = Self::build(&members, balls);
+        members
+    }
+
+    fn rebuild(&mut self, balls: &Balls<D>) {
+        *self = Self::build(&self.members(), balls);
     }
 
     fn collect(&self, members: &mut Vec<u32>) {

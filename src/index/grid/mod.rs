@@ -7,6 +7,7 @@ mod balls;
 mod cells;
 #[cfg(feature = "internals")]
 pub(crate) mod exhibit;
+mod guards;
 mod kdb;
 mod leaf;
 mod nearest;
@@ -18,9 +19,8 @@ use crate::Counts;
 use crate::batch::Rows;
 use crate::kernel::{Isa, exact, prefetch_entry};
 use crate::metric::Space;
-use crate::slots::{grown, put};
-use balls::{Ball, Balls, Sizes};
-use cells::Cell;
+
+use guards::Guards;
 use nearest::{Nearest, Search};
 use point_tree::{PointTree, Site};
 use probe::PROBES;
@@ -53,11 +53,10 @@ pub(super) struct GridIndex<const D: usize> {
     isa: Isa,
     /// The points' and the queries' rows, where they are needed.
     rows: Option<(RowTable, RowTable)>,
-    balls: Balls<D>,
+    guards: Guards<D>,
     /// Counts pushes. Should it wrap, a query is at worst searched for once too often.
     round: u32,
-    /// The outermost cell of each group.
-    cells: Vec<Cell<D>>,
+
     points: PointTree<D>,
     /// Some coordinate has been so near to zero that the square of a difference could underflow.
     tiny: bool,
@@ -72,9 +71,9 @@ impl<const D: usize> GridIndex<D> {
             space,
             isa,
             rows,
-            balls: Balls { by_slot: Vec::new(), sizes: Sizes::CHOSEN },
+            guards: Guards::new(),
             round: 0,
-            cells: vec![],
+
             points: PointTree::default(),
             tiny: false,
             arrived: vec![],
@@ -90,9 +89,9 @@ impl<const D: usize> GridIndex<D> {
     }
 
     #[inline]
-    fn distance(&self, query: u32, point: u32) -> f64 {
+    fn distance(&self, query: u32, at: &[f64; D], point: u32) -> f64 {
         match &self.rows {
-            None => exact::euclidean(&self.balls[query].at, &self.points.site(point).at),
+            None => exact::euclidean(at, &self.points.site(point).at),
             Some((points, queries)) => self.space.row_distance(queries.get(query), points.get(point)),
         }
     }
@@ -103,19 +102,19 @@ impl<const D: usize> GridIndex<D> {
             points.iter().skip((index + 1) * PROBES).take(PROBES).for_each(|&point| self.points.prefetch_site(point));
             let start = |&point: &u32| {
                 let site = self.points.site(point);
-                Some((self.cells.get(site.group as usize)?, site.at, point))
+                Some((self.guards.cells.get(site.group as usize)?, site.at, point))
             };
             counts.pairs += probe::candidates(self.isa, chunk.iter().filter_map(start), &mut pairs);
             counts.distances += pairs.len() as u64;
-            pairs.iter().for_each(|&(query, _)| prefetch_entry(&self.balls.by_slot, query));
+            pairs.iter().for_each(|&(query, _)| prefetch_entry(&self.guards.balls.by_slot, query));
             for (query, point) in pairs.drain(..) {
-                let distance = self.distance(query, point);
-                let ball = &mut self.balls[query];
+                let distance = self.distance(query, &self.guards.balls[query].at, point);
+                let ball = &mut self.guards.balls[query];
                 if distance <= ball.guard {
                     hits.push((query, Scored { distance, point }));
                     ball.hits = 1 + ball.hits * u32::from(std::mem::replace(&mut ball.round, self.round) == self.round);
                     if ball.hits > ball.most_hits {
-                        self.set_guard(query, None);
+                        self.guards.withdraw(query);
                         flooded.push(query);
                     }
                 }
@@ -134,7 +133,7 @@ impl<const D: usize> GridIndex<D> {
     ) -> u64 {
         let admits = |point| keys.admits(index, point);
         let admits = pull.filtered.then_some(&admits as &dyn Fn(u32) -> bool);
-        let (at, want) = (&self.balls[pull.query].at, pull.want as usize);
+        let (at, want) = (&self.guards.wishes[pull.query as usize].at, pull.want as usize);
         let (mut within, mut keep, mut computed) = (pull.within.min(pull.likely), want, 0);
         loop {
             let (bound, snug) = (self.space.reach(within).powi(2), within < pull.within);
@@ -143,7 +142,7 @@ impl<const D: usize> GridIndex<D> {
             found.extend(near.found().map(|(squared, point)| {
                 // The tree sums the same squares in the same order.
                 let plain = self.rows.is_none() && (!self.tiny || squared > exact::SMALLEST_SQUARE);
-                Scored { distance: if plain { squared.sqrt() } else { self.distance(pull.query, point) }, point }
+                Scored { distance: if plain { squared.sqrt() } else { self.distance(pull.query, at, point) }, point }
             }));
             computed += found.len() as u64;
             found.retain(|scored| scored.distance <= within);
@@ -185,28 +184,19 @@ impl<const D: usize> Matcher for GridIndex<D> {
 
     fn settle(&mut self) {
         self.points.insert(&self.arrived);
+        self.guards.place(&self.space);
     }
 
     fn insert_query(&mut self, slot: u32, group: u32, row: &[u64]) {
         let at = self.embed(row);
-        put(&mut self.balls.by_slot, slot, Ball::new(at, group));
+        self.guards.insert(slot, at, group);
         if let Some((_, queries)) = &mut self.rows {
             queries.set(slot, row);
         }
     }
 
     fn set_guard(&mut self, slot: u32, guard: Option<f64>) {
-        let ball = &mut self.balls[slot];
-        let had_guard = std::mem::replace(&mut ball.guard, guard.unwrap_or(-1.0)) >= 0.0;
-        let group = ball.group;
-        if had_guard {
-            self.cells[group as usize].remove(slot, &self.balls);
-        }
-        if let Some(guard) = guard {
-            let ball = &mut self.balls[slot];
-            ball.radius = self.space.reach(guard);
-            grown(&mut self.cells, group).insert(slot, &self.balls);
-        }
+        self.guards.set(slot, guard);
     }
 
     fn remove_query(&mut self, slot: u32) {
@@ -221,7 +211,7 @@ impl<const D: usize> Matcher for GridIndex<D> {
         self.probe(&arrived, &mut pushed.arrived, &mut flooded, counts);
         if !flooded.is_empty() {
             for hits in [&mut pushed.left, &mut pushed.arrived] {
-                hits.retain(|&(query, _)| self.balls[query].guard >= 0.0);
+                hits.retain(|&(query, _)| self.guards.balls[query].guard >= 0.0);
             }
         }
         pushed.cuts.extend(flooded.into_iter().map(|query| (query, None)));
@@ -230,11 +220,11 @@ impl<const D: usize> Matcher for GridIndex<D> {
     fn pull(&mut self, pulls: &[Pull], keys: &dyn PointKeys, reply: &mut Reply<'_>, counts: &mut Counts) {
         let mut order = Vec::with_capacity(pulls.len());
         for pull in pulls {
-            self.balls[pull.query].most_hits = pull.want.saturating_mul(FLOOD);
+            self.guards.wishes[pull.query as usize].most_hits = pull.want.saturating_mul(FLOOD);
         }
         let place = |index: usize| {
-            let ball = &self.balls[pulls[index].query];
-            (&ball.at, ball.group)
+            let wish = &self.guards.wishes[pulls[index].query as usize];
+            (&wish.at, wish.group)
         };
         self.points.descend(pulls.len(), place, |index, home| order.push(u64::from(home) << 32 | index as u64));
         // Leaves that were built together are numbered together, so this keeps neighbouring searches in the cache.
@@ -244,7 +234,7 @@ impl<const D: usize> Matcher for GridIndex<D> {
         {
             if let Some(&ahead) = order.get(place + 8) {
                 prefetch_entry(pulls, ahead as u32);
-                prefetch_entry(&self.balls.by_slot, pulls[order[place + 4] as u32 as usize].query);
+                prefetch_entry(&self.guards.wishes, pulls[order[place + 4] as u32 as usize].query);
             }
             counts.distances += self.search((index, &pulls[index]), home, keys, &mut near, &mut found);
             reply(index, &found);

@@ -2,6 +2,7 @@
 //!
 //! A signature has two bits for each of 32 classes of characters: the class occurs, and it occurs twice. One edit sets
 //! at most one bit and clears at most one, so the bits that either string has alone never outnumber the edits.
+//! The insertions that make up a difference in length clear none, which leaves the shorter string that many fewer.
 
 use std::ops::Range;
 
@@ -9,7 +10,7 @@ use super::{Sieve, Sweep};
 use crate::Counts;
 use crate::batch::Row;
 use crate::index::{Best, PointKeys};
-use crate::kernel::{Isa, Pool};
+use crate::kernel::{Isa, Pool, prefetch, prefetch_entry};
 use crate::metric::{Pattern, characters};
 use crate::slots::grown;
 
@@ -18,7 +19,7 @@ const LONGEST: usize = 255;
 /// Fewer queries than this do not repay sorting the points by length.
 const FEWEST_TO_SORT: usize = 8;
 /// Signatures tested between looks at a falling bound.
-const BLOCK: usize = 1024;
+const BLOCK: usize = 4096;
 
 #[derive(Default)]
 struct Word {
@@ -42,12 +43,21 @@ impl Word {
     fn fewest_edits(&self, signature: u64) -> usize {
         (self.signature & !signature).count_ones().max((signature & !self.signature).count_ones()) as usize
     }
+
+    /// A tighter bound, for a word whose length class is known too.
+    #[inline]
+    fn fewest_edits_at(&self, own_class: usize, (signature, class): (u64, usize)) -> usize {
+        let (ours, theirs) =
+            ((self.signature & !signature).count_ones() as usize, (signature & !self.signature).count_ones() as usize);
+        (ours + class.saturating_sub(own_class)).max(theirs + own_class.saturating_sub(class))
+    }
 }
 
 /// The points of one sweep in parallel columns, sorted by length if `starts` is not empty.
 struct Shelf {
     slots: Vec<u32>,
     signatures: Vec<u64>,
+    classes: Vec<u8>,
     starts: Vec<usize>,
 }
 
@@ -59,7 +69,12 @@ impl Shelf {
             slots.sort_by_cached_key(|&slot| class(slot));
             starts.extend((0..=LONGEST + 1).map(|length| slots.partition_point(|&slot| class(slot) < length)));
         }
-        Self { signatures: slots.iter().map(|&slot| words[slot as usize].signature).collect(), slots, starts }
+        let (signatures, classes) = slots
+            .iter()
+            .map(|&slot| &words[slot as usize])
+            .map(|word| (word.signature, word.length_class() as u8))
+            .unzip();
+        Self { slots, signatures, classes, starts }
     }
 
     fn near_length(&self, class: usize, edits: usize) -> Range<usize> {
@@ -93,6 +108,12 @@ impl Words {
             for start in places.clone().step_by(BLOCK) {
                 let (block, edits) = (start..places.end.min(start + BLOCK), round.min(best.bound as usize).min(64));
                 self.isa.near_signatures(&shelf.signatures[block], query.signature, edits as u32, near);
+                let (class, bound) = (query.length_class(), best.bound as usize);
+                let shape = |place: usize| (shelf.signatures[place], shelf.classes[place].into());
+                near.retain(|&index| query.fewest_edits_at(class, shape(start + index as usize)) <= bound);
+                let slots = || near.iter().map(|&index| shelf.slots[start + index as usize]);
+                slots().for_each(|slot| prefetch_entry(&self.points, slot));
+                slots().for_each(|slot| prefetch(&self.points[slot as usize].row));
                 for place in near.drain(..).map(|index| start + index as usize) {
                     let seen = |(edits, places): &(usize, Range<usize>)| {
                         places.contains(&place) && query.fewest_edits(shelf.signatures[place]) <= *edits

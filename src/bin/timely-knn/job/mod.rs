@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use timely_knn::timely::worker::Worker;
-use timely_knn::{Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Plan};
+use timely_knn::{Coordinates, Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Plan};
 
 pub use setup::Setup;
 
@@ -38,11 +38,25 @@ pub fn run(settings: Settings) -> Result<()> {
         (None, cluster.receive_setup()?)
     };
     let job = Job { settings, setup, cluster, inputs };
-    match setup.metric {
-        Metric::Levenshtein => job.with_metric(Levenshtein::new()),
-        Metric::Haversine => job.with_metric(Haversine::<Vector<f64>>::new()),
-        _ if setup.single => job.with_vectors::<Vector<f32>>(),
-        _ => job.with_vectors::<Vector<f64>>(),
+    // Each combination of types costs compile time, so only those that gain speed have their own.
+    let (args, metric) = (&job.settings.args, setup.metric);
+    let (grouped, small_keys) = (args.input.group.is_some(), setup.numbered && args.output.checkpoint.is_none());
+    if metric == Metric::Levenshtein {
+        let plan = plan(Levenshtein::new(), &job.settings)?;
+        return job.with_types::<Id, _, Id>(plan);
+    }
+    if setup.single && metric != Metric::Haversine {
+        let plan = job.vector_plan::<Vector<f32>>()?;
+        return if grouped { job.with_types::<Id, _, Id>(plan) } else { job.with_types::<Id, _, ()>(plan) };
+    }
+    let plan = match metric {
+        Metric::Haversine => plan(Haversine::<Vector<f64>>::new(), &job.settings)?,
+        _ => job.vector_plan()?,
+    };
+    match (grouped, small_keys) {
+        (true, _) => job.with_types::<Id, _, Id>(plan),
+        (false, false) => job.with_types::<Id, _, ()>(plan),
+        (false, true) => job.with_types::<u64, _, ()>(plan),
     }
 }
 
@@ -56,21 +70,13 @@ struct Job {
 }
 
 impl Job {
-    fn with_vectors<P: Position + timely_knn::Coordinates>(self) -> Result<()> {
-        let dimensions = self.setup.dimensions;
+    fn vector_plan<P: Coordinates>(&self) -> Result<Plan<P>> {
+        let (dimensions, settings) = (self.setup.dimensions, &self.settings);
         match self.setup.metric {
-            Metric::Manhattan => self.with_metric(Manhattan::<P>::new(dimensions)),
-            Metric::Cosine => self.with_metric(Cosine::<P>::new(dimensions)),
-            Metric::Dot => self.with_metric(Dot::<P>::new(dimensions)),
-            _ => self.with_metric(Euclidean::<P>::new(dimensions)),
-        }
-    }
-
-    fn with_metric<M: timely_knn::Metric<Point: Position>>(self, metric: M) -> Result<()> {
-        let plan = plan(metric, &self.settings)?;
-        match self.settings.args.input.group {
-            Some(_) => self.with_types::<Id, _, Id>(plan),
-            None => self.with_types::<Id, _, ()>(plan),
+            Metric::Manhattan => plan(Manhattan::new(dimensions), settings),
+            Metric::Cosine => plan(Cosine::new(dimensions), settings),
+            Metric::Dot => plan(Dot::new(dimensions), settings),
+            _ => plan(Euclidean::new(dimensions), settings),
         }
     }
 

@@ -17,6 +17,8 @@ pub struct Setup {
     /// Positions are `f32`.
     pub single: bool,
     pub append_only: bool,
+    /// Neither input has ids, so record numbers name everything.
+    pub numbered: bool,
     pub timed_queries: bool,
     pub resumed_at: Option<Time>,
 }
@@ -48,6 +50,7 @@ impl Setup {
             dimensions: shapes().find_map(|(_, shape)| shape.dimensions).unwrap_or(2),
             single: shapes().all(|(_, shape)| shape.single) && (queries.is_some() || input.self_join),
             append_only: !points.1.has_ids,
+            numbered: shapes().all(|(_, shape)| !shape.has_ids) && (queries.is_some() || input.self_join),
             timed_queries: !input.self_join && (timing.arrival || queries.is_some_and(|(_, shape)| shape.timed)),
             resumed_at: None,
         };
