@@ -1,6 +1,6 @@
 """Times standing queries over embeddings beside FAISS, on one core, and checks that both find the same neighbours.
 
-Our time is the whole binary for one slide of a full window. FAISS's is its search of the new slide alone.
+Our time is the whole binary for one slide of a full window. FAISS's is its faster search of the new slide alone.
 """
 
 import csv
@@ -31,7 +31,10 @@ def main() -> None:
         np.save(job.folder / "queries.npy", queries)
         ours = job.seconds_per_slide("cpu")[0]
         final = list(csv.DictReader(job.run("cpu", "queries.npy", "final")[0]))
-    theirs = min(timeit.repeat(lambda: faiss.knn(queries, points[-SLIDE:], K), number=1, repeat=5))
+    flat, slide = faiss.IndexFlatL2(queries.shape[1]), points[-SLIDE:]
+    flat.add(queries)
+    calls = [lambda: faiss.knn(queries, slide, K), lambda: flat.range_search(slide, 0.001)]
+    theirs = min(min(timeit.repeat(call, number=1, repeat=5)) for call in calls)
 
     found = np.array([int(row["point"]) for row in final]).reshape(QUERIES, K)
     expected = faiss.knn(queries, points[-WINDOW:], K)[1] + len(points) - WINDOW

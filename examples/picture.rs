@@ -31,7 +31,7 @@ fn dots<'a>(places: impl IntoIterator<Item = &'a [f64; 2]>, colour: &str, size: 
 
 fn main() -> Result<(), ConfigError> {
     let mut rng = fastrand::Rng::with_seed(4);
-    let (points, queries) = (places(&mut rng, 4000), places(&mut rng, 900));
+    let (points, queries) = (places(&mut rng, 4000), places(&mut rng, 3000));
     let updates: Vec<_> = points.iter().enumerate().map(|(key, &at)| Update::upsert(key, at)).collect();
     let asked: Vec<_> =
         queries.iter().enumerate().map(|(key, &at)| Query::upsert(key, at, Limit::nearest(5))).collect();

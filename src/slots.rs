@@ -23,6 +23,11 @@ impl Slots {
     #[inline]
     pub fn release(&mut self, slot: u32) {
         self.free.push(slot);
+        // Starting afresh hands them out in order again, which suits the cache.
+        if self.free.len() == self.next as usize {
+            self.free.clear();
+            self.next = 0;
+        }
     }
 
     pub fn in_use(&self) -> usize {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use kiddo::{ImmutableKdTree, SquaredEuclidean};
 use timely_knn::internals::QueryIndex;
 
-use crate::report::megabytes;
+use crate::report::{mean, percentile};
 use crate::workloads::clustered;
 
 const NEVER: usize = usize::MAX / 4;
@@ -34,9 +34,9 @@ pub fn run() {
         tree.query(&at).nearest_n::<SquaredEuclidean<f64>>(NonZero::new(18).unwrap()).execute()[17].distance.sqrt()
     };
     let balls: Vec<_> = clustered(2).take(2 * QUERIES).map(|at| (at, guard(at))).collect();
-    let (mut kept, mut expected) = (Vec::new(), None);
+    let mut expected = None;
     for (cell, leaf) in SIZES {
-        let (before, mut index) = (megabytes("VmRSS"), QueryIndex::new(Some((cell, leaf))));
+        let mut index = QueryIndex::new(Some((cell, leaf)));
         (0..).zip(&balls[..QUERIES]).for_each(|(slot, &(at, radius))| index.set(slot, at, radius));
         let update = |(slot, &(at, radius))| {
             let start = Instant::now();
@@ -44,21 +44,19 @@ pub fn run() {
             start.elapsed()
         };
         let updates: Vec<_> = (0..).zip(&balls[QUERIES..]).map(update).collect();
-        let (memory, start) = (megabytes("VmRSS").zip(before).map(|(now, before)| now - before), Instant::now());
+        let start = Instant::now();
         let (tested, hits) = index.probe(&points);
         let search = start.elapsed() / points.len() as u32;
         assert_eq!(hits, *expected.get_or_insert(hits), "the sizes changed the hits");
         let name = |size| if size == NEVER { "any".into() } else { format!("{size}") };
         println!(
-            "  cell {:>4}, leaf {:>3}: {:>3} MB; a move {:>6.2?}, at worst {:>6.1?}; a search {search:?} and {} balls",
+            "  cell {:>4}, leaf {:>3}: {:>4.1} MB; a move {:>6.2?}, at worst {:>6.1?}; a search {search:?} and {} balls",
             name(cell),
             name(leaf),
-            memory.unwrap_or_default(),
-            crate::report::mean(&updates),
-            crate::report::percentile(&updates, 100),
+            index.bytes() as f64 / 1e6,
+            mean(&updates),
+            percentile(&updates, 100),
             tested / points.len() as u64,
         );
-        // Freed memory would be reused, and hide the next index's size.
-        kept.push(index);
     }
 }

@@ -1,8 +1,7 @@
 //! Standing queries on one worker beside kiddo, rstar and differential, and the work that many workers count.
 //!
-//! `cargo bench --bench streams -- [SCENARIO]` runs one scenario, or each in a process of its own.
+//! `cargo bench --features internals --bench streams -- [SCENARIO]` runs one scenario, or each in a process of its own.
 
-mod churn;
 mod index_costs;
 mod ours;
 mod peers;
@@ -34,7 +33,6 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("one-record", || compare(|| plane(MILLION, 1, 100_000), &[])),
     ("no-record", || compare(|| plane(MILLION, 0, 100_000), &[])),
     ("ten-million", || compare(|| plane(10 * MILLION, 100_000, 100), &[])),
-    ("churn", churn::run),
     ("index-costs", index_costs::run),
     ("plane-workers", || spread_by_routing(|| plane(MILLION, 10_000, 30))),
     ("fleet-workers", || spread_by_routing(|| fleet(MILLION, 10_000, Some(100_000), 30))),

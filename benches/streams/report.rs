@@ -27,13 +27,11 @@ pub fn latencies(times: &[Duration]) -> String {
     )
 }
 
-/// A line of this process's status in megabytes: `VmHWM` is its peak memory, and `VmRSS` the current. Linux only.
-pub fn megabytes(field: &str) -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kilobytes = status.lines().find(|line| line.starts_with(field))?.split_whitespace().nth(1)?;
-    Some(kilobytes.parse::<u64>().ok()? * 1024 / 1_000_000)
-}
-
+/// Linux only.
 pub fn peak_memory() -> String {
-    megabytes("VmHWM").map_or("peak memory unknown".into(), |megabytes| format!("peak memory {megabytes} MB"))
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kilobytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
+    kilobytes
+        .map_or("peak memory unknown".into(), |kilobytes| format!("peak memory {} MB", kilobytes * 1024 / 1_000_000))
 }

@@ -115,6 +115,7 @@ impl<K: Key, G: Key> Shard<K, G> {
         for Parcel { source, delta, .. } in &parcels {
             leaving.extend(delta.removed.iter().map(|&(slot, _)| self.point_slots.unlink(*source, slot)));
         }
+        leaving.sort_unstable();
         self.index.remove_points(&leaving);
         counts.index_updates += leaving.len() as u64;
         self.leaving = Some(leaving);
@@ -224,25 +225,30 @@ impl<K: Key, G: Key> Shard<K, G> {
     }
 
     fn pull(&mut self, counts: &mut Counts) -> Vec<(usize, Report<K>)> {
-        let mut open: Vec<_> = (0..self.owners).map(|_| (Vec::new(), Vec::new())).collect();
+        let mut open: Vec<(Vec<Reply>, Vec<Scored>)> = (0..self.owners).map(|_| Default::default()).collect();
         let mut reports = Vec::new();
+        // Keys are looked up a piece at a time, so that their cache misses overlap.
+        let mut seal = |owner: usize, (replies, points): &mut (Vec<Reply>, Vec<Scored>)| {
+            if !replies.is_empty() {
+                let found = points.drain(..).map(|point| self.points.candidate(point)).collect();
+                reports.push((owner, Report::Pulled { replies: std::mem::take(replies), found }));
+            }
+        };
         let askers: Vec<_> = self.pulls.iter().map(|pull| self.askers[pull.query as usize]).collect();
         let mut reply = |pull: usize, points: &[Scored]| {
             let Asker { owner, query } = askers[pull];
-            let (replies, found) = &mut open[owner as usize];
-            if found.len() + points.len() > FOUND && !replies.is_empty() {
-                let (replies, found) = (std::mem::take(replies), std::mem::replace(found, Vec::with_capacity(FOUND)));
-                reports.push((owner as usize, Report::Pulled { replies, found }));
+            let piece = &mut open[owner as usize];
+            piece.0.push(Reply { query, len: points.len() as u32 });
+            piece.1.extend_from_slice(points);
+            if piece.1.len() >= FOUND {
+                seal(owner as usize, piece);
             }
-            replies.push(Reply { query, len: points.len() as u32 });
-            found.extend(points.iter().map(|&point| self.points.candidate(point)));
         };
         self.index.pull(&self.pulls, &self.points, &mut reply, counts);
+        open.iter_mut().enumerate().for_each(|(owner, piece)| seal(owner, piece));
         self.pulls.clear();
         self.points.befores.clear();
         std::mem::take(&mut self.passing).into_iter().for_each(|asker| self.forget(asker));
-        let rest = open.into_iter().enumerate().filter(|(_, (replies, _))| !replies.is_empty());
-        reports.extend(rest.map(|(owner, (replies, found))| (owner, Report::Pulled { replies, found })));
         reports
     }
 }

@@ -29,6 +29,11 @@ impl<K: Key> Keys<K> {
 
     pub fn start_round(&mut self) {
         self.deleted_this_round = HashSet::default();
+        // A hash table doubles when it runs out of places that were never used, however few keys are live.
+        let needed = self.live.len() + self.live.len() / 8 + 64;
+        if self.live.capacity() > 2 * needed {
+            self.live.shrink_to(needed);
+        }
         self.round = self.round.checked_add(1).unwrap_or_else(|| {
             self.live.values_mut().for_each(|(_, round)| *round = 0);
             1

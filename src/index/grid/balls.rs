@@ -30,8 +30,8 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    /// The benchmark's `index-costs` scenario compares these with others.
-    pub const CHOSEN: Self = Self { cell: 256, leaf: 32 };
+    /// The benchmark's `index-costs` scenario compares these with others. Unit tests split sooner, to split often.
+    pub const CHOSEN: Self = if cfg!(test) { Self { cell: 256, leaf: 32 } } else { Self { cell: 1024, leaf: 64 } };
 }
 
 pub(super) struct Balls<const D: usize> {

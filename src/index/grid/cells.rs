@@ -222,6 +222,14 @@ impl<const D: usize> Split<D> {
 
 #[cfg(feature = "internals")]
 impl Cell<2> {
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Whole { tree, .. } => tree.bytes(),
+            Self::Split(Split { cells, wide, .. }) => {
+                size_of_val(&**cells) + size_of_val(wide.blocks()) + cells.iter().map(Self::bytes).sum::<usize>()
+            }
+        }
+    }
     pub fn outline(&self, region: super::kdb::Region<2>, outlines: &mut Vec<super::exhibit::Outline>) {
         match self {
             Self::Whole { tree, .. } => outlines.push((region, tree.outline(region))),

@@ -44,6 +44,11 @@ impl QueryIndex {
         (tested, hits)
     }
 
+    /// The size of the cells, pages and leaves.
+    pub fn bytes(&self) -> usize {
+        self.root.bytes()
+    }
+
     /// The cells within `view`.
     pub fn outlines(&self, view: Region<2>) -> Vec<Outline> {
         let mut outlines = Vec::new();

@@ -90,6 +90,16 @@ impl<const D: usize> Page<D> {
         pages.iter().enumerate().flat_map(|(slab, page)| page.outline(slabs.region(slab, region))).collect()
     }
 
+    #[cfg(feature = "internals")]
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Balls(leaf) => size_of_val(leaf.blocks()),
+            Self::Regions(Regions { pages, .. }) => {
+                size_of_val(&**pages) + pages.iter().map(Self::bytes).sum::<usize>()
+            }
+        }
+    }
+
     /// Appends every ball, once for each leaf that holds it.
     pub fn collect(&self, members: &mut Vec<u32>) {
         match self {

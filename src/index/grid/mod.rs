@@ -139,11 +139,14 @@ impl<const D: usize> GridIndex<D> {
             let (bound, snug) = (self.space.reach(within).powi(2), within < pull.within);
             let searched = near.search(self.isa, &self.points, &Search { at, home, want: keep, bound, snug, admits });
             found.clear();
-            found.extend(near.found().map(|(squared, point)| {
+            if self.rows.is_none() && !self.tiny {
                 // The tree sums the same squares in the same order.
-                let plain = self.rows.is_none() && (!self.tiny || squared > exact::SMALLEST_SQUARE);
-                Scored { distance: if plain { squared.sqrt() } else { self.distance(pull.query, at, point) }, point }
-            }));
+                found.extend(near.found().map(|(squared, point)| Scored { distance: squared.sqrt(), point }));
+            } else {
+                found.extend(
+                    near.found().map(|(_, point)| Scored { distance: self.distance(pull.query, at, point), point }),
+                );
+            }
             computed += found.len() as u64;
             found.retain(|scored| scored.distance <= within);
             if !found.is_sorted_by(|a, b| a.distance < b.distance) {

@@ -70,7 +70,7 @@ impl Nearest {
                     self.tighten(isa, search.want);
                 }
                 if self.len <= LANES {
-                    self.sort_block(isa, search.want);
+                    self.sort_block(search.want);
                 }
             },
         );
@@ -183,15 +183,22 @@ impl Nearest {
         self.tighten_at = self.len + self.len / 2;
     }
 
-    /// A point's place is the number of points that are at most as far. With ties, this leaves them as they were.
+    /// A point's place is the number of nearer ones. If any tie as `f32`, this leaves them all as they were.
     #[inline(always)]
-    fn sort_block(&mut self, isa: Isa, want: usize) {
-        self.pad();
+    fn sort_block(&mut self, want: usize) {
+        self.make_room();
         let (squared, slots) = (block(&self.squared, 0), block(&self.slots, 0));
+        let (mut rounded, mut places) = ([0.0; LANES], [0u32; LANES]);
+        rounded.iter_mut().zip(squared).for_each(|(rounded, &squared)| *rounded = squared as f32);
+        for &other in &rounded[..self.len] {
+            for lane in 0..LANES {
+                places[lane] += u32::from(other < rounded[lane]);
+            }
+        }
         let (mut sorted, mut taken) = (([f64::NAN; LANES], [0; LANES]), 0u32);
-        for (&own, &slot) in squared.iter().zip(slots).take(self.len) {
-            let place = (isa.at_most(squared, own).count_ones() as usize - 1) % LANES;
-            (sorted.0[place], sorted.1[place]) = (own, slot);
+        for lane in 0..self.len.min(LANES) {
+            let place = places[lane] as usize % LANES;
+            (sorted.0[place], sorted.1[place]) = (squared[lane], slots[lane]);
             taken |= 1 << place;
         }
         if taken.count_ones() as usize == self.len {
