@@ -105,7 +105,8 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     ///     let first = points.window(window.clone(), &plan).snapshot_on([()].to_stream(scope));
     ///     let saved = first.knn_self(Limit::nearest(1)).unwrap().saved_points;
     ///
-    ///     let second = [].to_stream(scope).window(window, &plan).resume(0, saved);
+    ///     let no_updates = Vec::<Update<_, _>>::new().to_stream(scope);
+    ///     let second = no_updates.window(window, &plan).resume(0, saved);
     ///     second.knn_self(Limit::nearest(1)).unwrap().changes.map(|(n, _, diff)| (n.point, diff)).capture()
     /// });
     /// assert_eq!(changes.extract(), [(10, vec![(1, -1), (2, -1)])]);
