@@ -5,7 +5,7 @@ import re
 import sys
 
 COLOURS = {"kiddo": "#2b5d9b", "rstar": "#7fa8d9", "differential": "#8a8a8a", "FAISS": "#e8710a"}
-LEFT, DECADE, ROW = 220, 130, 22
+LEFT, DECADE, ROW = 220, 110, 22
 
 
 def ratios(lines: list[str]) -> list[tuple[str, str, float]]:
@@ -21,11 +21,12 @@ def ratios(lines: list[str]) -> list[tuple[str, str, float]]:
 
 def main() -> None:
     rows = ratios(sys.stdin.readlines())
-    width, height = LEFT + 3 * DECADE + 70, ROW * len(rows) + 56
+    decades = math.ceil(math.log10(max(ratio for _, _, ratio in rows)))
+    width, height = LEFT + decades * DECADE + 70, ROW * len(rows) + 56
     print(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}"', end=" ")
     print(f'font-family="sans-serif" font-size="13"><rect width="{width}" height="{height}" fill="white"/>')
     print(f'<text x="{LEFT}" y="16" font-weight="bold">Times faster than the peer, on one core (log scale)</text>')
-    for power in range(4):
+    for power in range(decades + 1):
         x = LEFT + power * DECADE
         print(f'<path d="M{x} 26V{height - 24}" stroke="#ccc"/>')
         print(f'<text x="{x}" y="{height - 8}" text-anchor="middle">{10**power}x</text>')

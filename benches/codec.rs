@@ -8,6 +8,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use timely_knn::internals::{Column, neighbor};
 use timely_knn::{Euclidean, Plan};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn time(name: &str, round_trip: impl Fn() -> bool) {
     let once = |_| {
         let start = Instant::now();

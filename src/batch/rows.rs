@@ -1,7 +1,8 @@
 //! A column of encoded positions.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
-use serde_bytes::{ByteBuf, Bytes};
 
 /// One encoded position on its own. Up to three coordinates need no allocation.
 pub(crate) type Row = smallvec::SmallVec<[u64; 3]>;
@@ -45,16 +46,23 @@ impl Rows {
     }
 }
 
+/// Borrowed from the message, so that decoding copies the positions once.
+#[derive(Serialize, Deserialize)]
+struct Wire<'a>(
+    #[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>,
+    #[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>,
+);
+
 impl Serialize for Rows {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (Bytes::new(bytemuck::cast_slice(&self.ends)), Bytes::new(bytemuck::cast_slice(&self.words)))
+        Wire(Cow::Borrowed(bytemuck::cast_slice(&self.ends)), Cow::Borrowed(bytemuck::cast_slice(&self.words)))
             .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Rows {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (ends, words) = <(ByteBuf, ByteBuf)>::deserialize(deserializer)?;
+        let Wire(ends, words) = Wire::deserialize(deserializer)?;
         let rows = Self { ends: bytemuck::pod_collect_to_vec(&ends), words: bytemuck::pod_collect_to_vec(&words) };
         let claimed = rows.ends.last().map_or(0, |&end| end as usize);
         if ends.len() % 4 != 0 || words.len() != claimed * 8 || !rows.ends.is_sorted() {
