@@ -7,7 +7,7 @@ use timely::dataflow::operators::{ConnectLoop, Enter, Feedback, Leave};
 use super::Time;
 use super::exchange::Parcels;
 use super::matching::matching;
-use super::plumbing::{Addressed, Log, Pending, addressed, send, wake_only_with_work};
+use super::plumbing::{Addressed, Log, Pending, addressed, has_all, send, wake_only_with_work};
 use super::query_index::query_index;
 use crate::answers::{Duty, Outbox, Outcome, Owner};
 use crate::batch::{Orders, Report};
@@ -55,7 +55,7 @@ fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
     mut owner: Owner<Q, K, G>,
     silent_until: Option<T>,
 ) -> (Ordered<'s, T, K, G>, Outcomes<'s, T, Q, K>) {
-    let scope = queries.scope();
+    let (scope, workers) = (queries.scope(), queries.scope().peers());
     let mut builder = OperatorBuilder::new("Answers".into(), scope);
     let mut queries = builder.new_input(queries, addressed());
     let mut reports = builder.new_input(reports, addressed());
@@ -81,7 +81,13 @@ fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
                         Some((at.clone(), (Vec::new(), reports.split_off(reports.len() - REPORTS))))
                     }
                     _ if replies => pending.pop(),
-                    _ => pending.pop_complete(frontiers),
+                    Some((at, (parcels, reports)))
+                        if has_all(parcels, workers, &frontiers[0], at[0].time())
+                            && has_all(reports, workers, &frontiers[1], at[0].time()) =>
+                    {
+                        pending.pop()
+                    }
+                    _ => None,
                 };
                 let Some((at, (parcels, reports))) = next else { break };
                 let time = &at[0].time().0;

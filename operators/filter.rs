@@ -110,15 +110,16 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Partitioned<'s, T, K, P, G> {
                     .for_each(|message, data| pending.at(&message).0.extend(data.drain(..).map(|(_, parcel)| parcel)));
                 queries
                     .for_each(|message, data| pending.at(&message).1.extend(data.drain(..).map(|(_, parcel)| parcel)));
-                let Some(mut filter) = desk.resting.take() else { return };
-                let Some((at, (points, queries))) = pending.pop_complete(frontiers) else {
-                    return desk.resting.set(Some(filter));
-                };
-                if !points.is_empty() {
-                    log.timed(|counts| filter.shard.apply_points(points, counts));
+                while let Some(mut filter) = desk.take() {
+                    let Some((at, (points, queries))) = pending.pop_complete(frontiers) else {
+                        return desk.put_back(filter);
+                    };
+                    if !points.is_empty() {
+                        log.timed(|counts| filter.shard.apply_points(points, counts));
+                    }
+                    (filter.time, filter.queries) = (at[0].time().clone(), queries);
+                    send(&mut output, &at[0], vec![filter]);
                 }
-                (filter.time, filter.queries) = (at[0].time().clone(), queries);
-                send(&mut output, &at[0], vec![filter]);
             }
         });
         let rejected = rejects(self.rejected, Some(rejected_ranges));

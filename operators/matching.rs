@@ -26,9 +26,10 @@ pub(super) trait Job: Send + 'static {
     fn take_failure(&mut self) -> Option<String>;
 }
 
-/// Where a job's state rests between jobs. Its operator is woken when the state comes back.
+/// Where a job's state rests between jobs. An operator that finds it gone is woken when it comes back.
 pub(super) struct Desk<J> {
-    pub resting: Cell<Option<Box<J>>>,
+    resting: Cell<Option<Box<J>>>,
+    missed: Cell<bool>,
     lender: Activator,
 }
 
@@ -36,8 +37,22 @@ impl<J> Desk<J> {
     pub fn new<T: Time>(state: J, scope: timely::dataflow::Scope<'_, T>, lender: &OperatorBuilder<'_, T>) -> Rc<Self> {
         Rc::new(Self {
             resting: Cell::new(Some(Box::new(state))),
+            missed: Cell::new(false),
             lender: scope.activator_for(lender.operator_info().address),
         })
+    }
+
+    pub fn take(&self) -> Option<Box<J>> {
+        let state = self.resting.take();
+        self.missed.set(state.is_none());
+        state
+    }
+
+    pub fn put_back(&self, state: Box<J>) {
+        self.resting.set(Some(state));
+        if self.missed.take() {
+            self.lender.activate();
+        }
     }
 }
 
@@ -111,8 +126,7 @@ pub(super) fn matching<'s, T: Time, J: Job>(
                     log.event(|operator| LogEvent::GpuFailed { operator, error });
                 }
                 send(&mut output, &held.take().expect("a job has a capability"), outputs);
-                desk.resting.set(Some(job));
-                desk.lender.activate();
+                desk.put_back(job);
             }
         }
     });

@@ -8,7 +8,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use super::Time;
 use super::exchange::Parcels;
 use super::matching::{Desk, Job, Jobs};
-use super::plumbing::{Addressed, Log, Pending, addressed, is_complete, send, wake_only_with_work};
+use super::plumbing::{Addressed, Log, Pending, addressed, has_all, is_complete, send, wake_only_with_work};
 use crate::batch::{Orders, Report};
 use crate::plan::Settings;
 use crate::routing::Parcel;
@@ -37,7 +37,7 @@ pub(super) fn query_index<'s, T: Time, K: Key, G: Key>(
     settings: &Settings,
     purpose: Purpose,
 ) -> Jobs<'s, (T, u32), Shard<K, G>> {
-    let scope = points.scope();
+    let (scope, workers) = (points.scope(), points.scope().peers());
     let mut builder = OperatorBuilder::new("QueryIndex".into(), scope);
     let mut points = builder.new_input(points, addressed());
     let mut orders = builder.new_input(orders, addressed());
@@ -45,7 +45,7 @@ pub(super) fn query_index<'s, T: Time, K: Key, G: Key>(
     let log = Log::new(scope, &builder, Stage::QueryIndex);
     wake_only_with_work(&mut builder);
 
-    let desk = Desk::new(Shard::new(settings, purpose, scope.peers()), scope, &builder);
+    let desk = Desk::new(Shard::new(settings, purpose, workers), scope, &builder);
     let jobs = Jobs { stream, desk: Rc::clone(&desk), on_gpu: settings.gpu.is_some() };
     // Owners give orders only once every shard has reached their time, so those need not wait. A scan waits all the
     // same, to read its points once for all the owners.
@@ -59,8 +59,10 @@ pub(super) fn query_index<'s, T: Time, K: Key, G: Key>(
             });
             orders.for_each(|message, data| pending.at(&message).1.extend(data.drain(..).map(|(_, orders)| orders)));
             while let Some((at, (parcels, orders))) = pending.first()
-                && (eager && !orders.is_empty() || is_complete(frontiers, at[0].time()))
-                && let Some(mut shard) = desk.resting.take()
+                && let time = at[0].time()
+                && (eager && !orders.is_empty()
+                    || has_all(parcels, workers, &frontiers[0], time) && is_complete(&frontiers[1..], time))
+                && let Some(mut shard) = desk.take()
             {
                 let changed = !parcels.is_empty();
                 log.timed(|counts| {
@@ -76,7 +78,7 @@ pub(super) fn query_index<'s, T: Time, K: Key, G: Key>(
                 if changed || shard.pulls() > 0 {
                     send(&mut output, &at[0], vec![shard]);
                 } else {
-                    desk.resting.set(Some(shard));
+                    desk.put_back(shard);
                 }
                 if orders.is_empty() {
                     pending.pop();

@@ -1,5 +1,7 @@
 //! Seeded streams of points, made one tick at a time.
 
+use std::iter::repeat_n;
+
 use fastrand::Rng;
 
 pub const K: usize = 10;
@@ -37,17 +39,21 @@ fn appended<P: 'static>(
     positions: impl Iterator<Item = P> + Send + 'static,
     queries: Vec<P>,
     (window, fill): (usize, usize),
-    (slide, ticks): (usize, usize),
+    slides: impl Iterator<Item = usize> + Send + 'static,
 ) -> Workload<P> {
     let mut points = (0..).zip(positions);
-    let sizes = std::iter::repeat_n(fill, window / fill).chain(std::iter::repeat_n(slide, ticks));
+    let sizes = repeat_n(fill, window / fill).chain(slides);
     let ticks = Box::new(sizes.map(move |size| points.by_ref().take(size).collect()));
     Workload { queries: Some(queries), last: Some(window as u64), warm_up: window / fill, ticks }
 }
 
-/// A tenth as many queries as points, from the same clusters.
 pub fn plane(window: usize, slide: usize, ticks: usize) -> Workload<Place> {
-    appended(clustered(1), clustered(2).take(window / 10).collect(), (window, window / 100), (slide, ticks))
+    plane_by(window, repeat_n(slide, ticks))
+}
+
+/// A tenth as many queries as points, from the same clusters. Each slide is the number of arrivals in a tick.
+pub fn plane_by(window: usize, slides: impl Iterator<Item = usize> + Send + 'static) -> Workload<Place> {
+    appended(clustered(1), clustered(2).take(window / 10).collect(), (window, window / 100), slides)
 }
 
 /// A small cloud crosses the square, so that most answers change at every tick.
@@ -55,7 +61,7 @@ pub fn drift() -> Workload<Place> {
     let mut rng = Rng::with_seed(3);
     let queries = (0..10_000).map(|_| [rng.f64(), rng.f64()]).collect();
     let path = (0..).map(move |step| [0; 2].map(|_| f64::from(step) / 500_000.0 + 0.02 * normal(&mut rng)));
-    appended(path, queries, (100_000, 10_000), (10_000, 40))
+    appended(path, queries, (100_000, 10_000), repeat_n(10_000, 40))
 }
 
 /// At each tick, `moving` of the objects take a small step.
@@ -85,5 +91,5 @@ pub fn embeddings() -> Workload<Vec<f32>> {
         topic.map(|(axis, x)| ((x + normal(&mut rng)) * f64::from(axis).powf(-0.35)) as f32).collect()
     });
     let queries = vectors.by_ref().take(10_000).collect();
-    appended(vectors, queries, (60_000, 1_000), (1_000, 30))
+    appended(vectors, queries, (60_000, 1_000), repeat_n(1_000, 30))
 }

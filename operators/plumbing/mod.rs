@@ -11,7 +11,7 @@ use timely::progress::Timestamp;
 use timely::progress::operate::FrontierInterest;
 
 pub(super) use log::Log;
-pub(super) use pending::{Pending, is_complete};
+pub(super) use pending::{Pending, has_all, is_complete};
 
 use super::Time;
 

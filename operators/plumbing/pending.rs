@@ -15,6 +15,12 @@ pub(crate) fn is_complete<T: Time>(frontiers: &[MutableAntichain<T>], time: &T) 
     frontiers.iter().all(|frontier| !frontier.less_equal(time))
 }
 
+/// For an input on which each worker sends at most one record a time, in order of time. Having one from each of them
+/// tells that `time` is complete, a round of progress messages before the frontier does.
+pub(crate) fn has_all<T: Time, R>(received: &[R], workers: usize, frontier: &MutableAntichain<T>, time: &T) -> bool {
+    received.len() == workers || !frontier.less_equal(time)
+}
+
 pub(crate) struct Pending<T: Time, S> {
     outputs: usize,
     times: BTreeMap<T, (Capabilities<T>, S)>,
