@@ -30,7 +30,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("drift", || compare(drift, TREES)),
     ("self-join", || compare(|| fleet(100_000, 100_000, None, 20), TREES)),
     ("small", || compare(|| plane(10_000, 100, 20), &[("differential", peers::differential)])),
-    ("one-record", one_record),
+    ("one-record", || [10_000, MILLION].into_iter().for_each(one_record)),
     ("ten-million", || compare(|| plane(10 * MILLION, 100_000, 100), &[])),
     ("index-costs", index_costs::run),
     ("plane-workers", || spread_by_routing(|| plane(MILLION, 10_000, 30))),
@@ -51,13 +51,13 @@ fn compare(workload: fn() -> Workload<Place>, peers: &[Peer]) {
 }
 
 /// Spells of ticks with one record and with none take turns, so that both meet the same state of the machine.
-fn one_record() {
+fn one_record(window: usize) {
     const SPELL: usize = 1_000;
     let slides = (0..200).flat_map(|spell| [spell % 2; SPELL]);
-    let run = ours::run(plane_by(MILLION, slides), &Plan::builder(Euclidean::new(2)).build().unwrap(), 1, false);
+    let run = ours::run(plane_by(window, slides), &Plan::builder(Euclidean::new(2)).build().unwrap(), 1, false);
     let [none, one] = [0, 1].map(|first| run.ticks.chunks(SPELL).skip(first).step_by(2).collect::<Vec<_>>().concat());
-    println!("  no record: {}\n  one record: {}", latencies(&none), latencies(&one));
-    println!("  ratio of the medians: {:.1}", percentile(&one, 50).div_duration_f64(percentile(&none, 50)));
+    println!("  {window} points\n    no record: {}\n    one record: {}", latencies(&none), latencies(&one));
+    println!("    ratio of the medians: {:.1}", percentile(&one, 50).div_duration_f64(percentile(&none, 50)));
 }
 
 fn spread_by_routing(workload: fn() -> Workload<Place>) {
