@@ -16,7 +16,7 @@ use crate::shard::{Purpose, Shard};
 use crate::{Counts, Index, Key, LogEvent, Stage};
 
 /// A job takes no more orders once it has this many pulls. The grid gains from having many, to sort by place.
-const PULLS: usize = 1 << 16;
+const PULLS: usize = 1 << 17;
 
 impl<K: Key, G: Key> Job for Shard<K, G> {
     type Output = (usize, Report<K>);

@@ -6,6 +6,7 @@ use crate::batch::Candidate;
 use crate::{Answer, Key, Neighbor};
 
 const CHUNK: usize = 1024;
+const SHORT: usize = 16;
 
 pub(crate) type Change<T, Q, K> = (Neighbor<Q, K>, T, isize);
 
@@ -26,14 +27,29 @@ pub(crate) struct Outbox<T, Q, K> {
     answers: Vec<Answer<Q, K>>,
 }
 
+#[inline(always)]
+fn record<T: Clone, Q: Key, K: Key>(query: &Q, point: &Candidate<K>, time: &T, diff: isize) -> Change<T, Q, K> {
+    (Neighbor { query: query.clone(), point: point.key.clone(), distance: point.distance }, time.clone(), diff)
+}
+
+/// True of most short answers before and after their query moves. Comparing all pairs at once is faster than merging.
+#[inline(always)]
+fn share_no_distance<K>(old: &[Candidate<K>], new: &[Candidate<K>]) -> bool {
+    let mut rounded = [f32::NAN; SHORT];
+    if old.len().max(new.len()) > SHORT || old.first().map(|was| was.distance) == new.first().map(|is| is.distance) {
+        return false;
+    }
+    rounded.iter_mut().zip(old).for_each(|(rounded, was)| *rounded = was.distance as f32);
+    let mut shared = [0u32; SHORT];
+    for is in new {
+        shared.iter_mut().zip(rounded).for_each(|(shared, was)| *shared |= u32::from(was == is.distance as f32));
+    }
+    shared == [0; SHORT]
+}
+
 impl<T: Clone, Q: Key, K: Key> Outbox<T, Q, K> {
     pub fn new(time: T) -> Self {
         Self { time, full: Vec::new(), changes: Vec::new(), migrating: Vec::new(), answers: Vec::new() }
-    }
-
-    #[inline(always)]
-    fn record(&self, query: &Q, point: &Candidate<K>, diff: isize) -> Change<T, Q, K> {
-        (Neighbor { query: query.clone(), point: point.key.clone(), distance: point.distance }, self.time.clone(), diff)
     }
 
     #[inline(always)]
@@ -41,7 +57,15 @@ impl<T: Clone, Q: Key, K: Key> Outbox<T, Q, K> {
         if self.changes.len() == CHUNK {
             self.start_chunk();
         }
-        self.changes.push(self.record(query, point, diff));
+        self.changes.push(record(query, point, &self.time, diff));
+    }
+
+    #[inline(always)]
+    fn change_all(&mut self, query: &Q, points: &[Candidate<K>], diff: isize) {
+        if self.changes.len() + points.len() > CHUNK {
+            self.start_chunk();
+        }
+        self.changes.extend(points.iter().map(|point| record(query, point, &self.time, diff)));
     }
 
     #[cold]
@@ -51,7 +75,7 @@ impl<T: Clone, Q: Key, K: Key> Outbox<T, Q, K> {
 
     pub(super) fn migrate(&mut self, query: &Q, answer: &[Candidate<K>], diff: isize) {
         for point in answer {
-            self.migrating.push(self.record(query, point, diff));
+            self.migrating.push(record(query, point, &self.time, diff));
         }
     }
 
@@ -63,6 +87,11 @@ impl<T: Clone, Q: Key, K: Key> Outbox<T, Q, K> {
     /// Reports the difference between two sorted answers, and gives the number of points that joined.
     #[inline]
     pub(super) fn difference(&mut self, query: &Q, old: &[Candidate<K>], new: &[Candidate<K>]) -> usize {
+        if share_no_distance(old, new) {
+            self.change_all(query, old, -1);
+            self.change_all(query, new, 1);
+            return new.len();
+        }
         let (mut i, mut j, mut kept) = (0, 0, 0);
         while let (Some(was), Some(is)) = (old.get(i), new.get(j)) {
             let left = match was.distance == is.distance {

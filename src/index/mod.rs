@@ -64,6 +64,13 @@ pub(crate) trait PointKeys: Sync {
     fn admits(&self, pull: usize, point: u32) -> bool;
 }
 
+/// A query as its owner knows it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Asker {
+    pub owner: u32,
+    pub query: u32,
+}
+
 /// A search of the query's group for the `want` nearest points within a distance.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pull {
@@ -71,8 +78,10 @@ pub(crate) struct Pull {
     pub want: u32,
     pub within: f64,
     /// A guess at a distance that holds them, which may be wrong.
-    pub likely: f64,
+    pub likely: f32,
     pub filtered: bool,
+    /// Whom the reply is for. It lies here because the search has just had this in the cache.
+    pub asker: Asker,
 }
 
 /// What a push found, by query slot.

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use foldhash::HashMap;
 
 use crate::batch::{Batch, Candidate, Cut, Hit, Orders, Reply, Report};
-use crate::index::{Matcher, PointKeys, Pull, Pushed, Scored, matcher};
+use crate::index::{Asker, Matcher, PointKeys, Pull, Pushed, Scored, matcher};
 use crate::kernel::prefetch_entry;
 use crate::plan::Settings;
 use crate::routing::Parcel;
@@ -25,13 +25,6 @@ pub(crate) enum Purpose {
     Search,
     /// A search in which a query sees only the points that came before it.
     SelfSearch,
-}
-
-/// A query as its owner knows it.
-#[derive(Clone, Copy)]
-struct Asker {
-    owner: u32,
-    query: u32,
 }
 
 struct Points<K> {
@@ -163,8 +156,8 @@ impl<K: Key, G: Key> Shard<K, G> {
                 self.index.set_guard(self.query_slot(owner, ask.query), None);
             }
             let query = self.query_slot(owner, ask.query);
-            let (within, likely, filtered) = (ask.within, ask.likely.into(), ask.before.is_some());
-            self.pulls.push(Pull { query, want: ask.want, within, likely, filtered });
+            let (within, likely, filtered) = (ask.within, ask.likely, ask.before.is_some());
+            self.pulls.push(Pull { query, want: ask.want, within, likely, filtered, asker });
             self.points.befores.push(ask.before);
             self.passing.extend((!ask.standing).then_some(asker));
         }
@@ -234,12 +227,12 @@ impl<K: Key, G: Key> Shard<K, G> {
                 reports.push((owner, Report::Pulled { replies: std::mem::take(replies), found }));
             }
         };
-        let askers: Vec<_> = self.pulls.iter().map(|pull| self.askers[pull.query as usize]).collect();
         let mut reply = |pull: usize, points: &[Scored]| {
-            let Asker { owner, query } = askers[pull];
+            let Asker { owner, query } = self.pulls[pull].asker;
             let piece = &mut open[owner as usize];
             piece.0.push(Reply { query, len: points.len() as u32 });
             piece.1.extend_from_slice(points);
+            points.iter().for_each(|scored| prefetch_entry(&self.points.keys, scored.point));
             if piece.1.len() >= FOUND {
                 seal(owner as usize, piece);
             }

@@ -134,7 +134,7 @@ impl<const D: usize> GridIndex<D> {
         let admits = |point| keys.admits(index, point);
         let admits = pull.filtered.then_some(&admits as &dyn Fn(u32) -> bool);
         let (at, want) = (&self.guards.wishes[pull.query as usize].at, pull.want as usize);
-        let (mut within, mut keep, mut computed) = (pull.within.min(pull.likely), want, 0);
+        let (mut within, mut keep, mut computed) = (pull.within.min(pull.likely.into()), want, 0);
         loop {
             let (bound, snug) = (self.space.reach(within).powi(2), within < pull.within);
             let searched = near.search(self.isa, &self.points, &Search { at, home, want: keep, bound, snug, admits });
@@ -237,6 +237,9 @@ impl<const D: usize> Matcher for GridIndex<D> {
         {
             if let Some(&ahead) = order.get(place + 8) {
                 prefetch_entry(pulls, ahead as u32);
+                if ahead >> 32 != order[place + 7] >> 32 {
+                    self.points.prefetch_leaf((ahead >> 32) as u32);
+                }
                 prefetch_entry(&self.guards.wishes, pulls[order[place + 4] as u32 as usize].query);
             }
             counts.distances += self.search((index, &pulls[index]), home, keys, &mut near, &mut found);

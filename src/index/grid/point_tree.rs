@@ -140,6 +140,14 @@ impl<const D: usize> PointTree<D> {
     }
 
     #[inline]
+    pub fn prefetch_leaf(&self, leaf: u32) {
+        if let Some(node) = self.nodes.get(leaf as usize) {
+            prefetch_entry(&self.buckets, node.children[0]);
+            prefetch_entry(&self.bounds, leaf);
+        }
+    }
+
+    #[inline]
     pub fn set_site(&mut self, slot: u32, site: Site<D>) {
         put(&mut self.sites, slot, site);
     }

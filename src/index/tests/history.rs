@@ -240,7 +240,7 @@ impl<M: Metric> History<'_, M> {
             expected.push(found);
             let likely =
                 if self.rng.bool() { f64::INFINITY } else { self.rng.f64() * 2f64.powi(self.rng.i32(-12..12)) };
-            pulls.push(Pull { query, want, within, likely, filtered });
+            pulls.push(Pull { query, want, within, likely: likely as f32, filtered, asker: Default::default() });
         }
         let mut replies = vec![None; pulls.len()];
         let mut reply = |index: usize, found: &[Scored]| assert!(replies[index].replace(found.to_vec()).is_none());
