@@ -1,4 +1,6 @@
 //! The bytes allocated while points, queries and groups all turn over, under keys that never come back.
+//!
+//! Keys have a fixed width, as longer ones would take more memory.
 
 use timely_knn::timely::dataflow::InputHandleVec;
 use timely_knn::timely::dataflow::operators::Probe;
@@ -23,16 +25,16 @@ fn main() {
         let (mut rng, mut place_rng) = (fastrand::Rng::with_seed(0), fastrand::Rng::with_seed(1));
         let mut place = || [place_rng.f64(), place_rng.f64()];
         for time in 0..10 * TICKS_PER_WINDOW {
-            let mut group = || format!("group {}", 20 * time + rng.u64(..1000));
+            let mut group = || format!("group {:05}", 20 * time + rng.u64(..1000));
             for number in time * POINTS_PER_TICK..(time + 1) * POINTS_PER_TICK {
-                points.send(Update::upsert_in(format!("point {number}"), place(), group()));
+                points.send(Update::upsert_in(format!("point {number:07}"), place(), group()));
                 match number % 4 {
                     0 => points.send(Update::upsert_in(
-                        format!("point {}", number.saturating_sub(9_999)),
+                        format!("point {:07}", number.saturating_sub(9_999)),
                         place(),
                         group(),
                     )),
-                    1 => points.send(Update::delete(format!("point {}", number.saturating_sub(29_999)))),
+                    1 => points.send(Update::delete(format!("point {:07}", number.saturating_sub(29_999)))),
                     _ => {}
                 }
             }
