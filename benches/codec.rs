@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use abomonation::Abomonation;
 use serde::{Serialize, de::DeserializeOwned};
-use timely_knn::internals::{Column, neighbor};
-use timely_knn::{Euclidean, Plan};
+use timely_knn::internals::Column;
+use timely_knn::{Euclidean, Neighbor, Plan};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -44,7 +44,7 @@ fn main() {
     time("4,096 positions of 128 f32, as a column", || through_bincode(&column));
     time("4,096 positions of 128 f32, bincode", || through_bincode(&positions));
     time("4,096 positions of 128 f32, abomonation", || through_abomonation(&positions));
-    let neighbors: Vec<_> = (0..4096).map(|_| neighbor(rng.u64(..), rng.u64(..), rng.f64())).collect();
+    let neighbors: Vec<_> = (0..4096).map(|_| Neighbor::new(rng.u64(..), rng.u64(..), rng.f64())).collect();
     time("4,096 neighbours, bincode", || through_bincode(&neighbors));
     time("4,096 neighbours, abomonation", || through_abomonation(&neighbors));
 }

@@ -15,6 +15,8 @@ use crate::batch::Delta;
 use crate::{Cause, ConfigError, Event, Key, Limit, Neighbor, Query, Rejected, SavedPoint};
 
 /// What standing queries with keys `Q` report about points with keys `K`. A stream that is not used costs nothing.
+///
+/// Call its methods before moving a field out of it, or clone the field.
 pub struct Answers<'s, T: Time, Q, K, P, G = ()> {
     /// The net change to the answers at each time: `1` joins an answer and `-1` leaves it. A neighbour whose distance
     /// changed does both. They appear on any worker, in no order, and add up to the answers at every complete time.

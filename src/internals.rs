@@ -2,8 +2,8 @@
 
 pub use crate::index::grid::exhibit::QueryIndex;
 
+use crate::Plan;
 use crate::batch::Rows;
-use crate::{Neighbor, Plan};
 
 /// Positions as they travel between workers.
 #[derive(serde::Serialize, serde::Deserialize, PartialEq)]
@@ -16,9 +16,4 @@ impl Column {
         positions.iter().for_each(|position| _ = plan.encode(position, &mut rows));
         Self(rows)
     }
-}
-
-/// Users only ever receive neighbours, so there is no other way to make one.
-pub fn neighbor<Q, K>(query: Q, point: K, distance: f64) -> Neighbor<Q, K> {
-    Neighbor { query, point, distance }
 }

@@ -14,7 +14,8 @@ mod sealed {
     impl Sealed for f64 {}
 }
 
-/// A position that is a list of numbers. Arrays and vectors of `f32` and `f64` are, and your own type can be.
+/// A position that is a list of numbers: a `Vec` of `f32` or `f64`, an array of up to 32 (serde's limit), or your own type.
+#[diagnostic::on_unimplemented(note = "use a `Vec` of `f32` or `f64`, or an array of up to 32 of them")]
 pub trait Coordinates: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The type of one coordinate.
     type Scalar: Scalar;

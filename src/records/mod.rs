@@ -17,7 +17,7 @@ pub use saved::SavedPoint;
 
 /// A type that can name points, queries or groups. Equal distances rank by its `Ord`.
 ///
-/// Integers, strings, tuples and structs that derive the listed traits all qualify.
+/// Integers, `String`s, tuples and structs that derive the listed traits all qualify. A key owns its data, so `&str` does not.
 pub trait Key: Clone + Ord + Hash + Serialize + DeserializeOwned + Send + Sync + 'static {}
 
 impl<K: Clone + Ord + Hash + Serialize + DeserializeOwned + Send + Sync + 'static> Key for K {}

@@ -17,6 +17,13 @@ pub struct Neighbor<Q, K> {
     pub distance: f64,
 }
 
+impl<Q, K> Neighbor<Q, K> {
+    /// Makes one by hand, such as the one that a test expects.
+    pub fn new(query: Q, point: K, distance: f64) -> Self {
+        Self { query, point, distance }
+    }
+}
+
 impl<Q: Ord, K: Ord> Ord for Neighbor<Q, K> {
     fn cmp(&self, other: &Self) -> Ordering {
         (self.query.cmp(&other.query))

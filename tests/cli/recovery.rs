@@ -146,3 +146,11 @@ fn the_first_format_still_opens() {
     assert!(resumed.stderr.contains("resumed from the checkpoint after tick 4"), "{}", resumed.stderr);
     assert_eq!(folder.read("out.csv"), folder.run(line));
 }
+
+#[test]
+fn a_mistyped_drill_is_refused() {
+    let folder = Folder::with(&[("p.csv", "x,y\n0,0\n")]);
+    for drill in ["commit-done", "comit-done:1", "commit-done:0"] {
+        folder.refuses(&format!("TIMELY_KNN_CRASH_AT={drill} watch --points p.csv --self"), &["STEP:N", "commit-done"]);
+    }
+}

@@ -5,6 +5,7 @@ mod checkpoint;
 mod cluster;
 mod console;
 mod demo;
+mod drill;
 mod id;
 mod input;
 mod job;

@@ -5,7 +5,7 @@
 use std::io;
 use std::process::exit;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow};
@@ -75,13 +75,4 @@ pub fn end_on_panic() {
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
         fail(&anyhow!("internal error in {name}, at {place}: {message}"));
     }));
-}
-
-/// Lets a recovery drill stop the process: `TIMELY_KNN_CRASH_AT=step:n` panics on reaching `step` for the n-th time.
-pub fn crash_point(step: &str) {
-    static REACHED: AtomicU32 = AtomicU32::new(0);
-    let wanted = std::env::var("TIMELY_KNN_CRASH_AT").unwrap_or_default();
-    if let Some((_, n)) = wanted.split_once(':').filter(|&(name, _)| name == step) {
-        assert!(n.parse() != Ok(REACHED.fetch_add(1, Relaxed) + 1), "TIMELY_KNN_CRASH_AT asked for a crash at {step}");
-    }
 }

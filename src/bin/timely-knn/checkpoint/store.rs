@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Checkpoint;
 use crate::console;
+use crate::drill::Step;
 use crate::mark::Mark;
-use crate::shutdown::crash_point;
 
 const MAGIC: &[u8; 8] = b"TKNNCKPT";
 const VERSION: u32 = 1;
@@ -67,26 +67,26 @@ impl Store {
 
     fn replace(&self, checkpoint: &Checkpoint) -> Result<()> {
         let [current, previous, next] = [CURRENT, PREVIOUS, NEXT].map(|name| self.directory.join(name));
-        crash_point("commit-begun");
+        Step::CommitBegun.reach();
         let mut writer =
             BufWriter::with_capacity(1 << 16, Summed { file: File::create(&next)?, mark: Mark::default() });
         writer.write_all(MAGIC)?;
         writer.write_all(&VERSION.to_le_bytes())?;
         bincode::serialize_into(&mut writer, checkpoint)?;
         let Summed { mut file, mark } = writer.into_inner().map_err(io::IntoInnerError::into_error)?;
-        crash_point("commit-half-written");
+        Step::CommitHalfWritten.reach();
         file.write_all(&seal(mark))?;
         file.sync_all()?;
-        crash_point("commit-written");
+        Step::CommitWritten.reach();
         if current.exists() {
             fs::rename(&current, previous)?;
         }
-        crash_point("commit-rotated");
+        Step::CommitRotated.reach();
         fs::rename(next, current)?;
         if cfg!(unix) {
             File::open(&self.directory)?.sync_all()?;
         }
-        crash_point("commit-done");
+        Step::CommitDone.reach();
         Ok(())
     }
 }

@@ -17,6 +17,7 @@ pub use setup::Setup;
 
 use crate::args::Metric;
 use crate::cluster::{self, Cluster, Message};
+use crate::drill::{self, Step};
 use crate::id::{Id, IdKey};
 use crate::position::{Position, Vector};
 use crate::settings::Settings;
@@ -27,6 +28,7 @@ use setup::plan;
 use stats::Stats;
 
 pub fn run(settings: Settings) -> Result<()> {
+    drill::prepare()?;
     shutdown::catch_interrupts()?;
     let settings = Arc::new(settings);
     let cluster = Cluster::connect(&settings)?;
@@ -103,7 +105,7 @@ fn work<K: IdKey, P: Position, G: IdKey>(
     let index = worker.next_dataflow_index();
     let dataflow = worker.dataflow(|scope| dataflow::build::<K, P, G>(scope, settings, setup, plan))?;
     if worker.index() + 1 == worker.peers() {
-        shutdown::crash_point("last-worker");
+        Step::LastWorker.reach();
     }
     let mut driver = inputs.map(|inputs| Driver::start(dataflow, inputs, settings, setup, plan)).transpose()?;
     if let Some(driver) = &mut driver {

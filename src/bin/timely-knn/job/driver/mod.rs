@@ -16,6 +16,7 @@ use super::dataflow::Dataflow;
 use super::inputs::Inputs;
 use super::summary::Summary;
 use crate::checkpoint::Checkpoint;
+use crate::drill::Step;
 use crate::id::IdKey;
 use crate::input::{Feed, Run};
 use crate::output::{Parcel, Printer};
@@ -122,7 +123,7 @@ impl<K: IdKey, P: Position, G: IdKey> Driver<K, P, G> {
         for chunk in checkpoint.points {
             restored.send_batch(&mut bincode::deserialize(&chunk)?);
             worker.step();
-            shutdown::crash_point("restoring");
+            Step::Restoring.reach();
         }
         for chunk in checkpoint.queries {
             self.dataflow.queries.send_batch(&mut bincode::deserialize(&chunk)?);
