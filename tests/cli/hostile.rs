@@ -5,9 +5,11 @@ use crate::harness::{Folder, fvecs, gzip, npy};
 #[test]
 fn the_limits_hold() {
     let deep = format!("{{\"x\":1,\"y\":2,\"a\":{}{}}}", "[".repeat(200), "]".repeat(200));
+    let filler: String = (0..100_000).map(|key| format!("\"a{key}\":0,")).collect();
     let cases = [
         ("long.txt", vec![b'a'; 17 << 20]),
         ("wide.csv", format!("x,y\n{}1", ",".repeat(100_000)).into_bytes()),
+        ("wide.jsonl", format!("{{\"x\":1,\"y\":2,{filler}\"op\":\"delete\"}}").into_bytes()),
         ("deep.jsonl", deep.into_bytes()),
         ("vector.jsonl", format!("{{\"vector\":[{}1]}}", "1,".repeat(65_536)).into_bytes()),
         ("wide.fvecs", i32::MAX.to_le_bytes().to_vec()),

@@ -41,7 +41,7 @@ enum Cell {
 pub fn open(mut lines: Lines, live: bool, wanted: &Wanted) -> Result<(Objects, Columns)> {
     let (mut names, mut columns, mut replay) = (Vec::new(), HashMap::default(), VecDeque::new());
     let mut add = |names: &mut Vec<String>, key: &str| {
-        if names.len() < limits::COLUMNS && *columns.entry(normal(key)).or_insert(names.len()) == names.len() {
+        if *columns.entry(normal(key)).or_insert(names.len()) == names.len() {
             names.push(key.to_owned());
         }
     };
@@ -53,7 +53,15 @@ pub fn open(mut lines: Lines, live: bool, wanted: &Wanted) -> Result<(Objects, C
             Err(Fault::Bad(reason)) if !names.is_empty() => Some(Fault::Bad(reason)),
             Err(fault) => return Err(fault.at(lines.number)),
         };
-        if let Err(fault) = for_each_member(&lines.text, |key, _| add(&mut names, key)) {
+        let members = for_each_member(&lines.text, |key, _| {
+            if names.len() <= limits::COLUMNS {
+                add(&mut names, key);
+            }
+        });
+        if names.len() > limits::COLUMNS {
+            return Err(bad!("the first objects are beyond the limit of {} keys", limits::COLUMNS).at(lines.number));
+        }
+        if let Err(fault) = members {
             first_fault.get_or_insert_with(|| fault.at(lines.number));
         }
         bytes += lines.text.len();
