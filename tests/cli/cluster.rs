@@ -50,6 +50,23 @@ fn three_processes_match_brute_force_and_resume_as_one() {
 }
 
 #[test]
+fn a_tree_spread_over_processes_keeps_groups_apart() {
+    let cluster = Cluster::new(2);
+    let points: String = (0..900).map(|x| format!("{x},0,{}\n", x % 3)).collect();
+    let queries: String = (1..100).map(|step| format!("{},0,0\n", 9 * step + 1)).collect();
+    cluster.folder.write("p.csv", format!("x,y,kind\n{points}"));
+    cluster.folder.write("q.csv", format!("x,y,kind\n{queries}"));
+    let mut expected = "time,query,rank,point,distance\n".to_owned();
+    for (query, x) in (9..900).step_by(9).enumerate() {
+        expected += &format!("900,{query},1,{x},1.0\n900,{query},2,{},2.0\n", x + 3);
+    }
+    let line = "search --points p.csv --queries q.csv -k 2 --group kind --index sat -w 2";
+    let [second, first] = [1, 0].map(|process| cluster.start(process, line));
+    assert_eq!(first.finish().succeeded(), expected);
+    assert_eq!(second.finish().succeeded(), "");
+}
+
+#[test]
 fn strays_at_start_up_are_ignored() {
     let (cluster, line) = (Cluster::new(2), "TIMELY_KNN_SECRET=hush search --points p.csv --self");
     let first = cluster.start(0, line);
