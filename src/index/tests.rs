@@ -170,7 +170,7 @@ fn scan_on_every_cloud() {
 fn scan_with_many_panels_and_a_moving_frame() {
     Suite::on_every_isa(Index::Scan, |suite| {
         let size = Size { points: 150, queries: 150, groups: 1, rounds: 2 };
-        suite.check(Euclidean::new(2100), size, "long", |rng, at| single(Cloud::Clustered.point(rng, 2100, at)));
+        suite.check(Euclidean::new(4300), size, "long", |rng, at| single(Cloud::Clustered.point(rng, 4300, at)));
         for cloud in [Cloud::Drifting, Cloud::JumpInScale] {
             let size = Size { rounds: 16, ..LONG };
             suite.check(Euclidean::new(12), size, &format!("{cloud:?}"), |rng, at| cloud.point(rng, 12, at));

@@ -57,13 +57,18 @@ impl Avx512 {
         unsafe { near_signatures(signatures, query, edits, near) }
     }
 
-    /// Four panels at a time fill 24 of the 32 registers with sums. The last few go one by one.
+    /// Four panels at a time fill 24 of the 32 registers with sums.
     pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
         let (count, wide) = (panels.terms.len(), panels.terms.len() / 4 * 4);
         // SAFETY: `self` proves that the CPU has the features.
         unsafe {
             (0..wide).step_by(4).for_each(|first| int8_tile::<4>(tile, panels, first, survivors));
-            (wide..count).for_each(|first| int8_tile::<1>(tile, panels, first, survivors));
+            match count - wide {
+                0 => {}
+                1 => int8_tile::<1>(tile, panels, wide, survivors),
+                2 => int8_tile::<2>(tile, panels, wide, survivors),
+                _ => int8_tile::<3>(tile, panels, wide, survivors),
+            }
         }
     }
 }

@@ -83,7 +83,7 @@ fn int8_kernels_compute_exact_products() {
         // 32 codes of this size just fit a narrow half-run.
         let largest = if range == Range::Narrow { 31 } else { 127 };
         for steps in [1, 2, 15, 16, 17, 32, 33, 96] {
-            for items in [1, 15, 16, 17, 63, 64, 65, 129] {
+            for items in [1, 15, 16, 17, 32, 33, 48, 49, 63, 64, 65, 97, 129] {
                 let mut code = || {
                     let sign = rng.i32(-2..=2);
                     let one = |_| if sign.abs() == 1 { sign * largest } else { rng.i32(-largest..=largest) };

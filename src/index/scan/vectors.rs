@@ -15,7 +15,7 @@ use crate::metric::Dense;
 use crate::slots::grown;
 
 /// Packed panels of this size stay in the second-level cache while the rows stream past.
-const PANEL_BYTES: usize = 192 << 10;
+const PANEL_BYTES: usize = 400 << 10;
 /// With fewer vectors on either side, most of a panel would be padding.
 const FEWEST_TO_PACK: usize = 3;
 const SAMPLE: usize = 128;
