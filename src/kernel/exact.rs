@@ -1,5 +1,6 @@
 //! The sums behind the canonical distances: in `f64`, in one fixed order.
 
+use super::whole;
 use crate::metric::Scalar;
 
 const LANES: usize = 16;
@@ -19,6 +20,7 @@ fn sum<S: Scalar>(a: &[S], b: &[S], term: impl Fn(f64, f64) -> f64) -> f64 {
                 lanes[lane] += term(a[lane].into(), b[lane].into());
             }
         }
+        let mut lanes = whole(lanes);
         for half in [8, 4, 2, 1] {
             for lane in 0..half {
                 lanes[lane] += lanes[lane + half];

@@ -129,6 +129,13 @@ pub(crate) fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Ends a loop over running sums. If the compiler sees how they are folded afterwards, it cuts the loop's vectors to
+/// fit the fold, down to two lanes.
+#[inline(always)]
+fn whole<S, const N: usize>(sums: [S; N]) -> [S; N] {
+    std::hint::black_box(sums)
+}
+
 /// Starts loading the first cache lines of `values`, for a loop that will soon reach them.
 #[inline(always)]
 pub(crate) fn prefetch<V>(values: &[V]) {

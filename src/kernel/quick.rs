@@ -5,7 +5,7 @@
 //! squaring, so a far-off cloud loses nothing. Underflow costs at most `2^-149` a term. Overflow gives NaN, which no
 //! comparison rejects.
 
-use super::Isa;
+use super::{Isa, whole};
 
 /// Below this the canonical distance is as cheap.
 pub(crate) const FEWEST_DIMENSIONS: usize = 24;
@@ -27,6 +27,7 @@ fn sum(isa: Isa, a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f64 {
                     wide[lane] += term(a[lane], b[lane]);
                 }
             }
+            let wide = whole(wide);
             let mut lanes: [f32; 8] = std::array::from_fn(|i| (wide[i] + wide[i + 8]) + (wide[i + 16] + wide[i + 24]));
             let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a_rest.as_chunks::<8>(), b_rest.as_chunks::<8>());
             for (a, b) in a_chunks.iter().zip(b_chunks) {

@@ -10,7 +10,7 @@ use super::{Sieve, Sweep};
 use crate::Counts;
 use crate::index::{Best, PointKeys};
 use crate::kernel::int8::{self, Panels, RowTile, TILE_ROWS, Terms};
-use crate::kernel::{Pool, gpu::Gpu, prefetch};
+use crate::kernel::{Pool, gpu::Gpu, prefetch, prefetch_entry};
 use crate::metric::Dense;
 use crate::slots::grown;
 
@@ -129,6 +129,15 @@ impl Vectors {
         self.quantizer.query_terms(&self.queries.shapes[best.query as usize], best.bound)
     }
 
+    /// Requests both ends of a pair's rows: the hardware follows on from the start, and a norm is stored last.
+    #[inline]
+    fn prefetch(&self, best: &Best, point: u32) {
+        for row in [&self.queries.rows[best.query as usize], &self.points.rows[point as usize]] {
+            prefetch(&row[..row.len().min(32)]);
+            prefetch(&row[row.len() - 1..]);
+        }
+    }
+
     /// Offers a pair that survived the int8 test, and says whether the query's bound fell.
     #[inline]
     fn verify(&self, best: &mut Best, point: u32, keys: &dyn PointKeys) -> bool {
@@ -155,7 +164,11 @@ impl Vectors {
         let (steps, mut survivors) = (self.quantizer.steps(), 0);
         for best in best {
             let (codes, mut terms) = (self.queries.codes(best.query, steps), self.query_terms(best));
-            for &point in points {
+            for (place, &point) in points.iter().enumerate() {
+                points.get(place + 8).inspect(|&&ahead| {
+                    prefetch(self.points.codes(ahead, steps));
+                    prefetch_entry(&self.points.shapes, ahead);
+                });
                 let product = self.dense.isa.run(
                     #[inline(always)]
                     || int8::product(self.quantizer.range, codes, self.points.codes(point, steps)),
@@ -202,13 +215,19 @@ impl Vectors {
                 (top + TILE_ROWS..streamed).take(TILE_ROWS).for_each(|next| prefetch(codes(!pack_points, next, best)));
                 self.dense.isa.int8_survivors(&tile, &panels, &mut survivors);
                 total += survivors.len() as u64;
-                for (row, item) in survivors.drain(..).map(|(row, item)| (top + row as usize, item as usize)) {
-                    if pack_points {
-                        self.verify(&mut best[row], points[first + item], keys);
-                    } else if self.verify(&mut best[first + item], points[row], keys) {
-                        panels.set_terms(item, self.query_terms(&best[first + item]));
+                let pairs = survivors.iter().map(|&(row, item)| {
+                    let (row, item) = (top + row as usize, first + item as usize);
+                    if pack_points { (row, points[item]) } else { (item, points[row]) }
+                });
+                let mut ahead = pairs.clone();
+                ahead.by_ref().take(4).for_each(|(query, point)| self.prefetch(&best[query], point));
+                for (query, point) in pairs {
+                    ahead.next().inspect(|&(query, point)| self.prefetch(&best[query], point));
+                    if self.verify(&mut best[query], point, keys) && !pack_points {
+                        panels.set_terms(query - first, self.query_terms(&best[query]));
                     }
                 }
+                survivors.clear();
             }
         }
         total
