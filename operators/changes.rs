@@ -1,57 +1,50 @@
-//! Unpacks the owners' outcomes, and nets the changes of a query that moved from one owner to another.
+//! Unpacks the owners' outcomes, and nets the two halves of the change to a query that went on in another slot.
 
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
-use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::operators::vec::Map;
 
 use super::Time;
-use super::plumbing::{Pending, ignore_frontiers, send, wake_only_with_work};
-use crate::Key;
+use super::plumbing::{Pending, send, wake_only_with_work};
 use crate::answers::{Change, Outcome};
-use crate::routing::worker_of;
+use crate::{Answer, Key};
 
-pub(super) fn changes<'s, T: Time, Q: Key, K: Key>(
+/// `by_cell` says that the halves may be on two workers. The changes carry their times as a column.
+pub(crate) fn changes<'s, T: Time, Q: Key, K: Key>(
     outcomes: StreamVec<'s, T, Outcome<T, Q, K>>,
     by_cell: bool,
 ) -> StreamVec<'s, T, Change<T, Q, K>> {
+    let here = outcomes.scope().index();
     let mut builder = OperatorBuilder::new("Changes".into(), outcomes.scope());
-    let mut input = builder.new_input(outcomes, Pipeline);
-    let (mut changes_out, changes) = builder.new_output();
-    let (mut migrating_out, migrating) = builder.new_output();
-    ignore_frontiers(&mut builder);
-    builder.build(|_| {
-        move |_| {
-            input.for_each(|message, outcomes| {
-                for outcome in outcomes.drain(..) {
-                    match outcome {
-                        Outcome::Changes(changes) => send(&mut changes_out, &message, changes),
-                        Outcome::Migrating(changes) => send(&mut migrating_out, &message, changes),
-                        Outcome::Answers(_) => unreachable!("standing queries report changes"),
-                    }
-                }
-            });
-        }
-    });
-    if by_cell { changes.concat(net(migrating)) } else { changes }
-}
-
-fn net<'s, T: Time, Q: Key, K: Key>(changes: StreamVec<'s, T, Change<T, Q, K>>) -> StreamVec<'s, T, Change<T, Q, K>> {
-    let workers = changes.scope().peers();
-    let mut builder = OperatorBuilder::new("NetChanges".into(), changes.scope());
-    let by_query = Exchange::new(move |(neighbor, ..): &Change<T, Q, K>| worker_of(&neighbor.query, workers) as u64);
-    let mut input = builder.new_input(changes, by_query);
-    let (mut output, stream) = builder.new_output();
+    let meeting =
+        move |outcome: &Outcome<T, Q, K>| if let &Outcome::Halves(worker, _) = outcome { worker } else { here } as u64;
+    let (mut local, mut exchanged) = match by_cell {
+        true => (None, Some(builder.new_input(outcomes, Exchange::new(meeting)))),
+        false => (Some(builder.new_input(outcomes, Pipeline)), None),
+    };
+    let (mut output, changes) = builder.new_output();
     wake_only_with_work(&mut builder);
 
+    // Both halves come at the first time of their span.
     let mut pending = Pending::<T, Vec<Change<T, Q, K>>>::new(1);
     builder.build(|_| {
         move |frontiers| {
-            input.for_each(|message, changes| pending.at(&message).append(changes));
+            let mut unpack = |message, outcomes: &mut Vec<_>| {
+                for outcome in outcomes.drain(..) {
+                    match outcome {
+                        Outcome::Changes(changes) => send(&mut output, &message, changes),
+                        Outcome::Halves(_, halves) => pending.at(&message).extend(halves),
+                        Outcome::Answers(_) => unreachable!("standing queries report changes"),
+                    }
+                }
+            };
+            local.iter_mut().for_each(|input| input.for_each(&mut unpack));
+            exchanged.iter_mut().for_each(|input| input.for_each(&mut unpack));
             while let Some((at, mut changes)) = pending.pop_complete(frontiers) {
-                changes.sort_by(|a, b| a.0.cmp(&b.0));
+                changes.sort_by(|a, b| (&a.1, &a.0).cmp(&(&b.1, &b.0)));
                 changes.dedup_by(|later, first| {
-                    let same = later.0 == first.0;
+                    let same = later.0 == first.0 && later.1 == first.1 && later.2 != first.2 && first.2 != 0;
                     first.2 += if same { later.2 } else { 0 };
                     same
                 });
@@ -60,5 +53,15 @@ fn net<'s, T: Time, Q: Key, K: Key>(changes: StreamVec<'s, T, Change<T, Q, K>>) 
             }
         }
     });
-    stream
+    changes
+}
+
+/// The answers carry their times as a column.
+pub(crate) fn whole_answers<'s, T: Time, Q: Key, K: Key>(
+    outcomes: StreamVec<'s, T, Outcome<T, Q, K>>,
+) -> StreamVec<'s, T, (Answer<Q, K>, T)> {
+    outcomes.flat_map(|outcome| match outcome {
+        Outcome::Answers(answers) => answers,
+        _ => unreachable!("one-shot queries report answers"),
+    })
 }

@@ -1,4 +1,5 @@
-//! Says what happened to each point and query, and from that why each answer changed.
+//! Says what happened to each point and query, and from that why each answer changed. All these streams carry their
+//! times as a column.
 
 use foldhash::HashMap;
 use timely::ExchangeData;
@@ -7,40 +8,48 @@ use timely::dataflow::channels::pact::{Exchange, Pipeline};
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
-use super::plumbing::{Pending, ignore_frontiers, send, wake_only_with_work};
+use super::plumbing::{Earliest, RowQueue, Timed, ignore_frontiers, is_complete, send, wake_only_with_work};
+use super::window::Deltas;
 use crate::answers::Change;
-use crate::batch::{Delta, Removal};
+use crate::batch::{Edit, Removal, Removed, Step, TimedDelta};
 use crate::routing::worker_of;
 use crate::slots::put;
 use crate::{Cause, Event, Key};
 
+pub(crate) type Fates<'s, T, K> = StreamVec<'s, T, ((K, Cause), T)>;
+
 /// One record for each key that is new, moved, deleted or expired at a time.
-pub(super) fn fates<'s, T: Time, K: Key, G: Key>(
-    deltas: StreamVec<'s, T, Delta<K, G>>,
-) -> StreamVec<'s, T, (K, Cause)> {
+pub(crate) fn fates<'s, T: Time, K: Key, G: Key>(deltas: Deltas<'s, T, K, G>) -> Fates<'s, T, K> {
     let mut builder = OperatorBuilder::new("Fates".into(), deltas.scope());
     let mut input = builder.new_input(deltas, Pipeline);
     let (mut output, stream) = builder.new_output();
     ignore_frontiers(&mut builder);
 
-    let mut keys = Vec::<Option<K>>::new();
+    let mut keys = Vec::<K>::new();
     builder.build(|_| {
         move |_| {
             input.for_each(|message, deltas| {
-                for Delta { removed, added } in deltas.drain(..) {
+                for TimedDelta { times, delta } in deltas.drain(..) {
                     let mut fates = Vec::new();
-                    for (slot, why) in removed.into_iter().filter(|(_, why)| *why != Removal::Replaced) {
-                        let cause = if why == Removal::Deleted { Cause::Deleted } else { Cause::Expired };
-                        fates.extend(keys[slot as usize].take().map(|key| (key, cause)));
-                    }
-                    for entry in added.into_iter().flat_map(|batch| batch.entries) {
-                        let was_live = keys.get(entry.slot as usize).is_some_and(Option::is_some);
-                        keys.resize(keys.len().max(entry.slot as usize), None);
-                        put(&mut keys, entry.slot, Some(entry.key.clone()));
-                        fates.extend(
-                            entry.fresh.then_some((entry.key, if was_live { Cause::Moved } else { Cause::New })),
-                        );
-                    }
+                    let mut note =
+                        |key, cause, step: Step| fates.push(((key, cause), times[usize::from(step)].clone()));
+                    delta.for_each(|edit| match edit {
+                        Edit::Remove(Removed { why: Removal::Replaced, .. }) => {}
+                        Edit::Remove(Removed { slot, step, why }) => {
+                            let cause = if why == Removal::Deleted { Cause::Deleted } else { Cause::Expired };
+                            note(keys[slot as usize].clone(), cause, step);
+                        }
+                        Edit::Add(entry, ..) => {
+                            if entry.fresh {
+                                note(
+                                    entry.key.clone(),
+                                    if entry.continues { Cause::Moved } else { Cause::New },
+                                    entry.step,
+                                );
+                            }
+                            put(&mut keys, entry.slot, entry.key);
+                        }
+                    });
                     send(&mut output, &message, fates);
                 }
             });
@@ -49,23 +58,26 @@ pub(super) fn fates<'s, T: Time, K: Key, G: Key>(
     stream
 }
 
-pub(super) fn events<'s, T: Time, Q: Key, K: Key>(
+pub(crate) fn events<'s, T: Time, Q: Key, K: Key>(
     changes: StreamVec<'s, T, Change<T, Q, K>>,
-    query_fates: StreamVec<'s, T, (Q, Cause)>,
-    point_fates: StreamVec<'s, T, (K, Cause)>,
-) -> StreamVec<'s, T, Event<Q, K>> {
+    query_fates: Fates<'s, T, Q>,
+    point_fates: Fates<'s, T, K>,
+) -> StreamVec<'s, T, (Event<Q, K>, T)> {
     let events = with_fates(
         "QueryCauses",
         changes,
         |change| &change.0.query,
         query_fates,
         |mut changes, fates| {
-            changes.sort_by(|a, b| (&a.0.query, &a.0.point).cmp(&(&b.0.query, &b.0.point)));
+            fn pair<T, Q, K>((neighbor, time, _): &Change<T, Q, K>) -> (&T, &Q, &K) {
+                (time, &neighbor.query, &neighbor.point)
+            }
+            changes.sort_unstable_by(|a, b| pair(a).cmp(&pair(b)));
             // A pair that both leaves and joins has only changed its distance.
-            let pairs = changes.chunk_by(|a, b| (&a.0.query, &a.0.point) == (&b.0.query, &b.0.point));
-            let event = |(neighbor, _, diff): &Change<T, Q, K>| {
-                let cause = if fates.contains_key(&neighbor.query) { Cause::Query } else { Cause::Others };
-                Event { neighbor: neighbor.clone(), entered: *diff > 0, cause }
+            let pairs = changes.chunk_by(|a, b| pair(a) == pair(b));
+            let event = |(neighbor, time, diff): &Change<T, Q, K>| {
+                let cause = if fates.get(time, &neighbor.query).is_some() { Cause::Query } else { Cause::Others };
+                (Event { neighbor: neighbor.clone(), entered: *diff > 0, cause }, time.clone())
             };
             pairs.filter(|pair| pair.iter().map(|change| change.2).sum::<isize>() != 0).flatten().map(event).collect()
         },
@@ -73,41 +85,67 @@ pub(super) fn events<'s, T: Time, Q: Key, K: Key>(
     with_fates(
         "PointCauses",
         events,
-        |event| &event.neighbor.point,
+        |(event, _)| &event.neighbor.point,
         point_fates,
         |mut events, fates| {
-            events.iter_mut().for_each(|event| event.cause = *fates.get(&event.neighbor.point).unwrap_or(&event.cause));
+            for (event, time) in &mut events {
+                event.cause = fates.get(time, &event.neighbor.point).unwrap_or(event.cause);
+            }
             events
         },
     )
 }
 
-/// Brings each time's records together with that time's fates of their keys.
-fn with_fates<'s, T: Time, D: ExchangeData, F: Key, R: 'static>(
+/// The fates of some times, by time and key.
+struct FateTable<'a, T, F>(HashMap<&'a F, smallvec::SmallVec<[(&'a T, Cause); 1]>>);
+
+impl<'a, T: Time, F: Key> FateTable<'a, T, F> {
+    fn new(fates: &'a mut [((F, Cause), T)]) -> Self {
+        fates.sort_by(|a, b| a.1.cmp(&b.1));
+        let mut table = HashMap::<_, smallvec::SmallVec<_>>::with_capacity_and_hasher(fates.len(), Default::default());
+        fates.iter().for_each(|((key, cause), time)| table.entry(key).or_default().push((time, *cause)));
+        Self(table)
+    }
+
+    fn get(&self, time: &T, key: &F) -> Option<Cause> {
+        let fates = self.0.get(key)?;
+        fates.binary_search_by(|(at, _)| (*at).cmp(time)).ok().map(|place| fates[place].1)
+    }
+}
+
+/// Brings the records of complete times together with those times' fates of their keys.
+fn with_fates<'s, T: Time, D: ExchangeData + Timed<T>, F: Key, R: 'static>(
     name: &str,
     records: StreamVec<'s, T, D>,
     key: fn(&D) -> &F,
-    fates: StreamVec<'s, T, (F, Cause)>,
-    join: impl Fn(Vec<D>, HashMap<F, Cause>) -> Vec<R> + 'static,
+    fates: Fates<'s, T, F>,
+    join: impl Fn(Vec<D>, FateTable<'_, T, F>) -> Vec<R> + 'static,
 ) -> StreamVec<'s, T, R> {
     let workers = records.scope().peers();
     let mut builder = OperatorBuilder::new(name.into(), records.scope());
     let mut records = builder.new_input(records, Exchange::new(move |record| worker_of(key(record), workers) as u64));
-    let mut fates =
-        builder.new_input(fates, Exchange::new(move |(key, _): &(F, Cause)| worker_of(key, workers) as u64));
+    let by_key = Exchange::new(move |((key, _), _): &((F, Cause), T)| worker_of(key, workers) as u64);
+    let mut fates = builder.new_input(fates, by_key);
     let (mut output, stream) = builder.new_output();
     wake_only_with_work(&mut builder);
 
-    let mut pending = Pending::<T, (Vec<D>, Vec<(F, Cause)>)>::new(1);
+    let (mut earliest, mut waiting_records, mut waiting_fates) = (Earliest::new(1), RowQueue::new(), RowQueue::new());
     builder.build(|_| {
         move |frontiers| {
-            records.for_each(|message, data| pending.at(&message).0.append(data));
-            fates.for_each(|message, data| pending.at(&message).1.append(data));
-            while let Some((at, (records, fates))) = pending.pop_complete(frontiers) {
-                if !records.is_empty() {
-                    send(&mut output, &at[0], join(records, fates.into_iter().collect()));
-                }
+            records.for_each(|message, data| {
+                earliest.cover(&message);
+                waiting_records.push(std::mem::take(data));
+            });
+            fates.for_each(|message, data| {
+                earliest.cover(&message);
+                waiting_fates.push(std::mem::take(data));
+            });
+            let is_complete = |time: &T| is_complete(frontiers, time);
+            let (records, mut fates) = (waiting_records.take(is_complete), waiting_fates.take(is_complete));
+            if let Some(at) = earliest.get().filter(|_| !records.is_empty()) {
+                send(&mut output, &at[0], join(records, FateTable::new(&mut fates)));
             }
+            earliest.delay_to(waiting_records.next_time().into_iter().chain(waiting_fates.next_time()).min());
         }
     });
     stream

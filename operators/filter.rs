@@ -6,27 +6,24 @@ use std::rc::Rc;
 
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
-use timely::dataflow::operators::vec::Map;
 
 use super::changes::changes;
-use super::exchange::{Parcels, by_key};
-use super::live::{Asked, Opened, SavedPoints, Setting, rejects};
-use super::matching::{Desk, Job, Jobs, matching};
-use super::plumbing::{Log, Pending, addressed, send, wake_only_with_work};
+use super::exchange::{Delivery, Spread, exchange};
+use super::live::{Opened, SavedPoints, rejects};
+use super::matching::{Job, Jobs, Loan, matching};
+use super::plumbing::{Log, Pending, addressed, at_own_times, ignore_frontiers, send};
 use super::snapshot::saved_queries;
+use super::spans::{census, sequence};
 use super::{Live, Time};
-use crate::answers::{Duty, Outbox, Outcome, Owner};
-use crate::routing::Parcel;
-use crate::shard::{Purpose, Shard};
-use crate::{Counts, Key, Neighbor, Query, Reason, Rejected, SavedPoint, Stage};
+use crate::answers::{Mode, Outbox, Outcome, Owner};
+use crate::packer::Accepts;
+use crate::shard::Shard;
+use crate::{Counts, Key, Neighbor, Query, Rejected, SavedPoint, Stage};
 
 /// The live points, split by key into one sub-stream for each worker.
 #[must_use]
 pub struct Partitioned<'s, T: Time, K, P, G = ()> {
-    job: Setting<'s, T, P>,
-    parcels: Parcels<'s, T, K, G>,
-    rejected: StreamVec<'s, T, (K, Reason)>,
-    saved: SavedPoints<'s, T, K, P, G>,
+    points: Opened<'s, T, K, P, G>,
 }
 
 /// The sub-streams, each beside an index of all the range queries.
@@ -72,58 +69,55 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// # Ok::<(), timely_knn::ConfigError>(())
     /// ```
     pub fn partition(self) -> Partitioned<'s, T, K, P, G> {
-        let Opened { job, deltas, rejected, saved, .. } = self.open();
-        Partitioned { job, parcels: by_key(deltas), rejected, saved }
+        Partitioned { points: self.open() }
     }
 }
 
 impl<'s, T: Time, K: Key, P: 'static, G: Key> Partitioned<'s, T, K, P, G> {
     /// Indexes standing range queries on every worker. Radii are inclusive, and a query with a `k` is rejected.
     pub fn query_index<Q: Key>(self, ranges: StreamVec<'s, T, Query<Q, P, G>>) -> Indexed<'s, T, Q, K, P, G> {
-        let (scope, Setting { plan, resumed_at, .. }) = (ranges.scope(), &self.job);
-        let (source, workers) = (scope.index(), scope.peers());
-        let (ranges, rejected_ranges) = self.job.queries(ranges, Asked::StandingRanges);
-        let copies = ranges
-            .deltas
-            .flat_map(move |delta| vec![Parcel { source, delta, cells: None }; workers].into_iter().enumerate());
+        let (scope, workers, settings) = (ranges.scope(), ranges.scope().peers(), &self.points.plan.settings);
+        let (ranges, rejected_ranges) = self.points.open_queries(ranges, Mode::Standing, Accepts::OnlyRanges);
+        let (points, queries) = (census(self.points.deltas, false, None), census(ranges.deltas, true, None));
+        let (spans, pace) = sequence(vec![points.1, queries.1]);
+        let (points, copies) =
+            exchange(spans, |lanes| (lanes.add(points.0, Spread::ByKey), lanes.add(queries.0, Spread::Everywhere)));
 
         let mut builder = OperatorBuilder::new("QueryIndex".into(), scope);
-        let mut points = builder.new_input(self.parcels, addressed());
+        let mut points = builder.new_input(points, addressed());
         let mut queries = builder.new_input(copies, addressed());
         let (mut output, stream) = builder.new_output();
         let log = Log::new(scope, &builder, Stage::QueryIndex);
-        wake_only_with_work(&mut builder);
+        ignore_frontiers(&mut builder);
 
         let filter = Filter {
-            shard: Shard::new(&plan.settings, Purpose::Standing, 1),
-            owner: Owner::new(&plan.settings, Duty { standing: true, own: None }, 0, 1),
-            time: T::minimum(),
-            silent_until: resumed_at.clone(),
-            queries: Vec::new(),
+            shard: Shard::new(settings, 1, false),
+            owner: Owner::new(settings, Mode::Standing, None, 0, (0, 1)),
+            silent_until: self.points.silent_until,
+            queries: Delivery::default(),
         };
-        let desk = Desk::new(filter, scope, &builder);
-        let jobs = Jobs { stream, desk: Rc::clone(&desk), on_gpu: plan.settings.gpu.is_some() };
-        let mut pending = Pending::<T, (Vec<Parcel<K, G>>, Vec<Parcel<Q, G>>)>::new(1);
+        let loan = Loan::new(filter, scope, &builder);
+        let jobs = Jobs { stream, loan: Rc::clone(&loan), on_gpu: settings.gpu.is_some() };
+        let mut pending = Pending::<T, (Delivery<T, K, G>, Delivery<T, Q, G>)>::new(1);
         builder.build(|_| {
-            move |frontiers| {
-                points
-                    .for_each(|message, data| pending.at(&message).0.extend(data.drain(..).map(|(_, parcel)| parcel)));
-                queries
-                    .for_each(|message, data| pending.at(&message).1.extend(data.drain(..).map(|(_, parcel)| parcel)));
-                while let Some(mut filter) = desk.take() {
-                    let Some((at, (points, queries))) = pending.pop_complete(frontiers) else {
-                        return desk.put_back(filter);
-                    };
-                    if !points.is_empty() {
-                        log.timed(|counts| filter.shard.apply_points(points, counts));
-                    }
-                    (filter.time, filter.queries) = (at[0].time().clone(), queries);
+            move |_| {
+                points.for_each(|message, data| pending.at(&message).0.receive(data));
+                queries.for_each(|message, data| pending.at(&message).1.receive(data));
+                while pending
+                    .first()
+                    .is_some_and(|(_, (points, queries))| points.span.is_some() && queries.parcels.len() == workers)
+                    && let Some(mut filter) = loan.take()
+                    && let Some((at, (points, queries))) = pending.pop()
+                {
+                    pace.start_span();
+                    log.timed(|counts| filter.shard.apply_points(points.parcels, counts));
+                    filter.queries = queries;
                     send(&mut output, &at[0], vec![filter]);
                 }
             }
         });
-        let rejected = rejects(self.rejected, Some(rejected_ranges));
-        Indexed { jobs, rejected, saved_points: self.saved, saved_queries: saved_queries(ranges.saved, plan) }
+        let (rejected, saved_points) = (rejects(self.points.rejected, Some(rejected_ranges)), self.points.saved);
+        Indexed { jobs, rejected, saved_points, saved_queries: saved_queries(ranges.saved, &self.points.plan) }
     }
 }
 
@@ -131,26 +125,32 @@ impl<'s, T: Time, Q: Key, K: Key, P, G: Key> Indexed<'s, T, Q, K, P, G> {
     /// Tests the pairs that the index lets through, on the plan's backend.
     pub fn matches(self) -> Matches<'s, T, Q, K, P, G> {
         let Self { jobs, rejected, saved_points, saved_queries } = self;
-        Matches { changes: changes(matching(jobs, |_, _| 0), false), rejected, saved_points, saved_queries }
+        let outcomes = matching(jobs, 1, |_, _| 0).remove(0);
+        Matches {
+            changes: at_own_times(changes(outcomes, false), |change| change),
+            rejected,
+            saved_points,
+            saved_queries,
+        }
     }
 }
 
-/// A shard with an owner of its own, and the time that they are to work on.
+/// A shard with an owner of its own, and the span that they are to work on.
 struct Filter<T, Q, K, G> {
     shard: Shard<K, G>,
     owner: Owner<Q, K, G>,
-    time: T,
     silent_until: Option<T>,
-    queries: Vec<Parcel<Q, G>>,
+    queries: Delivery<T, Q, G>,
 }
 
 impl<T: Time, Q: Key, K: Key, G: Key> Job for Filter<T, Q, K, G> {
     type Output = Outcome<T, Q, K>;
 
-    fn run(&mut self, counts: &mut Counts) -> Vec<Self::Output> {
-        let mut out = Outbox::new(self.time.clone());
+    fn run(&mut self, outputs: &mut [Vec<Self::Output>], counts: &mut Counts) {
+        let Delivery { parcels, span } = std::mem::take(&mut self.queries);
+        let mut out = Outbox::new(span.as_ref().expect("a span comes with its parcels"), 1);
         let pushed = self.shard.run(counts).into_iter().map(|(_, report)| report).collect();
-        self.owner.begin(std::mem::take(&mut self.queries), pushed, &mut out);
+        self.owner.begin(parcels, pushed, &mut out);
         // The first round has the asks, and the second the guards.
         for _ in 0..2 {
             for (_, orders) in self.owner.orders() {
@@ -159,7 +159,9 @@ impl<T: Time, Q: Key, K: Key, G: Key> Job for Filter<T, Q, K, G> {
             }
         }
         *counts += self.owner.take_counts();
-        if self.silent_until.as_ref().is_none_or(|silent| self.time > *silent) { out.finish() } else { Vec::new() }
+        if self.silent_until.as_ref().is_none_or(|silent| out.span.times[0] > *silent) {
+            outputs[0] = out.finish();
+        }
     }
 
     fn take_failure(&mut self) -> Option<String> {

@@ -1,17 +1,13 @@
 //! Standing queries.
 
 use timely::dataflow::StreamVec;
-use timely::dataflow::operators::generic::operator::empty;
 
-use super::answers::answer;
-use super::changes::changes;
 use super::events::{events, fates};
-
-use super::live::{Asked, Opened, rejects};
-use super::snapshot::saved_queries;
+use super::live::Opened;
+use super::plumbing::at_own_times;
+use super::window::Deltas;
 use super::{Live, Time};
-use crate::answers::Duty;
-use crate::batch::Delta;
+use crate::answers::Change;
 use crate::{Cause, ConfigError, Event, Key, Limit, Neighbor, Query, Rejected, SavedPoint};
 
 /// What standing queries with keys `Q` report about points with keys `K`. A stream that is not used costs nothing.
@@ -27,8 +23,10 @@ pub struct Answers<'s, T: Time, Q, K, P, G = ()> {
     pub saved_points: StreamVec<'s, T, SavedPoint<T, K, P, G>>,
     /// The live queries at those times. A self-join has none.
     pub saved_queries: StreamVec<'s, T, Query<Q, P, G>>,
-    points: StreamVec<'s, T, Delta<K, G>>,
-    queries: StreamVec<'s, T, Delta<Q, G>>,
+    /// The changes, many times to a message.
+    rows: StreamVec<'s, T, Change<T, Q, K>>,
+    points: Deltas<'s, T, K, G>,
+    queries: Deltas<'s, T, Q, G>,
 }
 
 impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
@@ -63,20 +61,7 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// # Ok::<(), timely_knn::ConfigError>(())
     /// ```
     pub fn knn<Q: Key>(self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Answers<'s, T, Q, K, P, G> {
-        let Opened { job, deltas, rejected, saved, .. } = self.open();
-        let (queries, rejected_queries) = job.queries(queries, Asked::Standing);
-        let points = deltas.clone();
-        let parcels = job.exchange(deltas, queries.deltas.clone(), Asked::Standing);
-        let outcomes =
-            answer(parcels.0, parcels.1, &job.plan.settings, Duty { standing: true, own: None }, job.resumed_at);
-        Answers {
-            changes: changes(outcomes, job.by_cell),
-            rejected: rejects(rejected, Some(rejected_queries)),
-            saved_points: saved,
-            saved_queries: saved_queries(queries.saved, &job.plan),
-            points,
-            queries: queries.deltas,
-        }
+        self.alone().knn(queries)
     }
 
     /// As [`knn`](Self::knn), with each live point as a query that moves and expires with it.
@@ -98,20 +83,21 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// # Ok::<(), timely_knn::ConfigError>(())
     /// ```
     pub fn knn_self(self, limit: Limit) -> Result<Answers<'s, T, K, K, P, G>, ConfigError> {
-        self.check(limit)?;
-        let Opened { job, deltas, rejected, saved, .. } = self.open();
-        let (points, scope) = (deltas.clone(), deltas.scope());
-        let (parcels, _) = job.exchange::<K, K, G>(deltas, empty(scope), Asked::Standing);
-        let duty = Duty::<K, K> { standing: true, own: Some((limit, |key| key)) };
-        let outcomes = answer(parcels.clone(), parcels, &job.plan.settings, duty, job.resumed_at);
-        Ok(Answers {
-            changes: changes(outcomes, job.by_cell),
-            rejected: rejects(rejected, None),
-            saved_points: saved,
-            saved_queries: empty(scope),
-            queries: points.clone(),
-            points,
-        })
+        self.plan.check_limit(limit).map_err(ConfigError::Limit)?;
+        self.alone().knn_self(limit)
+    }
+}
+
+impl<'s, T: Time, Q: Key, K: Key, P: Clone + 'static, G: Key> Answers<'s, T, Q, K, P, G> {
+    pub(super) fn new(
+        rows: StreamVec<'s, T, Change<T, Q, K>>,
+        rejected: StreamVec<'s, T, Rejected<Q, K>>,
+        saved_queries: StreamVec<'s, T, Query<Q, P, G>>,
+        queries: Deltas<'s, T, Q, G>,
+        points: &Opened<'s, T, K, P, G>,
+    ) -> Self {
+        let (changes, saved_points) = (at_own_times(rows.clone(), |change| change), points.saved.clone());
+        Self { changes, rejected, saved_points, saved_queries, rows, points: points.deltas.clone(), queries }
     }
 }
 
@@ -135,7 +121,8 @@ impl<'s, T: Time, Q: Key, K: Key, P, G: Key> Answers<'s, T, Q, K, P, G> {
     /// # Ok::<(), timely_knn::ConfigError>(())
     /// ```
     pub fn events(&self) -> StreamVec<'s, T, Event<Q, K>> {
-        events(self.changes.clone(), fates(self.queries.clone()), self.point_changes())
+        let events = events(self.rows.clone(), fates(self.queries.clone()), fates(self.points.clone()));
+        at_own_times(events, |(event, _)| event)
     }
 
     /// Each point that is new, moved, deleted or expired at a time, whether or not any answer holds it.
@@ -143,6 +130,6 @@ impl<'s, T: Time, Q: Key, K: Key, P, G: Key> Answers<'s, T, Q, K, P, G> {
     /// A job that keeps something for each key learns here when to forget it. A point that comes and goes within one
     /// time was never live, and is not listed.
     pub fn point_changes(&self) -> StreamVec<'s, T, (K, Cause)> {
-        fates(self.points.clone())
+        at_own_times(fates(self.points.clone()), |(fate, _)| fate)
     }
 }

@@ -4,16 +4,13 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::{Broadcast, Map};
 
-use super::exchange::{Deltas, Parcels, by_cell, by_key};
-use super::ingest::{Intake, ingest};
-use super::plumbing::Addressed;
-use super::rank::rank;
+use super::ingest::{Packed, Refused, ingest};
 use super::snapshot::{Restoring, restore, saved_points};
-use super::window::{Inputs, Keeping, Windowed, window};
+use super::window::{Deltas, WindowInputs, Windowed, hold_queries, window};
 use super::{Time, Window};
-use crate::batch::Updates;
-use crate::window::Lifetime;
-use crate::{ConfigError, Index, Key, Limit, Plan, Query, Reason, Rejected, Routing, SavedPoint, Update};
+use crate::answers::Mode;
+use crate::packer::Accepts;
+use crate::{Key, Plan, Query, Rejected, SavedPoint, Update};
 
 /// Extension trait for streams of point [`Update`]s.
 pub trait Points<'s, T: Time, K, P, G> {
@@ -40,13 +37,14 @@ pub trait Points<'s, T: Time, K, P, G> {
 
 impl<'s, T: Time, K: Key, P, G: Key> Points<'s, T, K, P, G> for StreamVec<'s, T, Update<K, P, G>> {
     fn window(self, window: Window<T>, plan: &Plan<P>) -> Live<'s, T, K, P, G> {
-        Live { updates: self, window, plan: plan.clone(), snapshots: None, resumed: None }
+        Live { updates: self, window, plan: plan.clone(), snapshots: None, resumed: None, repeats_answers: false }
     }
 }
 
 /// The live points with keys `K`, positions `P` and groups `G`, waiting to be asked something.
 ///
-/// Each question builds its own operators, with their own copy of the points. Clone this to ask several.
+/// Each question builds its own operators, with their own copy of the points. To ask several of one copy, use
+/// [`share`](Self::share).
 #[derive(Clone)]
 #[must_use]
 pub struct Live<'s, T: Time, K: 'static, P: 'static, G: 'static = ()> {
@@ -55,28 +53,23 @@ pub struct Live<'s, T: Time, K: 'static, P: 'static, G: 'static = ()> {
     pub(super) plan: Plan<P>,
     snapshots: Option<StreamVec<'s, T, ()>>,
     resumed: Option<(T, SavedPoints<'s, T, K, P, G>)>,
+    repeats_answers: bool,
 }
 
 pub(super) type SavedPoints<'s, T, K, P, G> = StreamVec<'s, T, SavedPoint<T, K, P, G>>;
 
-pub(super) type Refused<'s, T, K> = StreamVec<'s, T, (K, Reason)>;
-
 /// The windowed points, and what the queries' side must know of the job.
 pub(super) struct Opened<'s, T: Time, K, P, G> {
-    pub job: Setting<'s, T, P>,
-    /// The updates on their way into the window.
-    pub updates: Addressed<'s, T, Updates<K, G>>,
+    pub plan: Plan<P>,
     pub deltas: Deltas<'s, T, K, G>,
-    /// Keys may repeat.
-    pub keyed: bool,
     pub rejected: Refused<'s, T, K>,
     pub saved: SavedPoints<'s, T, K, P, G>,
-}
-
-pub(super) struct Setting<'s, T: Time, P> {
-    pub plan: Plan<P>,
-    pub resumed_at: Option<T>,
-    pub by_cell: bool,
+    /// Nothing is reported at this time or before.
+    pub silent_until: Option<T>,
+    /// The updates on their way into the window, and whether their keys may repeat.
+    updates: (Packed<'s, T, K, G>, bool),
+    /// Earlier records take effect at this time.
+    start: T,
     snapshots: Option<StreamVec<'s, T, ()>>,
 }
 
@@ -84,7 +77,8 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// Takes a snapshot at each time at which `requests` has a record, on any worker.
     ///
     /// The points and queries that are live once that time is complete then appear, at that time, in the `saved_points`
-    /// and `saved_queries` of the result. The job stores them as it likes. This keeps a second copy of each position.
+    /// and `saved_queries` of the result. The job stores them as it likes. This keeps a second copy of each key, and
+    /// of each position that is shorter than about 100 bytes or is a string.
     pub fn snapshot_on(self, requests: StreamVec<'s, T, ()>) -> Self {
         Self { snapshots: Some(requests.broadcast()), ..self }
     }
@@ -116,84 +110,47 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         Self { resumed: Some((time, saved)), ..self }
     }
 
-    pub(super) fn check(&self, limit: Limit) -> Result<(), ConfigError> {
-        self.plan.check_limit(limit).map_err(ConfigError::Limit)
+    /// Has a job that [resumes](Self::resume) report the answers that it starts with, as changes at the time that it
+    /// resumes from. State downstream that is built from the changes then starts right.
+    pub fn repeat_answers(self) -> Self {
+        Self { repeats_answers: true, ..self }
     }
 
     pub(super) fn open(self) -> Opened<'s, T, K, P, G> {
-        let Self { mut updates, window: extent, plan, snapshots, resumed } = self;
-        let several = updates.scope().peers() > 1;
+        let Self { mut updates, window: extent, plan, snapshots, resumed, repeats_answers } = self;
         let (resumed_at, restoring) = resumed.map(|(time, saved)| (time.clone(), restore(saved, &plan, time))).unzip();
         let mut restored = None;
         if let Some(Restoring { restored: saved, updates: others }) = restoring {
             (updates, restored) = (updates.concat(others), Some(saved));
         }
-        let (keyed, ranked) = (extent.is_keyed(), extent.counts() && several);
-        let start = resumed_at.clone().unwrap_or_else(T::minimum);
-        let ingested = ingest(updates, &plan, Intake { keyed, ranked, ranges_only: false, start });
-        let ranks = ranked.then(|| rank(ingested.tickets));
-        let inputs = Inputs { updates: ingested.updates.clone(), ranks, restored, snapshots: snapshots.clone() };
-        let Windowed { deltas, saved } = window(inputs, extent.keeping());
-        let by_cell = several
-            && match plan.settings.routing {
-                Routing::Auto => plan.settings.index == Index::Grid && size_of::<G>() == 0,
-                routing => routing == Routing::Cell,
-            };
-        Opened {
-            updates: ingested.updates,
-            deltas,
-            keyed,
-            rejected: ingested.rejected,
-            saved: saved_points(saved, &plan),
-            job: Setting { plan, resumed_at, by_cell, snapshots },
-        }
+        let (retention, start) = (extent.retention(), resumed_at.clone().unwrap_or_else(T::minimum));
+        let (keyed, silent_until) = (retention.keyed, resumed_at.filter(|_| !repeats_answers));
+        let accepts = if keyed { Accepts::Anything } else { Accepts::NoDeletes };
+        let (updates, rejected) = ingest(updates, &plan, accepts, start.clone());
+        let inputs = WindowInputs { updates: updates.clone(), restored, snapshots: snapshots.clone() };
+        let Windowed { deltas, saved } = window(inputs, retention);
+        let saved = saved_points(saved, &plan);
+        Opened { plan, deltas, rejected, saved, silent_until, updates: (updates, keyed), start, snapshots }
     }
 }
 
-/// What a stream of queries is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Asked {
-    Standing,
-    StandingRanges,
-    Once,
-}
-
-impl<'s, T: Time, P: 'static> Setting<'s, T, P> {
+impl<'s, T: Time, K: Key, P: 'static, G: Key> Opened<'s, T, K, P, G> {
     /// Checks the queries, and leaves each key one change at each time.
-    pub fn queries<Q: Key, G: Key>(
+    pub fn open_queries<Q: Key>(
         &self,
         queries: StreamVec<'s, T, Query<Q, P, G>>,
-        asked: Asked,
+        mode: Mode,
+        accepts: Accepts,
     ) -> (Windowed<'s, T, Q, G>, Refused<'s, T, Q>) {
-        let (start, ranges_only) = (self.resumed_at.clone().unwrap_or_else(T::minimum), asked == Asked::StandingRanges);
-        let ingested = ingest(queries, &self.plan, Intake { keyed: true, ranked: false, ranges_only, start });
-        (self.hold(ingested.updates, asked, true), ingested.rejected)
+        let (updates, rejected) = ingest(queries, &self.plan, accepts, self.start.clone());
+        (hold_queries(updates, mode, true, self.snapshots.clone()), rejected)
     }
 
-    pub fn hold<Q: Key, G: Key>(
-        &self,
-        updates: Addressed<'s, T, Updates<Q, G>>,
-        asked: Asked,
-        keyed: bool,
-    ) -> Windowed<'s, T, Q, G> {
-        let (lifetime, snapshots) = match asked {
-            Asked::Once => (Lifetime::Instant, None),
-            _ => (Lifetime::Forever, self.snapshots.clone()),
-        };
-        window(Inputs { updates, ranks: None, restored: None, snapshots }, Keeping { lifetime, keyed, until: None })
-    }
-
-    pub fn exchange<K: Key, Q: Key, G: Key>(
-        &self,
-        points: Deltas<'s, T, K, G>,
-        queries: Deltas<'s, T, Q, G>,
-        asked: Asked,
-    ) -> (Parcels<'s, T, K, G>, Parcels<'s, T, Q, G>) {
-        if self.by_cell {
-            by_cell(points, queries, asked == Asked::Once, &self.plan.settings.space)
-        } else {
-            (by_key(points), by_key(queries))
-        }
+    /// The upserts as one-shot queries. They come from before the window, since a point asks even if a count window
+    /// drops it at the time that it arrives.
+    pub fn arrivals(&self) -> Deltas<'s, T, K, G> {
+        let (updates, keyed) = self.updates.clone();
+        hold_queries(updates, Mode::Once, keyed, None).deltas
     }
 }
 

@@ -1,9 +1,9 @@
 //! The timely operators. They own frontiers and capabilities, and leave the logic to the engine-free modules.
 //!
 //! ```text
-//! points  -> ingest -> window -> exchange -> query index -> match -> answers -> changes
-//! queries -> ingest -> window -> exchange ------^-----------------------+
-//!                                               +--- guards, asks ------+
+//! points  -> ingest -> window -> census -> exchange -> query index -> match -> answers -> changes
+//! queries -> ingest -> window -> census -> exchange -------^------------------> |
+//!                                   +-> spans -^           +--- guards, asks ---+
 //! ```
 
 mod answers;
@@ -20,10 +20,13 @@ mod live;
 mod matching;
 mod plumbing;
 mod query_index;
+mod questions;
 mod rank;
 mod reorder;
 mod search;
+mod share;
 mod snapshot;
+mod spans;
 mod window;
 
 use timely::order::TotalOrder;
@@ -36,6 +39,7 @@ pub use knn::Answers;
 pub use live::{Live, Points};
 pub use reorder::Reorder;
 pub use search::Searches;
+pub use share::Shared;
 pub use window::Window;
 
 /// A timestamp that the operators can use: any totally ordered one, such as an integer or a `Duration`.

@@ -6,13 +6,13 @@ use std::rc::Rc;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
-use super::exchange::Parcels;
-use super::matching::{Desk, Job, Jobs};
-use super::plumbing::{Addressed, Log, Pending, addressed, has_all, is_complete, send, wake_only_with_work};
+use super::exchange::{Delivery, Parcels};
+use super::matching::{Job, Jobs, Loan};
+use super::plumbing::{Addressed, Log, Pending, addressed, is_complete, send, wake_only_with_work};
+use super::spans::Pace;
 use crate::batch::{Orders, Report};
 use crate::plan::Settings;
-use crate::routing::Parcel;
-use crate::shard::{Purpose, Shard};
+use crate::shard::Shard;
 use crate::{Counts, Index, Key, LogEvent, Stage};
 
 /// A job takes no more orders once it has this many pulls. The grid gains from having many, to sort by place.
@@ -21,8 +21,12 @@ const PULLS: usize = 1 << 17;
 impl<K: Key, G: Key> Job for Shard<K, G> {
     type Output = (usize, Report<K>);
 
-    fn run(&mut self, counts: &mut Counts) -> Vec<Self::Output> {
+    /// Each question has an output, and an owner on every worker.
+    fn run(&mut self, outputs: &mut [Vec<Self::Output>], counts: &mut Counts) {
+        let workers = self.owners() / outputs.len();
         Shard::run(self, counts)
+            .into_iter()
+            .for_each(|(owner, report)| outputs[owner / workers].push((owner % workers, report)));
     }
 
     fn take_failure(&mut self) -> Option<String> {
@@ -30,14 +34,16 @@ impl<K: Key, G: Key> Job for Shard<K, G> {
     }
 }
 
-/// Points come in pass 0 of their time, and orders in later passes.
+/// Points come in pass 0 of their span, in this many `parcels`. Orders come in later passes.
 pub(super) fn query_index<'s, T: Time, K: Key, G: Key>(
-    points: Parcels<'s, (T, u32), K, G>,
+    points: Parcels<'s, (T, u32), T, K, G>,
     orders: Addressed<'s, (T, u32), Orders<K, G>>,
+    shard: Shard<K, G>,
     settings: &Settings,
-    purpose: Purpose,
+    parcels: usize,
+    pace: Rc<Pace>,
 ) -> Jobs<'s, (T, u32), Shard<K, G>> {
-    let (scope, workers) = (points.scope(), points.scope().peers());
+    let scope = points.scope();
     let mut builder = OperatorBuilder::new("QueryIndex".into(), scope);
     let mut points = builder.new_input(points, addressed());
     let mut orders = builder.new_input(orders, addressed());
@@ -45,29 +51,26 @@ pub(super) fn query_index<'s, T: Time, K: Key, G: Key>(
     let log = Log::new(scope, &builder, Stage::QueryIndex);
     wake_only_with_work(&mut builder);
 
-    let desk = Desk::new(Shard::new(settings, purpose, workers), scope, &builder);
-    let jobs = Jobs { stream, desk: Rc::clone(&desk), on_gpu: settings.gpu.is_some() };
-    // Owners give orders only once every shard has reached their time, so those need not wait. A scan waits all the
+    let loan = Loan::new(shard, scope, &builder);
+    let jobs = Jobs { stream, loan: Rc::clone(&loan), on_gpu: settings.gpu.is_some() };
+    // Owners give orders only once every shard has reached their span, so those need not wait. A scan waits all the
     // same, to read its points once for all the owners.
     let eager = settings.index == Index::Grid;
-    let mut pending = Pending::<(T, u32), (Vec<Parcel<K, G>>, VecDeque<Orders<K, G>>)>::new(1);
+    let mut pending = Pending::<(T, u32), (Delivery<T, K, G>, VecDeque<Orders<K, G>>)>::new(1);
     builder.build(|_| {
         move |frontiers| {
-            points.for_each(|message, data| {
-                let changes = data.drain(..).map(|(_, parcel)| parcel).filter(|parcel| !parcel.delta.is_empty());
-                pending.at(&message).0.extend(changes);
-            });
+            points.for_each(|message, data| pending.at(&message).0.receive(data));
             orders.for_each(|message, data| pending.at(&message).1.extend(data.drain(..).map(|(_, orders)| orders)));
-            while let Some((at, (parcels, orders))) = pending.first()
-                && let time = at[0].time()
-                && (eager && !orders.is_empty()
-                    || has_all(parcels, workers, &frontiers[0], time) && is_complete(&frontiers[1..], time))
-                && let Some(mut shard) = desk.take()
+            while let Some((at, (delivery, orders))) = pending.first()
+                && let (time, starts) = (at[0].time(), at[0].time().1 == 0)
+                && (!starts || delivery.parcels.len() == parcels)
+                && (eager && !starts || is_complete(&frontiers[1..], time))
+                && let Some(mut shard) = loan.take()
             {
-                let changed = !parcels.is_empty();
                 log.timed(|counts| {
-                    if changed {
-                        shard.apply_points(std::mem::take(parcels), counts);
+                    if starts {
+                        pace.start_span();
+                        shard.apply_points(std::mem::take(&mut delivery.parcels), counts);
                         let (points, queries) = shard.size();
                         log.event(|operator| LogEvent::IndexSize { operator, points, queries });
                     }
@@ -75,10 +78,10 @@ pub(super) fn query_index<'s, T: Time, K: Key, G: Key>(
                         shard.apply_orders(next, counts);
                     }
                 });
-                if changed || shard.pulls() > 0 {
+                if starts || shard.pulls() > 0 {
                     send(&mut output, &at[0], vec![shard]);
                 } else {
-                    desk.put_back(shard);
+                    loan.put_back(shard);
                 }
                 if orders.is_empty() {
                     pending.pop();

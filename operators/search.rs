@@ -1,16 +1,13 @@
 //! One-shot queries.
 
 use timely::dataflow::StreamVec;
-use timely::dataflow::operators::vec::Map;
 
-use super::answers::answer;
 use super::events::fates;
-use super::exchange::Deltas;
-use super::live::{Asked, Opened, rejects};
+use super::live::Opened;
+use super::plumbing::at_own_times;
+use super::window::Deltas;
 use super::{Live, Time};
-use crate::answers::{Duty, Outcome, Own};
-use crate::batch::Delta;
-use crate::{Answer, Cause, ConfigError, Key, Limit, Query, Reason, Rejected, SavedPoint};
+use crate::{Answer, Cause, ConfigError, Key, Limit, Query, Rejected, SavedPoint};
 
 /// What one-shot queries with keys `Q` report about points with keys `K`. A stream that is not used costs nothing.
 pub struct Searches<'s, T: Time, Q, K, P, G = ()> {
@@ -20,7 +17,7 @@ pub struct Searches<'s, T: Time, Q, K, P, G = ()> {
     pub rejected: StreamVec<'s, T, Rejected<Q, K>>,
     /// The live points at each time given to [`Live::snapshot_on`].
     pub saved_points: StreamVec<'s, T, SavedPoint<T, K, P, G>>,
-    pub(super) points: StreamVec<'s, T, Delta<K, G>>,
+    points: Deltas<'s, T, K, G>,
 }
 
 impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
@@ -45,9 +42,7 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// # Ok::<(), timely_knn::ConfigError>(())
     /// ```
     pub fn search<Q: Key>(self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Searches<'s, T, Q, K, P, G> {
-        let points = self.open();
-        let (queries, rejected) = points.job.queries(queries, Asked::Once);
-        search(points, queries.deltas, Some(rejected), None)
+        self.alone().search(queries)
     }
 
     /// Has each arriving point ask once, seeing only the live points that came before it in `(time, sequence, key)`
@@ -68,34 +63,24 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// # Ok::<(), timely_knn::ConfigError>(())
     /// ```
     pub fn search_self(self, limit: Limit) -> Result<Searches<'s, T, K, K, P, G>, ConfigError> {
-        self.check(limit)?;
-        let points = self.open();
-        // From before the window, since a point asks even if a count window drops it at the time that it arrives.
-
-        let queries = points.job.hold(points.updates.clone(), Asked::Once, points.keyed);
-        Ok(search(points, queries.deltas, None, Some((limit, |key| key))))
+        self.plan.check_limit(limit).map_err(ConfigError::Limit)?;
+        self.alone().search_self(limit)
     }
 }
 
-fn search<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key>(
-    Opened { job, deltas, rejected, saved, .. }: Opened<'s, T, K, P, G>,
-    queries: Deltas<'s, T, Q, G>,
-    rejected_queries: Option<StreamVec<'s, T, (Q, Reason)>>,
-    own: Option<Own<Q, K>>,
-) -> Searches<'s, T, Q, K, P, G> {
-    let points = deltas.clone();
-    let parcels = job.exchange(deltas, queries, Asked::Once);
-    let outcomes = answer(parcels.0, parcels.1, &job.plan.settings, Duty { standing: false, own }, job.resumed_at);
-    let answers = outcomes.flat_map(|outcome| match outcome {
-        Outcome::Answers(answers) => answers,
-        _ => unreachable!("one-shot queries report answers"),
-    });
-    Searches { answers, rejected: rejects(rejected, rejected_queries), saved_points: saved, points }
+impl<'s, T: Time, Q, K: Key, P: Clone + 'static, G: Key> Searches<'s, T, Q, K, P, G> {
+    pub(super) fn new(
+        answers: StreamVec<'s, T, Answer<Q, K>>,
+        rejected: StreamVec<'s, T, Rejected<Q, K>>,
+        points: &Opened<'s, T, K, P, G>,
+    ) -> Self {
+        Self { answers, rejected, saved_points: points.saved.clone(), points: points.deltas.clone() }
+    }
 }
 
 impl<'s, T: Time, Q, K: Key, P, G: Key> Searches<'s, T, Q, K, P, G> {
     /// As [`Answers::point_changes`](crate::Answers::point_changes).
     pub fn point_changes(&self) -> StreamVec<'s, T, (K, Cause)> {
-        fates(self.points.clone())
+        at_own_times(fates(self.points.clone()), |(fate, _)| fate)
     }
 }

@@ -9,9 +9,12 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::progress::PathSummary;
 
 use super::Time;
-use super::plumbing::{Addressed, Log, Pending, addressed, send, time_of, wake_only_with_work};
-use crate::batch::{Delta, Saved, Updates};
-use crate::window::{Arrivals, Lifetime, Ranks, Register};
+use super::ingest::Packed;
+use super::plumbing::{Addressed, Earliest, Log, addressed, is_complete, send, time_of, wake_only_with_work};
+use super::rank::rank;
+use crate::answers::Mode;
+use crate::batch::{Saved, TimedDelta};
+use crate::window::{Lifetime, Register, Retention};
 use crate::{ConfigError, Key, Stage};
 
 /// How long a point stays live after its latest upsert.
@@ -60,7 +63,7 @@ impl<T: Time> Window<T> {
 
     /// Promises that no key comes twice, which saves a map from keys to points.
     ///
-    /// Deletes are rejected. A key that does come twice is two points, whose changes are not netted.
+    /// Deletes are rejected. A key that does come twice is two points, which rank as equals if their distances do.
     pub fn append_only(self) -> Self {
         Self { append_only: true, ..self }
     }
@@ -70,93 +73,104 @@ impl<T: Time> Window<T> {
         Self { until: Some(time), ..self }
     }
 
-    pub(super) fn is_keyed(&self) -> bool {
-        !self.append_only
-    }
-
-    pub(super) fn counts(&self) -> bool {
-        matches!(self.extent, Extent::Last(_))
-    }
-
-    pub(super) fn keeping(&self) -> Keeping<T> {
+    pub(crate) fn retention(&self) -> Retention<T> {
         let lifetime = match self.extent.clone() {
             Extent::Time(width) => Lifetime::Time(Rc::new(move |time| width.results_in(time))),
             Extent::Last(upserts) => Lifetime::Last(upserts),
             Extent::All => Lifetime::Forever,
         };
-        Keeping { lifetime, keyed: self.is_keyed(), until: self.until.clone() }
+        Retention { lifetime, keyed: !self.append_only, until: self.until.clone() }
     }
 }
 
-pub(super) struct Keeping<T> {
-    pub lifetime: Lifetime<T>,
-    pub keyed: bool,
-    pub until: Option<T>,
-}
+/// A window's output, in order of time.
+pub(crate) type Deltas<'s, T, K, G> = StreamVec<'s, T, TimedDelta<T, K, G>>;
 
-pub(super) struct Inputs<'s, T: Time, K, G> {
-    pub updates: Addressed<'s, T, Updates<K, G>>,
-    pub ranks: Option<Addressed<'s, T, Ranks>>,
+pub(crate) struct WindowInputs<'s, T: Time, K, G> {
+    pub updates: Packed<'s, T, K, G>,
     pub restored: Option<Addressed<'s, T, Saved<T, K, G>>>,
     /// On every worker.
     pub snapshots: Option<StreamVec<'s, T, ()>>,
 }
 
-pub(super) struct Windowed<'s, T: Time, K, G> {
-    /// At most one for each time, in order.
-    pub deltas: StreamVec<'s, T, Delta<K, G>>,
+pub(crate) struct Windowed<'s, T: Time, K, G> {
+    pub deltas: Deltas<'s, T, K, G>,
     pub saved: StreamVec<'s, T, Saved<T, K, G>>,
 }
 
-pub(super) fn window<'s, T: Time, K: Key, G: Key>(
-    inputs: Inputs<'s, T, K, G>,
-    keeping: Keeping<T>,
+/// The window of queries, which never expire. Those that are asked once are forgotten at once.
+pub(crate) fn hold_queries<'s, T: Time, Q: Key, G: Key>(
+    updates: Packed<'s, T, Q, G>,
+    mode: Mode,
+    keyed: bool,
+    snapshots: Option<StreamVec<'s, T, ()>>,
+) -> Windowed<'s, T, Q, G> {
+    let (lifetime, snapshots) = match mode {
+        Mode::Standing => (Lifetime::Forever, snapshots),
+        Mode::Once => (Lifetime::Instant, None),
+    };
+    window(WindowInputs { updates, restored: None, snapshots }, Retention { lifetime, keyed, until: None })
+}
+
+pub(crate) fn window<'s, T: Time, K: Key, G: Key>(
+    WindowInputs { mut updates, restored, snapshots }: WindowInputs<'s, T, K, G>,
+    retention: Retention<T>,
 ) -> Windowed<'s, T, K, G> {
-    let scope = inputs.updates.scope();
+    let (scope, mut ranks) = (updates.scope(), None);
+    if matches!(retention.lifetime, Lifetime::Last(_)) && scope.peers() > 1 {
+        let ranked = rank(updates);
+        (updates, ranks) = (ranked.0, Some(ranked.1));
+    }
     let mut builder = OperatorBuilder::new("Window".into(), scope);
-    let mut updates = builder.new_input(inputs.updates, addressed());
-    let mut ranks = inputs.ranks.map(|ranks| builder.new_input(ranks, addressed()));
-    let mut restored = inputs.restored.map(|restored| builder.new_input(restored, addressed()));
-    let mut snapshots = inputs.snapshots.map(|snapshots| builder.new_input(snapshots, Pipeline));
+    let mut updates = builder.new_input(updates, addressed());
+    let mut ranks = ranks.map(|ranks| builder.new_input(ranks, addressed()));
+    let mut restored = restored.map(|restored| builder.new_input(restored, addressed()));
+    let mut snapshots = snapshots.map(|snapshots| builder.new_input(snapshots, Pipeline));
     let (mut deltas_out, deltas) = builder.new_output();
     let (mut saved_out, saved) = builder.new_output();
     let log = Log::new(scope, &builder, Stage::Window);
     wake_only_with_work(&mut builder);
 
-    let mut register = Register::new(keeping.lifetime, keeping.keyed, snapshots.is_some());
-    let mut pending = Pending::<T, (Arrivals<T, K, G>, Option<_>)>::new(1);
+    let activator = scope.activator_for(builder.operator_info().address);
+    let mut register = Register::new(retention, snapshots.is_some());
+    // An expiry changes answers with no input, so this also covers the next one.
+    let mut earliest = Earliest::new(1 + usize::from(snapshots.is_some()));
     builder.build(|_| {
         move |frontiers| {
             updates.for_each(|message, data| {
-                let (arrivals, _) = pending.at(&message);
-                data.drain(..).for_each(|(_, updates)| arrivals.updates.extend(updates));
+                earliest.cover(&message);
+                data.drain(..).for_each(|(_, updates)| register.receive(updates));
             });
             if let Some(ranks) = &mut ranks {
-                ranks.for_each(|message, data| pending.at(&message).0.ranks = data.pop().map(|(_, ranks)| ranks));
+                ranks.for_each(|message, data| {
+                    earliest.cover(&message);
+                    data.drain(..).for_each(|(_, ranks)| register.receive_ranks(ranks));
+                });
             }
             if let Some(restored) = &mut restored {
                 restored.for_each(|message, data| {
-                    pending.at(&message).0.restored.extend(data.drain(..).map(|(_, saved)| saved))
+                    earliest.cover(&message);
+                    data.drain(..).for_each(|(_, saved)| register.restore(time_of(&message), saved));
                 });
             }
             if let Some(snapshots) = &mut snapshots {
-                snapshots.for_each(|message, _| pending.at(&message).1 = Some(message.delayed(time_of(&message), 1)));
+                snapshots.for_each(|message, _| {
+                    earliest.cover(&message);
+                    register.request_snapshot(time_of(&message));
+                });
             }
-            while let Some((at, (arrivals, snapshot))) = pending.pop_complete(frontiers) {
-                let clock = keeping.until.as_ref().map_or(at[0].time(), |until| until.min(at[0].time()));
-                let delta = log.timed(|_| register.apply(at[0].time(), clock, arrivals));
-                if !delta.is_empty() {
-                    send(&mut deltas_out, &at[0], vec![delta]);
-                }
-                if let Some(snapshot) = snapshot {
-                    register.snapshot(|saved| send(&mut saved_out, &snapshot, vec![saved]));
-                }
-                // An expiry changes answers with no input, so the next one needs a capability.
-                if let Some(expiry) =
-                    register.next_expiry().filter(|&next| keeping.until.as_ref().is_none_or(|until| next <= until))
-                {
-                    pending.wake_at(expiry, &at);
-                }
+            let (Some(at), is_complete) = (earliest.get(), |time: &T| is_complete(frontiers, time)) else { return };
+            let timed = log.timed(|_| register.advance(is_complete));
+            if let Some(first) = timed.times.first() {
+                send(&mut deltas_out, &at[0].delayed(first), vec![timed]);
+            }
+            // A batch at a time, so that the job can store each before the next is made.
+            if let Some((time, saved)) = register.save() {
+                send(&mut saved_out, &at[1].delayed(&time), vec![saved]);
+            }
+            earliest.delay_to(register.next_time());
+            if register.next_time().is_some_and(is_complete) {
+                activator.activate();
             }
         }
     });

@@ -31,6 +31,7 @@ mod logging;
 mod metric;
 #[path = "../operators/mod.rs"]
 mod operators;
+mod packer;
 mod plan;
 mod records;
 mod routing;
@@ -49,7 +50,7 @@ pub use logging::{Counts, LOGGER, LogEvent, Stage};
 pub use metric::{Coordinates, Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Metric, Scalar};
 #[cfg(feature = "differential")]
 pub use operators::Collections;
-pub use operators::{Answers, Indexed, Live, Matches, Partitioned, Points, Reorder, Searches, Time, Window};
+pub use operators::{Answers, Indexed, Live, Matches, Partitioned, Points, Reorder, Searches, Shared, Time, Window};
 pub use plan::{Backend, Index, Plan, PlanBuilder, Routing};
 pub use records::{Answer, Cause, Event, Key, Limit, Neighbor, Query, Reason, Rejected, SavedPoint, Update};
 

@@ -6,22 +6,23 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::vec::Map;
 
-use crate::batch::{Archive, Delta};
+use crate::batch::Archive;
 use crate::index::sat::{self, Share};
 use crate::operators::Time;
 use crate::operators::plumbing::{Log, addressed, send, wake_only_with_work};
+use crate::operators::window::Deltas;
 use crate::plan::Settings;
 use crate::{Key, Stage, Supersteps};
 
 /// Sends each worker its share when the input has closed, but at the least time, so that every query waits for it.
 pub(super) fn deal<'s, T: Time, K: Key, G: Key>(
-    deltas: StreamVec<'s, T, Delta<K, G>>,
+    deltas: Deltas<'s, T, K, G>,
     settings: Arc<Settings>,
     supersteps: Supersteps,
 ) -> StreamVec<'s, T, (usize, Share<K, G>)> {
     let scope = deltas.scope();
     let (here, workers) = (scope.index(), scope.peers());
-    let deltas = deltas.map(move |delta| (0, (here, delta)));
+    let deltas = deltas.map(move |timed| (0, (here, timed.delta)));
     let mut builder = OperatorBuilder::new("DealTree".into(), scope);
     let mut input = builder.new_input(deltas, addressed());
     let (mut output, shares) = builder.new_output();
@@ -37,8 +38,11 @@ pub(super) fn deal<'s, T: Time, K: Key, G: Key>(
             if let Some(start) = start.take_if(|_| frontiers[0].is_empty()) {
                 log.timed(|counts| {
                     let archives = std::mem::take(&mut archives);
-                    let points: Vec<_> =
-                        archives.iter().flat_map(Archive::iter).map(|(entry, row, _)| (entry, row)).collect();
+                    let points: Vec<_> = archives
+                        .iter()
+                        .flat_map(|archive| archive.iter_from(0))
+                        .map(|(entry, row, _)| (entry, row))
+                        .collect();
                     counts.index_updates = points.len() as u64;
                     let shares = sat::deal(points, &settings, supersteps, workers, &mut counts.distances);
                     let shares: Vec<_> = shares.into_iter().enumerate().collect();

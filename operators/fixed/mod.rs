@@ -11,9 +11,16 @@ mod merge;
 mod supersteps;
 
 use timely::dataflow::StreamVec;
+use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
-use super::live::{Asked, Opened, rejects};
+use super::live::rejects;
+use super::plumbing::{ignore_frontiers, send};
+use super::window::Deltas;
 use super::{Live, Searches, Time};
+use crate::answers::Mode;
+use crate::batch::{Delta, DeltaQueue};
+use crate::packer::Accepts;
 use crate::{ConfigError, Index, Key, Query, Supersteps};
 
 impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
@@ -55,16 +62,34 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         if !self.plan.settings.space.suits_sat() {
             return Err(ConfigError::Index { index: Index::Sat, needs: "the triangle inequality" });
         }
-        let Opened { job, deltas, rejected, saved, .. } = self.open();
-        let (queries, rejected_queries) = job.queries(queries, Asked::Once);
-        let settings = &job.plan.settings;
-        let shares = deal::deal(deltas.clone(), settings.clone(), supersteps);
-        let found = supersteps::search(shares, queries.deltas.clone(), settings.space.clone(), supersteps);
-        Ok(Searches {
-            answers: merge::merge(queries.deltas, found, job.resumed_at),
-            rejected: rejects(rejected, Some(rejected_queries)),
-            saved_points: saved,
-            points: deltas,
-        })
+        let points = self.open();
+        let (queries, rejected_queries) = points.open_queries(queries, Mode::Once, Accepts::Anything);
+        let (queries, settings) = (time_by_time(queries.deltas), &points.plan.settings);
+        let shares = deal::deal(points.deltas.clone(), settings.clone(), supersteps);
+        let found = supersteps::search(shares, queries.clone(), settings.space.clone(), supersteps);
+        let answers = merge::merge(queries, found, points.silent_until.clone());
+        Ok(Searches::new(answers, rejects(points.rejected.clone(), Some(rejected_queries)), &points))
     }
+}
+
+/// Each time's queries go through the supersteps by themselves.
+fn time_by_time<'s, T: Time, Q: Key, G: Key>(deltas: Deltas<'s, T, Q, G>) -> StreamVec<'s, T, Delta<Q, G>> {
+    let mut builder = OperatorBuilder::new("TimeByTime".into(), deltas.scope());
+    let mut input = builder.new_input(deltas, Pipeline);
+    let (mut output, stream) = builder.new_output();
+    ignore_frontiers(&mut builder);
+    builder.build(|_| {
+        move |_| {
+            input.for_each(|message, deltas| {
+                for timed in deltas.drain(..) {
+                    let (times, mut queue) = (timed.times.clone(), DeltaQueue::default());
+                    queue.push(timed);
+                    for time in times.chunks(1) {
+                        send(&mut output, &message.delayed(&time[0], 0), vec![queue.take(time)]);
+                    }
+                }
+            });
+        }
+    });
+    stream
 }

@@ -1,22 +1,27 @@
 //! What the operators share.
 
+mod earliest;
 mod log;
 mod pending;
+mod rows;
 
 use timely::dataflow::channels::pact::{Exchange, ParallelizationContract};
 use timely::dataflow::channels::pushers::Output;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::{CapabilityTrait, InputCapability};
 use timely::progress::Timestamp;
+use timely::progress::frontier::MutableAntichain;
 use timely::progress::operate::FrontierInterest;
 
-pub(super) use log::Log;
-pub(super) use pending::{Pending, has_all, is_complete};
+pub(crate) use earliest::Earliest;
+pub(crate) use log::Log;
+pub(crate) use pending::Pending;
+pub(crate) use rows::{RowQueue, Timed, at_own_times};
 
 use super::Time;
 
 /// Messages, each with the worker that it is for.
-pub(super) type Addressed<'s, T, M> = timely::dataflow::StreamVec<'s, T, (usize, M)>;
+pub(crate) type Addressed<'s, T, M> = timely::dataflow::StreamVec<'s, T, (usize, M)>;
 
 /// Delivers each `(worker, message)` to that worker. Sending one to several means sending several.
 pub(super) fn addressed<T: Timestamp, M>() -> impl ParallelizationContract<T, Vec<(usize, M)>>
@@ -38,6 +43,10 @@ pub(super) fn send<T: Timestamp, D: 'static>(
 
 pub(super) fn time_of<T: Time>(message: &InputCapability<T>) -> &T {
     message.least().expect("a message has a time")
+}
+
+pub(super) fn is_complete<T: Time>(frontiers: &[MutableAntichain<T>], time: &T) -> bool {
+    frontiers.iter().all(|frontier| !frontier.less_equal(time))
 }
 
 /// Spares an operator the times at which it has nothing to do.

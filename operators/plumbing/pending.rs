@@ -2,33 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use smallvec::SmallVec;
-use timely::dataflow::operators::{Capability, InputCapability};
+use timely::dataflow::operators::InputCapability;
 use timely::progress::frontier::MutableAntichain;
 
-use super::{Time, time_of};
-
-/// One for each of an operator's first few outputs.
-pub(crate) type Capabilities<T> = SmallVec<[Capability<T>; 2]>;
-
-pub(crate) fn is_complete<T: Time>(frontiers: &[MutableAntichain<T>], time: &T) -> bool {
-    frontiers.iter().all(|frontier| !frontier.less_equal(time))
-}
-
-/// For an input on which each worker sends at most one record a time, in order of time. Having one from each of them
-/// tells that `time` is complete, a round of progress messages before the frontier does.
-pub(crate) fn has_all<T: Time, R>(received: &[R], workers: usize, frontier: &MutableAntichain<T>, time: &T) -> bool {
-    received.len() == workers || !frontier.less_equal(time)
-}
+use super::earliest::{Capabilities, Earliest};
+use super::{Time, is_complete, time_of};
 
 pub(crate) struct Pending<T: Time, S> {
-    outputs: usize,
-    times: BTreeMap<T, (Capabilities<T>, S)>,
+    earliest: Earliest<T>,
+    times: BTreeMap<T, S>,
 }
 
 impl<T: Time, S: Default> Pending<T, S> {
     pub fn new(outputs: usize) -> Self {
-        Self { outputs, times: BTreeMap::new() }
+        Self { earliest: Earliest::new(outputs), times: BTreeMap::new() }
     }
 
     pub fn at(&mut self, message: &InputCapability<T>) -> &mut S {
@@ -36,26 +23,30 @@ impl<T: Time, S: Default> Pending<T, S> {
     }
 
     pub fn delayed(&mut self, message: &InputCapability<T>, time: &T) -> &mut S {
-        let capabilities = || (0..self.outputs).map(|output| message.delayed(time, output)).collect();
-        &mut self.times.entry(time.clone()).or_insert_with(|| (capabilities(), S::default())).1
+        self.earliest.cover_with(time, |output| message.delayed(time, output));
+        self.times.entry(time.clone()).or_default()
     }
 
     /// Makes `time` come up even if no input does.
     pub fn wake_at(&mut self, time: &T, held: &Capabilities<T>) {
-        let capabilities = || held.iter().map(|capability| capability.delayed(time)).collect();
-        self.times.entry(time.clone()).or_insert_with(|| (capabilities(), S::default()));
+        self.earliest.cover_with(time, |output| held[output].delayed(time));
+        self.times.entry(time.clone()).or_default();
     }
 
     pub fn first(&mut self) -> Option<(&Capabilities<T>, &mut S)> {
-        self.times.values_mut().next().map(|(capabilities, stash)| (&*capabilities, stash))
+        self.earliest.get().zip(self.times.values_mut().next())
     }
 
     pub fn pop(&mut self) -> Option<(Capabilities<T>, S)> {
-        self.times.pop_first().map(|(_, entry)| entry)
+        let (at, (_, stash)) = self.earliest.take().zip(self.times.pop_first())?;
+        if let Some(next) = self.times.keys().next() {
+            self.earliest.cover_with(next, |output| at[output].delayed(next));
+        }
+        Some((at, stash))
     }
 
     /// Takes the least time, once no input can bring more for it.
     pub fn pop_complete(&mut self, frontiers: &[MutableAntichain<T>]) -> Option<(Capabilities<T>, S)> {
-        self.times.first_entry().filter(|entry| is_complete(frontiers, entry.key())).map(|entry| entry.remove())
+        if is_complete(frontiers, self.times.keys().next()?) { self.pop() } else { None }
     }
 }

@@ -1,8 +1,9 @@
 //! Asking the shards for a query's nearest points, and settling its answer and guard from their replies.
 
-use super::{Outbox, Owner, State};
+use super::candidates::Scratch;
+use super::{Mode, Outbox, Owner, Replies, State};
 use crate::Key;
-use crate::batch::{Ask, Candidate, Report, Row};
+use crate::batch::{Ask, Candidate, Guard, Hit, NEVER, Report, Row, Step};
 use crate::index::EVERYTHING;
 use crate::kernel::prefetch;
 use crate::routing::Workers;
@@ -30,23 +31,30 @@ fn likely(bound: f64, had: u32, want: u32) -> f32 {
 }
 
 impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
-    pub(super) fn ask_again(&mut self, slot: u32, why: Why) {
+    pub(super) fn ask_again(&mut self, slot: u32, why: Why, step: Step) {
         self.keep_answer_alone(slot);
-        self.ask(slot, why);
+        self.ask(slot, why, step);
     }
 
-    pub(super) fn ask(&mut self, slot: u32, why: Why) {
+    /// Asks about the span from `step` on, and decides whether the query then gets a guard.
+    ///
+    /// A guard pays if it outlasts a few spans. Placing one costs about as much as a cheap pull, so a query that is
+    /// *restless* does without, and polls instead. It becomes restless by having to ask in two spans running, and stays
+    /// so until a poll finds its answer much as it was. Where a pull scans the window, a guard always pays.
+    pub(super) fn ask(&mut self, slot: u32, why: Why, step: Step) {
         let (held, detail) = (&mut self.held[slot as usize], &mut self.details[slot as usize]);
         let restless = match why {
             Why::New => false,
             Why::Replaced | Why::Refill => detail.asked_in + 1 == self.round,
             Why::Poll => !detail.calm,
         };
-        detail.guarding = self.duty.standing && !(restless && self.cheap_pulls);
+        detail.guarding = held.end == NEVER && !(restless && self.cheap_pulls);
         // A query that has just moved is likely to move again, whatever its answer did.
-        (held.state, detail.asked_in, detail.calm) = (State::Asking, self.round, why != Why::Replaced);
+        (held.state, detail.asked_in, detail.asked_at, detail.calm) =
+            (State::Asking, self.round, step, why != Why::Replaced);
         let spare = if detail.guarding && held.k != EVERYTHING { spare(held.k, self.cheap_pulls) } else { 0 };
-        let want = held.k.saturating_add(spare + u32::from(self.duty.standing && self.duty.own.is_some()));
+        // A standing self-join finds the point itself too.
+        let want = held.k.saturating_add(spare + u32::from(self.mode == Mode::Standing && self.own.is_some()));
         let likely = likely(detail.bound, std::mem::replace(&mut detail.want, want), want);
         held.most = detail.want.saturating_add(spare);
         *if why == Why::Refill { &mut self.counts.refills } else { &mut self.counts.pulls } += 1;
@@ -64,106 +72,135 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
     }
 
     fn send_ask(&mut self, query: u32, shards: Workers, (within, likely): (f64, f32), known: bool) {
+        let during = self.asked_about(query);
         let (held, detail) = (&self.held[query as usize], &mut self.details[query as usize]);
-        let own = self.duty.own.filter(|_| !self.duty.standing);
+        let own = self.own.filter(|_| self.mode == Mode::Once);
         let before = own.map(|(_, as_point)| Box::new((detail.sequence, as_point(&held.key).clone())));
         let group = (!known).then(|| detail.group.clone());
-        let ask = Ask { query, want: detail.want, within, likely, group, standing: detail.guarding, before };
+        let ask = Ask { query, want: detail.want, within, during, likely, group, standing: detail.guarding, before };
         detail.awaited = self.post.ask(shards, &ask, &detail.row);
         detail.shards = detail.shards.with(shards);
     }
 
-    /// Takes a shard's replies to the asks of the current time.
-    pub fn pulled<T: Clone>(&mut self, report: Report<K>, out: &mut Outbox<T, Q, K>) {
-        let Report::Pulled { replies, found } = report else { unreachable!("pushes start a time") };
-        self.counts.answer_updates += found.len() as u64;
-        let mut rest = found.as_slice();
+    /// Takes a shard's replies to the asks of the current span.
+    pub fn pulled<T: Clone>(&mut self, report: Report<K>, out: &mut Outbox<'_, T, Q, K>) {
+        let Report::Pulled { replies, found, later } = report else { unreachable!("pushes start a span") };
+        self.counts.answer_updates += (found.len() + later.len()) as u64;
+        let (mut found, mut later, mut scratch) = (found.as_slice(), later.as_slice(), Scratch::new());
         for (index, reply) in replies.iter().enumerate() {
             if let Some(ahead) = replies.get(index + 8) {
                 self.prefetch(ahead.query);
                 prefetch(&self.held[replies[index + 4].query as usize].candidates);
             }
-            let found = rest.split_off(..reply.len as usize).expect("replies and their points add up");
-            let detail = &mut self.details[reply.query as usize];
+            let lists = found.split_off(..reply.found as usize).zip(later.split_off(..reply.later as usize));
+            let (slot, (found, later)) = (reply.query, lists.expect("replies and their lists add up"));
+            let detail = &mut self.details[slot as usize];
             detail.awaited -= 1;
-            if detail.aside.is_empty() {
-                self.advance(reply.query, found, out);
-            } else {
-                let mut merged = std::mem::take(&mut detail.aside);
-                merged.extend_from_slice(found);
-                merged.sort_by(Candidate::rank);
-                merged.truncate(detail.want as usize);
-                self.advance(reply.query, &merged, out);
+            let bound = detail.replies.as_ref().map_or(reply.bound, |earlier| earlier.bound.min(reply.bound));
+            let complete = self.has_all_replies(slot, bound);
+            let earlier = &mut self.details[slot as usize].replies;
+            if complete && earlier.is_none() {
+                self.settle(slot, found, later, &mut scratch, out);
+                continue;
+            }
+            let all = earlier.get_or_insert_with(|| Box::new(Replies { found: Vec::new(), later: Vec::new(), bound }));
+            all.found.extend_from_slice(found);
+            all.later.extend_from_slice(later);
+            all.bound = bound;
+            if let Some(mut all) = earlier.take_if(|_| complete) {
+                all.found.sort_by(Candidate::rank);
+                all.later.sort_by_key(|hit| hit.step);
+                self.settle(slot, &all.found, &all.later, &mut scratch, out);
             }
         }
     }
 
-    /// `found` is the best of the replies so far.
-    fn advance<T: Clone>(&mut self, slot: u32, found: &[Candidate<K>], out: &mut Outbox<T, Q, K>) {
-        let detail = &mut self.details[slot as usize];
-        if detail.awaited == 0 {
-            let cut = found.get(detail.want as usize - 1);
-            let bound = cut.map_or(detail.radius, |cut| cut.distance);
-            let touched = self.post.within(&detail.row, bound);
-            let unasked = touched.without(detail.shards);
-            if unasked.is_empty() {
-                detail.bound = bound;
-                if detail.guarding {
-                    self.send_guard(slot, touched, bound);
-                }
-                return self.settle(slot, found, cut, out);
-            }
+    /// Once no reply is awaited, this asks the shards that the bound reaches and that have not been asked.
+    #[inline]
+    fn has_all_replies(&mut self, slot: u32, bound: f64) -> bool {
+        let detail = &self.details[slot as usize];
+        if detail.awaited > 0 {
+            return false;
+        }
+        let unasked = self.post.within(&detail.row, bound).without(detail.shards);
+        if !unasked.is_empty() {
             self.send_ask(slot, unasked, (bound, f32::INFINITY), false);
         }
-        self.details[slot as usize].aside.extend_from_slice(found);
+        unasked.is_empty()
     }
 
-    pub(super) fn send_guard(&mut self, slot: u32, touched: Workers, distance: f64) {
-        let shards = std::mem::replace(&mut self.details[slot as usize].shards, touched);
-        self.post.forget(shards.without(touched), slot);
-        self.post.guard(touched, slot, distance);
+    /// Tells the shards that the guard reaches where it is, and the others to forget the query.
+    pub(super) fn send_guard(&mut self, query: u32) {
+        let (cut, detail) = (self.held[query as usize].cut.as_ref(), &mut self.details[query as usize]);
+        let guard = Guard {
+            query,
+            distance: cut.map_or(detail.radius, |cut| cut.distance),
+            key: cut.map(|cut| cut.key.clone()),
+        };
+        let touched = self.post.within(&detail.row, guard.distance);
+        self.post.forget(std::mem::replace(&mut detail.shards, touched).without(touched), query);
+        self.post.guard(touched, &guard);
     }
 
+    /// Reports the answer at the step that was asked about, and then follows it to the end of the span.
     fn settle<T: Clone>(
         &mut self,
         slot: u32,
         found: &[Candidate<K>],
-        cut: Option<&Candidate<K>>,
-        out: &mut Outbox<T, Q, K>,
+        later: &[Hit<K>],
+        scratch: &mut Scratch<K>,
+        out: &mut Outbox<'_, T, Q, K>,
     ) {
         let (held, detail) = (&mut self.held[slot as usize], &mut self.details[slot as usize]);
-        if !self.duty.standing {
-            out.answer(&held.key, found);
+        let k = held.k as usize;
+        out.at(detail.asked_at);
+        if self.mode == Mode::Once {
+            out.answer(&held.key, &found[..found.len().min(k)]);
             return self.free(slot);
         }
-        let own = self.duty.own.map(|(_, as_point)| as_point(&held.key));
+        let own = self.own.map(|(_, as_point)| as_point(&held.key));
         let without_own: Vec<_>;
-        let found = match own.and_then(|own| found.iter().position(|point| point.key == *own)) {
-            None => found,
-            Some(0) => &found[1..],
+        let (found, want) = match own.and_then(|own| found.iter().position(|point| point.key == *own)) {
+            None => (found, detail.want as usize),
+            Some(0) => (&found[1..], detail.want as usize - 1),
             Some(place) => {
                 without_own = [&found[..place], &found[place + 1..]].concat();
-                &without_own
+                (&without_own[..], detail.want as usize - 1)
             }
         };
-        let answer = &found[..found.len().min(held.k as usize)];
-        if std::mem::take(&mut detail.migrated) {
-            out.migrate(&held.key, answer, 1);
+        let answer = &found[..found.len().min(k)];
+        if std::mem::take(&mut detail.has_predecessor) {
+            out.half(&held.key, answer, 1);
         } else {
-            detail.calm &= 3 * out.difference(&held.key, &held.candidates, answer) < held.k as usize;
+            detail.calm &= 3 * (out.difference(&held.key, &held.candidates, answer) + later.len() / 2) < k;
         }
-        // Without a guard the candidates are the answer, and ties can leave a self-join one more than that.
-        let found = if detail.guarding { found } else { answer };
+        let found = if later.is_empty() { &found[..found.len().min(want)] } else { found };
         held.candidates.clear();
         if held.candidates.capacity() < found.len() || held.candidates.capacity() > 4 * found.len() + 16 {
             held.candidates = Vec::with_capacity(found.len() + if detail.guarding { 2 } else { 0 });
         }
         held.candidates.extend_from_slice(found);
+        held.cut = None;
+        if !later.is_empty() {
+            held.state = State::Guarded;
+            scratch.order.clear();
+            scratch.order.extend(0..later.len() as u32);
+            held.replay(later, scratch, &mut detail.losses, out).expect("without a cut, a query cannot run short");
+            held.candidates.truncate(want);
+        }
+        let cut = held.candidates.get(want - 1);
+        detail.bound = cut.map_or(detail.radius, |cut| cut.distance);
         if detail.guarding {
             (held.state, held.cut) = (State::Guarded, cut.cloned());
-        } else {
-            (held.state, detail.shards) = (State::Pulling, Workers::default());
-            self.pulling.push(slot);
+            return self.send_guard(slot);
         }
+        // The shards have forgotten it.
+        detail.shards = Workers::default();
+        if held.end != NEVER {
+            return self.end(slot, out);
+        }
+        self.keep_answer_alone(slot);
+        self.held[slot as usize].state = State::Polling;
+        self.polling.push(slot);
     }
 }

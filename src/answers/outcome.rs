@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::batch::Candidate;
+use crate::batch::{Candidate, Step};
+use crate::routing::{Span, worker_of};
 use crate::{Answer, Key, Neighbor};
 
 const CHUNK: usize = 1024;
@@ -13,18 +14,21 @@ pub(crate) type Change<T, Q, K> = (Neighbor<Q, K>, T, isize);
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Outcome<T, Q, K> {
     Changes(Vec<Change<T, Q, K>>),
-    /// Half of the change to a query that moved to another owner: its whole old answer or its whole new one.
-    Migrating(Vec<Change<T, Q, K>>),
-    Answers(Vec<Answer<Q, K>>),
+    /// Halves of changes, for the worker that puts them together. Each is the whole old answer of a query whose key
+    /// goes on in another slot, or the whole new one.
+    Halves(usize, Vec<Change<T, Q, K>>),
+    Answers(Vec<(Answer<Q, K>, T)>),
 }
 
-/// Collects the outcomes of one time.
-pub(crate) struct Outbox<T, Q, K> {
+/// Collects outcomes within one span.
+pub(crate) struct Outbox<'a, T, Q, K> {
+    pub span: &'a Span<T>,
     time: T,
     full: Vec<Outcome<T, Q, K>>,
     changes: Vec<Change<T, Q, K>>,
-    migrating: Vec<Change<T, Q, K>>,
-    answers: Vec<Answer<Q, K>>,
+    /// By worker. There is only one list if queries never change their worker.
+    halves: Vec<Vec<Change<T, Q, K>>>,
+    answers: Vec<(Answer<Q, K>, T)>,
 }
 
 #[inline(always)]
@@ -47,9 +51,17 @@ fn share_no_distance<K>(old: &[Candidate<K>], new: &[Candidate<K>]) -> bool {
     shared == [0; SHORT]
 }
 
-impl<T: Clone, Q: Key, K: Key> Outbox<T, Q, K> {
-    pub fn new(time: T) -> Self {
-        Self { time, full: Vec::new(), changes: Vec::new(), migrating: Vec::new(), answers: Vec::new() }
+impl<'a, T: Clone, Q: Key, K: Key> Outbox<'a, T, Q, K> {
+    /// `workers` is how many the halves of one change may come from.
+    pub fn new(span: &'a Span<T>, workers: usize) -> Self {
+        let (time, halves) = (span.times[0].clone(), vec![Vec::new(); workers]);
+        Self { span, time, full: Vec::new(), changes: Vec::new(), halves, answers: Vec::new() }
+    }
+
+    /// What follows happens at this step.
+    #[inline(always)]
+    pub(super) fn at(&mut self, step: Step) {
+        self.time.clone_from(&self.span.times[usize::from(step)]);
     }
 
     #[inline(always)]
@@ -73,18 +85,18 @@ impl<T: Clone, Q: Key, K: Key> Outbox<T, Q, K> {
         self.full.push(Outcome::Changes(std::mem::replace(&mut self.changes, Vec::with_capacity(CHUNK))));
     }
 
-    pub(super) fn migrate(&mut self, query: &Q, answer: &[Candidate<K>], diff: isize) {
-        for point in answer {
-            self.migrating.push(record(query, point, &self.time, diff));
-        }
+    pub(super) fn half(&mut self, query: &Q, answer: &[Candidate<K>], diff: isize) {
+        let worker = worker_of(query, self.halves.len());
+        self.halves[worker].extend(answer.iter().map(|point| record(query, point, &self.time, diff)));
     }
 
     pub(super) fn answer(&mut self, query: &Q, answer: &[Candidate<K>]) {
         let neighbors = answer.iter().map(|point| (point.key.clone(), point.distance)).collect();
-        self.answers.push(Answer { query: query.clone(), neighbors });
+        self.answers.push((Answer { query: query.clone(), neighbors }, self.time.clone()));
     }
 
-    /// Reports the difference between two sorted answers, and gives the number of points that joined.
+    /// Reports the difference between two answers, and gives the number of points that joined. They must be sorted
+    /// unless one is empty.
     #[inline]
     pub(super) fn difference(&mut self, query: &Q, old: &[Candidate<K>], new: &[Candidate<K>]) -> usize {
         if share_no_distance(old, new) {
@@ -113,7 +125,8 @@ impl<T: Clone, Q: Key, K: Key> Outbox<T, Q, K> {
 
     pub fn finish(mut self) -> Vec<Outcome<T, Q, K>> {
         self.full.extend((!self.changes.is_empty()).then_some(Outcome::Changes(self.changes)));
-        self.full.extend((!self.migrating.is_empty()).then_some(Outcome::Migrating(self.migrating)));
+        let halves = self.halves.into_iter().enumerate().filter(|(_, halves)| !halves.is_empty());
+        self.full.extend(halves.map(|(worker, halves)| Outcome::Halves(worker, halves)));
         self.full.extend((!self.answers.is_empty()).then_some(Outcome::Answers(self.answers)));
         self.full
     }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::batch::{Ask, Orders};
+use crate::batch::{Ask, Guard, Orders};
 use crate::metric::Space;
 use crate::routing::{CellMap, Workers};
 
 pub(super) struct Post<K, G> {
     owner: usize,
+    home: usize,
     space: Space,
     /// Without cells, any shard may hold a query's neighbours.
     pub cells: Option<Arc<CellMap>>,
@@ -16,13 +17,13 @@ pub(super) struct Post<K, G> {
 }
 
 impl<K: Clone, G: Clone> Post<K, G> {
-    pub fn new(owner: usize, shards: usize, space: Space) -> Self {
-        Self { owner, space, cells: None, open: vec![Orders::new(owner); shards], sealed: Vec::new() }
+    pub fn new(owner: usize, home: usize, shards: usize, space: Space) -> Self {
+        Self { owner, home, space, cells: None, open: vec![Orders::new(owner); shards], sealed: Vec::new() }
     }
 
     /// The shards to ask first. By cell, that is the owner's own, whose reply bounds the search of the others.
     pub fn nearest(&self) -> Workers {
-        if self.cells.is_some() { Workers::one(self.owner) } else { Workers::ALL }
+        if self.cells.is_some() { Workers::one(self.home) } else { Workers::ALL }
     }
 
     #[inline]
@@ -37,8 +38,8 @@ impl<K: Clone, G: Clone> Post<K, G> {
     }
 
     #[inline]
-    pub fn guard(&mut self, shards: Workers, query: u32, distance: f64) {
-        shards.for_each(self.open.len(), |shard| self.open[shard].guards.push((query, distance)));
+    pub fn guard(&mut self, shards: Workers, guard: &Guard<K>) {
+        shards.for_each(self.open.len(), |shard| self.open[shard].guards.push(guard.clone()));
     }
 
     /// Gives the number of replies to expect.

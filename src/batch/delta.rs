@@ -1,145 +1,42 @@
-//! Updates on their way into a window, and the additions and removals that come out.
+//! The additions and removals that come out of a window.
+
+use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::Rows;
+use super::{Batch, Entry, Step, push_chunked};
 use crate::Limit;
-use crate::records::Expiry;
-use crate::slots::NONE;
-
-/// Everything about a point or query but its position and limit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Entry<K, G> {
-    pub key: K,
-    pub group: G,
-    pub sequence: u64,
-    /// The sender's name for it, which a later removal repeats. The window sets it.
-    pub slot: u32,
-    /// It arrived at this time, rather than being restored or sent again.
-    pub fresh: bool,
-    /// Another worker had it until this time.
-    pub migrated: bool,
-}
-
-impl<K, G> Entry<K, G> {
-    pub fn new(key: K, group: G, sequence: u64) -> Self {
-        Self { key, group, sequence, slot: NONE, fresh: true, migrated: false }
-    }
-}
-
-/// Points, or queries if it has limits, in parallel columns.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Batch<K, G> {
-    pub entries: Vec<Entry<K, G>>,
-    pub rows: Rows,
-    pub limits: Vec<Limit>,
-}
-
-impl<K, G> Default for Batch<K, G> {
-    fn default() -> Self {
-        Self { entries: Vec::new(), rows: Rows::default(), limits: Vec::new() }
-    }
-}
-
-impl<K, G> Batch<K, G> {
-    pub fn is_full(&self) -> bool {
-        self.entries.len() >= 1 << 14 || self.rows.is_full()
-    }
-
-    #[inline]
-    pub fn push(&mut self, entry: Entry<K, G>, row: &[u64], limit: Option<Limit>) {
-        self.entries.push(entry);
-        self.rows.push(row);
-        self.limits.extend(limit);
-    }
-
-    /// Takes the batch apart, one record at a time.
-    #[inline]
-    pub fn for_each(self, mut take: impl FnMut(Entry<K, G>, &[u64], Option<Limit>)) {
-        for (index, entry) in self.entries.into_iter().enumerate() {
-            take(entry, self.rows.get(index), self.limits.get(index).copied());
-        }
-    }
-
-    pub fn retain(&mut self, keep: impl Fn(&Entry<K, G>) -> bool) {
-        if !self.entries.iter().all(&keep) {
-            std::mem::take(self).for_each(|entry, row, limit| {
-                if keep(&entry) {
-                    self.push(entry, row, limit);
-                }
-            });
-        }
-    }
-}
-
-/// The last of `batches`, after starting a new one if that is full.
-#[inline]
-pub(crate) fn push_chunked<K, G>(batches: &mut Vec<Batch<K, G>>) -> &mut Batch<K, G> {
-    if batches.last().is_none_or(Batch::is_full) {
-        batches.push(Batch::default());
-    }
-    batches.last_mut().expect("one was just pushed")
-}
-
-/// Checked updates, in no order.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Updates<K, G> {
-    pub upserts: Vec<Batch<K, G>>,
-    /// Sequence and key.
-    pub deletes: Vec<(u64, K)>,
-}
-
-impl<K, G> Default for Updates<K, G> {
-    fn default() -> Self {
-        Self { upserts: Vec::new(), deletes: Vec::new() }
-    }
-}
-
-impl<K, G> Updates<K, G> {
-    pub fn is_empty(&self) -> bool {
-        self.upserts.is_empty() && self.deletes.is_empty()
-    }
-
-    /// The sequence and key of each upsert.
-    pub fn tickets(&self) -> impl Iterator<Item = (u64, &K)> {
-        self.upserts.iter().flat_map(|batch| &batch.entries).map(|entry| (entry.sequence, &entry.key))
-    }
-
-    pub fn extend(&mut self, other: Self) {
-        self.upserts.extend(other.upserts);
-        self.deletes.extend(other.deletes);
-    }
-}
-
-/// Live records on their way into a snapshot or out of one, each with its expiry.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Saved<T, K, G> {
-    pub batch: Batch<K, G>,
-    pub expiries: Vec<Expiry<T>>,
-}
-
-impl<T, K, G> Default for Saved<T, K, G> {
-    fn default() -> Self {
-        Self { batch: Batch::default(), expiries: Vec::new() }
-    }
-}
 
 /// Why a slot's record goes. Only events and a query's owner tell these apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Removal {
-    /// The same delta adds the key's new record in the same slot.
+    /// The key's new record is added in the same slot, at the same step.
     Replaced,
     Deleted,
     Expired,
-    /// Another worker adds it at this time.
+    /// Another worker adds it at the same step.
     Migrated,
 }
 
-/// The net change to the live records at one time. Removals apply first, so an addition may reuse their slots.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Removed {
+    pub slot: u32,
+    pub step: Step,
+    pub why: Removal,
+}
+
+/// The net change to the live records at each of some steps. Both lists are in order of step. Within a step removals
+/// apply first, so an addition may reuse their slots.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Delta<K, G> {
-    pub removed: Vec<(u32, Removal)>,
+    pub removed: Vec<Removed>,
     pub added: Vec<Batch<K, G>>,
+}
+
+/// One item of a [`Delta`].
+pub(crate) enum Edit<'a, K, G> {
+    Remove(Removed),
+    Add(Entry<K, G>, &'a [u64], Option<Limit>),
 }
 
 impl<K, G> Default for Delta<K, G> {
@@ -149,11 +46,109 @@ impl<K, G> Default for Delta<K, G> {
 }
 
 impl<K, G> Delta<K, G> {
-    pub fn is_empty(&self) -> bool {
-        self.removed.is_empty() && self.added.is_empty()
-    }
-
     pub fn additions(&self) -> usize {
         self.added.iter().map(|batch| batch.entries.len()).sum()
+    }
+
+    /// Takes the delta apart, in the order in which it applies.
+    #[inline]
+    pub fn for_each(self, mut apply: impl FnMut(Edit<'_, K, G>)) {
+        let mut removed = self.removed.into_iter().peekable();
+        for batch in self.added {
+            batch.for_each(|entry, row, limit| {
+                while let Some(next) = removed.next_if(|next| next.step <= entry.step) {
+                    apply(Edit::Remove(next));
+                }
+                apply(Edit::Add(entry, row, limit));
+            });
+        }
+        removed.for_each(|next| apply(Edit::Remove(next)));
+    }
+}
+
+/// A delta with the times that its steps stand for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct TimedDelta<T, K, G> {
+    pub times: Vec<T>,
+    pub delta: Delta<K, G>,
+}
+
+/// A [`TimedDelta`] of which a first part has been taken.
+struct Remainder<T, K, G> {
+    times: Vec<T>,
+    removed: VecDeque<Removed>,
+    added: VecDeque<Batch<K, G>>,
+    steps_taken: usize,
+    /// Of the first batch.
+    entries_taken: usize,
+}
+
+/// One window's output, cut anew at other times than those at which the window cut it.
+pub(crate) struct DeltaQueue<T, K, G> {
+    waiting: VecDeque<Remainder<T, K, G>>,
+}
+
+impl<T, K, G> Default for DeltaQueue<T, K, G> {
+    fn default() -> Self {
+        Self { waiting: VecDeque::new() }
+    }
+}
+
+impl<T: Ord, K: Clone, G: Clone> DeltaQueue<T, K, G> {
+    /// Deltas come in order of time.
+    pub fn push(&mut self, TimedDelta { times, delta }: TimedDelta<T, K, G>) {
+        let (removed, added) = (delta.removed.into(), delta.added.into());
+        self.waiting.push_back(Remainder { times, removed, added, steps_taken: 0, entries_taken: 0 });
+    }
+
+    /// Takes all that happens up to the last of `times`, which lists every time at which something does. The steps of
+    /// the result are places in that list.
+    pub fn take(&mut self, times: &[T]) -> Delta<K, G> {
+        let (mut delta, mut place) = (Delta::default(), 0);
+        while let Some(first) = self.waiting.front_mut() {
+            let due = first.times[first.steps_taken..].iter().map_while(|time| {
+                place += times[place..].iter().position(|listed| listed == time)?;
+                Some(place as Step)
+            });
+            let steps: Vec<_> = due.collect();
+            first.take(&steps, &mut delta);
+            if first.steps_taken < first.times.len() {
+                break;
+            }
+            self.waiting.pop_front();
+        }
+        delta
+    }
+}
+
+impl<T, K: Clone, G: Clone> Remainder<T, K, G> {
+    /// Moves the next steps to `delta`, under these new numbers.
+    fn take(&mut self, steps: &[Step], delta: &mut Delta<K, G>) {
+        let first = self.steps_taken;
+        let renumbered = |step: Step| steps.get(step as usize - first).copied();
+        self.steps_taken += steps.len();
+        let due = self.removed.partition_point(|removed| renumbered(removed.step).is_some());
+        let removed = self.removed.drain(..due);
+        delta.removed.extend(removed.map(|removed| Removed { step: steps[removed.step as usize - first], ..removed }));
+        while let Some(batch) = self.added.front_mut() {
+            let rest = &mut batch.entries[self.entries_taken..];
+            let due = rest.partition_point(|entry| renumbered(entry.step).is_some());
+            if first > 0 || steps != [0] {
+                rest[..due].iter_mut().for_each(|entry| entry.step = steps[entry.step as usize - first]);
+            }
+            if due == batch.entries.len() {
+                delta.added.extend(self.added.pop_front());
+                continue;
+            }
+            for index in self.entries_taken..self.entries_taken + due {
+                push_chunked(&mut delta.added).push_from(batch, index);
+            }
+            self.entries_taken += due;
+            if self.entries_taken < batch.entries.len() {
+                break;
+            }
+            self.entries_taken = 0;
+            self.added.pop_front();
+        }
     }
 }

@@ -3,11 +3,19 @@
 //! After the first operator a position is a row of words, whatever its type was, so every metric shares this protocol.
 
 mod archive;
+mod backlog;
+mod columns;
 mod delta;
 mod protocol;
 mod rows;
+mod step;
+mod updates;
 
 pub(crate) use archive::Archive;
-pub(crate) use delta::{Batch, Delta, Entry, Removal, Saved, Updates, push_chunked};
-pub(crate) use protocol::{Ask, Candidate, Cut, Hit, Orders, Reply, Report};
+pub(crate) use backlog::{Backlog, Due, Run, Runs};
+pub(crate) use columns::{Batch, Entry, Saved, push_chunked};
+pub(crate) use delta::{Delta, DeltaQueue, Edit, Removal, Removed, TimedDelta};
+pub(crate) use protocol::{Ask, Candidate, Cut, Guard, Hit, Orders, Reply, Report};
 pub(crate) use rows::{Row, Rows};
+pub(crate) use step::{Life, NEVER, Step};
+pub(crate) use updates::{Records, Updates};

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::Rows;
+use super::{Life, Rows, Step};
 
 /// A point at its distance from some query.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,8 +32,7 @@ impl<K: Ord> Candidate<K> {
 pub(crate) struct Orders<K, G> {
     pub owner: usize,
     pub forgets: Vec<u32>,
-    /// Report every point that arrives or leaves within this distance of the query.
-    pub guards: Vec<(u32, f64)>,
+    pub guards: Vec<Guard<K>>,
     pub asks: Vec<Ask<K, G>>,
     /// The positions of the asks that have a group.
     pub rows: Rows,
@@ -49,35 +48,51 @@ impl<K, G> Orders<K, G> {
     }
 }
 
-/// A request for the `want` nearest points within a distance. It suspends the query's guard.
+/// An order to report every point that arrives or leaves at or below a bound.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Guard<K> {
+    pub query: u32,
+    pub distance: f64,
+    /// Points at exactly that distance need no report if their keys are greater than this one.
+    pub key: Option<K>,
+}
+
+/// A request for the `want` nearest points within a distance, at each of some steps. It replaces the query's guard.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Ask<K, G> {
     pub query: u32,
     pub want: u32,
     pub within: f64,
+    pub during: Life,
     /// A guess at a distance that holds them.
     pub likely: f32,
     /// Absent when the shard still has the query's group and position from an earlier ask.
     pub group: Option<G>,
     /// A guard or a forget will follow. Otherwise the shard forgets the query once it has replied.
     pub standing: bool,
-    /// Leaves out the points that arrived at this time with this `(sequence, key)` or a later one.
+    /// Leaves out the points that arrived at the first of the steps with this `(sequence, key)` or a later one.
     pub before: Option<Box<(u64, K)>>,
 }
 
 /// From a shard to an owner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Report<K> {
-    /// The shard's points changed. Every owner gets one, hits or not, since queries without a guard must look again.
-    Pushed { hits: Vec<Hit<K>>, cuts: Vec<Cut<K>> },
-    /// One reply for each ask, with their points end to end in `found`, each run nearest first.
-    Pulled { replies: Vec<Reply>, found: Vec<Candidate<K>> },
+    /// The shard has started a span. Every owner gets one, hits or not.
+    Pushed {
+        /// Some point changed, so queries without a guard must look again.
+        changed: bool,
+        hits: Vec<Hit<K>>,
+        cuts: Vec<Cut<K>>,
+    },
+    /// One reply for each ask, with their lists end to end.
+    Pulled { replies: Vec<Reply>, found: Vec<Candidate<K>>, later: Vec<Hit<K>> },
 }
 
 /// A point arrived or left within a query's guard.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Hit<K> {
     pub query: u32,
+    pub step: Step,
     pub arrived: bool,
     pub point: Candidate<K>,
 }
@@ -89,9 +104,13 @@ pub(crate) struct Cut<K> {
     pub last: Option<Candidate<K>>,
 }
 
-/// A reply with all the points that were wanted is cut at its last. A shorter one is complete.
+/// The points at the ask's first step, nearest first, and the hits that follow. At every step of the ask, replaying
+/// them gives a set that has the shard's `want` nearest points in it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Reply {
     pub query: u32,
-    pub len: u32,
+    pub found: u32,
+    pub later: u32,
+    /// At every step of the ask, the shard has `want` points within this distance, or it is the ask's own.
+    pub bound: f64,
 }

@@ -1,6 +1,7 @@
 //! A column of encoded positions.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
@@ -12,9 +13,14 @@ pub(crate) type Row = smallvec::SmallVec<[u64; 3]>;
 pub(crate) struct Rows {
     ends: Vec<u32>,
     words: Vec<u64>,
+    /// After [`share`](Self::share), the first rows are here, and the buffer has those that follow them.
+    shared: Vec<Arc<[u64]>>,
 }
 
 impl Rows {
+    /// From this many words, a row is worth an allocation that several holders share.
+    pub const LONG: usize = 12;
+
     /// Batches are cut at about 2 MiB, so that a large time is freed piece by piece as it is used.
     pub fn is_full(&self) -> bool {
         self.words.len() >= 1 << 18
@@ -32,13 +38,34 @@ impl Rows {
     }
 
     #[inline]
+    pub fn push_from(&mut self, other: &Self, index: usize) {
+        match other.shared.get(index) {
+            Some(row) if self.ends.is_empty() => self.shared.push(Arc::clone(row)),
+            _ => self.push(other.get(index)),
+        }
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> &[u64] {
+        let Some(index) = index.checked_sub(self.shared.len()) else { return &self.shared[index] };
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         &self.words[start as usize..self.ends[index] as usize]
     }
 
+    /// A row to keep. It is a copy unless the rows are shared.
+    pub fn shared(&self, index: usize) -> Arc<[u64]> {
+        self.shared.get(index).cloned().unwrap_or_else(|| self.get(index).into())
+    }
+
+    /// Gives long rows an allocation each, so that all who keep one keep the same copy.
+    pub fn share(&mut self) {
+        if self.words.len() >= Self::LONG * self.ends.len() {
+            *self = Self { shared: (0..self.len()).map(|index| self.shared(index)).collect(), ..Self::default() };
+        }
+    }
+
     pub fn len(&self) -> usize {
-        self.ends.len()
+        self.shared.len() + self.ends.len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &[u64]> {
@@ -55,6 +82,11 @@ struct Wire<'a>(
 
 impl Serialize for Rows {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !self.shared.is_empty() {
+            let mut flat = Self::default();
+            self.iter().for_each(|row| flat.push(row));
+            return flat.serialize(serializer);
+        }
         Wire(Cow::Borrowed(bytemuck::cast_slice(&self.ends)), Cow::Borrowed(bytemuck::cast_slice(&self.words)))
             .serialize(serializer)
     }
@@ -63,7 +95,11 @@ impl Serialize for Rows {
 impl<'de> Deserialize<'de> for Rows {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Wire(ends, words) = Wire::deserialize(deserializer)?;
-        let rows = Self { ends: bytemuck::pod_collect_to_vec(&ends), words: bytemuck::pod_collect_to_vec(&words) };
+        let rows = Self {
+            ends: bytemuck::pod_collect_to_vec(&ends),
+            words: bytemuck::pod_collect_to_vec(&words),
+            shared: Vec::new(),
+        };
         let claimed = rows.ends.last().map_or(0, |&end| end as usize);
         if ends.len() % 4 != 0 || words.len() != claimed * 8 || !rows.ends.is_sorted() {
             return Err(D::Error::custom("the lengths in a batch of positions do not add up"));
@@ -79,7 +115,7 @@ mod tests {
     #[test]
     fn decoding_checks_the_lengths() {
         let decode = |rows: &Rows| bincode::deserialize::<Rows>(&bincode::serialize(rows).unwrap());
-        let good = Rows { ends: vec![2, 2, 3], words: vec![7, 8, 9] };
+        let good = Rows { ends: vec![2, 2, 3], words: vec![7, 8, 9], shared: Vec::new() };
         assert_eq!(decode(&good).unwrap().iter().collect::<Vec<_>>(), [&[7, 8][..], &[], &[9]]);
         for ends in [vec![2, 4], vec![2], vec![3, 1, 3], vec![]] {
             assert!(decode(&Rows { ends, ..good.clone() }).is_err());

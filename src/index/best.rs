@@ -2,7 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::PointKeys;
+use super::extras::{Extra, Role, thin};
+use super::{Found, Points};
+
+/// A search remembers up to this many ties for each point that it wants.
+const TIES_PER_WANT: usize = 32;
 
 /// A point's slot, at its canonical distance from some query.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,7 +17,7 @@ pub(crate) struct Scored {
 
 impl Scored {
     #[inline]
-    pub fn rank(&self, other: &Self, keys: &dyn PointKeys) -> Ordering {
+    pub fn rank(&self, other: &Self, keys: &(impl Points + ?Sized)) -> Ordering {
         if self.distance == other.distance {
             keys.order(self.point, other.point)
         } else if self.distance < other.distance {
@@ -28,47 +32,109 @@ pub(crate) struct Best {
     pub query: u32,
     /// Nothing farther can be among the results. It falls as points are offered.
     pub bound: f64,
-    /// The index of the pull, if that does not see every point.
-    filter: Option<usize>,
+    /// Some points may not be [`Role::Steady`].
+    filtered: bool,
+    /// `want` points lie within the bound at every step.
+    full: bool,
     want: usize,
-    found: Vec<Scored>,
+    steady: Vec<Scored>,
+    /// Boxed, as most searches have none.
+    others: Option<Box<Others>>,
+}
+
+#[derive(Default)]
+struct Others {
+    extras: Vec<Extra>,
+    thin_at: usize,
+    /// Steady points at one distance, which lost on their keys.
+    ties: Vec<Scored>,
+    /// Some at this distance were not kept.
+    lost_ties: Option<f64>,
 }
 
 impl Best {
-    pub fn new(query: u32, want: u32, within: f64, filter: Option<usize>) -> Self {
-        Self { query, bound: within, filter, want: want as usize, found: Vec::new() }
+    pub fn new(query: u32, want: u32, within: f64, filtered: bool) -> Self {
+        Self { query, bound: within, filtered, full: false, want: want as usize, steady: Vec::new(), others: None }
     }
 
     #[inline]
-    pub fn admits(&self, point: u32, keys: &dyn PointKeys) -> bool {
-        self.filter.is_none_or(|pull| keys.admits(pull, point))
+    pub fn admits(&self, point: u32, keys: &dyn Points) -> bool {
+        !self.filtered || keys.role(self.query, point) != Role::Hidden
     }
 
-    /// Takes an admitted point, and says whether the bound fell.
+    /// Says whether the bound fell.
     #[inline]
-    pub fn offer(&mut self, distance: f64, point: u32, keys: &dyn PointKeys) -> bool {
+    pub fn offer(&mut self, distance: f64, point: u32, keys: &dyn Points) -> bool {
         if distance > self.bound {
             return false;
         }
-        self.found.push(Scored { distance, point });
-        // Selecting now and then costs less than a heap.
-        (self.found.len() == self.want || self.found.len() > self.want + self.want / 4) && self.settle(keys)
+        match if self.filtered { keys.role(self.query, point) } else { Role::Steady } {
+            Role::Hidden => false,
+            Role::Steady => {
+                self.steady.push(Scored { distance, point });
+                // Selecting now and then costs less than a heap.
+                (self.steady.len() == self.want || self.steady.len() > self.want + self.want / 4) && self.settle(keys)
+            }
+            Role::Extra(presence) => {
+                let others = self.others.get_or_insert_default();
+                others.extras.push((Scored { distance, point }, presence));
+                (others.extras.len() > others.thin_at + self.want || presence.weight as usize >= self.want)
+                    && self.settle(keys)
+            }
+        }
     }
 
     /// Makes the bound as low as the points so far allow, and says whether it fell.
-    pub fn settle(&mut self, keys: &dyn PointKeys) -> bool {
-        if self.found.len() < self.want {
-            return false;
+    pub fn settle(&mut self, keys: &dyn Points) -> bool {
+        let before = self.bound;
+        if self.steady.len() >= self.want {
+            let (_, last, beaten) = self.steady.select_nth_unstable_by(self.want - 1, |a, b| a.rank(b, keys));
+            (self.bound, self.full) = (last.distance, true);
+            for tie in beaten.iter().filter(|beaten| beaten.distance == self.bound) {
+                let others = self.others.get_or_insert_default();
+                if others.ties.first().is_some_and(|earlier| earlier.distance > tie.distance) {
+                    others.ties.clear();
+                }
+                if others.ties.len() < TIES_PER_WANT * self.want {
+                    others.ties.push(*tie);
+                } else {
+                    others.lost_ties = Some(tie.distance);
+                }
+            }
+            self.steady.truncate(self.want);
         }
-        let last = self.found.select_nth_unstable_by(self.want - 1, |a, b| a.rank(b, keys)).1.distance;
-        self.found.truncate(self.want);
-        std::mem::replace(&mut self.bound, last) > last
+        if let Some(others) = self.others.as_mut().filter(|others| !others.extras.is_empty()) {
+            if let Some(bound) = thin(&mut self.steady, &mut others.extras, self.want, self.bound) {
+                (self.bound, self.full) = (bound, true);
+            }
+            others.thin_at = 2 * others.extras.len();
+        }
+        self.bound < before
     }
 
-    /// The results, nearest first.
-    pub fn finish(mut self, keys: &dyn PointKeys) -> Vec<Scored> {
-        self.found.sort_unstable_by(|a, b| a.rank(b, keys));
-        self.found.truncate(self.want);
-        self.found
+    /// Ends the search.
+    pub fn finish(&mut self, keys: &dyn Points) {
+        self.settle(keys);
+        self.steady.sort_unstable_by(|a, b| a.rank(b, keys));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.steady.is_empty() && self.others.is_none()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.full
+    }
+
+    pub fn found(&self) -> Found<'_> {
+        let extras = self.others.as_ref().map_or(&[][..], |others| &others.extras);
+        Found { steady: &self.steady, extras, bound: self.bound }
+    }
+
+    /// The points within the bound that [`found`](Self::found) leaves out, unless they were too many to keep.
+    pub fn ties(&self) -> Option<&[Scored]> {
+        let Some(others) = &self.others else { return Some(&[]) };
+        let current = others.ties.first().is_some_and(|tie| tie.distance == self.bound);
+        (others.lost_ties != Some(self.bound)).then_some(if current { &others.ties } else { &[] })
     }
 }

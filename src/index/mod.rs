@@ -3,6 +3,7 @@
 //! An index knows points, queries and groups only by dense slots, so it is compiled once for all key types.
 
 mod best;
+mod extras;
 pub(crate) mod grid;
 pub(crate) mod sat;
 mod scan;
@@ -12,6 +13,7 @@ mod tests;
 use std::cmp::Ordering;
 
 pub(crate) use best::{Best, Scored};
+pub(crate) use extras::{Extra, Presence, Role};
 
 use crate::batch::Rows;
 use crate::metric::Space;
@@ -23,11 +25,13 @@ use scan::ScanIndex;
 /// The `want` of a query without a `k`.
 pub(crate) const EVERYTHING: u32 = u32::MAX;
 
-/// Each round of point changes ends with `settle` and one `push`, before any other call. Until then, no slot is reused,
-/// and none is both inserted and removed.
+/// A span removes and inserts points, calls `settle` and one `push`, and then has its pulls. A point that leaves at the
+/// first step is removed before the push, and keeps its slot until after it. One that leaves later is removed in the
+/// next span. Each pull is followed by `set_guard` or `remove_query` before the next push.
 pub(crate) trait Matcher: Send {
     fn remove_points(&mut self, slots: &[u32]);
 
+    /// Leaves out the rows whose slot is `NONE`.
     fn insert_points(&mut self, slots: &[u32], groups: &[u32], rows: &Rows);
 
     /// Ends a round of point changes.
@@ -42,10 +46,10 @@ pub(crate) trait Matcher: Send {
     fn remove_query(&mut self, slot: u32);
 
     /// Finds the changed points that lie within guards.
-    fn push(&mut self, keys: &dyn PointKeys, pushed: &mut Pushed, counts: &mut Counts);
+    fn push(&mut self, changed: &Changed, keys: &dyn Points, pushed: &mut Pushed, counts: &mut Counts);
 
-    /// Answers each pull once, in any order, with its index and its points, nearest first.
-    fn pull(&mut self, pulls: &[Pull], keys: &dyn PointKeys, reply: &mut Reply<'_>, counts: &mut Counts);
+    /// Answers each pull once, in any order, with its index.
+    fn pull(&mut self, pulls: &[Pull], keys: &dyn Points, reply: &mut Reply<'_>, counts: &mut Counts);
 
     /// Why the GPU was given up, once.
     fn take_failure(&mut self) -> Option<String> {
@@ -53,15 +57,40 @@ pub(crate) trait Matcher: Send {
     }
 }
 
-pub(crate) type Reply<'a> = dyn FnMut(usize, &[Scored]) + 'a;
+pub(crate) type Reply<'a> = dyn FnMut(usize, Found<'_>) + 'a;
 
-/// The little that an index needs to know of keys.
-pub(crate) trait PointKeys: Sync {
+/// What a search found.
+#[derive(Clone, Copy)]
+pub(crate) struct Found<'a> {
+    /// Up to `want` steady points, nearest first.
+    pub steady: &'a [Scored],
+    /// In no order.
+    pub extras: &'a [Extra],
+    /// The distance that holds `want` points at every step, or else that of the whole search.
+    pub bound: f64,
+}
+
+/// The little that an index needs to know of points besides their positions.
+pub(crate) trait Points: Sync {
     /// Breaks a tie in distance.
     fn order(&self, a: u32, b: u32) -> Ordering;
 
-    /// Whether the filtered pull with this index may see the point.
-    fn admits(&self, pull: usize, point: u32) -> bool;
+    /// What the point is to the query, in the push or pull that is under way.
+    fn role(&self, query: u32, point: u32) -> Role;
+
+    /// Whether the query wants to hear of a point that lies exactly at its guard's distance.
+    fn wins_tie(&self, query: u32, point: u32) -> bool;
+}
+
+/// The points that change in a span. One may both arrive and leave.
+#[derive(Default)]
+pub(crate) struct Changed {
+    pub arrived: Vec<u32>,
+    pub leaving: Vec<u32>,
+    /// Stacks whose members change.
+    pub stacks: Vec<u32>,
+    /// Some arrivals may not be [`Role::Steady`].
+    pub filtered: bool,
 }
 
 /// A query as its owner knows it.
@@ -79,7 +108,10 @@ pub(crate) struct Pull {
     pub within: f64,
     /// A guess at a distance that holds them, which may be wrong.
     pub likely: f32,
+    /// Some points may not be [`Role::Steady`].
     pub filtered: bool,
+    /// A guard will follow.
+    pub guarding: bool,
     /// Whom the reply is for. It lies here because the search has just had this in the cache.
     pub asker: Asker,
 }
@@ -89,6 +121,7 @@ pub(crate) struct Pull {
 pub(crate) struct Pushed {
     pub arrived: Vec<(u32, Scored)>,
     pub left: Vec<(u32, Scored)>,
+    pub stacks: Vec<(u32, Scored)>,
     /// Arrivals beyond this one were left out. Without one, the query was flooded, and has lost its guard and its hits.
     pub cuts: Vec<(u32, Option<Scored>)>,
 }

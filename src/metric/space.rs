@@ -8,7 +8,7 @@ use super::{Dense, Form, Pattern, characters, haversine};
 
 /// Covers the rounding of a canonical distance and of an embedding, in up to 65,536 dimensions.
 const RELATIVE_ERROR: f64 = 1e-10;
-/// Below this the int8 filter saves less than it costs.
+/// Below this the int8 filter saves less than it costs, where a tree could serve instead.
 const FEWEST_QUANTIZED_DIMENSIONS: usize = 8;
 
 #[derive(Clone)]
@@ -70,10 +70,10 @@ impl Space {
         }
     }
 
-    pub fn item(&self, row: &[u64]) -> Item {
+    pub fn item(&self, row: Arc<[u64]>) -> Item {
         match self {
-            Self::Custom(custom) => Item::Decoded(custom.item(row)),
-            _ => Item::Row(row.into()),
+            Self::Custom(custom) => Item::Decoded(custom.item(&row)),
+            _ => Item::Row(row),
         }
     }
 
@@ -105,12 +105,19 @@ impl Space {
     }
 
     pub fn quantizable(&self) -> Option<Dense> {
-        match self {
-            Self::Dense(dense) if dense.form != Form::Manhattan && dense.dims >= FEWEST_QUANTIZED_DIMENSIONS => {
-                Some(*dense)
-            }
-            _ => None,
+        let &Self::Dense(dense) = self else { return None };
+        match dense.form {
+            Form::Manhattan => None,
+            Form::Dot => Some(dense),
+            Form::Euclidean | Form::Cosine => (dense.dims >= FEWEST_QUANTIZED_DIMENSIONS).then_some(dense),
         }
+    }
+
+    /// Whether positions within a distance have embeddings within its [`reach`](Self::reach) by the sum of their
+    /// absolute differences too, which prunes far better than the straight line.
+    #[inline]
+    pub fn is_manhattan(&self) -> bool {
+        matches!(self, Self::Dense(dense) if dense.form == Form::Manhattan)
     }
 
     /// The dimensions of a Euclidean space in which near positions stay near, if there is one.

@@ -1,17 +1,18 @@
-//! Decides which worker holds a point or owns a query.
+//! Decides which worker holds a point or owns a query, and which times the workers go through together.
 
 mod cells;
 mod router;
+mod spans;
 mod survey;
 
 use std::hash::{BuildHasher, Hash};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use cells::{CellMap, Place, Workers};
 pub(crate) use router::Router;
-pub(crate) use survey::{Sample, Sampler, Survey};
+pub(crate) use spans::{Census, Sequencer, Span};
+pub(crate) use survey::{Sample, Sampler};
 
 use crate::batch::Delta;
 
@@ -22,11 +23,9 @@ pub(crate) fn worker_of(key: &impl Hash, workers: usize) -> usize {
     ((u128::from(hash) * workers as u128) >> 64) as usize
 }
 
-/// What one worker's window sends to one worker at one time.
+/// What one worker's window sends to one worker in one span.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Parcel<K, G> {
     pub source: usize,
     pub delta: Delta<K, G>,
-    /// The cells, from this time on. Each worker sends them only to itself.
-    pub cells: Option<Arc<CellMap>>,
 }

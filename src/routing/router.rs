@@ -1,6 +1,6 @@
 //! Splits a window's deltas among the workers, and remembers where each record went.
 
-use crate::batch::{Archive, Delta, Entry, Removal, push_chunked};
+use crate::batch::{Archive, Delta, Edit, Entry, Removal, Removed, push_chunked};
 use crate::slots::{NONE, Slots, put};
 use crate::{Key, Limit};
 
@@ -14,7 +14,6 @@ pub(crate) struct Router<K, G> {
     slots: Vec<Slots>,
     /// A record may have to move without an update of its own. One-shot queries never do, and have none.
     archive: Option<Archive<K, G>>,
-
     one_shot: bool,
     outbox: Vec<Delta<K, G>>,
 }
@@ -30,27 +29,38 @@ impl<K: Key, G: Key> Router<K, G> {
         }
     }
 
-    pub fn route(&mut self, delta: Delta<K, G>, worker_at: impl Fn(&[u64]) -> usize) {
-        if let Some(archive) = &mut self.archive {
-            archive.apply(&delta);
-        }
-        for (slot, why) in delta.removed {
-            if why != Removal::Replaced {
-                self.remove(slot, why);
+    /// If the cells were `redrawn`, the records that now belong elsewhere move at the first step.
+    pub fn route(&mut self, delta: Delta<K, G>, mut redrawn: bool, worker_at: impl Fn(&[u64]) -> usize) {
+        delta.for_each(|edit| {
+            let (Edit::Remove(Removed { step, .. }) | Edit::Add(Entry { step, .. }, ..)) = edit;
+            if step > 0 && std::mem::take(&mut redrawn) {
+                self.reroute(&worker_at);
             }
-        }
-        for batch in delta.added {
-            batch.for_each(|entry, row, limit| self.add(worker_at(row), entry, row, limit));
+            match edit {
+                Edit::Remove(removed) => {
+                    self.archive.iter_mut().for_each(|archive| archive.remove(removed.slot));
+                    if removed.why != Removal::Replaced {
+                        self.remove(removed);
+                    }
+                }
+                Edit::Add(entry, row, limit) => {
+                    self.archive.iter_mut().for_each(|archive| archive.insert(&entry, row, limit, || row.into()));
+                    self.add(worker_at(row), entry, row, limit);
+                }
+            }
+        });
+        if redrawn {
+            self.reroute(&worker_at);
         }
     }
 
-    /// Moves the records that now belong elsewhere.
-    pub fn reroute(&mut self, worker_at: impl Fn(&[u64]) -> usize) {
+    #[cold]
+    fn reroute(&mut self, worker_at: &dyn Fn(&[u64]) -> usize) {
         let archive = self.archive.take();
-        for (entry, row, limit) in archive.iter().flat_map(Archive::iter) {
+        for (entry, row, limit) in archive.iter().flat_map(|archive| archive.iter_from(0)) {
             let worker = worker_at(row);
             if worker != self.addresses[entry.slot as usize].0 as usize {
-                self.add(worker, entry.clone(), row, limit);
+                self.add(worker, entry, row, limit);
             }
         }
         self.archive = archive;
@@ -62,9 +72,9 @@ impl<K: Key, G: Key> Router<K, G> {
     }
 
     #[inline]
-    fn remove(&mut self, slot: u32, why: Removal) {
-        let (worker, theirs) = std::mem::replace(&mut self.addresses[slot as usize], NOWHERE);
-        self.outbox[worker as usize].removed.push((theirs, why));
+    fn remove(&mut self, removed: Removed) {
+        let (worker, theirs) = std::mem::replace(&mut self.addresses[removed.slot as usize], NOWHERE);
+        self.outbox[worker as usize].removed.push(Removed { slot: theirs, ..removed });
         self.slots[worker as usize].release(theirs);
     }
 
@@ -76,11 +86,11 @@ impl<K: Key, G: Key> Router<K, G> {
             }
             let (was_at, mut theirs) = self.addresses[entry.slot as usize];
             if was_at as usize == worker {
-                self.outbox[worker].removed.push((theirs, Removal::Replaced));
+                self.outbox[worker].removed.push(Removed { slot: theirs, step: entry.step, why: Removal::Replaced });
             } else {
-                entry.migrated = was_at != NONE;
-                if entry.migrated {
-                    self.remove(entry.slot, Removal::Migrated);
+                entry.continues = was_at != NONE;
+                if entry.continues {
+                    self.remove(Removed { slot: entry.slot, step: entry.step, why: Removal::Migrated });
                 }
                 theirs = self.slots[worker].take();
             }

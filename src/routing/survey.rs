@@ -1,6 +1,7 @@
-//! Learns where the points and queries lie. Every worker sees the same samples, and so draws the same cells.
+//! Learns where the points and queries lie. One worker gets all the samples, and draws the cells.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,14 +11,13 @@ use crate::metric::Space;
 
 /// Recent places kept of the points, and as many of the queries. It balances the workers to about 2%.
 const PLACES_PER_WORKER: usize = 2048;
-/// Once a survey is full, at most one arrival in this many is broadcast.
+/// Once a survey is full, at most one arrival in this many is sampled.
 const LEAST_STRIDE: usize = 64;
 /// The cells are redrawn when the busiest worker has this many times its share.
 const IMBALANCE: f64 = 1.15;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Sample {
-    pub source: usize,
     pub of_queries: bool,
     pub places: Vec<Place>,
 }
@@ -49,37 +49,42 @@ impl Sampler {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Survey {
+pub(super) struct Survey {
+    workers: usize,
     recent: [VecDeque<Place>; 2],
     /// Places still to come before the balance is looked at again. This bounds the cost of migration for each arrival.
     until_review: usize,
+    cells: Option<Arc<CellMap>>,
 }
 
 impl Survey {
-    /// Takes all the samples of one time, and gives new cells if they are due.
-    pub fn update(&mut self, mut samples: Vec<Sample>, cells: Option<&CellMap>, workers: usize) -> Option<CellMap> {
-        let size = PLACES_PER_WORKER * workers;
-        samples.sort_by_key(|sample| sample.source);
-        for (of_queries, recent) in [false, true].into_iter().zip(&mut self.recent) {
-            let places =
-                || samples.iter().filter(|sample| sample.of_queries == of_queries).flat_map(|sample| &sample.places);
-            let before = recent.len();
-            recent.extend(places().step_by((places().count() / size).max(1)));
-            self.until_review = self.until_review.saturating_sub(recent.len() - before);
-            recent.drain(..recent.len().saturating_sub(size));
-        }
-        if self.until_review > 0 || samples.is_empty() {
+    pub fn new(workers: usize) -> Self {
+        Self { workers, recent: Default::default(), until_review: 1, cells: None }
+    }
+
+    pub fn add(&mut self, Sample { of_queries, places }: Sample) {
+        // A worker's burst takes only its share of the room, so that the other workers' places stay.
+        let (size, recent) = (PLACES_PER_WORKER * self.workers, &mut self.recent[usize::from(of_queries)]);
+        let (before, stride) = (recent.len(), (places.len() / PLACES_PER_WORKER).max(1));
+        recent.extend(places.into_iter().step_by(stride));
+        self.until_review = self.until_review.saturating_sub(recent.len() - before);
+        recent.drain(..recent.len().saturating_sub(size));
+    }
+
+    /// Gives new cells if they are due.
+    pub fn review(&mut self) -> Option<Arc<CellMap>> {
+        if self.until_review > 0 {
             return None;
         }
         let mut places: Vec<_> = self.recent.iter().flatten().copied().collect();
-        self.until_review = places.len().min(size) / 2;
-        let fresh = CellMap::over(&mut places, workers);
+        self.until_review = places.len().min(PLACES_PER_WORKER * self.workers).div_ceil(2);
+        let fresh = CellMap::over(&mut places, self.workers);
         let busiest = |cells: &CellMap| {
-            let mut loads = vec![0u32; workers];
+            let mut loads = vec![0u32; self.workers];
             places.iter().for_each(|place| loads[cells.worker_at(place)] += 1);
             f64::from(loads.into_iter().max().unwrap_or(0))
         };
-        cells.is_none_or(|cells| busiest(cells) > IMBALANCE * busiest(&fresh)).then_some(fresh)
+        let due = self.cells.as_ref().is_none_or(|cells| busiest(cells) > IMBALANCE * busiest(&fresh));
+        due.then(|| Arc::clone(self.cells.insert(Arc::new(fresh))))
     }
 }

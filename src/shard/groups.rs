@@ -34,6 +34,13 @@ impl<G: Key> Groups<G> {
         number
     }
 
+    /// Adds a member to a group that has one.
+    pub fn join_again(&mut self, number: u32) {
+        if !Self::ONE {
+            self.members[number as usize].1 += 1;
+        }
+    }
+
     #[inline]
     pub fn leave(&mut self, number: u32) {
         if Self::ONE {

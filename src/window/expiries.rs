@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::Ranks;
 use crate::records::Expiry;
 use crate::slots::put;
 
@@ -33,16 +32,22 @@ impl<T> Lifetime<T> {
 }
 
 /// The ordinals of one time's upserts, by their place in its order.
-pub(super) struct Ordinals {
+pub(super) struct Ordinals<'a> {
     first: u64,
-    ranks: Option<Vec<u64>>,
+    ranks: Option<&'a [u64]>,
 }
 
-impl Ordinals {
+impl Ordinals<'_> {
     #[inline]
     pub fn of(&self, place: usize) -> u64 {
-        self.ranks.as_ref().map_or(self.first + place as u64, |ranks| FIRST_ORDINAL + ranks[place])
+        self.ranks.map_or(self.first + place as u64, |ranks| FIRST_ORDINAL + ranks[place])
     }
+}
+
+/// The ordinal of a saved record in a window of the last `size` upserts.
+fn counted_ordinal<T>(size: u64, saved: &Expiry<T>) -> u64 {
+    let age = if let Expiry::AfterUpserts(left) = saved { size.saturating_sub(*left) } else { 0 };
+    (FIRST_ORDINAL - 1).saturating_sub(age)
 }
 
 pub(super) struct Expiries<T> {
@@ -62,8 +67,8 @@ impl<T: Clone + Ord> Expiries<T> {
         Self { lifetime, next_ordinal: FIRST_ORDINAL, horizon: 0, queue, by_slot, marks }
     }
 
-    pub fn is_instant(&self) -> bool {
-        matches!(self.lifetime, Lifetime::Instant)
+    pub fn lifetime(&self) -> &Lifetime<T> {
+        &self.lifetime
     }
 
     pub fn next(&self) -> Option<&T> {
@@ -75,13 +80,25 @@ impl<T: Clone + Ord> Expiries<T> {
         ordinal < self.horizon
     }
 
-    pub fn number(&mut self, upserts: usize, ranks: Option<Ranks>) -> Ordinals {
+    /// `ranks` has the ranks of this worker's upserts and the count on all workers, if there are several.
+    #[inline]
+    pub fn number<'a>(&mut self, upserts: usize, ranks: Option<(&'a [u64], u64)>) -> Ordinals<'a> {
         let first = self.next_ordinal;
-        self.next_ordinal = ranks.as_ref().map_or(first + upserts as u64, |ranks| FIRST_ORDINAL + ranks.total);
+        self.next_ordinal = ranks.map_or(first + upserts as u64, |(_, total)| FIRST_ORDINAL + total);
         if let Lifetime::Last(size) = self.lifetime {
             self.horizon = self.next_ordinal.saturating_sub(size);
         }
-        Ordinals { first, ranks: ranks.map(|ranks| ranks.own) }
+        // Upserts that were dropped while they waited are among the earliest, and those have all expired.
+        Ordinals { first, ranks: ranks.map(|(own, _)| &own[own.len() - upserts..]) }
+    }
+
+    /// Whether a saved record has expired by the time that it is restored.
+    pub fn has_outlived(&self, saved: &Expiry<T>, clock: &T) -> bool {
+        match (&self.lifetime, saved) {
+            (&Lifetime::Last(size), _) => self.has_passed(counted_ordinal(size, saved)),
+            (Lifetime::Time(_), Expiry::At(time)) => time <= clock,
+            _ => false,
+        }
     }
 
     /// A restored record keeps its expiry, unless it would leave sooner had it arrived now.
@@ -113,10 +130,7 @@ impl<T: Clone + Ord> Expiries<T> {
     /// Gives the ordinal of the restored record that has this place in order of expiry.
     fn restore(&mut self, place: u64, saved: Expiry<T>, latest: &Option<T>) -> u64 {
         match (&self.lifetime, saved) {
-            (&Lifetime::Last(size), Expiry::AfterUpserts(upserts)) => {
-                FIRST_ORDINAL - 1 - size.saturating_sub(upserts).min(FIRST_ORDINAL - 1)
-            }
-            (Lifetime::Last(_), _) => FIRST_ORDINAL - 1,
+            (&Lifetime::Last(size), saved) => counted_ordinal(size, &saved),
             (_, Expiry::At(time)) if latest.as_ref().is_none_or(|latest| time < *latest) => {
                 self.marks.pop_back_if(|(last, _)| *last == time);
                 self.marks.push_back((time, place + 1));

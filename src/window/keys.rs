@@ -27,8 +27,15 @@ impl<K: Key> Keys<K> {
         Self { live, deleted_this_round, round: 0, by_slot: expiring.then(Vec::new) }
     }
 
+    pub fn forget_all(&mut self) {
+        self.live.clear();
+    }
+
+    #[inline]
     pub fn start_round(&mut self) {
-        self.deleted_this_round = HashSet::default();
+        if !self.deleted_this_round.is_empty() {
+            self.deleted_this_round = HashSet::default();
+        }
         // A hash table doubles when it runs out of places that were never used, however few keys are live.
         let needed = self.live.len() + self.live.len() / 8 + 64;
         if self.live.capacity() > 2 * needed {

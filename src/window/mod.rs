@@ -4,153 +4,247 @@ mod expiries;
 mod keys;
 mod order;
 mod ranks;
+#[cfg(test)]
+mod tests;
+mod waiting;
+
+use std::collections::BTreeSet;
 
 pub(crate) use expiries::Lifetime;
-pub(crate) use ranks::{Ranker, Ranks};
+pub(crate) use ranks::{Ranker, Ranks, Tickets, tickets};
 
 use crate::Key;
-use crate::batch::{Archive, Delta, Removal, Saved, Updates};
+use crate::batch::{
+    Archive, Backlog, Delta, Due, Records, Removal, Removed, Runs, Saved, Step, TimedDelta, Updates, push_chunked,
+};
 use crate::slots::{NONE, Slots};
 use expiries::Expiries;
 use keys::{Claim, Keys};
-use order::{DELETE, in_order};
+use order::Place;
+use waiting::Waiting;
 
-/// Everything that reaches one worker's window at one time.
-pub(crate) struct Arrivals<T, K, G> {
-    pub updates: Updates<K, G>,
-    /// Only an empty window is restored.
-    pub restored: Vec<Saved<T, K, G>>,
-    /// For a count window on several workers.
-    pub ranks: Option<Ranks>,
+/// One call applies no more times once it has seen this many times and records, so that the worker stays responsive.
+const FUEL: usize = 1 << 13;
+/// A chunk of at least this many upserts at one time is passed on as it is, rather than copied.
+const FEWEST_TO_MOVE: usize = 64;
+
+/// Which records a window keeps, and for how long.
+#[derive(Clone)]
+pub(crate) struct Retention<T> {
+    pub lifetime: Lifetime<T>,
+    /// Keys may repeat, and be deleted.
+    pub keyed: bool,
+    /// Nothing expires after this time.
+    pub until: Option<T>,
 }
 
-impl<T, K, G> Default for Arrivals<T, K, G> {
-    fn default() -> Self {
-        Self { updates: Updates::default(), restored: Vec::new(), ranks: None }
-    }
-}
-
-/// One worker's share of the live points or queries.
+/// One worker's share of the live points or queries, and the input that has not been applied to them yet.
 pub(crate) struct Register<T, K, G> {
     slots: Slots,
     /// Absent when keys never repeat.
     keys: Option<Keys<K>>,
     expiries: Expiries<T>,
+    until: Option<T>,
     archive: Option<Archive<K, G>>,
+
+    waiting: Waiting<T, K, G>,
+    /// For a count window on several workers.
+    ranks: Backlog<T, Ranks>,
+    /// Only an empty window is restored, so all of these have one time.
+    restored: Option<(T, Vec<Saved<T, K, G>>)>,
+    snapshots: BTreeSet<T>,
+    /// The next slot of the first snapshot, once that has begun.
+    saving: Option<u32>,
+}
+
+/// Buffers that one time hands on to the next.
+struct Scratch<T, K, G> {
+    chunks: Vec<Box<Due<T, Records<K, G>>>>,
+    order: Vec<Place>,
 }
 
 impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
-    pub fn new(lifetime: Lifetime<T>, keyed: bool, snapshots: bool) -> Self {
-        let keys = keyed.then(|| Keys::new(lifetime.ends()));
+    pub fn new(Retention { lifetime, keyed, until }: Retention<T>, snapshots: bool) -> Self {
         Self {
             slots: Slots::default(),
-            keys,
+            keys: keyed.then(|| Keys::new(lifetime.ends())),
             expiries: Expiries::new(lifetime),
+            until,
             archive: snapshots.then(Archive::default),
+            waiting: Waiting::new(),
+            ranks: Backlog::default(),
+            restored: None,
+            snapshots: BTreeSet::new(),
+            saving: None,
         }
     }
 
-    /// The next time at which records may expire with no input.
-    pub fn next_expiry(&self) -> Option<&T> {
-        self.expiries.next()
+    pub fn receive(&mut self, updates: Updates<T, K, G>) {
+        self.waiting.push(updates);
     }
 
-    /// Applies a complete time. Updates come before expiry, so a point that is deleted as it expires counts as deleted.
-    /// Expiry goes by `clock`, which may have stopped earlier.
-    pub fn apply(&mut self, time: &T, clock: &T, arrivals: Arrivals<T, K, G>) -> Delta<K, G> {
-        let Arrivals { mut updates, mut restored, ranks } = arrivals;
-        let (mut removed, mut order) = (Vec::new(), in_order(&updates));
-        let upserts = order.len() - updates.deletes.len();
-        let ordinals = self.expiries.number(upserts, ranks);
-        if let Some(keys) = &mut self.keys {
+    pub fn receive_ranks(&mut self, ranks: Runs<T, Ranks>) {
+        self.ranks.push(ranks);
+    }
+
+    pub fn restore(&mut self, time: &T, saved: Saved<T, K, G>) {
+        self.restored.get_or_insert_with(|| (time.clone(), Vec::new())).1.push(saved);
+    }
+
+    pub fn request_snapshot(&mut self, time: &T) {
+        self.snapshots.insert(time.clone());
+    }
+
+    /// The earliest time with something to do. An expiry needs no input.
+    #[inline]
+    pub fn next_time(&self) -> Option<&T> {
+        let expiry = self.expiries.next().filter(|&next| self.until.as_ref().is_none_or(|until| next <= until));
+        let restored = self.restored.as_ref().map(|(time, _)| time);
+        [self.waiting.next_time(), self.ranks.next_time(), expiry, restored, self.snapshots.first()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Applies some of the complete times. It stops at a snapshot, until [`save`](Self::save) has given all of that.
+    pub fn advance(&mut self, is_complete: impl Fn(&T) -> bool) -> TimedDelta<T, K, G> {
+        let (mut times, mut delta, mut spent) = (Vec::new(), Delta::default(), 0);
+        let mut scratch = Scratch { chunks: Vec::new(), order: Vec::new() };
+        while self.saving.is_none()
+            && spent + delta.removed.len() < FUEL
+            && let Some(time) = self.next_time().filter(|time| is_complete(time)).cloned()
+        {
+            let removed = delta.removed.len();
+            let added = self.apply(&time, times.len() as Step, &mut scratch, &mut delta);
+            spent += 1 + scratch.order.len();
+            self.saving = (self.snapshots.first() == Some(&time)).then_some(0);
+            times.extend((added || delta.removed.len() > removed).then_some(time));
+        }
+        if self.keys.is_some() && !self.waiting.next_time().is_some_and(is_complete) {
+            self.waiting.thin(self.expiries.lifetime());
+        }
+        if let Some(archive) = &mut self.archive {
+            delta.added.iter_mut().for_each(|batch| batch.rows.share());
+            archive.apply(&delta);
+        }
+        TimedDelta { times, delta }
+    }
+
+    /// Applies one time, and says whether it added anything. Updates come before expiry, so a point that is deleted as
+    /// it expires counts as deleted.
+    fn apply(&mut self, time: &T, step: Step, scratch: &mut Scratch<T, K, G>, delta: &mut Delta<K, G>) -> bool {
+        let Scratch { chunks, order } = scratch;
+        self.waiting.take(time, chunks, order);
+        let (upserts, ranks) = (chunks.iter().map(|due| due.upserts().len()).sum(), self.ranks.take(time));
+        let own_ranks = ranks.as_ref().map(|due| (&due.data.own[due.upserts()], due.data.totals[due.run]));
+        let (ordinals, first_removed) = (self.expiries.number(upserts, own_ranks), delta.removed.len());
+        if let Some(keys) = self.keys.as_mut().filter(|_| !order.is_empty() || self.restored.is_some()) {
             keys.start_round();
         }
         // Backwards, so that the first update met for a key is the one that decides.
         let mut rank = upserts;
-        for &(batch, index) in order.iter().rev() {
-            if batch == DELETE {
-                self.delete(&updates.deletes[index as usize].1, Removal::Deleted, &mut removed);
+        for place in order.iter().rev() {
+            let (records, index) = (&mut chunks[place.chunk as usize].data, usize::from(place.index));
+            if place.is_delete {
+                self.delete(&records.deletes[index].1, step, Removal::Deleted, delta);
                 continue;
             }
             rank -= 1;
-            let entry = &mut updates.upserts[batch as usize].entries[index as usize];
+            let entry = &mut records.upserts.entries[index];
             if self.expiries.has_passed(ordinals.of(rank)) {
-                self.delete(&entry.key, Removal::Expired, &mut removed);
+                self.delete(&entry.key, step, Removal::Expired, delta);
             } else {
-                entry.slot = self.claim(&entry.key, &mut removed);
+                ((entry.slot, entry.continues), entry.step) = (self.claim(&entry.key, step, delta), step);
             }
         }
-        let mut returning = Vec::new();
-        for Saved { batch, expiries } in &mut restored {
-            for (entry, expiry) in batch.entries.iter_mut().zip(expiries.drain(..)) {
-                (entry.slot, entry.fresh) = (self.claim(&entry.key, &mut removed), false);
-                returning.extend((entry.slot != NONE).then_some((expiry, entry.slot)));
+        let clock = self.until.as_ref().map_or(time, |until| until.min(time)).clone();
+        let (mut returning, restored) = (Vec::new(), self.restored.take_if(|(start, _)| start == time));
+        for Saved { mut batch, expiries } in restored.into_iter().flat_map(|(_, saved)| saved) {
+            for (entry, expiry) in batch.entries.iter_mut().zip(expiries) {
+                if !self.expiries.has_outlived(&expiry, &clock) {
+                    (entry.slot, entry.step, entry.fresh) = (self.claim(&entry.key, step, delta).0, step, false);
+                    returning.extend((entry.slot != NONE).then_some((expiry, entry.slot)));
+                }
             }
+            batch.retain_slotted();
+            delta.added.extend((!batch.entries.is_empty()).then_some(batch));
         }
-        order.retain(|&(batch, _)| batch != DELETE);
-        let slots = order.iter().map(|&(batch, index)| updates.upserts[batch as usize].entries[index as usize].slot);
-        let arrived = slots.enumerate().filter(|&(_, slot)| slot != NONE).map(|(rank, slot)| (ordinals.of(rank), slot));
+        let slot = |place: &Place| chunks[place.chunk as usize].data.upserts.entries[usize::from(place.index)].slot;
+        let slots = order.iter().filter(|place| !place.is_delete).map(slot).enumerate();
+        let arrived = slots.filter(|&(_, slot)| slot != NONE).map(|(rank, slot)| (ordinals.of(rank), slot));
         self.expiries.schedule(time, returning, arrived);
+        ranks.into_iter().for_each(|due| self.ranks.put_back_rest(due));
 
-        let mut added = updates.upserts;
-        added.extend(restored.into_iter().map(|saved| saved.batch));
-        added.iter_mut().for_each(|batch| batch.retain(|entry| entry.slot != NONE));
-        added.retain(|batch| !batch.entries.is_empty());
-        self.finish(clock, Delta { removed, added })
+        chunks.drain(..).for_each(|due| self.pass_on(due, delta));
+        self.expire(&clock, step, first_removed, delta);
+        delta.added.last().and_then(|batch| batch.entries.last()).is_some_and(|entry| entry.step == step)
     }
 
-    fn finish(&mut self, time: &T, mut delta: Delta<K, G>) -> Delta<K, G> {
-        if self.expiries.is_instant() {
-            *self = Self::new(Lifetime::Instant, self.keys.is_some(), false);
-            return delta;
+    /// Adds the run's upserts that got a slot to the delta.
+    #[inline]
+    fn pass_on(&mut self, mut due: Box<Due<T, Records<K, G>>>, delta: &mut Delta<K, G>) {
+        if due.is_whole() && due.upserts().len() >= FEWEST_TO_MOVE {
+            due.data.upserts.retain_slotted();
+            return delta.added.extend(Some(due.data.upserts).filter(|batch| !batch.entries.is_empty()));
         }
-        self.expiries.expire(time, |slot| {
-            delta.removed.push((slot, Removal::Expired));
+        for index in due.upserts().filter(|&index| due.data.upserts.entries[index].slot != NONE) {
+            push_chunked(&mut delta.added).push_from(&due.data.upserts, index);
+        }
+        self.waiting.put_back_rest(due);
+    }
+
+    /// Ends a step, whose removals start at `first_removed`.
+    #[inline]
+    fn expire(&mut self, clock: &T, step: Step, first_removed: usize, delta: &mut Delta<K, G>) {
+        if matches!(self.expiries.lifetime(), Lifetime::Instant) {
+            self.slots = Slots::default();
+            return self.keys.iter_mut().for_each(Keys::forget_all);
+        }
+        self.expiries.expire(clock, |slot| {
+            delta.removed.push(Removed { slot, step, why: Removal::Expired });
             if let Some(keys) = &mut self.keys {
                 keys.expire(slot);
             }
         });
-        let gone = delta.removed.iter().filter(|(_, why)| *why != Removal::Replaced);
+        let gone = delta.removed[first_removed..].iter().filter(|removed| removed.why != Removal::Replaced);
         // Reversed, so that the next arrivals take the slots in the order that they were freed.
-        gone.rev().for_each(|&(slot, _)| self.slots.release(slot));
+        gone.rev().for_each(|removed| self.slots.release(removed.slot));
         self.expiries.compact(self.slots.in_use());
-        if let Some(archive) = &mut self.archive {
-            archive.apply(&delta);
-        }
-        delta
     }
 
-    /// The slot for an upsert, or `NONE` if a later update to its key has decided.
+    /// The slot for an upsert, or `NONE` if a later update to its key has decided, and whether it replaces a record.
     #[inline]
-    fn claim(&mut self, key: &K, removed: &mut Vec<(u32, Removal)>) -> u32 {
-        let Some(keys) = &mut self.keys else { return self.slots.take() };
+    fn claim(&mut self, key: &K, step: Step, delta: &mut Delta<K, G>) -> (u32, bool) {
+        let Some(keys) = &mut self.keys else { return (self.slots.take(), false) };
         match keys.upsert(key, &mut self.slots) {
-            Claim::Superseded => NONE,
-            Claim::New(slot) => slot,
+            Claim::Superseded => (NONE, false),
+            Claim::New(slot) => (slot, false),
             Claim::Replaces(slot) => {
-                removed.push((slot, Removal::Replaced));
-                slot
+                delta.removed.push(Removed { slot, step, why: Removal::Replaced });
+                (slot, true)
             }
         }
     }
 
-    fn delete(&mut self, key: &K, why: Removal, removed: &mut Vec<(u32, Removal)>) {
+    fn delete(&mut self, key: &K, step: Step, why: Removal, delta: &mut Delta<K, G>) {
         if let Some(slot) = self.keys.as_mut().and_then(|keys| keys.delete(key)) {
             self.expiries.cancel(slot);
-            removed.push((slot, why));
+            delta.removed.push(Removed { slot, step, why });
         }
     }
 
-    /// The live records, in batches.
-    pub fn snapshot(&self, mut emit: impl FnMut(Saved<T, K, G>)) {
-        let mut saved = Saved::default();
-        for (entry, row, limit) in self.archive.iter().flat_map(Archive::iter) {
-            saved.batch.push(entry.clone(), row, limit);
-            saved.expiries.push(self.expiries.of(entry.slot));
+    /// The next batch of the snapshot that is under way, with its time.
+    pub fn save(&mut self) -> Option<(T, Saved<T, K, G>)> {
+        let (first, mut saved) = (self.saving.take()?, Saved::default());
+        for (entry, row, limit) in self.archive.iter().flat_map(|archive| archive.iter_from(first)) {
             if saved.batch.is_full() {
-                emit(std::mem::take(&mut saved));
+                self.saving = Some(entry.slot);
+                break;
             }
+            saved.expiries.push(self.expiries.of(entry.slot));
+            saved.batch.push(entry, row, limit);
         }
-        emit(saved);
+        let time = if self.saving.is_some() { self.snapshots.first().cloned() } else { self.snapshots.pop_first() };
+        Some((time.expect("a snapshot has a time"), saved))
     }
 }

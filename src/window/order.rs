@@ -3,33 +3,47 @@
 use std::cmp::Ordering;
 
 use crate::Key;
-use crate::batch::Updates;
+use crate::batch::{Due, Records};
 
-/// Stands in for the batch of a delete.
-pub(super) const DELETE: u32 = u32::MAX;
+/// The chunks that have a run at one time.
+pub(super) type Chunks<T, K, G> = [Box<Due<T, Records<K, G>>>];
 
-/// The batch and index of each update, by `(sequence, key)`. Among ties, deletes come first and upserts go by content.
-pub(super) fn in_order<K: Key, G: Key>(updates: &Updates<K, G>) -> Vec<(u32, u32)> {
-    let mut order: Vec<_> = (0..updates.deletes.len() as u32).map(|index| (DELETE, index)).collect();
-    for (number, batch) in (0..).zip(&updates.upserts) {
-        order.extend((0..batch.entries.len() as u32).map(|index| (number, index)));
+/// Where an update lies among [`Chunks`].
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub chunk: u32,
+    /// A chunk is cut long before 65,536 records.
+    pub index: u16,
+    pub is_delete: bool,
+}
+
+impl Place {
+    #[inline]
+    pub fn sequence_and_key<T, K, G>(self, chunks: &Chunks<T, K, G>) -> (u64, &K) {
+        let (records, index) = (&chunks[self.chunk as usize].data, usize::from(self.index));
+        match self.is_delete {
+            true => (records.deletes[index].0, &records.deletes[index].1),
+            false => (records.upserts.entries[index].sequence, &records.upserts.entries[index].key),
+        }
     }
-    if updates.deletes.is_empty() && updates.tickets().is_sorted_by(|a, b| a < b) {
-        return order;
+}
+
+/// Lists the updates by `(sequence, key)`. Among ties, deletes come first and upserts go by content.
+#[inline]
+pub(super) fn in_order<T, K: Key, G: Key>(chunks: &Chunks<T, K, G>, order: &mut Vec<Place>) {
+    order.clear();
+    for (chunk, due) in (0..).zip(chunks) {
+        order.extend(due.deletes().map(|index| Place { chunk, index: index as u16, is_delete: true }));
+        order.extend(due.upserts().map(|index| Place { chunk, index: index as u16, is_delete: false }));
     }
-    let ticket = |&(batch, index): &(u32, u32)| match updates.upserts.get(batch as usize) {
-        Some(batch) => (batch.entries[index as usize].sequence, &batch.entries[index as usize].key),
-        None => (updates.deletes[index as usize].0, &updates.deletes[index as usize].1),
-    };
-    let content = |&(batch, index): &(u32, u32)| {
-        let (batch, index) = (updates.upserts.get(batch as usize)?, index as usize);
+    let content = |place: &Place| {
+        let (batch, index) = (&chunks[place.chunk as usize].data.upserts, usize::from(place.index));
         let limit = batch.limits.get(index).map(|limit| (limit.k, limit.radius.map(f64::to_bits)));
-        Some((batch.rows.get(index), &batch.entries[index].group, limit))
+        (!place.is_delete).then(|| (batch.rows.get(index), &batch.entries[index].group, limit))
     };
     // The stable sort merges runs that are in order already.
-    order.sort_by(|a, b| match ticket(a).cmp(&ticket(b)) {
+    order.sort_by(|a, b| match a.sequence_and_key(chunks).cmp(&b.sequence_and_key(chunks)) {
         Ordering::Equal => content(a).cmp(&content(b)),
         unequal => unequal,
     });
-    order
 }

@@ -2,29 +2,64 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What one worker learns about one time. Upserts are counted from the start of the job.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+use crate::batch::{Backlog, Run, Runs, Updates};
+
+/// The sequence and key of each of some upserts, and the worker whose window gets them.
+pub(crate) type Tickets<T, K> = Runs<T, (Vec<(u64, K)>, usize)>;
+
+pub(crate) fn tickets<T: Clone, K: Clone, G>(updates: &Updates<T, K, G>, worker: usize) -> Tickets<T, K> {
+    let upserts = updates.data.upserts.entries.iter().map(|entry| (entry.sequence, entry.key.clone()));
+    Runs { runs: updates.runs.clone(), data: (upserts.collect(), worker) }
+}
+
+/// What one worker learns. Upserts are counted from the start of the job.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Ranks {
     /// The ranks of that worker's upserts, ascending.
     pub own: Vec<u64>,
-    /// Upserts so far on all workers.
-    pub total: u64,
+    /// For each run, the upserts so far on all workers.
+    pub totals: Vec<u64>,
 }
 
-#[derive(Default)]
-pub(crate) struct Ranker {
+pub(crate) struct Ranker<T, K> {
+    waiting: Backlog<T, (Vec<(u64, K)>, usize)>,
     total: u64,
 }
 
-impl Ranker {
-    /// Takes the sequence, key and worker of each upsert at one time, and answers every worker.
-    pub fn rank<K: Ord>(&mut self, mut tickets: Vec<(u64, K, u32)>, workers: usize) -> Vec<Ranks> {
-        tickets.sort();
-        let mut ranks = vec![Ranks { own: Vec::new(), total: self.total + tickets.len() as u64 }; workers];
-        for (_, _, worker) in tickets {
-            ranks[worker as usize].own.push(self.total);
-            self.total += 1;
+impl<T: Clone + Ord, K: Clone + Ord> Ranker<T, K> {
+    pub fn new() -> Self {
+        Self { waiting: Backlog::default(), total: 0 }
+    }
+
+    pub fn receive(&mut self, tickets: Tickets<T, K>) {
+        self.waiting.push(tickets);
+    }
+
+    pub fn next_time(&self) -> Option<&T> {
+        self.waiting.next_time()
+    }
+
+    /// Ranks the upserts of up to `most` complete times, and answers every worker.
+    pub fn rank(&mut self, is_complete: impl Fn(&T) -> bool, most: usize, workers: usize) -> Vec<Runs<T, Ranks>> {
+        let (mut answers, mut upserts) = (vec![Runs::<T, Ranks>::default(); workers], Vec::new());
+        while let Some(time) =
+            self.next_time().filter(|time| is_complete(time) && answers[0].runs.len() < most).cloned()
+        {
+            while let Some(due) = self.waiting.take(&time) {
+                let (tickets, worker) = &due.data;
+                upserts.extend(tickets[due.upserts()].iter().map(|(sequence, key)| (*sequence, key.clone(), *worker)));
+                self.waiting.put_back_rest(due);
+            }
+            upserts.sort();
+            for (_, _, worker) in upserts.drain(..) {
+                answers[worker].data.own.push(self.total);
+                self.total += 1;
+            }
+            for Runs { runs, data } in &mut answers {
+                runs.push(Run { time: time.clone(), upserts: data.own.len() as u32, deletes: 0 });
+                data.totals.push(self.total);
+            }
         }
-        ranks
+        answers
     }
 }

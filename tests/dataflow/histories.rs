@@ -17,16 +17,28 @@ fn assert_same<R: PartialEq + std::fmt::Debug>(got: &[R], expected: &[R], contex
     assert_eq!(first.map(|place| (got.get(place), expected.get(place))), None, "{context}");
 }
 
-/// Runs each history whole on 1, 2 and 3 workers, and then from a snapshot on another number.
 fn check<P: Clone + Send + Sync + 'static>(
     seeds: Range<u64>,
     plan: &Plan<P>,
     shape: &Shape<P>,
     distance: fn(&P, &P) -> f64,
 ) {
+    check_scripts(seeds, plan, |seed| Script::random(seed, shape), distance);
+}
+
+/// From a span for each time to spans as long as they may be.
+const PACES: [&[usize]; 5] = [&[0, 0, 1, 3, 30], &[0], &[1], &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 9], &[12]];
+
+/// Runs each history whole on 1, 2 and 3 workers, and then from a snapshot on another number.
+pub fn check_scripts<P: Clone + Send + Sync + 'static>(
+    seeds: Range<u64>,
+    plan: &Plan<P>,
+    script: impl Fn(u64) -> Script<P>,
+    distance: fn(&P, &P) -> f64,
+) {
     let mut rows = 0;
     for seed in seeds {
-        let (mode, mut script) = (MODES[seed as usize % MODES.len()], Script::random(seed, shape));
+        let (mode, mut script) = (MODES[seed as usize % MODES.len()], script(seed));
         if mode == Mode::Filter {
             script.queries.retain(|step| step.wish.k.is_none() || step.position.is_none());
         }
@@ -37,9 +49,11 @@ fn check<P: Clone + Send + Sync + 'static>(
             Mode::Search | Mode::SearchSelf => (oracle.searches(), Vec::new()),
         };
         rows += expected.len();
-        let (stop, mut snapshots) = (seed % 23, Vec::new());
+        let (stop, mut snapshots) = (seed % 23 * script.end / 30, Vec::new());
         for workers in 1..=3 {
-            let output = Job { snapshot_at: Some(stop), ..Job::new(&script, plan, mode) }.run(Config::process(workers));
+            let steps = PACES[(seed as usize + workers) % PACES.len()];
+            let output =
+                Job { snapshot_at: Some(stop), steps, ..Job::new(&script, plan, mode) }.run(Config::process(workers));
             let context = format!("seed {seed}, {mode:?}, {:?}, {workers} workers, {plan:?}", script.extent);
             assert_same(&output.rows, &expected, &context);
             assert_same(&output.events, &events, &context);
@@ -55,12 +69,12 @@ fn check<P: Clone + Send + Sync + 'static>(
     assert!(rows > 1000, "the histories are too quiet to show anything");
 }
 
-fn plan<M: Metric>(metric: M, index: Index, routing: Routing) -> Plan<M::Point> {
+pub fn plan<M: Metric>(metric: M, index: Index, routing: Routing) -> Plan<M::Point> {
     Plan::builder(metric).index(index).routing(routing).backend(Backend::Cpu).build().unwrap()
 }
 
 /// Whole numbers make many ties, and sums that are exact in any order.
-fn lattice(rng: &mut Rng, dimensions: usize, side: u32, offset: u64) -> Vec<f64> {
+pub fn lattice(rng: &mut Rng, dimensions: usize, side: u32, offset: u64) -> Vec<f64> {
     (0..dimensions).map(|_| f64::from(rng.u32(..side)) + offset as f64).collect()
 }
 

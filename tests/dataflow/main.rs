@@ -7,5 +7,8 @@ mod oracle;
 mod processes;
 mod progress;
 mod rejects;
+mod repeated_keys;
 mod run;
 mod script;
+mod sharing;
+mod spans;

@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use timely_knn::timely::dataflow::operators::{Input, Inspect, Probe};
+use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};
+use timely_knn::timely::dataflow::operators::{Input, Inspect, Probe, ToStream};
 use timely_knn::timely::dataflow::{InputHandleVec, ProbeHandle};
 use timely_knn::timely::{self, worker::Worker};
-use timely_knn::{Euclidean, Limit, Plan, Points, Query, Reorder, Update, Window};
+use timely_knn::{Euclidean, Limit, Neighbor, Plan, Points, Query, Reorder, Update, Window};
 
 struct Rig {
     points: InputHandleVec<u64, Update<u64, [f64; 1]>>,
@@ -99,6 +100,42 @@ fn updates_that_tie_have_one_outcome_in_any_order() {
     };
     assert_eq!(outcome(false).len(), 1);
     assert_eq!(outcome(false), outcome(true));
+}
+
+#[test]
+fn a_long_pause_is_worked_through_a_piece_at_a_time() {
+    timely::execute_directly(|worker| {
+        let mut rig = rig(worker, Window::time(30_000).unwrap());
+        drop(rig.queries);
+        for time in 1..30_000 {
+            rig.points.advance_to(time);
+            rig.points.send(Update::upsert(10 + time, [time as f64]));
+        }
+        rig.points.advance_to(30_000);
+        worker.step_while(|| rig.probe.less_than(&30_000));
+        rig.points.advance_to(1_000_000);
+        let (mut steps, mut most) = (0, 0);
+        while rig.probe.less_than(&1_000_000) {
+            let before = rig.seen.borrow().len();
+            worker.step();
+            (steps, most) = (steps + 1, most.max(rig.seen.borrow().len() - before));
+        }
+        assert_eq!(rig.seen.borrow().len(), 60_000);
+        assert!(most <= 5_000 && steps < 1_000, "{steps} steps, with up to {most} changes in one");
+    });
+}
+
+#[test]
+fn a_restored_point_may_expire_at_the_time_of_resuming() {
+    let (plan, window) = (Plan::builder(Euclidean::new(1)).build().unwrap(), Window::last(1).unwrap());
+    let changes = timely::example(move |scope| {
+        let first = [Update::upsert(1, [1.0])].to_stream(scope).window(window.clone(), &plan);
+        let saved = first.snapshot_on([()].to_stream(scope)).knn_self(Limit::nearest(1)).unwrap().saved_points;
+        let second = [Update::upsert(2, [2.0])].to_stream(scope).window(window, &plan).resume(0, saved);
+        let queries = [Query::upsert(0, [0.0], Limit::nearest(5))].to_stream(scope);
+        second.repeat_answers().knn(queries).changes.capture()
+    });
+    assert_eq!(changes.extract(), [(0, vec![(Neighbor::new(0, 2, 2.0), 0, 1)])]);
 }
 
 #[test]

@@ -72,6 +72,8 @@ pub struct Job<P> {
     pub mode: Mode,
     pub snapshot_at: Option<u64>,
     pub resume: Option<Snapshot<P>>,
+    /// After each time, a worker takes one of these numbers of steps. The fewer, the longer the spans.
+    pub steps: &'static [usize],
 }
 
 type Shared<P> = Arc<Mutex<Output<P>>>;
@@ -130,7 +132,14 @@ fn keep_searches<Q: Name, P: Clone + 'static>(searches: Searches<'_, Duration, Q
 
 impl<P: Clone + Send + Sync + 'static> Job<P> {
     pub fn new(script: &Script<P>, plan: &Plan<P>, mode: Mode) -> Self {
-        Self { script: script.clone(), plan: plan.clone(), mode, snapshot_at: None, resume: None }
+        Self {
+            script: script.clone(),
+            plan: plan.clone(),
+            mode,
+            snapshot_at: None,
+            resume: None,
+            steps: &[0, 0, 1, 3, 30],
+        }
     }
 
     /// Gives what this process's workers reported, sorted.
@@ -210,7 +219,7 @@ impl<P: Clone + Send + Sync + 'static> Job<P> {
             if self.snapshot_at == Some(time) && index + 1 == peers {
                 snapshots.send(());
             }
-            (0..[0, 0, 1, 3, 30][rng.usize(..5)]).for_each(|_| _ = worker.step());
+            (0..self.steps[rng.usize(..self.steps.len())]).for_each(|_| _ = worker.step());
         }
     }
 }

@@ -79,4 +79,26 @@ impl<P> Script<P> {
         }
         script
     }
+
+    /// Spreads the records over many times: most get one of their own, and some pauses are longer than the window.
+    pub fn fine(seed: u64, shape: &Shape<P>) -> Self {
+        let (mut script, rng) = (Self::random(seed, shape), &mut Rng::with_seed(seed));
+        // The oracle's cost is the square of the length.
+        [&mut script.points, &mut script.queries]
+            .into_iter()
+            .for_each(|steps| steps.retain(|step| step.sequence < 240));
+        let mut steps: Vec<_> = script.points.iter_mut().chain(&mut script.queries).collect();
+        steps.sort_by_key(|step| step.sequence);
+        let mut time = 0;
+        for step in steps {
+            time += if rng.u32(..150) == 0 { 80 } else { rng.u64(..3).min(1) };
+            step.time = time;
+        }
+        script.extent = match script.extent {
+            Extent::Time(width) => Extent::Time(7 * width),
+            Extent::All if script.append_only => Extent::Last(shape.size.into()),
+            extent => extent,
+        };
+        Self { end: time + 20, ..script }
+    }
 }

@@ -10,7 +10,7 @@ const BULK: usize = 4;
 
 /// A query as it was last ordered.
 #[derive(Clone, Copy)]
-pub(super) struct Wish<const D: usize> {
+pub(super) struct Ordered<const D: usize> {
     pub at: [f64; D],
     pub group: u32,
     pub most_hits: u32,
@@ -19,7 +19,7 @@ pub(super) struct Wish<const D: usize> {
 }
 
 pub(super) struct Guards<const D: usize> {
-    pub wishes: Vec<Wish<D>>,
+    pub ordered: Vec<Ordered<D>>,
     /// The queries as the cells have them.
     pub balls: Balls<D>,
     /// The outermost cell of each group.
@@ -30,17 +30,17 @@ pub(super) struct Guards<const D: usize> {
 impl<const D: usize> Guards<D> {
     pub fn new() -> Self {
         let balls = Balls { by_slot: Vec::new(), sizes: Sizes::CHOSEN };
-        Self { wishes: Vec::new(), balls, cells: Vec::new(), changed: Vec::new() }
+        Self { ordered: Vec::new(), balls, cells: Vec::new(), changed: Vec::new() }
     }
 
     pub fn insert(&mut self, slot: u32, at: [f64; D], group: u32) {
-        let changed = self.wishes.get(slot as usize).is_some_and(|wish| wish.changed);
-        put(&mut self.wishes, slot, Wish { at, group, most_hits: 0, guard: None, changed });
+        let changed = self.ordered.get(slot as usize).is_some_and(|query| query.changed);
+        put(&mut self.ordered, slot, Ordered { at, group, most_hits: 0, guard: None, changed });
     }
 
     pub fn set(&mut self, slot: u32, guard: Option<f64>) {
-        let wish = &mut self.wishes[slot as usize];
-        if std::mem::replace(&mut wish.guard, guard) != guard && !std::mem::replace(&mut wish.changed, true) {
+        let query = &mut self.ordered[slot as usize];
+        if std::mem::replace(&mut query.guard, guard) != guard && !std::mem::replace(&mut query.changed, true) {
             self.changed.push(slot);
         }
     }
@@ -48,18 +48,18 @@ impl<const D: usize> Guards<D> {
     /// Takes a guard away at once, in the middle of a push.
     pub fn withdraw(&mut self, slot: u32) {
         self.cells[self.balls[slot].group as usize].remove(slot, &self.balls);
-        (self.balls[slot].guard, self.wishes[slot as usize].guard) = (-1.0, None);
+        (self.balls[slot].guard, self.ordered[slot as usize].guard) = (-1.0, None);
     }
 
     /// Brings the cells up to date.
     pub fn place(&mut self, space: &Space) {
         let (mut leaving, mut coming) = (Vec::new(), Vec::new());
-        self.balls.by_slot.resize(self.wishes.len(), Ball::new([0.0; D], 0));
+        self.balls.by_slot.resize(self.ordered.len(), Ball::new([0.0; D], 0));
         for slot in self.changed.drain(..) {
-            let (ball, wish) = (&self.balls[slot], &mut self.wishes[slot as usize]);
-            wish.changed = false;
+            let (ball, query) = (&self.balls[slot], &mut self.ordered[slot as usize]);
+            query.changed = false;
             leaving.extend((ball.guard >= 0.0).then_some((ball.group, slot)));
-            coming.extend(wish.guard.map(|_| (wish.group, slot)));
+            coming.extend(query.guard.map(|_| (query.group, slot)));
         }
         leaving.sort_unstable();
         for run in leaving.chunk_by(|a, b| a.0 == b.0) {
@@ -79,7 +79,7 @@ impl<const D: usize> Guards<D> {
         coming.sort_unstable();
         for run in coming.chunk_by(|a, b| a.0 == b.0) {
             for &(group, slot) in run {
-                let Wish { at, most_hits, guard, .. } = self.wishes[slot as usize];
+                let Ordered { at, most_hits, guard, .. } = self.ordered[slot as usize];
                 let guard = guard.expect("only guarded queries are placed");
                 self.balls[slot] = Ball { guard, radius: space.reach(guard), most_hits, ..Ball::new(at, group) };
             }

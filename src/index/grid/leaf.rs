@@ -49,7 +49,9 @@ impl<const D: usize> Leaf<D> {
             self.origin = ball.at;
         }
         if place.is_multiple_of(LANES) {
-            self.blocks.reserve_exact(1 + self.blocks.len() / 4);
+            if self.blocks.len() == self.blocks.capacity() {
+                self.blocks.reserve_exact(1 + self.blocks.len() / 4);
+            }
             self.blocks.push(BallBlock::EMPTY);
         }
         let centre = std::array::from_fn(|axis| ball.at[axis] - self.origin[axis]);
@@ -96,5 +98,21 @@ impl<const D: usize> Leaf<D> {
     pub fn scan(&self, isa: Isa, at: &[f64; D], point: u32, pairs: &mut Vec<(u32, u32)>) {
         let offset = std::array::from_fn(|axis| (at[axis] - self.origin[axis]) as f32);
         isa.balls_holding(&self.blocks, self.len(), (offset, point), pairs);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_grows_its_buffer_only_when_that_is_full() {
+        let (mut leaf, mut growths) = (Leaf::<2>::default(), 0);
+        for slot in 0..100_000 {
+            let before = leaf.blocks.capacity();
+            leaf.insert(slot, &Ball::new([0.0; 2], 0));
+            growths += usize::from(leaf.blocks.capacity() != before);
+        }
+        assert!(growths < 50, "it grew {growths} times");
     }
 }

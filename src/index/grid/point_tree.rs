@@ -17,6 +17,12 @@ const ROOT: u32 = 1 << 31;
 const LEAF: u8 = u8::MAX;
 const WALKERS: usize = 64;
 
+/// A search compares *sizes*: sums of this over the axes. So a size is a squared distance, or a Manhattan one.
+#[inline(always)]
+pub(super) fn term<const MANHATTAN: bool>(difference: f64) -> f64 {
+    if MANHATTAN { difference.abs() } else { difference * difference }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Site<const D: usize> {
     pub at: [f64; D],
@@ -59,18 +65,18 @@ impl<const D: usize> Bounds<D> {
 
     /// Whether a ball lies well inside. Subtrees' regions do not overlap, so no other then has a point in it.
     #[inline(always)]
-    pub fn encloses(&self, at: &[f64; D], squared_radius: f64) -> bool {
-        let clear = |gap: f64| (gap > 0.0) & (gap * gap > squared_radius);
+    pub fn encloses<const MANHATTAN: bool>(&self, at: &[f64; D], size: f64) -> bool {
+        let clear = |gap: f64| (gap > 0.0) & (term::<MANHATTAN>(gap) > size);
         (0..D).fold(true, |inside, i| inside & clear(at[i] - self.low[i]) & clear(self.high[i] - at[i]))
     }
 
-    /// Never above the squared distance to a point inside, as every step rounds monotonically.
+    /// Never above the size of the way to a point inside, as every step rounds monotonically.
     #[inline(always)]
-    pub fn squared_gap(&self, at: &[f64; D]) -> f64 {
+    pub fn gap<const MANHATTAN: bool>(&self, at: &[f64; D]) -> f64 {
         let larger = |a: f64, b: f64| if a > b { a } else { b };
         (0..D)
             .map(|i| larger(larger(self.low[i] - at[i], at[i] - self.high[i]), 0.0))
-            .fold(0.0, |sum, gap| sum + gap * gap)
+            .fold(0.0, |sum, gap| sum + term::<MANHATTAN>(gap))
     }
 }
 

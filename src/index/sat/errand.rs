@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Share;
 use crate::Limit;
 use crate::batch::Row;
-use crate::index::{Best, EVERYTHING, PointKeys};
+use crate::index::{Best, EVERYTHING, Points, Role};
 use crate::metric::{Item, Space};
 
 /// A node to search, the query's length to it, and the least length met on the way down.
@@ -89,26 +89,30 @@ pub(super) struct Progress {
     pub onward: Vec<(u32, Visit)>,
 }
 
-impl<K: Ord + Sync, G: Ord + Sync> PointKeys for Ground<K, G> {
+impl<K: Ord + Sync, G: Ord + Sync> Points for Ground<K, G> {
     fn order(&self, a: u32, b: u32) -> Ordering {
         self.share.keys[a as usize].cmp(&self.share.keys[b as usize])
     }
 
-    fn admits(&self, _: usize, _: u32) -> bool {
+    fn role(&self, _: u32, _: u32) -> Role {
+        Role::Steady
+    }
+
+    fn wins_tie(&self, _: u32, _: u32) -> bool {
         true
     }
 }
 
 impl<K: Ord + Sync, G: Ord + Sync> Ground<K, G> {
     pub fn new(mut share: Share<K, G>, space: Space, here: usize) -> Self {
-        let items = std::mem::take(&mut share.rows).into_iter().map(|row| space.item(&row)).collect();
+        let items = std::mem::take(&mut share.rows).into_iter().map(|row| space.item(row[..].into())).collect();
         Self { share, items, space, here }
     }
 
     /// Searches the errand's nodes and those below them on this worker, nearest first. Once `allowed` distances are
     /// spent it stops before the next node, and leaves the rest in the errand.
     pub fn run(&self, errand: &mut Errand, best: &mut Best, allowed: u64) -> Progress {
-        let (space, item) = (&self.space, self.space.item(&errand.row));
+        let (space, item) = (&self.space, self.space.item(errand.row[..].into()));
         let (probe, mut progress, mut below) = (space.probe(&item), Progress::default(), Vec::new());
         // The node breaks ties, so that the order in which messages arrived does not show in the counts.
         errand.visits.sort_unstable_by(|a, b| b.length.total_cmp(&a.length).then(a.node.cmp(&b.node)));

@@ -2,10 +2,12 @@
 //!
 //! A tree is built only once scanning its members has cost as many distances as building it will.
 
+use std::sync::Arc;
+
 use super::tree::{Construction, Seeker, Tree};
 use crate::Counts;
 use crate::index::scan::{Sieve, Sweep};
-use crate::index::{Best, PointKeys};
+use crate::index::{Best, Points};
 use crate::kernel::Pool;
 use crate::metric::{Item, Space};
 use crate::slots::{NONE, grown, put};
@@ -84,7 +86,7 @@ struct ForPoints<'a> {
     tools: &'a Tools,
     members: &'a [Member],
     best: &'a mut Best,
-    keys: &'a dyn PointKeys,
+    keys: &'a dyn Points,
 }
 
 impl Seeker for ForPoints<'_> {
@@ -94,7 +96,7 @@ impl Seeker for ForPoints<'_> {
 
     fn offer(&mut self, member: u32, distance: f64) {
         let member = &self.members[member as usize];
-        if distance <= self.best.bound && self.tools.points.is_live(member) && self.best.admits(member.0, self.keys) {
+        if distance <= self.best.bound && self.tools.points.is_live(member) {
             self.best.offer(distance, member.0, self.keys);
         }
     }
@@ -108,7 +110,7 @@ struct ForQueries<'a> {
     /// By member: its place in `best`, if it has one.
     places: &'a [u32],
     best: &'a mut [Best],
-    keys: &'a dyn PointKeys,
+    keys: &'a dyn Points,
 }
 
 impl Seeker for ForQueries<'_> {
@@ -130,7 +132,7 @@ impl Tools {
     }
 
     /// Searches the segments, and scans the loose points, for each query.
-    fn search(&self, segments: &[Segment], loose: &[Member], best: &mut [Best], keys: &dyn PointKeys) -> u64 {
+    fn search(&self, segments: &[Segment], loose: &[Member], best: &mut [Best], keys: &dyn Points) -> u64 {
         self.pool.sum(best, 8, |best| {
             let mut calls = 0;
             for best in best {
@@ -225,7 +227,7 @@ impl Forest {
 }
 
 impl Sieve for Forest {
-    fn insert_point(&mut self, slot: u32, group: u32, row: &[u64]) {
+    fn insert_point(&mut self, slot: u32, group: u32, row: Arc<[u64]>) {
         let group = grown(&mut self.groups, group);
         group.loose.push(self.tools.points.insert(slot, self.tools.space.item(row)));
         group.live += 1;
@@ -246,7 +248,7 @@ impl Sieve for Forest {
     }
 
     fn insert_query(&mut self, slot: u32, row: &[u64]) {
-        self.tools.queries.insert(slot, self.tools.space.item(row));
+        self.tools.queries.insert(slot, self.tools.space.item(row.into()));
     }
 
     fn remove_query(&mut self, slot: u32, group: u32) {

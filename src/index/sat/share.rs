@@ -42,7 +42,7 @@ impl<K, G: Ord> Default for Share<K, G> {
     }
 }
 
-type Point<'a, K, G> = (&'a Entry<K, G>, &'a [u64]);
+type Point<'a, K, G> = (Entry<K, G>, &'a [u64]);
 
 struct Dealer<K, G: Ord> {
     dealing: Dealing,
@@ -60,10 +60,10 @@ pub(crate) fn deal<K: Key, G: Key>(
     calls: &mut u64,
 ) -> Vec<Share<K, G>> {
     // So that the tree does not depend on where the points came from.
-    points.sort_unstable_by_key(|&(entry, row)| (&entry.group, &entry.key, row));
+    points.sort_unstable_by(|a, b| (&a.0.group, &a.0.key, a.1).cmp(&(&b.0.group, &b.0.key, b.1)));
     let mut dealer = Dealer { dealing: supersteps.dealing, shares: vec![Share::default(); workers], nodes: 0, turn: 0 };
     for points in points.chunk_by(|a, b| a.0.group == b.0.group) {
-        let items: Vec<_> = points.iter().map(|(_, row)| settings.space.item(row)).collect();
+        let items: Vec<_> = points.iter().map(|&(_, row)| settings.space.item(row.into())).collect();
         dealer.deal(&Tree::build(&settings.space, &settings.pool, &items, supersteps.construction, calls), points);
     }
     dealer.shares
@@ -82,7 +82,7 @@ impl<K: Key, G: Key> Dealer<K, G> {
             for share in &mut self.shares[holders] {
                 share.nodes.insert(parent.node, (parent.cover, share.keys.len() as u32));
                 for child in children.clone() {
-                    let (entry, row) = points[tree.nodes[child].member as usize];
+                    let (entry, row) = &points[tree.nodes[child].member as usize];
                     share.keys.push(entry.key.clone());
                     share.rows.push(Row::from_slice(row));
                     share.links.push(links[child]);

@@ -85,7 +85,7 @@ impl<K: Key, G: Key> Walker<K, G> {
             let ((virtual_step, query), mut errand) = first.remove_entry();
             let held = self.best.remove(&query);
             let was_held = held.is_some();
-            let mut best = held.unwrap_or_else(|| Best::new(query.1, errand.want, errand.bound, None));
+            let mut best = held.unwrap_or_else(|| Best::new(query.1, errand.want, errand.bound, false));
             let mut progress = self.ground.run(&mut errand, &mut best, allowed - done.distances);
             if was_held || progress.found_any {
                 self.best.insert(query, best);
@@ -134,9 +134,10 @@ impl<K: Key, G: Key> Walker<K, G> {
     pub fn finish(&mut self) -> Vec<(usize, Found<K>)> {
         self.pace = None;
         let mut homes = vec![Found::new(); self.workers];
-        for ((home, slot), best) in std::mem::take(&mut self.best) {
+        for ((home, slot), mut best) in std::mem::take(&mut self.best) {
             let keys = &self.ground.share.keys;
-            let found = best.finish(&self.ground).into_iter();
+            best.finish(&self.ground);
+            let found = best.found().steady.iter().copied();
             let found =
                 found.map(|point| Candidate { distance: point.distance, key: keys[point.point as usize].clone() });
             homes[home as usize].push((slot, found.collect()));

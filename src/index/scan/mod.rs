@@ -1,27 +1,33 @@
 //! The index for spaces where balls cannot be sorted into cells: changed points meet every query of their group.
 //!
-//! A [`Sieve`] makes that cheap in its own way. Removals skip it: each query has a ledger of the points reported for it.
+//! A [`Sieve`] makes that cheap in its own way. Removals skip it: each point has a ledger of the queries that were told
+//! of it.
 
+mod ledgers;
 mod pairs;
 mod quantizer;
+mod reserve;
 mod roster;
 mod vectors;
 mod words;
+
+use std::sync::Arc;
 
 pub(super) use pairs::Pairs;
 pub(super) use vectors::Vectors;
 pub(super) use words::Words;
 
-use super::{Best, Matcher, PointKeys, Pull, Pushed, Reply, Scored};
+use super::{Best, Changed, Found, Matcher, Points, Pull, Pushed, Reply};
 use crate::Counts;
 use crate::batch::Rows;
-use crate::kernel::prefetch;
-use crate::slots::{grown, put};
+use crate::slots::{NONE, grown};
+use ledgers::Ledgers;
+use reserve::Reserves;
 use roster::Roster;
 
 /// Holds positions, and offers queries the points that may be within their bounds.
 pub(crate) trait Sieve: Send {
-    fn insert_point(&mut self, slot: u32, group: u32, row: &[u64]);
+    fn insert_point(&mut self, slot: u32, group: u32, row: Arc<[u64]>);
     fn remove_point(&mut self, slot: u32, group: u32);
     fn insert_query(&mut self, slot: u32, row: &[u64]);
     fn remove_query(&mut self, slot: u32, group: u32);
@@ -40,16 +46,13 @@ pub(crate) struct Sweep<'a> {
     pub points: &'a [u32],
     /// The points are the group's arrivals and the queries are all its guarded ones. Otherwise the points are all it has.
     pub arrivals: bool,
-    pub keys: &'a dyn PointKeys,
+    pub keys: &'a dyn Points,
 }
 
 #[derive(Default)]
 struct Watcher {
     group: u32,
     want: u32,
-    guard: Option<f64>,
-    /// The live points that the owner has been told of, and may still hold.
-    ledger: Vec<Scored>,
 }
 
 pub(super) struct ScanIndex<S> {
@@ -57,37 +60,54 @@ pub(super) struct ScanIndex<S> {
     points: Roster,
     guarded: Roster,
     queries: Vec<Watcher>,
-    /// Group and slot of the points that changed since the last push.
-    arrived: Vec<(u32, u32)>,
-    left: Vec<(u32, u32)>,
-    has_left: Vec<bool>,
+    ledgers: Ledgers,
+    reserves: Reserves,
 }
 
 impl<S: Sieve> ScanIndex<S> {
     pub fn new(sieve: S) -> Self {
-        let (points, guarded) = Default::default();
-        Self { sieve, points, guarded, queries: vec![], arrived: vec![], left: vec![], has_left: vec![] }
+        let (points, guarded, queries, ledgers, reserves) = Default::default();
+        Self { sieve, points, guarded, queries, ledgers, reserves }
     }
 
-    fn push_removals(&mut self, pushed: &mut Pushed) {
-        self.left.sort_unstable();
-        for run in self.left.chunk_by(|a, b| a.0 == b.0) {
-            let guarded = self.guarded.members(run[0].0);
-            for (place, &query) in guarded.iter().enumerate() {
-                guarded.get(place + 8).inspect(|&&ahead| prefetch(&self.queries[ahead as usize].ledger));
-                if !self.queries[query as usize]
-                    .ledger
-                    .iter()
-                    .fold(false, |any, held| any | self.has_left[held.point as usize])
-                {
-                    continue;
-                }
-                let gone =
-                    self.queries[query as usize].ledger.extract_if(.., |held| self.has_left[held.point as usize]);
-                pushed.left.extend(gone.map(|held| (query, held)));
+    /// Reports the arrivals that a guarded query's search has found.
+    fn report(&mut self, best: &Best, keys: &dyn Points, pushed: &mut Pushed) {
+        let (query, Found { steady, extras, .. }) = (best.query, best.found());
+        let (want, guard) = (self.queries[query as usize].want as usize, self.ledgers.guard(query));
+        if steady.len() + extras.len() >= want {
+            let lasting = extras.iter().filter(|(_, presence)| presence.weight > 0 && !presence.is_stack);
+            let mut lasting: Vec<_> = lasting.map(|&(scored, _)| scored).chain(steady.iter().copied()).collect();
+            if lasting.len() >= want {
+                pushed.cuts.push((query, Some(*lasting.select_nth_unstable_by(want - 1, |a, b| a.rank(b, keys)).1)));
             }
         }
-        self.left.drain(..).for_each(|(_, slot)| self.has_left[slot as usize] = false);
+        let extras = extras.iter().map(|&(scored, presence)| (scored, presence.is_stack));
+        for (scored, is_stack) in steady.iter().map(|&scored| (scored, false)).chain(extras) {
+            if is_stack || Some(scored.distance) != guard || keys.wins_tie(query, scored.point) {
+                self.ledgers.note(query, scored);
+                pushed.arrived.push((query, scored));
+            }
+        }
+        self.reserves.add_arrivals(best, want);
+    }
+
+    fn answer(&mut self, index: usize, pull: &Pull, best: &Best, reply: &mut Reply<'_>) {
+        let found = best.found();
+        self.queries[pull.query as usize].want = pull.want;
+        if pull.guarding {
+            let points = found.steady.iter().copied().chain(found.extras.iter().map(|&(scored, _)| scored));
+            points.for_each(|scored| self.ledgers.note(pull.query, scored));
+            self.reserves.replace(best);
+        }
+        reply(index, found);
+    }
+
+    fn set_ledger_guard(&mut self, slot: u32, guard: Option<f64>) {
+        match (self.ledgers.set_guard(slot, guard), guard) {
+            (None, Some(_)) => self.guarded.insert(slot, self.queries[slot as usize].group),
+            (Some(_), None) => _ = self.guarded.remove(slot),
+            _ => {}
+        }
     }
 }
 
@@ -96,17 +116,15 @@ impl<S: Sieve> Matcher for ScanIndex<S> {
         for &slot in slots {
             let group = self.points.remove(slot);
             self.sieve.remove_point(slot, group);
-            self.has_left[slot as usize] = true;
-            self.left.push((group, slot));
+            self.reserves.remove_point(slot);
         }
     }
 
     fn insert_points(&mut self, slots: &[u32], groups: &[u32], rows: &Rows) {
-        for ((&slot, &group), row) in slots.iter().zip(groups).zip(rows.iter()) {
+        for (index, (&slot, &group)) in slots.iter().zip(groups).enumerate().filter(|(_, (slot, _))| **slot != NONE) {
             self.points.insert(slot, group);
-            self.sieve.insert_point(slot, group, row);
-            put(&mut self.has_left, slot, false);
-            self.arrived.push((group, slot));
+            self.sieve.insert_point(slot, group, rows.shared(index));
+            self.ledgers.open(slot);
         }
     }
 
@@ -116,63 +134,61 @@ impl<S: Sieve> Matcher for ScanIndex<S> {
     }
 
     fn set_guard(&mut self, slot: u32, guard: Option<f64>) {
-        let query = &mut self.queries[slot as usize];
-        match (std::mem::replace(&mut query.guard, guard), guard) {
-            (None, Some(_)) => self.guarded.insert(slot, query.group),
-            (Some(_), None) => _ = self.guarded.remove(slot),
-            _ => {}
-        }
-        query.ledger.retain(|held| guard.is_some_and(|guard| held.distance <= guard));
+        self.set_ledger_guard(slot, guard);
+        self.reserves.narrow(slot, guard);
     }
 
     fn remove_query(&mut self, slot: u32) {
         self.set_guard(slot, None);
-        let query = std::mem::take(&mut self.queries[slot as usize]);
-        self.sieve.remove_query(slot, query.group);
+        self.sieve.remove_query(slot, self.queries[slot as usize].group);
     }
 
-    fn push(&mut self, keys: &dyn PointKeys, pushed: &mut Pushed, counts: &mut Counts) {
-        self.push_removals(pushed);
-        self.arrived.sort_unstable();
-        for run in std::mem::take(&mut self.arrived).chunk_by(|a, b| a.0 == b.0) {
+    fn push(&mut self, changed: &Changed, keys: &dyn Points, pushed: &mut Pushed, counts: &mut Counts) {
+        let mut arrived: Vec<_> = changed.arrived.iter().map(|&slot| (self.points.group(slot), slot)).collect();
+        // The stable sort keeps them in order of arrival, in which bounds fall soonest.
+        arrived.sort_by_key(|&(group, _)| group);
+        for run in arrived.chunk_by(|a, b| a.0 == b.0) {
             let (group, points) = (run[0].0, &run.iter().map(|&(_, slot)| slot).collect::<Vec<_>>());
             let collector = |&slot: &u32| {
-                let query = &self.queries[slot as usize];
-                Best::new(slot, query.want, query.guard.expect("the roster lists guarded queries"), None)
+                let guard = self.ledgers.guard(slot).expect("the roster lists guarded queries");
+                Best::new(slot, self.queries[slot as usize].want, guard, changed.filtered)
             };
             let mut best: Vec<_> = self.guarded.members(group).iter().map(collector).collect();
             if !best.is_empty() {
                 self.sieve.sweep(&Sweep { group, points, arrivals: true, keys }, &mut best, counts);
             }
-            for best in best {
-                let (slot, found) = (best.query, best.finish(keys));
-                let query = &mut self.queries[slot as usize];
-                if found.len() == query.want as usize {
-                    pushed.cuts.push((slot, found.last().copied()));
-                }
-                pushed.arrived.extend(found.iter().map(|&point| (slot, point)));
-                query.ledger.extend(found);
+            for best in best.iter_mut().filter(|best| !best.is_empty()) {
+                best.finish(keys);
+                self.report(best, keys, pushed);
             }
         }
+        self.ledgers.read(&changed.leaving, &mut pushed.left);
+        self.ledgers.read(&changed.stacks, &mut pushed.stacks);
     }
 
-    fn pull(&mut self, pulls: &[Pull], keys: &dyn PointKeys, reply: &mut Reply<'_>, counts: &mut Counts) {
-        let mut order: Vec<_> = pulls.iter().map(|pull| self.queries[pull.query as usize].group).zip(0..).collect();
+    fn pull(&mut self, pulls: &[Pull], keys: &dyn Points, reply: &mut Reply<'_>, counts: &mut Counts) {
+        let mut order = Vec::with_capacity(pulls.len());
+        for (index, pull) in pulls.iter().enumerate() {
+            self.set_ledger_guard(pull.query, None);
+            match self.reserves.search(pull, keys) {
+                Some(best) => self.answer(index, pull, &best, reply),
+                None => order.push((self.queries[pull.query as usize].group, index)),
+            }
+        }
         order.sort_unstable();
         for run in order.chunk_by(|a, b| a.0 == b.0) {
             let collector = |&(_, index): &(u32, usize)| {
                 let Pull { query, want, within, filtered, .. } = pulls[index];
-                Best::new(query, want, within, filtered.then_some(index))
+                Best::new(query, want, within, filtered)
             };
             let mut best: Vec<_> = run.iter().map(collector).collect();
             let (group, points) = (run[0].0, self.points.members(run[0].0));
             if !points.is_empty() {
                 self.sieve.sweep(&Sweep { group, points, arrivals: false, keys }, &mut best, counts);
             }
-            for (best, &(_, index)) in best.into_iter().zip(run) {
-                let query = &mut self.queries[best.query as usize];
-                (query.want, query.ledger) = (pulls[index].want, best.finish(keys));
-                reply(index, &query.ledger);
+            for (mut best, &(_, index)) in best.into_iter().zip(run) {
+                best.finish(keys);
+                self.answer(index, &pulls[index], &best, reply);
             }
         }
     }

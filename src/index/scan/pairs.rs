@@ -1,5 +1,7 @@
 //! The sieve that tries every pair, for any metric.
 
+use std::sync::Arc;
+
 use super::{Sieve, Sweep};
 use crate::Counts;
 use crate::index::Best;
@@ -24,7 +26,7 @@ impl Pairs {
 }
 
 impl Sieve for Pairs {
-    fn insert_point(&mut self, slot: u32, _: u32, row: &[u64]) {
+    fn insert_point(&mut self, slot: u32, _: u32, row: Arc<[u64]>) {
         put(&mut self.points, slot, Some(self.space.item(row)));
     }
 
@@ -33,7 +35,7 @@ impl Sieve for Pairs {
     }
 
     fn insert_query(&mut self, slot: u32, row: &[u64]) {
-        put(&mut self.queries, slot, Some(self.space.item(row)));
+        put(&mut self.queries, slot, Some(self.space.item(row.into())));
     }
 
     fn remove_query(&mut self, slot: u32, _: u32) {

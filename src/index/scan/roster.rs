@@ -14,6 +14,10 @@ impl Roster {
         self.groups.get(group as usize).map_or(&[], Vec::as_slice)
     }
 
+    pub fn group(&self, slot: u32) -> u32 {
+        self.places[slot as usize].0
+    }
+
     pub fn insert(&mut self, slot: u32, group: u32) {
         let members = grown(&mut self.groups, group);
         put(&mut self.places, slot, (group, members.len() as u32));

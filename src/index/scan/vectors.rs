@@ -5,10 +5,12 @@
 #[cfg(feature = "vulkan")]
 mod offload;
 
+use std::sync::Arc;
+
 use super::quantizer::{Quantizer, Shape};
 use super::{Sieve, Sweep};
 use crate::Counts;
-use crate::index::{Best, PointKeys};
+use crate::index::{Best, Points};
 use crate::kernel::int8::{self, Panels, RowTile, TILE_ROWS, Terms};
 use crate::kernel::{Pool, gpu::Gpu, prefetch, prefetch_entry};
 use crate::metric::Dense;
@@ -23,7 +25,7 @@ const SAMPLE: usize = 128;
 /// Points or queries, by slot. A free slot has an empty row.
 #[derive(Default)]
 struct Store {
-    rows: Vec<Box<[u64]>>,
+    rows: Vec<Arc<[u64]>>,
     codes: Vec<u32>,
     shapes: Vec<Shape>,
     /// Slots whose codes are out of date, each once.
@@ -33,8 +35,8 @@ struct Store {
 }
 
 impl Store {
-    fn insert(&mut self, slot: u32, row: &[u64]) {
-        *grown(&mut self.rows, slot) = row.into();
+    fn insert(&mut self, slot: u32, row: Arc<[u64]>) {
+        *grown(&mut self.rows, slot) = row;
         self.live += 1;
         self.outdate(slot);
     }
@@ -46,7 +48,7 @@ impl Store {
     }
 
     fn remove(&mut self, slot: u32) {
-        self.rows[slot as usize] = Box::default();
+        self.rows[slot as usize] = Arc::default();
         self.live -= 1;
     }
 
@@ -140,7 +142,7 @@ impl Vectors {
 
     /// Offers a pair that survived the int8 test, and says whether the query's bound fell.
     #[inline]
-    fn verify(&self, best: &mut Best, point: u32, keys: &dyn PointKeys) -> bool {
+    fn verify(&self, best: &mut Best, point: u32, keys: &dyn Points) -> bool {
         let (query, row) = (&self.queries.rows[best.query as usize], &self.points.rows[point as usize]);
         best.admits(point, keys)
             && self
@@ -150,7 +152,7 @@ impl Vectors {
     }
 
     /// Gives the number of survivors, as the other sweeps do.
-    fn sweep_on_cpu(&self, points: &[u32], best: &mut [Best], keys: &dyn PointKeys) -> u64 {
+    fn sweep_on_cpu(&self, points: &[u32], best: &mut [Best], keys: &dyn Points) -> u64 {
         self.pool.sum(best, (100_000 / points.len()).max(16), |best| {
             if points.len().min(best.len()) < FEWEST_TO_PACK {
                 self.sweep_thin(points, best, keys)
@@ -160,7 +162,7 @@ impl Vectors {
         })
     }
 
-    fn sweep_thin(&self, points: &[u32], best: &mut [Best], keys: &dyn PointKeys) -> u64 {
+    fn sweep_thin(&self, points: &[u32], best: &mut [Best], keys: &dyn Points) -> u64 {
         let (steps, mut survivors) = (self.quantizer.steps(), 0);
         for best in best {
             let (codes, mut terms) = (self.queries.codes(best.query, steps), self.query_terms(best));
@@ -185,7 +187,7 @@ impl Vectors {
     }
 
     /// Packs the shorter side into panels, and streams the other past them from where it is stored.
-    fn sweep_tiled(&self, points: &[u32], best: &mut [Best], keys: &dyn PointKeys) -> u64 {
+    fn sweep_tiled(&self, points: &[u32], best: &mut [Best], keys: &dyn Points) -> u64 {
         let steps = self.quantizer.steps();
         let pack_points = points.len() < best.len();
         let (packed, streamed) = if pack_points { (points.len(), best.len()) } else { (best.len(), points.len()) };
@@ -235,7 +237,7 @@ impl Vectors {
 }
 
 impl Sieve for Vectors {
-    fn insert_point(&mut self, slot: u32, _: u32, row: &[u64]) {
+    fn insert_point(&mut self, slot: u32, _: u32, row: Arc<[u64]>) {
         self.points.insert(slot, row);
         self.until_refit = self.until_refit.saturating_sub(1);
     }
@@ -245,7 +247,7 @@ impl Sieve for Vectors {
     }
 
     fn insert_query(&mut self, slot: u32, row: &[u64]) {
-        self.queries.insert(slot, row);
+        self.queries.insert(slot, row.into());
     }
 
     fn remove_query(&mut self, slot: u32, _: u32) {

@@ -5,11 +5,12 @@
 //! The insertions that make up a difference in length clear none, which leaves the shorter string that many fewer.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::{Sieve, Sweep};
 use crate::Counts;
 use crate::batch::Row;
-use crate::index::{Best, PointKeys};
+use crate::index::{Best, Points};
 use crate::kernel::{Isa, Pool, prefetch, prefetch_entry};
 use crate::metric::{Pattern, characters};
 use crate::slots::grown;
@@ -98,7 +99,7 @@ impl Words {
     }
 
     /// Gives the number of distances computed.
-    fn search(&self, shelf: &Shelf, best: &mut Best, keys: &dyn PointKeys, near: &mut Vec<u32>) -> u64 {
+    fn search(&self, shelf: &Shelf, best: &mut Best, keys: &dyn Points, near: &mut Vec<u32>) -> u64 {
         let (query, mut pattern, mut computed) = (&self.queries[best.query as usize], None, 0);
         // Under a wide bound the filter is weak, so the likeliest words go first, to bring it down.
         let rounds: &[usize] = if best.bound <= 3.0 { &[usize::MAX] } else { &[2, 3, usize::MAX] };
@@ -138,8 +139,8 @@ impl Words {
 }
 
 impl Sieve for Words {
-    fn insert_point(&mut self, slot: u32, _: u32, row: &[u64]) {
-        *grown(&mut self.points, slot) = Word::new(row);
+    fn insert_point(&mut self, slot: u32, _: u32, row: Arc<[u64]>) {
+        *grown(&mut self.points, slot) = Word::new(&row);
     }
 
     fn remove_point(&mut self, slot: u32, _: u32) {

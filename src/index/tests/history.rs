@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 use crate::batch::Rows;
-use crate::index::{EVERYTHING, Matcher, PointKeys, Pull, Pushed, Scored};
+use crate::index::{Changed, EVERYTHING, Found, Matcher, Points, Pull, Pushed, Role, Scored};
 use crate::slots::{Slots, put};
 use crate::{Counts, Metric, Plan};
 
@@ -23,13 +23,17 @@ pub(crate) struct Size {
 #[derive(Default)]
 struct Keys(Vec<u64>);
 
-impl PointKeys for Keys {
+impl Points for Keys {
     fn order(&self, a: u32, b: u32) -> Ordering {
         self.0[a as usize].cmp(&self.0[b as usize])
     }
 
-    fn admits(&self, pull: usize, point: u32) -> bool {
-        !(self.0[point as usize] ^ pull as u64).is_multiple_of(3)
+    fn role(&self, query: u32, point: u32) -> Role {
+        if (self.0[point as usize] ^ u64::from(query)).is_multiple_of(3) { Role::Hidden } else { Role::Steady }
+    }
+
+    fn wins_tie(&self, _: u32, _: u32) -> bool {
+        true
     }
 }
 
@@ -132,7 +136,8 @@ impl<M: Metric> History<'_, M> {
             self.rng.shuffle(&mut self.points);
         }
         let left: Vec<_> = self.points.drain(..leaving).collect();
-        self.index.remove_points(&left.iter().map(|point| point.slot).collect::<Vec<_>>());
+        let mut changed = Changed { leaving: left.iter().map(|point| point.slot).collect(), ..Changed::default() };
+        self.index.remove_points(&changed.leaving);
         let first = self.points.len();
         while self.points.len() < target {
             let (mut slots, mut groups, mut rows) = (Vec::new(), Vec::new(), Rows::default());
@@ -144,10 +149,11 @@ impl<M: Metric> History<'_, M> {
                 groups.push(group);
             }
             self.index.insert_points(&slots, &groups, &rows);
+            changed.arrived.extend(slots);
         }
         let mut pushed = Pushed::default();
         self.index.settle();
-        self.index.push(&self.keys, &mut pushed, &mut self.counts);
+        self.index.push(&changed, &self.keys, &mut pushed, &mut self.counts);
         self.check_push(&pushed, &left, first);
         left.iter().for_each(|point| self.point_slots.release(point.slot));
     }
@@ -234,16 +240,26 @@ impl<M: Metric> History<'_, M> {
             let sample = self.within(query, self.points.iter().step_by(stride), f64::INFINITY);
             let radius = sample.first().filter(|_| want == EVERYTHING || self.rng.u32(..4) == 0);
             let (within, filtered) = (radius.map_or(f64::INFINITY, |hit| hit.distance), self.rng.u32(..4) == 0);
-            let admitted = self.points.iter().filter(|point| !filtered || self.keys.admits(pulls.len(), point.slot));
+            let admitted =
+                self.points.iter().filter(|point| !filtered || self.keys.role(query, point.slot) == Role::Steady);
             let mut found = self.within(query, admitted, within);
             found.truncate(want as usize);
             expected.push(found);
             let likely =
                 if self.rng.bool() { f64::INFINITY } else { self.rng.f64() * 2f64.powi(self.rng.i32(-12..12)) };
-            pulls.push(Pull { query, want, within, likely: likely as f32, filtered, asker: Default::default() });
+            pulls.push(Pull {
+                query,
+                want,
+                within,
+                likely: likely as f32,
+                filtered,
+                guarding: true,
+                asker: Default::default(),
+            });
         }
         let mut replies = vec![None; pulls.len()];
-        let mut reply = |index: usize, found: &[Scored]| assert!(replies[index].replace(found.to_vec()).is_none());
+        let mut reply =
+            |index: usize, found: Found<'_>| assert!(replies[index].replace(found.steady.to_vec()).is_none());
         self.index.pull(&pulls, &self.keys, &mut reply, &mut self.counts);
         for ((pull, found), reply) in pulls.iter().zip(expected).zip(replies) {
             assert_eq!(reply.as_ref(), Some(&found), "{}: {pull:?}", self.case);

@@ -1,0 +1,126 @@
+//! One window, asked several questions.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use timely::dataflow::StreamVec;
+use timely::dataflow::operators::generic::operator::empty;
+use timely::dataflow::operators::{ConnectLoop, Feedback};
+
+use super::Time;
+use super::changes::{changes, whole_answers};
+use super::knn::Answers;
+use super::live::{Live, Opened, rejects};
+use super::plumbing::at_own_times;
+use super::questions::{Deliver, Outcomes, Questions};
+use super::search::Searches;
+use super::snapshot::saved_queries;
+use crate::answers::{Mode, Own};
+use crate::packer::Accepts;
+use crate::{ConfigError, Key, Limit, Query};
+
+/// Live points that every question sees in one index. [`Live::share`] lends it.
+///
+/// Each method is as that of [`Live`], and may be called many times, with any types of keys. Every result has the
+/// points' `rejected` and `saved_points` streams, so use those of one.
+pub struct Shared<'s, T: Time, K, P, G = ()> {
+    points: Opened<'s, T, K, P, G>,
+    /// Gone once the loop is built.
+    questions: Option<Questions<'s, T, K, G>>,
+    /// The first question is the only one.
+    alone: bool,
+}
+
+impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
+    /// Asks several questions of one copy of the points, as an arrangement serves several joins.
+    ///
+    /// The questions move through time together: none is answered at a time until all their inputs have passed it. So
+    /// one question's queries must not depend on another's answers.
+    ///
+    /// ```
+    /// use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};
+    /// use timely_knn::timely::dataflow::operators::{ToStream, vec::Map};
+    /// use timely_knn::{Euclidean, Limit, Plan, Points, Query, Update, Window};
+    ///
+    /// let plan = Plan::builder(Euclidean::new(1)).build()?;
+    /// let (inside, nearest) = timely_knn::timely::example(move |scope| {
+    ///     let vans = [Update::upsert(1, [2.0]), Update::upsert(2, [9.0])].to_stream(scope);
+    ///     let fences = [Query::upsert('a', [0.0], Limit::within(5.0))].to_stream(scope);
+    ///     let lookups = [Query::upsert(70, [8.0], Limit::nearest(1))].to_stream(scope);
+    ///     let (alerts, found) = vans.window(Window::all(), &plan).share(|vans| (vans.knn(fences), vans.search(lookups)));
+    ///     (alerts.changes.map(|(pair, ..)| pair.point).capture(), found.answers.map(|one| one.neighbors[0].0).capture())
+    /// });
+    /// assert_eq!((inside.extract(), nearest.extract()), (vec![(0, vec![1])], vec![(0, vec![2])]));
+    /// # Ok::<(), timely_knn::ConfigError>(())
+    /// ```
+    pub fn share<R>(self, ask: impl FnOnce(&mut Shared<'s, T, K, P, G>) -> R) -> R {
+        let mut shared = Shared { alone: false, ..self.alone() };
+        let result = ask(&mut shared);
+        shared.questions.into_iter().for_each(Questions::build);
+        result
+    }
+
+    pub(super) fn alone(self) -> Shared<'s, T, K, P, G> {
+        let points = self.open();
+        let questions = Questions::new(points.deltas.clone(), &points.plan.settings, points.silent_until.clone());
+        Shared { points, questions: Some(questions), alone: true }
+    }
+}
+
+impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
+    /// As [`Live::knn`].
+    pub fn knn<Q: Key>(&mut self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Answers<'s, T, Q, K, P, G> {
+        let (queries, refused) = self.points.open_queries(queries, Mode::Standing, Accepts::Anything);
+        let deltas = queries.deltas.clone();
+        let (outcomes, by_cell) = self.add(|questions, deliver| questions.ask(deltas, Mode::Standing, None, deliver));
+        let rejected = rejects(self.points.rejected.clone(), Some(refused));
+        let saved_queries = saved_queries(queries.saved, &self.points.plan);
+        Answers::new(changes(outcomes, by_cell), rejected, saved_queries, queries.deltas, &self.points)
+    }
+
+    /// As [`Live::knn_self`].
+    pub fn knn_self(&mut self, limit: Limit) -> Result<Answers<'s, T, K, K, P, G>, ConfigError> {
+        self.points.plan.check_limit(limit).map_err(ConfigError::Limit)?;
+        let (outcomes, by_cell) = self.add(|questions, deliver| questions.join_self(limit, deliver));
+        let (rejected, no_queries) = (rejects(self.points.rejected.clone(), None), empty(outcomes.scope()));
+        Ok(Answers::new(changes(outcomes, by_cell), rejected, no_queries, self.points.deltas.clone(), &self.points))
+    }
+
+    /// As [`Live::search`].
+    pub fn search<Q: Key>(&mut self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Searches<'s, T, Q, K, P, G> {
+        let (queries, refused) = self.points.open_queries(queries, Mode::Once, Accepts::Anything);
+        let (outcomes, _) = self.add(|questions, deliver| questions.ask(queries.deltas, Mode::Once, None, deliver));
+        let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);
+        Searches::new(answers, rejects(self.points.rejected.clone(), Some(refused)), &self.points)
+    }
+
+    /// As [`Live::search_self`].
+    pub fn search_self(&mut self, limit: Limit) -> Result<Searches<'s, T, K, K, P, G>, ConfigError> {
+        self.points.plan.check_limit(limit).map_err(ConfigError::Limit)?;
+        let (arrivals, own): (_, Own<K, K>) = (self.points.arrivals(), (limit, |key| key));
+        let (outcomes, _) = self.add(|questions, deliver| questions.ask(arrivals, Mode::Once, Some(own), deliver));
+        let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);
+        Ok(Searches::new(answers, rejects(self.points.rejected.clone(), None), &self.points))
+    }
+
+    /// Adds a question. Gives its outcomes, and whether its queries are routed by cell.
+    fn add<Q: Key>(
+        &mut self,
+        ask: impl FnOnce(&mut Questions<'s, T, K, G>, Deliver<'s, T, Q, K>),
+    ) -> (Outcomes<'s, T, Q, K>, bool) {
+        let mut questions = self.questions.take().expect("a lone question is the last");
+        let by_cell = questions.by_cell();
+        if self.alone {
+            let outcomes = Rc::new(Cell::new(None));
+            let place = Rc::clone(&outcomes);
+            ask(&mut questions, Box::new(move |stream| place.set(Some(stream))));
+            questions.build();
+            return (outcomes.take().expect("building delivers"), by_cell);
+        }
+        // The loop waits for the other questions. A feedback edge that adds no time stands in for its output.
+        let (handle, outcomes) = self.points.deltas.scope().feedback(Default::default());
+        ask(&mut questions, Box::new(move |stream| stream.connect_loop(handle)));
+        self.questions = Some(questions);
+        (outcomes, by_cell)
+    }
+}

@@ -1,0 +1,147 @@
+//! One query's candidates, as hits change them.
+
+use super::{Held, Outbox};
+use crate::Key;
+use crate::batch::{Candidate, Hit, Step};
+use crate::index::EVERYTHING;
+
+/// Buffers that one query hands on to the next.
+pub(super) struct Scratch<K> {
+    /// Which hits to replay.
+    pub order: Vec<u32>,
+    /// The hits of one step, each list nearest first, and room to merge them.
+    arrived: Vec<Candidate<K>>,
+    left: Vec<Candidate<K>>,
+    merged: Vec<Candidate<K>>,
+}
+
+impl<K: Key> Scratch<K> {
+    pub fn new() -> Self {
+        Self { order: Vec::new(), arrived: Vec::new(), left: Vec::new(), merged: Vec::new() }
+    }
+}
+
+impl<Q: Key, K: Key> Held<Q, K> {
+    /// Applies the hits that `scratch.order` lists, which is in order of step. If the answer would no longer be known
+    /// at some step, this stops before that step and gives it.
+    #[inline]
+    pub(super) fn replay<T: Clone>(
+        &mut self,
+        hits: &[Hit<K>],
+        scratch: &mut Scratch<K>,
+        losses: &mut Vec<Candidate<K>>,
+        out: &mut Outbox<'_, T, Q, K>,
+    ) -> Result<(), Step> {
+        let Scratch { order, arrived, left, merged } = scratch;
+        for run in order.chunk_by(|&a, &b| hits[a as usize].step == hits[b as usize].step) {
+            let first = &hits[run[0] as usize];
+            if run.len() == 1 && self.k != EVERYTHING {
+                self.apply_one(first, out)?;
+                continue;
+            }
+            arrived.clear();
+            left.clear();
+            for hit in run.iter().map(|&index| &hits[index as usize]) {
+                if hit.arrived { &mut *arrived } else { &mut *left }.push(hit.point.clone());
+            }
+            out.at(first.step);
+            if self.k == EVERYTHING {
+                self.apply_to_range(arrived, left, losses, out);
+            } else if self.candidates.len() + arrived.len() < self.k as usize + left.len() && self.cut.is_some() {
+                return Err(first.step);
+            } else {
+                self.apply_many(arrived, left, merged, out);
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`replay`](Self::replay), for a query with a `k` and the only hit of its step.
+    #[inline]
+    pub(super) fn apply_one<T: Clone>(&mut self, hit: &Hit<K>, out: &mut Outbox<'_, T, Q, K>) -> Result<(), Step> {
+        let (k, candidates) = (self.k as usize, &mut self.candidates);
+        let mut place = candidates.partition_point(|point| point.distance < hit.point.distance);
+        if candidates.get(place).is_some_and(|point| point.rank(&hit.point).is_lt()) {
+            place += candidates[place..].partition_point(|point| point.rank(&hit.point).is_lt());
+        }
+        if hit.arrived {
+            if candidates.len() == candidates.capacity() {
+                candidates.reserve_exact(2 + candidates.len() / 4);
+            }
+            candidates.insert(place, hit.point.clone());
+        } else if place == candidates.len() {
+            // A copy of the cut that was not held.
+            return Ok(());
+        } else if candidates.len() > k || self.cut.is_none() {
+            candidates.remove(place);
+        } else {
+            return Err(hit.step);
+        }
+        let other = candidates.get(k - usize::from(!hit.arrived));
+        // Under a repeated key, a point may take the place of its own copy.
+        if place < k && other.is_none_or(|other| other.rank(&hit.point).is_ne()) {
+            let diff = if hit.arrived { 1 } else { -1 };
+            out.at(hit.step);
+            out.change(&self.key, &hit.point, diff);
+            other.inspect(|other| out.change(&self.key, other, -diff));
+        }
+        Ok(())
+    }
+
+    fn apply_many<T: Clone>(
+        &mut self,
+        arrived: &mut Vec<Candidate<K>>,
+        left: &mut [Candidate<K>],
+        merged: &mut Vec<Candidate<K>>,
+        out: &mut Outbox<'_, T, Q, K>,
+    ) {
+        arrived.sort_unstable_by(Candidate::rank);
+        left.sort_unstable_by(Candidate::rank);
+        let (mut arrivals, mut departures) = (arrived.drain(..).peekable(), left.iter().peekable());
+        for point in &self.candidates {
+            if departures.next_if(|gone| gone.rank(point).is_eq()).is_none() {
+                while let Some(nearer) = arrivals.next_if(|new| new.rank(point).is_lt()) {
+                    merged.push(nearer);
+                }
+                merged.push(point.clone());
+            }
+        }
+        merged.extend(arrivals);
+        let k = self.k as usize;
+        out.difference(&self.key, &self.candidates[..k.min(self.candidates.len())], &merged[..k.min(merged.len())]);
+        self.candidates.clear();
+        if self.candidates.capacity() < merged.len() {
+            self.candidates = Vec::with_capacity(merged.len() + 2 + merged.len() / 8);
+        }
+        self.candidates.append(merged);
+    }
+
+    /// Every hit changes a range query's answer, except a point that leaves and arrives at one distance.
+    fn apply_to_range<T: Clone>(
+        &mut self,
+        arrived: &mut Vec<Candidate<K>>,
+        left: &mut Vec<Candidate<K>>,
+        losses: &mut Vec<Candidate<K>>,
+        out: &mut Outbox<'_, T, Q, K>,
+    ) {
+        if !arrived.is_empty() && !left.is_empty() {
+            arrived.sort_unstable_by(Candidate::rank);
+            left.sort_unstable_by(Candidate::rank);
+        }
+        out.difference(&self.key, left, arrived);
+        self.candidates.append(arrived);
+        losses.append(left);
+        if 2 * losses.len() > self.candidates.len() {
+            subtract(&mut self.candidates, losses);
+        }
+    }
+}
+
+/// Sorts `points`, and takes out one copy of each of `losses`, which it empties.
+pub(super) fn subtract<K: Key>(points: &mut Vec<Candidate<K>>, losses: &mut Vec<Candidate<K>>) {
+    points.sort_by(Candidate::rank);
+    losses.sort_unstable_by(Candidate::rank);
+    let mut losses = losses.drain(..).peekable();
+    points.retain(|point| losses.next_if(|lost| lost.rank(point).is_eq()).is_none());
+    points.shrink_to(2 * points.len());
+}
