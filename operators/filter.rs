@@ -79,7 +79,7 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Partitioned<'s, T, K, P, G> {
         let (scope, workers, settings) = (ranges.scope(), ranges.scope().peers(), &self.points.plan.settings);
         let (ranges, rejected_ranges) = self.points.open_queries(ranges, Mode::Standing, Accepts::OnlyRanges);
         let (points, queries) = (census(self.points.deltas, false, None), census(ranges.deltas, true, None));
-        let (spans, pace) = sequence(vec![points.1, queries.1]);
+        let (spans, gate) = sequence(vec![points.1, queries.1]);
         let (points, copies) =
             exchange(spans, |lanes| (lanes.add(points.0, Spread::ByKey), lanes.add(queries.0, Spread::Everywhere)));
 
@@ -109,7 +109,7 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Partitioned<'s, T, K, P, G> {
                     && let Some(mut filter) = loan.take()
                     && let Some((at, (points, queries))) = pending.pop()
                 {
-                    pace.start_span();
+                    gate.start_span();
                     log.timed(|counts| filter.shard.apply_points(points.parcels, counts));
                     filter.queries = queries;
                     send(&mut output, &at[0], vec![filter]);

@@ -125,8 +125,7 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         }
         let (retention, start) = (extent.retention(), resumed_at.clone().unwrap_or_else(T::minimum));
         let (keyed, silent_until) = (retention.keyed, resumed_at.filter(|_| !repeats_answers));
-        let accepts = if keyed { Accepts::Anything } else { Accepts::NoDeletes };
-        let (updates, rejected) = ingest(updates, &plan, accepts, start.clone());
+        let (updates, rejected) = ingest(updates, &plan, Accepts::for_window(keyed), start.clone());
         let inputs = WindowInputs { updates: updates.clone(), restored, snapshots: snapshots.clone() };
         let Windowed { deltas, saved } = window(inputs, retention);
         let saved = saved_points(saved, &plan);

@@ -42,6 +42,14 @@ pub use search::Searches;
 pub use share::Shared;
 pub use window::Window;
 
+pub(crate) use changes::{changes, whole_answers};
+pub(crate) use events::{events, fates};
+pub(crate) use fixed::search_fixed;
+pub(crate) use ingest::Packed;
+pub(crate) use plumbing::RowQueue;
+pub(crate) use questions::{Later, Questions};
+pub(crate) use window::{Deltas, WindowInputs, hold_queries, window};
+
 /// A timestamp that the operators can use: any totally ordered one, such as an integer or a `Duration`.
 ///
 /// That rules out the inside of differential's `iterate`.

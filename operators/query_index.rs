@@ -9,7 +9,7 @@ use super::Time;
 use super::exchange::{Delivery, Parcels};
 use super::matching::{Job, Jobs, Loan};
 use super::plumbing::{Addressed, Log, Pending, addressed, is_complete, send, wake_only_with_work};
-use super::spans::Pace;
+use super::spans::SpanGate;
 use crate::batch::{Orders, Report};
 use crate::plan::Settings;
 use crate::shard::Shard;
@@ -41,7 +41,7 @@ pub(super) fn query_index<'s, T: Time, K: Key, G: Key>(
     shard: Shard<K, G>,
     settings: &Settings,
     parcels: usize,
-    pace: Rc<Pace>,
+    gate: Rc<SpanGate>,
 ) -> Jobs<'s, (T, u32), Shard<K, G>> {
     let scope = points.scope();
     let mut builder = OperatorBuilder::new("QueryIndex".into(), scope);
@@ -69,7 +69,7 @@ pub(super) fn query_index<'s, T: Time, K: Key, G: Key>(
             {
                 log.timed(|counts| {
                     if starts {
-                        pace.start_span();
+                        gate.start_span();
                         shard.apply_points(std::mem::take(&mut delivery.parcels), counts);
                         let (points, queries) = shard.size();
                         log.event(|operator| LogEvent::IndexSize { operator, points, queries });

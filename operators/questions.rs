@@ -1,5 +1,6 @@
 //! The loop between one window's shards and the owners of all that is asked of it.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -22,8 +23,14 @@ use crate::{Index, Key, Limit, Routing};
 
 pub(crate) type Outcomes<'s, T, Q, K> = StreamVec<'s, T, Outcome<T, Q, K>>;
 
-/// A question's outcomes exist only once the loop has been built, and are then handed to this.
-pub(crate) type Deliver<'s, T, Q, K> = Box<dyn FnOnce(Outcomes<'s, T, Q, K>) + 's>;
+/// A question's outcomes, which exist only once the loop has been built.
+pub(crate) struct Later<'s, T: Time, Q, K>(Rc<Cell<Option<Outcomes<'s, T, Q, K>>>>);
+
+impl<'s, T: Time, Q, K> Later<'s, T, Q, K> {
+    pub fn take(self) -> Outcomes<'s, T, Q, K> {
+        self.0.take().expect("the loop has been built")
+    }
+}
 
 /// The questions asked of one window so far.
 pub(crate) struct Questions<'s, T: Time, K, G> {
@@ -64,7 +71,7 @@ struct Typed<'s, T: Time, Q, K, G> {
     parcels: Option<Parcels<'s, T, T, Q, G>>,
     mode: Mode,
     own: Option<Own<Q, K>>,
-    deliver: Deliver<'s, T, Q, K>,
+    outcomes: Later<'s, T, Q, K>,
 }
 
 impl<'s, T: Time, Q: Key, K: Key, G: Key> Question<'s, T, K, G> for Typed<'s, T, Q, K, G> {
@@ -91,7 +98,7 @@ impl<'s, T: Time, Q: Key, K: Key, G: Key> Question<'s, T, K, G> for Typed<'s, T,
         let (outer, here, workers) = (parcels.scope(), inner.index(), inner.peers());
         let owner = Owner::new(settings, self.mode, self.own, number * workers + here, (here, workers));
         let (orders, outcomes) = answers(parcels.enter(inner), reports, owner, setup);
-        (self.deliver)(outcomes.leave(outer));
+        self.outcomes.0.set(Some(outcomes.leave(outer)));
         orders
     }
 }
@@ -119,24 +126,33 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
         queries: Deltas<'s, T, Q, G>,
         mode: Mode,
         own: Option<Own<Q, K>>,
-        deliver: Deliver<'s, T, Q, K>,
-    ) {
+    ) -> Later<'s, T, Q, K> {
         let (queue, census) = census(queries, true, self.by_cell.then(|| self.settings.space.clone()));
         self.censuses.push(census);
         self.self_searches |= own.is_some();
-        self.asked.push(Box::new(Typed { source: Source::Window(queue), parcels: None, mode, own, deliver }));
+        self.add(Source::Window(queue), mode, own)
     }
 
     /// Makes each live point a standing query.
-    pub fn join_self(&mut self, limit: Limit, deliver: Deliver<'s, T, K, K>) {
-        let (source, own) = (Source::Points(|points| points), Some::<Own<K, K>>((limit, |key| key)));
-        self.asked.push(Box::new(Typed { source, parcels: None, mode: Mode::Standing, own, deliver }));
+    pub fn join_self(&mut self, limit: Limit) -> Later<'s, T, K, K> {
+        self.add(Source::Points(|points| points), Mode::Standing, Some((limit, |key| key)))
+    }
+
+    fn add<Q: Key>(
+        &mut self,
+        source: Source<'s, T, Q, K, G>,
+        mode: Mode,
+        own: Option<Own<Q, K>>,
+    ) -> Later<'s, T, Q, K> {
+        let outcomes = Rc::default();
+        self.asked.push(Box::new(Typed { source, parcels: None, mode, own, outcomes: Later(Rc::clone(&outcomes)) }));
+        Later(outcomes)
     }
 
     pub fn build(self) {
         let Self { settings, by_cell, silent_until, points, censuses, mut asked, self_searches } = self;
         let spread = |mode| if by_cell { Spread::ByCell(settings.space.clone(), mode) } else { Spread::ByKey };
-        let (spans, pace) = sequence(censuses);
+        let (spans, gate) = sequence(censuses);
         let (outer, workers) = (spans.scope(), spans.scope().peers());
         let points = exchange(spans, |lanes| {
             let points = lanes.add(points, spread(Mode::Standing));
@@ -148,7 +164,7 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
         outer.scoped::<(T, u32), _, _>("Knn", |inner| {
             let (handle, orders) = inner.feedback((Default::default(), 1));
             let shard = Shard::new(&settings, asked.len() * workers, self_searches);
-            let jobs = query_index(points.enter(inner), orders, shard, &settings, setup.parcels, pace);
+            let jobs = query_index(points.enter(inner), orders, shard, &settings, setup.parcels, gate);
             let reports = matching(jobs, asked.len(), |log, reports| log.bytes(reports));
             let owners = asked.into_iter().zip(reports).enumerate();
             let mut orders: Vec<_> = owners

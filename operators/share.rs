@@ -1,8 +1,5 @@
 //! One window, asked several questions.
 
-use std::cell::Cell;
-use std::rc::Rc;
-
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::operator::empty;
 use timely::dataflow::operators::{ConnectLoop, Feedback};
@@ -12,7 +9,7 @@ use super::changes::{changes, whole_answers};
 use super::knn::Answers;
 use super::live::{Live, Opened, rejects};
 use super::plumbing::at_own_times;
-use super::questions::{Deliver, Outcomes, Questions};
+use super::questions::{Later, Outcomes, Questions};
 use super::search::Searches;
 use super::snapshot::saved_queries;
 use crate::answers::{Mode, Own};
@@ -27,8 +24,8 @@ pub struct Shared<'s, T: Time, K, P, G = ()> {
     points: Opened<'s, T, K, P, G>,
     /// Gone once the loop is built.
     questions: Option<Questions<'s, T, K, G>>,
-    /// The first question is the only one.
-    alone: bool,
+    /// What connects each question's outcomes once the loop is built. It is absent if the first question is the only one.
+    connections: Option<Vec<Box<dyn FnOnce() + 's>>>,
 }
 
 impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
@@ -54,16 +51,17 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// # Ok::<(), timely_knn::ConfigError>(())
     /// ```
     pub fn share<R>(self, ask: impl FnOnce(&mut Shared<'s, T, K, P, G>) -> R) -> R {
-        let mut shared = Shared { alone: false, ..self.alone() };
+        let mut shared = Shared { connections: Some(Vec::new()), ..self.alone() };
         let result = ask(&mut shared);
         shared.questions.into_iter().for_each(Questions::build);
+        shared.connections.into_iter().flatten().for_each(|connect| connect());
         result
     }
 
     pub(super) fn alone(self) -> Shared<'s, T, K, P, G> {
         let points = self.open();
         let questions = Questions::new(points.deltas.clone(), &points.plan.settings, points.silent_until.clone());
-        Shared { points, questions: Some(questions), alone: true }
+        Shared { points, questions: Some(questions), connections: None }
     }
 }
 
@@ -72,7 +70,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     pub fn knn<Q: Key>(&mut self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Answers<'s, T, Q, K, P, G> {
         let (queries, refused) = self.points.open_queries(queries, Mode::Standing, Accepts::Anything);
         let deltas = queries.deltas.clone();
-        let (outcomes, by_cell) = self.add(|questions, deliver| questions.ask(deltas, Mode::Standing, None, deliver));
+        let (outcomes, by_cell) = self.add(|questions| questions.ask(deltas, Mode::Standing, None));
         let rejected = rejects(self.points.rejected.clone(), Some(refused));
         let saved_queries = saved_queries(queries.saved, &self.points.plan);
         Answers::new(changes(outcomes, by_cell), rejected, saved_queries, queries.deltas, &self.points)
@@ -81,7 +79,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     /// As [`Live::knn_self`].
     pub fn knn_self(&mut self, limit: Limit) -> Result<Answers<'s, T, K, K, P, G>, ConfigError> {
         self.points.plan.check_limit(limit).map_err(ConfigError::Limit)?;
-        let (outcomes, by_cell) = self.add(|questions, deliver| questions.join_self(limit, deliver));
+        let (outcomes, by_cell) = self.add(|questions| questions.join_self(limit));
         let (rejected, no_queries) = (rejects(self.points.rejected.clone(), None), empty(outcomes.scope()));
         Ok(Answers::new(changes(outcomes, by_cell), rejected, no_queries, self.points.deltas.clone(), &self.points))
     }
@@ -89,7 +87,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     /// As [`Live::search`].
     pub fn search<Q: Key>(&mut self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Searches<'s, T, Q, K, P, G> {
         let (queries, refused) = self.points.open_queries(queries, Mode::Once, Accepts::Anything);
-        let (outcomes, _) = self.add(|questions, deliver| questions.ask(queries.deltas, Mode::Once, None, deliver));
+        let (outcomes, _) = self.add(|questions| questions.ask(queries.deltas, Mode::Once, None));
         let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);
         Searches::new(answers, rejects(self.points.rejected.clone(), Some(refused)), &self.points)
     }
@@ -98,7 +96,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     pub fn search_self(&mut self, limit: Limit) -> Result<Searches<'s, T, K, K, P, G>, ConfigError> {
         self.points.plan.check_limit(limit).map_err(ConfigError::Limit)?;
         let (arrivals, own): (_, Own<K, K>) = (self.points.arrivals(), (limit, |key| key));
-        let (outcomes, _) = self.add(|questions, deliver| questions.ask(arrivals, Mode::Once, Some(own), deliver));
+        let (outcomes, _) = self.add(|questions| questions.ask(arrivals, Mode::Once, Some(own)));
         let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);
         Ok(Searches::new(answers, rejects(self.points.rejected.clone(), None), &self.points))
     }
@@ -106,20 +104,17 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     /// Adds a question. Gives its outcomes, and whether its queries are routed by cell.
     fn add<Q: Key>(
         &mut self,
-        ask: impl FnOnce(&mut Questions<'s, T, K, G>, Deliver<'s, T, Q, K>),
+        ask: impl FnOnce(&mut Questions<'s, T, K, G>) -> Later<'s, T, Q, K>,
     ) -> (Outcomes<'s, T, Q, K>, bool) {
         let mut questions = self.questions.take().expect("a lone question is the last");
-        let by_cell = questions.by_cell();
-        if self.alone {
-            let outcomes = Rc::new(Cell::new(None));
-            let place = Rc::clone(&outcomes);
-            ask(&mut questions, Box::new(move |stream| place.set(Some(stream))));
+        let (by_cell, later) = (questions.by_cell(), ask(&mut questions));
+        let Some(connections) = &mut self.connections else {
             questions.build();
-            return (outcomes.take().expect("building delivers"), by_cell);
-        }
+            return (later.take(), by_cell);
+        };
         // The loop waits for the other questions. A feedback edge that adds no time stands in for its output.
         let (handle, outcomes) = self.points.deltas.scope().feedback(Default::default());
-        ask(&mut questions, Box::new(move |stream| stream.connect_loop(handle)));
+        connections.push(Box::new(move || later.take().connect_loop(handle)));
         self.questions = Some(questions);
         (outcomes, by_cell)
     }

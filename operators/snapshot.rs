@@ -7,9 +7,9 @@ use timely::dataflow::operators::vec::Map;
 
 use super::Time;
 use super::plumbing::{Addressed, ignore_frontiers, send, time_of};
-use crate::batch::{Entry, Saved};
+use crate::batch::Saved;
+use crate::packer::{pack_saved, unpack_saved};
 use crate::records::Expiry;
-use crate::routing::worker_of;
 use crate::{Key, Limit, Plan, Query, SavedPoint, Update};
 
 fn unpack<'s, T: Time, K: Key, P: 'static, G: Key, R: 'static>(
@@ -17,15 +17,8 @@ fn unpack<'s, T: Time, K: Key, P: 'static, G: Key, R: 'static>(
     plan: &Plan<P>,
     record: impl Fn(Update<K, P, G>, Option<Limit>, Expiry<T>) -> R + 'static,
 ) -> StreamVec<'s, T, R> {
-    let codec = plan.codec.clone();
-    saved.flat_map(move |Saved { batch, expiries }| {
-        let (mut records, mut expiries) = (Vec::new(), expiries.into_iter());
-        batch.for_each(|Entry { key, group, sequence, .. }, row, limit| {
-            let update = Update { key, sequence, place: Some((codec.decode(row), group)) };
-            records.push(record(update, limit, expiries.next().expect("each record has an expiry")));
-        });
-        records
-    })
+    let plan = plan.clone();
+    saved.flat_map(move |saved| unpack_saved(saved, &plan, &record))
 }
 
 pub(super) fn saved_points<'s, T: Time, K: Key, P: 'static, G: Key>(
@@ -66,19 +59,14 @@ pub(super) fn restore<'s, T: Time, K: Key, P: 'static, G: Key>(
                 let (mut outbox, mut others) = (vec![Saved::default(); workers], Vec::new());
                 let mut deliver =
                     |worker, saved| send(&mut restored_out, &message.delayed(&start, 0), vec![(worker, saved)]);
-                for SavedPoint { update, expiry } in points.drain(..) {
-                    let worker = worker_of(&update.key, workers);
-                    let Saved { batch, expiries } = &mut outbox[worker];
-                    let in_time = update.position().filter(|_| *time_of(&message) <= start);
-                    if in_time.is_none_or(|position| plan.encode(position, &mut batch.rows).is_err()) {
-                        others.push(update);
+                for point in points.drain(..) {
+                    if *time_of(&message) > start {
+                        others.push(point.update);
                         continue;
                     }
-                    let (_, group) = update.place.expect("its position was encoded");
-                    batch.entries.push(Entry::new(update.key, group, update.sequence));
-                    expiries.push(expiry);
-                    if batch.is_full() {
-                        deliver(worker, std::mem::take(&mut outbox[worker]));
+                    match pack_saved(point, &plan, &mut outbox) {
+                        Ok(full) => full.into_iter().for_each(|(worker, saved)| deliver(worker, saved)),
+                        Err((update, _)) => others.push(update),
                     }
                 }
                 for (worker, saved) in outbox.into_iter().enumerate().filter(|(_, saved)| !saved.expiries.is_empty()) {

@@ -62,14 +62,14 @@ pub(super) fn census<'s, T: Time, K: Key, G: Key>(
 }
 
 /// How a shard tells the sequencer on its worker that it has started the last span.
-pub(super) struct Pace {
+pub(super) struct SpanGate {
     started: Cell<bool>,
     /// The sequencer has a complete time.
     wanted: Cell<bool>,
     sequencer: Activator,
 }
 
-impl Pace {
+impl SpanGate {
     pub fn start_span(&self) {
         self.started.set(true);
         if self.wanted.take() {
@@ -79,7 +79,7 @@ impl Pace {
 }
 
 /// Sends every worker each span, at its first time.
-pub(super) fn sequence<'s, T: Time>(censuses: Vec<Censuses<'s, T>>) -> (Addressed<'s, T, Span<T>>, Rc<Pace>) {
+pub(super) fn sequence<'s, T: Time>(censuses: Vec<Censuses<'s, T>>) -> (Addressed<'s, T, Span<T>>, Rc<SpanGate>) {
     let (scope, workers) = (censuses[0].scope(), censuses[0].scope().peers());
     let mut builder = OperatorBuilder::new("Spans".into(), scope);
     let mut inputs: Vec<_> = censuses.into_iter().map(|censuses| builder.new_input(censuses, addressed())).collect();
@@ -88,8 +88,8 @@ pub(super) fn sequence<'s, T: Time>(censuses: Vec<Censuses<'s, T>>) -> (Addresse
     wake_only_with_work(&mut builder);
 
     let sequencer = scope.activator_for(builder.operator_info().address);
-    let pace = Rc::new(Pace { started: Cell::new(true), wanted: Cell::new(false), sequencer });
-    let (mut sequencer, mut earliest, shard) = (Sequencer::new(workers), Earliest::new(1), Rc::clone(&pace));
+    let gate = Rc::new(SpanGate { started: Cell::new(true), wanted: Cell::new(false), sequencer });
+    let (mut sequencer, mut earliest, shard) = (Sequencer::new(workers), Earliest::new(1), Rc::clone(&gate));
     builder.build(|_| {
         move |frontiers| {
             log.timed(|counts| {
@@ -114,5 +114,5 @@ pub(super) fn sequence<'s, T: Time>(censuses: Vec<Censuses<'s, T>>) -> (Addresse
             });
         }
     });
-    (spans, pace)
+    (spans, gate)
 }

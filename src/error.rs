@@ -35,4 +35,7 @@ pub enum ConfigError {
     /// The period or the batch of [`Supersteps`](crate::Supersteps) is zero.
     #[error("the period and the batch of supersteps must be at least 1")]
     Supersteps,
+    /// An engine or a cluster was given no workers in a process, or too many.
+    #[error("a process cannot have {0} workers: it must be from 1 to 1024")]
+    Workers(usize),
 }

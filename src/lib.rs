@@ -10,6 +10,8 @@
 //! | [`search_fixed`](Live::search_fixed) | the same, from a tree that is spread over the workers |
 //! | [`partition`](Live::partition) | the range filter, stage by stage |
 //!
+//! A program that is not a timely job gets the same from an [`Engine`].
+//!
 //! An answer ranks points by `(distance, key)`, and is the same on any number of workers, with any [`Index`] and on any
 //! [`Backend`]. Bad settings are a [`ConfigError`], and bad records come out as [`Rejected`].
 //!
@@ -21,6 +23,8 @@
 mod abomonation;
 mod answers;
 mod batch;
+mod dealt_tree;
+mod engine;
 mod error;
 mod index;
 #[cfg(feature = "internals")]
@@ -35,6 +39,7 @@ mod packer;
 mod plan;
 mod records;
 mod routing;
+mod runtime;
 mod shard;
 mod slots;
 mod window;
@@ -43,8 +48,10 @@ mod window;
 pub use differential_dataflow;
 pub use timely;
 
+pub use dealt_tree::{Dealing, Supersteps};
+pub use engine::{Engine, EngineBuilder, Output, Reporting, Snapshot};
 pub use error::ConfigError;
-pub use index::sat::{Construction, Dealing, Supersteps};
+pub use index::sat::Construction;
 pub use kernel::gpu::{Device, devices};
 pub use logging::{Counts, LOGGER, LogEvent, Stage};
 pub use metric::{Coordinates, Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Metric, Scalar};
@@ -53,6 +60,9 @@ pub use operators::Collections;
 pub use operators::{Answers, Indexed, Live, Matches, Partitioned, Points, Reorder, Searches, Shared, Time, Window};
 pub use plan::{Backend, Index, Plan, PlanBuilder, Routing};
 pub use records::{Answer, Cause, Event, Key, Limit, Neighbor, Query, Reason, Rejected, SavedPoint, Update};
+pub use runtime::EngineError;
+#[cfg(feature = "cluster")]
+pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, Peers};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

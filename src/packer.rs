@@ -1,9 +1,10 @@
 //! Checks records, and packs them into chunks for the workers whose windows have their keys.
 //! Nothing after this knows the type of a position.
 
-use crate::batch::{Entry, Updates};
+use crate::batch::{Entry, Saved, Updates};
+use crate::records::Expiry;
 use crate::routing::worker_of;
-use crate::{Key, Limit, Plan, Query, Reason, Update};
+use crate::{Key, Limit, Plan, Query, Reason, SavedPoint, Update};
 
 /// A point's update or a query's.
 pub(crate) trait Record<K, P, G>: 'static {
@@ -30,6 +31,12 @@ pub(crate) enum Accepts {
     OnlyRanges,
 }
 
+impl Accepts {
+    pub fn for_window(keyed: bool) -> Self {
+        if keyed { Self::Anything } else { Self::NoDeletes }
+    }
+}
+
 pub(crate) struct Packer<T, K, G> {
     accepts: Accepts,
     /// By worker.
@@ -42,14 +49,16 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
         Self { accepts, open: vec![Updates::default(); workers], sealed: Vec::new() }
     }
 
+    /// Gives the number of words that the position took.
     #[inline]
-    pub fn push<P>(&mut self, plan: &Plan<P>, time: &T, record: impl Record<K, P, G>) -> Result<(), (K, Reason)> {
+    pub fn push<P>(&mut self, plan: &Plan<P>, time: &T, record: impl Record<K, P, G>) -> Result<usize, (K, Reason)> {
         let (Update { key, sequence, place }, limit) = record.parts();
-        let worker = if self.open.len() > 1 { worker_of(&key, self.open.len()) } else { 0 };
+        let worker = worker_of(&key, self.open.len());
         let chunk = &mut self.open[worker];
         if !chunk.takes(time) {
             self.sealed.push((worker, std::mem::take(chunk)));
         }
+        let words = chunk.data.upserts.rows.words();
         match place {
             None if self.accepts == Accepts::NoDeletes => return Err((key, Reason::DeleteInAppendOnly)),
             None => chunk.data.deletes.push((sequence, key)),
@@ -68,7 +77,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
             }
         }
         chunk.stamp(time);
-        Ok(())
+        Ok(chunk.data.upserts.rows.words() - words)
     }
 
     /// The chunks so far, each with its worker.
@@ -77,4 +86,42 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
         self.sealed.extend(started.map(|(worker, chunk)| (worker, std::mem::take(chunk))));
         std::mem::take(&mut self.sealed)
     }
+}
+
+/// A saved point that cannot be restored, and why, unless it is a delete.
+type Misfit<K, P, G> = (Update<K, P, G>, Option<Reason>);
+
+/// Adds a saved point to the batch of the worker that later updates to its key will reach. Gives that batch if it is
+/// then full.
+#[expect(clippy::type_complexity, reason = "an alias would hide more than it saves")]
+pub(crate) fn pack_saved<T, K: Key, P, G>(
+    SavedPoint { update, expiry }: SavedPoint<T, K, P, G>,
+    plan: &Plan<P>,
+    by_worker: &mut [Saved<T, K, G>],
+) -> Result<Option<(usize, Saved<T, K, G>)>, Misfit<K, P, G>> {
+    let worker = worker_of(&update.key, by_worker.len());
+    let Saved { batch, expiries } = &mut by_worker[worker];
+    if let Err(reason) =
+        update.position().ok_or(None).and_then(|position| plan.encode(position, &mut batch.rows).map_err(Some))
+    {
+        return Err((update, reason));
+    }
+    let (_, group) = update.place.expect("its position was encoded");
+    batch.entries.push(Entry::new(update.key, group, update.sequence));
+    expiries.push(expiry);
+    Ok(batch.is_full().then(|| (worker, std::mem::take(&mut by_worker[worker]))))
+}
+
+/// Turns a snapshot's batch back into the user's types.
+pub(crate) fn unpack_saved<T, K, P, G, R>(
+    Saved { batch, expiries }: Saved<T, K, G>,
+    plan: &Plan<P>,
+    record: impl Fn(Update<K, P, G>, Option<Limit>, Expiry<T>) -> R,
+) -> Vec<R> {
+    let (mut records, mut expiries) = (Vec::with_capacity(expiries.len()), expiries.into_iter());
+    batch.for_each(|Entry { key, group, sequence, .. }, row, limit| {
+        let update = Update { key, sequence, place: Some((plan.codec.decode(row), group)) };
+        records.push(record(update, limit, expiries.next().expect("each record has an expiry")));
+    });
+    records
 }

@@ -7,7 +7,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::vec::Map;
 
 use crate::batch::Archive;
-use crate::index::sat::{self, Share};
+use crate::dealt_tree::{self, Share};
 use crate::operators::Time;
 use crate::operators::plumbing::{Log, addressed, send, wake_only_with_work};
 use crate::operators::window::Deltas;
@@ -44,7 +44,7 @@ pub(super) fn deal<'s, T: Time, K: Key, G: Key>(
                         .map(|(entry, row, _)| (entry, row))
                         .collect();
                     counts.index_updates = points.len() as u64;
-                    let shares = sat::deal(points, &settings, supersteps, workers, &mut counts.distances);
+                    let shares = dealt_tree::deal(points, &settings, supersteps, workers, &mut counts.distances);
                     let shares: Vec<_> = shares.into_iter().enumerate().collect();
                     (counts.pairs, counts.bytes) = (counts.distances, log.bytes(&shares));
                     send(&mut output, &start, shares);

@@ -5,7 +5,7 @@ use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use crate::batch::{Batch, Candidate, Delta};
-use crate::index::sat::Found;
+use crate::dealt_tree::Found;
 use crate::operators::Time;
 use crate::operators::plumbing::{Log, Pending, addressed, send, wake_only_with_work};
 use crate::slots::grown;
@@ -16,7 +16,7 @@ pub(super) fn merge<'s, T: Time, Q: Key, K: Key, G: Key>(
     queries: StreamVec<'s, T, Delta<Q, G>>,
     found: StreamVec<'s, T, (usize, Found<K>)>,
     silent_until: Option<T>,
-) -> StreamVec<'s, T, Answer<Q, K>> {
+) -> StreamVec<'s, T, (Answer<Q, K>, T)> {
     let scope = queries.scope();
     let mut builder = OperatorBuilder::new("MergeAnswers".into(), scope);
     let mut queries = builder.new_input(queries, Pipeline);
@@ -49,7 +49,7 @@ pub(super) fn merge<'s, T: Time, Q: Key, K: Key, G: Key>(
                         points.sort_by(Candidate::rank);
                         points.truncate(limit.k.unwrap_or(usize::MAX));
                         let neighbors = points.into_iter().map(|point| (point.key, point.distance)).collect();
-                        answers.push(Answer { query: query.key, neighbors });
+                        answers.push((Answer { query: query.key, neighbors }, at[0].time().clone()));
                     }
                     counts.pulls = answers.len() as u64;
                     send(&mut output, &at[0], answers);

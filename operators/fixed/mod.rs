@@ -10,9 +10,12 @@ mod deal;
 mod merge;
 mod supersteps;
 
+use std::sync::Arc;
+
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::operators::vec::Map;
 
 use super::live::rejects;
 use super::plumbing::{ignore_frontiers, send};
@@ -21,7 +24,8 @@ use super::{Live, Searches, Time};
 use crate::answers::Mode;
 use crate::batch::{Delta, DeltaQueue};
 use crate::packer::Accepts;
-use crate::{ConfigError, Index, Key, Query, Supersteps};
+use crate::plan::Settings;
+use crate::{Answer, ConfigError, Key, Query, Supersteps};
 
 impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// Answers each query once, at its own time, from the points that are live when their input has closed.
@@ -58,18 +62,32 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         queries: StreamVec<'s, T, Query<Q, P, G>>,
         supersteps: Supersteps,
     ) -> Result<Searches<'s, T, Q, K, P, G>, ConfigError> {
-        supersteps.check()?;
-        if !self.plan.settings.space.suits_sat() {
-            return Err(ConfigError::Index { index: Index::Sat, needs: "the triangle inequality" });
-        }
+        supersteps.check(&self.plan.settings.space)?;
         let points = self.open();
         let (queries, rejected_queries) = points.open_queries(queries, Mode::Once, Accepts::Anything);
-        let (queries, settings) = (time_by_time(queries.deltas), &points.plan.settings);
-        let shares = deal::deal(points.deltas.clone(), settings.clone(), supersteps);
-        let found = supersteps::search(shares, queries.clone(), settings.space.clone(), supersteps);
-        let answers = merge::merge(queries, found, points.silent_until.clone());
+        let answers = search_fixed(
+            points.deltas.clone(),
+            queries.deltas,
+            &points.plan.settings,
+            supersteps,
+            points.silent_until.clone(),
+        );
+        let answers = answers.map(|(answer, _)| answer);
         Ok(Searches::new(answers, rejects(points.rejected.clone(), Some(rejected_queries)), &points))
     }
+}
+
+/// Each message has the answers of its own time. Nothing is reported at `silent_until` or before.
+pub(crate) fn search_fixed<'s, T: Time, Q: Key, K: Key, G: Key>(
+    points: Deltas<'s, T, K, G>,
+    queries: Deltas<'s, T, Q, G>,
+    settings: &Arc<Settings>,
+    supersteps: Supersteps,
+    silent_until: Option<T>,
+) -> StreamVec<'s, T, (Answer<Q, K>, T)> {
+    let (queries, shares) = (time_by_time(queries), deal::deal(points, Arc::clone(settings), supersteps));
+    let found = supersteps::search(shares, queries.clone(), settings.space.clone(), supersteps);
+    merge::merge(queries, found, silent_until)
 }
 
 /// Each time's queries go through the supersteps by themselves.

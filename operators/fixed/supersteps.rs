@@ -6,7 +6,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::{Capability, ConnectLoop, Enter, Feedback, Leave};
 
 use crate::batch::{Batch, Delta};
-use crate::index::sat::{Found, Mail, Share, Walker};
+use crate::dealt_tree::{Found, Mail, Share, TreeSearcher};
 use crate::metric::Space;
 use crate::operators::Time;
 use crate::operators::plumbing::{Log, Pending, addressed, is_complete, send, wake_only_with_work};
@@ -32,7 +32,7 @@ pub(super) fn search<'s, T: Time, Q: Key, K: Key, G: Key>(
         let log = Log::new(scope, &builder, Stage::Match);
         wake_only_with_work(&mut builder);
 
-        let mut walker = None;
+        let mut searcher = None;
         let mut pending = Pending::<(T, u32), (Vec<Batch<Q, G>>, Vec<Mail>)>::new(2);
         // For what was found at the time under way. It is not on the loop's output, and so holds no superstep back.
         let mut under_way: Option<Capability<(T, u32)>> = None;
@@ -40,8 +40,9 @@ pub(super) fn search<'s, T: Time, Q: Key, K: Key, G: Key>(
             move |frontiers| {
                 shares.for_each(|_, shares| {
                     for (_, share) in shares.drain(..) {
-                        let points =
-                            walker.insert(Walker::new(share, space.clone(), supersteps, here, workers)).points_held();
+                        let points = searcher
+                            .insert(TreeSearcher::new(share, space.clone(), supersteps, here, workers))
+                            .points_held();
                         log.event(|operator| LogEvent::IndexSize { operator, points, queries: 0 });
                     }
                 });
@@ -49,19 +50,19 @@ pub(super) fn search<'s, T: Time, Q: Key, K: Key, G: Key>(
                     pending.at(&message).0.extend(deltas.drain(..).flat_map(|delta| delta.added));
                 });
                 mail.for_each(|message, mail| pending.at(&message).1.extend(mail.drain(..).map(|(_, mail)| mail)));
-                let Some(walker) = &mut walker else { return };
+                let Some(searcher) = &mut searcher else { return };
                 loop {
                     let is_over =
                         |at: &mut Capability<(T, u32)>| is_complete(frontiers, &(at.time().0.clone(), u32::MAX));
                     if let Some(at) = under_way.take_if(is_over) {
-                        send(&mut found_out, &at, walker.finish());
+                        send(&mut found_out, &at, searcher.finish());
                     }
                     let Some((at, (queries, mail))) = pending.pop_complete(frontiers) else { break };
                     let (time, step) = at[0].time().clone();
                     under_way.get_or_insert_with(|| at[1].clone());
                     log.timed(|counts| {
-                        queries.into_iter().for_each(|batch| walker.admit(batch));
-                        let done = walker.superstep(step, mail);
+                        queries.into_iter().for_each(|batch| searcher.admit(batch));
+                        let done = searcher.superstep(step, mail);
                         let (distances, visits, messages, limit) =
                             (done.distances, done.visits, done.messages, done.limit);
                         log.event(|operator| LogEvent::Superstep {
@@ -75,7 +76,7 @@ pub(super) fn search<'s, T: Time, Q: Key, K: Key, G: Key>(
                         (counts.pairs, counts.distances, counts.bytes) = (distances, distances, log.bytes(&done.mail));
                         send(&mut mail_out, &at[0], done.mail);
                     });
-                    if walker.is_busy() {
+                    if searcher.is_busy() {
                         pending.wake_at(&(time, step + 1), &at);
                     }
                 }

@@ -255,7 +255,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
     #[inline]
     fn upsert(&mut self, source: usize, entry: Entry<Q, G>, row: &[u64], limit: Option<Limit>) -> (u32, Why) {
         let limit = limit.or(self.own.map(|(limit, _)| limit)).expect("a query has a limit");
-        let (k, radius, row) = (limit.k.map_or(EVERYTHING, |k| k as u32), limit.radius(), Row::from_slice(row));
+        let (k, radius, row) = (limit.k.map_or(EVERYTHING, |k| k as u32), limit.bound(), Row::from_slice(row));
         if let Some(slot) = self.slots.get(source, entry.slot) {
             self.keep_answer_alone(slot);
             let detail = &mut self.details[slot as usize];

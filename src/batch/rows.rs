@@ -64,6 +64,12 @@ impl Rows {
         }
     }
 
+    /// Those in the buffer.
+    #[inline]
+    pub fn words(&self) -> usize {
+        self.words.len()
+    }
+
     pub fn len(&self) -> usize {
         self.shared.len() + self.ends.len()
     }

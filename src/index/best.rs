@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::extras::{Extra, Role, thin};
-use super::{Found, Points};
+use super::{Found, PointFacts};
 
 /// A search remembers up to this many ties for each point that it wants.
 const TIES_PER_WANT: usize = 32;
@@ -17,7 +17,7 @@ pub(crate) struct Scored {
 
 impl Scored {
     #[inline]
-    pub fn rank(&self, other: &Self, keys: &(impl Points + ?Sized)) -> Ordering {
+    pub fn rank(&self, other: &Self, keys: &(impl PointFacts + ?Sized)) -> Ordering {
         if self.distance == other.distance {
             keys.order(self.point, other.point)
         } else if self.distance < other.distance {
@@ -58,13 +58,13 @@ impl Best {
     }
 
     #[inline]
-    pub fn admits(&self, point: u32, keys: &dyn Points) -> bool {
+    pub fn admits(&self, point: u32, keys: &dyn PointFacts) -> bool {
         !self.filtered || keys.role(self.query, point) != Role::Hidden
     }
 
     /// Says whether the bound fell.
     #[inline]
-    pub fn offer(&mut self, distance: f64, point: u32, keys: &dyn Points) -> bool {
+    pub fn offer(&mut self, distance: f64, point: u32, keys: &dyn PointFacts) -> bool {
         if distance > self.bound {
             return false;
         }
@@ -85,7 +85,7 @@ impl Best {
     }
 
     /// Makes the bound as low as the points so far allow, and says whether it fell.
-    pub fn settle(&mut self, keys: &dyn Points) -> bool {
+    pub fn settle(&mut self, keys: &dyn PointFacts) -> bool {
         let before = self.bound;
         if self.steady.len() >= self.want {
             let (_, last, beaten) = self.steady.select_nth_unstable_by(self.want - 1, |a, b| a.rank(b, keys));
@@ -113,7 +113,7 @@ impl Best {
     }
 
     /// Ends the search.
-    pub fn finish(&mut self, keys: &dyn Points) {
+    pub fn finish(&mut self, keys: &dyn PointFacts) {
         self.settle(keys);
         self.steady.sort_unstable_by(|a, b| a.rank(b, keys));
     }

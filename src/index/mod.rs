@@ -46,10 +46,10 @@ pub(crate) trait Matcher: Send {
     fn remove_query(&mut self, slot: u32);
 
     /// Finds the changed points that lie within guards.
-    fn push(&mut self, changed: &Changed, keys: &dyn Points, pushed: &mut Pushed, counts: &mut Counts);
+    fn push(&mut self, changed: &Changed, keys: &dyn PointFacts, pushed: &mut Pushed, counts: &mut Counts);
 
     /// Answers each pull once, in any order, with its index.
-    fn pull(&mut self, pulls: &[Pull], keys: &dyn Points, reply: &mut Reply<'_>, counts: &mut Counts);
+    fn pull(&mut self, pulls: &[Pull], keys: &dyn PointFacts, reply: &mut Reply<'_>, counts: &mut Counts);
 
     /// Why the GPU was given up, once.
     fn take_failure(&mut self) -> Option<String> {
@@ -71,7 +71,7 @@ pub(crate) struct Found<'a> {
 }
 
 /// The little that an index needs to know of points besides their positions.
-pub(crate) trait Points: Sync {
+pub(crate) trait PointFacts: Sync {
     /// Breaks a tie in distance.
     fn order(&self, a: u32, b: u32) -> Ordering;
 

@@ -48,6 +48,16 @@ impl<K, P, G> Update<K, P, G> {
     pub fn position(&self) -> Option<&P> {
         self.place.as_ref().map(|(position, _)| position)
     }
+
+    /// The new group, unless this is a delete.
+    pub fn group(&self) -> Option<&G> {
+        self.place.as_ref().map(|(_, group)| group)
+    }
+
+    /// Its place among the updates at its time.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
 }
 
 /// A change to the query with key `Q`. Queries never expire, and follow the order rules of [`Update`].
@@ -90,6 +100,21 @@ impl<Q, P, G> Query<Q, P, G> {
     pub fn position(&self) -> Option<&P> {
         self.update.position()
     }
+
+    /// The new group, unless this is a delete.
+    pub fn group(&self) -> Option<&G> {
+        self.update.group()
+    }
+
+    /// The new limit, unless this is a delete.
+    pub fn limit(&self) -> Option<Limit> {
+        self.position().map(|_| self.limit)
+    }
+
+    /// Its place among the changes at its time.
+    pub fn sequence(&self) -> u64 {
+        self.update.sequence
+    }
 }
 
 /// How much a query asks for: the `k` nearest points, all within a radius, or the `k` nearest within it.
@@ -118,7 +143,17 @@ impl Limit {
         Self { k: Some(k), radius: Some(radius) }
     }
 
-    pub(crate) fn radius(&self) -> f64 {
+    /// The most points that it admits, if it has such a limit.
+    pub fn k(&self) -> Option<usize> {
+        self.k
+    }
+
+    /// The greatest distance that it admits, if it has such a limit.
+    pub fn radius(&self) -> Option<f64> {
+        self.radius
+    }
+
+    pub(crate) fn bound(&self) -> f64 {
         self.radius.unwrap_or(f64::INFINITY)
     }
 

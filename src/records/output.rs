@@ -74,6 +74,14 @@ pub struct Event<Q, K> {
     pub cause: Cause,
 }
 
+impl<Q: Ord, K: Ord> PartialEq for Event<Q, K> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.neighbor, self.entered, self.cause) == (&other.neighbor, other.entered, other.cause)
+    }
+}
+
+impl<Q: Ord, K: Ord> Eq for Event<Q, K> {}
+
 /// Why an [`Event`] happened: the first of these that holds at its time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]

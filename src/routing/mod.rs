@@ -5,7 +5,7 @@ mod router;
 mod spans;
 mod survey;
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +16,15 @@ pub(crate) use survey::{Sample, Sampler};
 
 use crate::batch::Delta;
 
-/// The same in every process that runs this build.
+/// By a hash whose algorithm is fixed, so that processes agree even if they were built apart.
 #[inline]
 pub(crate) fn worker_of(key: &impl Hash, workers: usize) -> usize {
-    let hash = foldhash::quality::FixedState::with_seed(0).hash_one(key);
-    ((u128::from(hash) * workers as u128) >> 64) as usize
+    if workers == 1 {
+        return 0;
+    }
+    let mut hasher = xxhash_rust::xxh64::Xxh64::new(0);
+    key.hash(&mut hasher);
+    ((u128::from(hasher.finish()) * workers as u128) >> 64) as usize
 }
 
 /// What one worker's window sends to one worker in one span.

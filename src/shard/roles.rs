@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::stacks::Stacks;
 use crate::Key;
 use crate::batch::{Candidate, Life, NEVER};
-use crate::index::{Points, Presence, Role, Scored};
+use crate::index::{PointFacts, Presence, Role, Scored};
 use crate::slots::grown;
 
 /// A point that not every search of the span sees throughout.
@@ -123,7 +123,7 @@ impl<K: Key> Roles<K> {
     }
 }
 
-impl<K: Key> Points for Roles<K> {
+impl<K: Key> PointFacts for Roles<K> {
     fn order(&self, a: u32, b: u32) -> Ordering {
         self.keys[a as usize].cmp(&self.keys[b as usize])
     }

@@ -16,7 +16,7 @@ mod probe;
 mod pull;
 mod push;
 
-use super::{Changed, Matcher, Points, Pull, Pushed, Reply};
+use super::{Changed, Matcher, PointFacts, Pull, Pushed, Reply};
 use crate::Counts;
 use crate::batch::Rows;
 use crate::kernel::{Isa, exact};
@@ -145,11 +145,11 @@ impl<const D: usize> Matcher for GridIndex<D> {
         self.set_guard(slot, None);
     }
 
-    fn push(&mut self, changed: &Changed, _: &dyn Points, pushed: &mut Pushed, counts: &mut Counts) {
+    fn push(&mut self, changed: &Changed, _: &dyn PointFacts, pushed: &mut Pushed, counts: &mut Counts) {
         self.push_changes(changed, pushed, counts);
     }
 
-    fn pull(&mut self, pulls: &[Pull], keys: &dyn Points, reply: &mut Reply<'_>, counts: &mut Counts) {
+    fn pull(&mut self, pulls: &[Pull], keys: &dyn PointFacts, reply: &mut Reply<'_>, counts: &mut Counts) {
         self.answer_pulls(pulls, keys, reply, counts);
     }
 }

@@ -4,7 +4,7 @@ use super::GridIndex;
 use super::nearest::{Nearest, Search};
 use crate::Counts;
 use crate::index::extras::thin;
-use crate::index::{Extra, Found, Points, Pull, Reply, Role, Scored};
+use crate::index::{Extra, Found, PointFacts, Pull, Reply, Role, Scored};
 use crate::kernel::prefetch_entry;
 
 /// A query with this many times more hits than it wants is cheaper to search for afresh.
@@ -23,7 +23,7 @@ impl<const D: usize> GridIndex<D> {
     pub(super) fn answer_pulls(
         &mut self,
         pulls: &[Pull],
-        keys: &dyn Points,
+        keys: &dyn PointFacts,
         reply: &mut Reply<'_>,
         counts: &mut Counts,
     ) {
@@ -56,7 +56,7 @@ impl<const D: usize> GridIndex<D> {
     }
 
     /// Gives the bound of what it leaves in `results`.
-    fn search(&self, pull: &Pull, home: u32, keys: &dyn Points, results: &mut Results) -> f64 {
+    fn search(&self, pull: &Pull, home: u32, keys: &dyn PointFacts, results: &mut Results) -> f64 {
         let role = |point| keys.role(pull.query, point);
         let role = pull.filtered.then_some(&role as &dyn Fn(u32) -> Role);
         let (at, want) = (&self.guards.ordered[pull.query as usize].at, pull.want as usize);

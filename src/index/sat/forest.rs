@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::tree::{Construction, Seeker, Tree};
 use crate::Counts;
 use crate::index::scan::{Sieve, Sweep};
-use crate::index::{Best, Points};
+use crate::index::{Best, PointFacts};
 use crate::kernel::Pool;
 use crate::metric::{Item, Space};
 use crate::slots::{NONE, grown, put};
@@ -86,7 +86,7 @@ struct ForPoints<'a> {
     tools: &'a Tools,
     members: &'a [Member],
     best: &'a mut Best,
-    keys: &'a dyn Points,
+    keys: &'a dyn PointFacts,
 }
 
 impl Seeker for ForPoints<'_> {
@@ -110,7 +110,7 @@ struct ForQueries<'a> {
     /// By member: its place in `best`, if it has one.
     places: &'a [u32],
     best: &'a mut [Best],
-    keys: &'a dyn Points,
+    keys: &'a dyn PointFacts,
 }
 
 impl Seeker for ForQueries<'_> {
@@ -132,7 +132,7 @@ impl Tools {
     }
 
     /// Searches the segments, and scans the loose points, for each query.
-    fn search(&self, segments: &[Segment], loose: &[Member], best: &mut [Best], keys: &dyn Points) -> u64 {
+    fn search(&self, segments: &[Segment], loose: &[Member], best: &mut [Best], keys: &dyn PointFacts) -> u64 {
         self.pool.sum(best, 8, |best| {
             let mut calls = 0;
             for best in best {

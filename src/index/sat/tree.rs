@@ -29,7 +29,7 @@ pub enum Construction {
 
 /// What a search must know of a node before entering it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Cover {
+pub(crate) struct Cover {
     /// The greatest length to a member below.
     pub radius: f64,
     /// The same for the bucket alone.
@@ -55,7 +55,7 @@ impl Cover {
     }
 }
 
-pub(super) struct Node {
+pub(crate) struct Node {
     /// The member's place in the items that the tree was built from.
     pub member: u32,
     pub item: Item,
@@ -70,14 +70,14 @@ impl Node {
 }
 
 /// What a search is for.
-pub(super) trait Seeker {
+pub(crate) trait Seeker {
     /// The greatest length at which a member at or below this node matters.
     fn reach(&self, node: usize) -> f64;
     fn offer(&mut self, member: u32, distance: f64);
 }
 
 /// Children come after their parents, and the root is first.
-pub(super) struct Tree {
+pub(crate) struct Tree {
     pub nodes: Vec<Node>,
 }
 

@@ -17,7 +17,7 @@ pub(super) use pairs::Pairs;
 pub(super) use vectors::Vectors;
 pub(super) use words::Words;
 
-use super::{Best, Changed, Found, Matcher, Points, Pull, Pushed, Reply};
+use super::{Best, Changed, Found, Matcher, PointFacts, Pull, Pushed, Reply};
 use crate::Counts;
 use crate::batch::Rows;
 use crate::slots::{NONE, grown};
@@ -46,7 +46,7 @@ pub(crate) struct Sweep<'a> {
     pub points: &'a [u32],
     /// The points are the group's arrivals and the queries are all its guarded ones. Otherwise the points are all it has.
     pub arrivals: bool,
-    pub keys: &'a dyn Points,
+    pub keys: &'a dyn PointFacts,
 }
 
 #[derive(Default)]
@@ -71,7 +71,7 @@ impl<S: Sieve> ScanIndex<S> {
     }
 
     /// Reports the arrivals that a guarded query's search has found.
-    fn report(&mut self, best: &Best, keys: &dyn Points, pushed: &mut Pushed) {
+    fn report(&mut self, best: &Best, keys: &dyn PointFacts, pushed: &mut Pushed) {
         let (query, Found { steady, extras, .. }) = (best.query, best.found());
         let (want, guard) = (self.queries[query as usize].want as usize, self.ledgers.guard(query));
         if steady.len() + extras.len() >= want {
@@ -143,7 +143,7 @@ impl<S: Sieve> Matcher for ScanIndex<S> {
         self.sieve.remove_query(slot, self.queries[slot as usize].group);
     }
 
-    fn push(&mut self, changed: &Changed, keys: &dyn Points, pushed: &mut Pushed, counts: &mut Counts) {
+    fn push(&mut self, changed: &Changed, keys: &dyn PointFacts, pushed: &mut Pushed, counts: &mut Counts) {
         let mut arrived: Vec<_> = changed.arrived.iter().map(|&slot| (self.points.group(slot), slot)).collect();
         // The stable sort keeps them in order of arrival, in which bounds fall soonest.
         arrived.sort_by_key(|&(group, _)| group);
@@ -166,7 +166,7 @@ impl<S: Sieve> Matcher for ScanIndex<S> {
         self.ledgers.read(&changed.stacks, &mut pushed.stacks);
     }
 
-    fn pull(&mut self, pulls: &[Pull], keys: &dyn Points, reply: &mut Reply<'_>, counts: &mut Counts) {
+    fn pull(&mut self, pulls: &[Pull], keys: &dyn PointFacts, reply: &mut Reply<'_>, counts: &mut Counts) {
         let mut order = Vec::with_capacity(pulls.len());
         for (index, pull) in pulls.iter().enumerate() {
             self.set_ledger_guard(pull.query, None);

@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use crate::index::{Best, Found, Points, Pull, Scored};
+use crate::index::{Best, Found, PointFacts, Pull, Scored};
 use crate::slots::grown;
 
 /// A reserve is given up when it has this many live points for each one wanted.
@@ -82,7 +82,7 @@ impl Reserves {
     }
 
     /// Uses up the query's reserve, and gives the finished search if that had enough.
-    pub fn search(&mut self, pull: &Pull, keys: &dyn Points) -> Option<Best> {
+    pub fn search(&mut self, pull: &Pull, keys: &dyn PointFacts) -> Option<Best> {
         let mut reserve = self.by_query.remove(&pull.query)?;
         reserve.sweep(&self.generations);
         let mut best = Best::new(pull.query, pull.want, pull.within.min(reserve.within), pull.filtered);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::quantizer::{Quantizer, Shape};
 use super::{Sieve, Sweep};
 use crate::Counts;
-use crate::index::{Best, Points};
+use crate::index::{Best, PointFacts};
 use crate::kernel::int8::{self, Panels, RowTile, TILE_ROWS, Terms};
 use crate::kernel::{Pool, gpu::Gpu, prefetch, prefetch_entry};
 use crate::metric::Dense;
@@ -142,7 +142,7 @@ impl Vectors {
 
     /// Offers a pair that survived the int8 test, and says whether the query's bound fell.
     #[inline]
-    fn verify(&self, best: &mut Best, point: u32, keys: &dyn Points) -> bool {
+    fn verify(&self, best: &mut Best, point: u32, keys: &dyn PointFacts) -> bool {
         let (query, row) = (&self.queries.rows[best.query as usize], &self.points.rows[point as usize]);
         best.admits(point, keys)
             && self
@@ -152,7 +152,7 @@ impl Vectors {
     }
 
     /// Gives the number of survivors, as the other sweeps do.
-    fn sweep_on_cpu(&self, points: &[u32], best: &mut [Best], keys: &dyn Points) -> u64 {
+    fn sweep_on_cpu(&self, points: &[u32], best: &mut [Best], keys: &dyn PointFacts) -> u64 {
         self.pool.sum(best, (100_000 / points.len()).max(16), |best| {
             if points.len().min(best.len()) < FEWEST_TO_PACK {
                 self.sweep_thin(points, best, keys)
@@ -162,7 +162,7 @@ impl Vectors {
         })
     }
 
-    fn sweep_thin(&self, points: &[u32], best: &mut [Best], keys: &dyn Points) -> u64 {
+    fn sweep_thin(&self, points: &[u32], best: &mut [Best], keys: &dyn PointFacts) -> u64 {
         let (steps, mut survivors) = (self.quantizer.steps(), 0);
         for best in best {
             let (codes, mut terms) = (self.queries.codes(best.query, steps), self.query_terms(best));
@@ -187,7 +187,7 @@ impl Vectors {
     }
 
     /// Packs the shorter side into panels, and streams the other past them from where it is stored.
-    fn sweep_tiled(&self, points: &[u32], best: &mut [Best], keys: &dyn Points) -> u64 {
+    fn sweep_tiled(&self, points: &[u32], best: &mut [Best], keys: &dyn PointFacts) -> u64 {
         let steps = self.quantizer.steps();
         let pack_points = points.len() < best.len();
         let (packed, streamed) = if pack_points { (points.len(), best.len()) } else { (best.len(), points.len()) };

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::{Sieve, Sweep};
 use crate::Counts;
 use crate::batch::Row;
-use crate::index::{Best, Points};
+use crate::index::{Best, PointFacts};
 use crate::kernel::{Isa, Pool, prefetch, prefetch_entry};
 use crate::metric::{Pattern, characters};
 use crate::slots::grown;
@@ -99,7 +99,7 @@ impl Words {
     }
 
     /// Gives the number of distances computed.
-    fn search(&self, shelf: &Shelf, best: &mut Best, keys: &dyn Points, near: &mut Vec<u32>) -> u64 {
+    fn search(&self, shelf: &Shelf, best: &mut Best, keys: &dyn PointFacts, near: &mut Vec<u32>) -> u64 {
         let (query, mut pattern, mut computed) = (&self.queries[best.query as usize], None, 0);
         // Under a wide bound the filter is weak, so the likeliest words go first, to bring it down.
         let rounds: &[usize] = if best.bound <= 3.0 { &[usize::MAX] } else { &[2, 3, usize::MAX] };

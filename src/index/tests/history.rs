@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 use crate::batch::Rows;
-use crate::index::{Changed, EVERYTHING, Found, Matcher, Points, Pull, Pushed, Role, Scored};
+use crate::index::{Changed, EVERYTHING, Found, Matcher, PointFacts, Pull, Pushed, Role, Scored};
 use crate::slots::{Slots, put};
 use crate::{Counts, Metric, Plan};
 
@@ -23,7 +23,7 @@ pub(crate) struct Size {
 #[derive(Default)]
 struct Keys(Vec<u64>);
 
-impl Points for Keys {
+impl PointFacts for Keys {
     fn order(&self, a: u32, b: u32) -> Ordering {
         self.0[a as usize].cmp(&self.0[b as usize])
     }

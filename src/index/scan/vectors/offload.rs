@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use super::Vectors;
 use crate::index::scan::Sweep;
-use crate::index::{Best, Points};
+use crate::index::{Best, PointFacts};
 use crate::kernel::gpu::{Failure, Flight, Gpu, Outcome, Session, TILE};
 use mirror::Mirror;
 use survivors::Survivors;
@@ -118,7 +118,7 @@ impl OnDevice {
         vectors: &Vectors,
         blocks: &mut Vec<Block<'a>>,
         best: &mut [Best],
-        keys: &dyn Points,
+        keys: &dyn PointFacts,
         verified: &mut u64,
     ) -> Result<(), Failure> {
         // `started` runs in step with `flights`, except that it keeps a block whose job failed.

@@ -5,7 +5,7 @@
 
 use super::Vectors;
 use super::mirror::Mirror;
-use crate::index::{Best, Points};
+use crate::index::{Best, PointFacts};
 use crate::kernel::gpu::Survivor;
 use crate::kernel::prefetch;
 
@@ -52,7 +52,7 @@ impl Survivors {
         mirror: &Mirror,
         points: &[u32],
         best: &mut [Best],
-        keys: &dyn Points,
+        keys: &dyn PointFacts,
     ) -> u64 {
         let (mut shares, mut rest, mut start) = (Vec::new(), &mut self.candidates[..], 0);
         for (best, &end) in best.iter_mut().zip(&self.ends) {
@@ -79,7 +79,7 @@ fn offer_to_one(
     mirror: &Mirror,
     candidates: &mut [Candidate],
     best: &mut Best,
-    keys: &dyn Points,
+    keys: &dyn PointFacts,
 ) -> u64 {
     let (mut terms, mut verified) = (vectors.query_terms(best), 0);
     let scale = vectors.queries.shapes[best.query as usize].scale;

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use crate::Counts;
 use crate::index::scan::{Sieve, Sweep, Vectors};
-use crate::index::{Best, EVERYTHING, Points};
+use crate::index::{Best, EVERYTHING, PointFacts};
 use crate::kernel::clouds::Cloud;
 use crate::kernel::gpu::testing::with_gpu;
 use crate::kernel::gpu::{Gpu, Limits};
@@ -15,7 +15,7 @@ use crate::metric::{Dense, Form};
 
 struct BySlot;
 
-impl Points for BySlot {
+impl PointFacts for BySlot {
     fn order(&self, a: u32, b: u32) -> Ordering {
         a.cmp(&b)
     }

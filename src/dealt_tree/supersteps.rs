@@ -1,7 +1,7 @@
 //! The settings of the distributed search.
 
-use super::Construction;
-use crate::ConfigError;
+use crate::metric::Space;
+use crate::{ConfigError, Construction, Index};
 
 /// Which worker holds which node of a distributed tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,7 +70,13 @@ impl Supersteps {
         Self { batch: queries, ..self }
     }
 
-    pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        if self.period == 0 || self.batch == 0 { Err(ConfigError::Supersteps) } else { Ok(()) }
+    pub(crate) fn check(&self, space: &Space) -> Result<(), ConfigError> {
+        if self.period == 0 || self.batch == 0 {
+            return Err(ConfigError::Supersteps);
+        }
+        space
+            .suits_sat()
+            .then_some(())
+            .ok_or(ConfigError::Index { index: Index::Sat, needs: "the triangle inequality" })
     }
 }

@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::tree::{Cover, Tree};
 use super::{Dealing, Supersteps};
 use crate::Key;
 use crate::batch::{Entry, Row};
+use crate::index::sat::{Cover, Tree};
 use crate::plan::Settings;
 
 /// The way to a node that has children.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Share;
 use crate::Limit;
 use crate::batch::Row;
-use crate::index::{Best, EVERYTHING, Points, Role};
+use crate::index::{Best, EVERYTHING, PointFacts, Role};
 use crate::metric::{Item, Space};
 
 /// A node to search, the query's length to it, and the least length met on the way down.
@@ -36,7 +36,7 @@ struct Scouting {
 
 /// A query, and the nodes that it has yet to search on one worker.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Errand {
+pub(super) struct RoamingQuery {
     row: Row,
     pub want: u32,
     /// Nothing farther is in the answer.
@@ -45,12 +45,12 @@ pub(super) struct Errand {
     visits: Vec<Visit>,
 }
 
-impl Errand {
+impl RoamingQuery {
     pub fn new(row: &[u64], limit: Limit, entrance: u32) -> Self {
         Self {
             row: Row::from_slice(row),
             want: limit.k.map_or(EVERYTHING, |k| k as u32),
-            bound: limit.radius(),
+            bound: limit.bound(),
             scouting: limit.k.map(|_| Box::new(Scouting { entrance, distances: Vec::new() })),
             visits: vec![Visit::entrance(entrance)],
         }
@@ -72,14 +72,14 @@ impl Errand {
 }
 
 /// One worker's share, with its positions decoded.
-pub(super) struct Ground<K, G: Ord> {
+pub(super) struct LocalNodes<K, G: Ord> {
     pub share: Share<K, G>,
     items: Vec<Item>,
     space: Space,
     here: usize,
 }
 
-/// What came of running an errand.
+/// What came of running an roaming.
 #[derive(Default)]
 pub(super) struct Progress {
     pub distances: u64,
@@ -89,7 +89,7 @@ pub(super) struct Progress {
     pub onward: Vec<(u32, Visit)>,
 }
 
-impl<K: Ord + Sync, G: Ord + Sync> Points for Ground<K, G> {
+impl<K: Ord + Sync, G: Ord + Sync> PointFacts for LocalNodes<K, G> {
     fn order(&self, a: u32, b: u32) -> Ordering {
         self.share.keys[a as usize].cmp(&self.share.keys[b as usize])
     }
@@ -103,37 +103,37 @@ impl<K: Ord + Sync, G: Ord + Sync> Points for Ground<K, G> {
     }
 }
 
-impl<K: Ord + Sync, G: Ord + Sync> Ground<K, G> {
+impl<K: Ord + Sync, G: Ord + Sync> LocalNodes<K, G> {
     pub fn new(mut share: Share<K, G>, space: Space, here: usize) -> Self {
         let items = std::mem::take(&mut share.rows).into_iter().map(|row| space.item(row[..].into())).collect();
         Self { share, items, space, here }
     }
 
-    /// Searches the errand's nodes and those below them on this worker, nearest first. Once `allowed` distances are
-    /// spent it stops before the next node, and leaves the rest in the errand.
-    pub fn run(&self, errand: &mut Errand, best: &mut Best, allowed: u64) -> Progress {
-        let (space, item) = (&self.space, self.space.item(errand.row[..].into()));
+    /// Searches the roaming's nodes and those below them on this worker, nearest first. Once `allowed` distances are
+    /// spent it stops before the next node, and leaves the rest in the roaming.
+    pub fn run(&self, roaming: &mut RoamingQuery, best: &mut Best, allowed: u64) -> Progress {
+        let (space, item) = (&self.space, self.space.item(roaming.row[..].into()));
         let (probe, mut progress, mut below) = (space.probe(&item), Progress::default(), Vec::new());
         // The node breaks ties, so that the order in which messages arrived does not show in the counts.
-        errand.visits.sort_unstable_by(|a, b| b.length.total_cmp(&a.length).then(a.node.cmp(&b.node)));
-        best.bound = best.bound.min(errand.bound);
+        roaming.visits.sort_unstable_by(|a, b| b.length.total_cmp(&a.length).then(a.node.cmp(&b.node)));
+        best.bound = best.bound.min(roaming.bound);
         while progress.distances < allowed
-            && let Some(Visit { node, length, mut least }) = errand.visits.pop()
+            && let Some(Visit { node, length, mut least }) = roaming.visits.pop()
         {
             let ((cover, first), reach) = (self.share.nodes[&node], space.length(best.bound));
-            let children = match errand.scouting {
-                Some(_) => cover.children.min(cover.neighbours + errand.want),
+            let children = match roaming.scouting {
+                Some(_) => cover.children.min(cover.neighbours + roaming.want),
                 None if cover.floor(space, length, least) > reach => continue,
                 None => cover.children_to_try(space, length, reach),
             };
             for child in first..first + children {
                 let distance = probe.distance(&self.items[child as usize]);
-                if let Some(scouting) = &mut errand.scouting {
+                if let Some(scouting) = &mut roaming.scouting {
                     scouting.distances.push(distance);
                 } else if distance <= best.bound {
                     best.offer(distance, child, self);
                     // This worker's own `k`-th point may be farther than a bound that came from another.
-                    best.bound = best.bound.min(errand.bound);
+                    best.bound = best.bound.min(roaming.bound);
                     progress.found_any = true;
                 }
                 if child - first < cover.neighbours {
@@ -149,29 +149,29 @@ impl<K: Ord + Sync, G: Ord + Sync> Ground<K, G> {
                 link.cover.floor(space, *length, least).partial_cmp(&reach) != Some(Ordering::Greater)
             });
             below.sort_by(|a, b| b.1.total_cmp(&a.1));
-            if let Some(scouting) = &mut errand.scouting {
+            if let Some(scouting) = &mut roaming.scouting {
                 below.drain(..below.len().saturating_sub(1));
                 scouting.distances.sort_by(f64::total_cmp);
-                scouting.distances.truncate(errand.want as usize);
+                scouting.distances.truncate(roaming.want as usize);
                 best.bound =
-                    scouting.distances.get(errand.want as usize - 1).map_or(best.bound, |last| last.min(best.bound));
+                    scouting.distances.get(roaming.want as usize - 1).map_or(best.bound, |last| last.min(best.bound));
                 if below.is_empty() {
-                    errand.visits.push(Visit::entrance(scouting.entrance));
-                    errand.scouting = None;
+                    roaming.visits.push(Visit::entrance(scouting.entrance));
+                    roaming.scouting = None;
                 }
             }
             for (link, length) in below.drain(..) {
                 let visit = Visit { node: link.node, length, least };
                 match link.worker.filter(|&worker| worker as usize != self.here) {
                     Some(worker) => progress.onward.push((worker, visit)),
-                    None => errand.visits.push(visit),
+                    None => roaming.visits.push(visit),
                 }
             }
         }
         if progress.found_any {
             best.settle(self);
         }
-        errand.bound = errand.bound.min(best.bound);
+        roaming.bound = roaming.bound.min(best.bound);
         progress
     }
 }

@@ -17,7 +17,7 @@ pub(super) struct Statistics {
 }
 
 /// Every worker hears the same statistics in the same superstep, and so arrives at the same V.
-pub(super) struct Pace {
+pub(super) struct WorkLimit {
     period: u32,
     workers: u64,
     pub limit: Option<u64>,
@@ -28,7 +28,7 @@ pub(super) struct Pace {
     finished: u32,
 }
 
-impl Pace {
+impl WorkLimit {
     pub fn new(period: u32, workers: usize) -> Self {
         let (unreported, heard) = Default::default();
         Self { period, workers: workers as u64, limit: None, unreported, heard, finished: 0 }
@@ -74,19 +74,19 @@ mod tests {
 
     #[test]
     fn the_limit_is_the_mean_of_the_finished_virtual_supersteps() {
-        let mut pace = Pace::new(2, 2);
-        pace.hear(&[report(&[(0, 100), (1, 300), (2, 40)], 3), report(&[(0, 200), (1, 200)], 2)]);
-        assert_eq!(pace.limit, Some(200));
-        pace.hear(&[report(&[], 3), report(&[(2, 60)], 3)]);
-        assert_eq!(pace.limit, Some(50));
+        let mut work_limit = WorkLimit::new(2, 2);
+        work_limit.hear(&[report(&[(0, 100), (1, 300), (2, 40)], 3), report(&[(0, 200), (1, 200)], 2)]);
+        assert_eq!(work_limit.limit, Some(200));
+        work_limit.hear(&[report(&[], 3), report(&[(2, 60)], 3)]);
+        assert_eq!(work_limit.limit, Some(50));
     }
 
     #[test]
     fn a_virtual_superstep_that_does_not_finish_raises_the_limit() {
-        let mut pace = Pace::new(4, 1);
-        pace.hear(&[report(&[(0, 10)], 1)]);
-        pace.hear(&[report(&[(1, 40)], 1)]);
-        pace.hear(&[report(&[(1, 160)], 1)]);
-        assert_eq!(pace.limit, Some(200));
+        let mut work_limit = WorkLimit::new(4, 1);
+        work_limit.hear(&[report(&[(0, 10)], 1)]);
+        work_limit.hear(&[report(&[(1, 40)], 1)]);
+        work_limit.hear(&[report(&[(1, 160)], 1)]);
+        assert_eq!(work_limit.limit, Some(200));
     }
 }

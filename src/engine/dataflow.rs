@@ -1,0 +1,157 @@
+//! An engine's dataflow: the operators over packed records, and a stream of rows from every worker to the caller.
+
+use std::sync::Arc;
+
+use timely::container::CapacityContainerBuilder;
+use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::operators::{Concatenate, Input, Operator, Probe};
+use timely::dataflow::{InputHandleVec, ProbeHandle, Scope, StreamVec};
+
+use super::moment::Moment;
+use super::output::{Reporting, Rows};
+use crate::answers::{Mode, Own};
+use crate::batch::{Saved, Updates};
+use crate::operators::{
+    Deltas, Packed, Questions, WindowInputs, changes, events, fates, hold_queries, search_fixed, whole_answers, window,
+};
+use crate::plan::Settings;
+use crate::{Key, Limit, Supersteps, Window};
+
+/// What every worker needs to know to build the same dataflow.
+pub(super) struct Blueprint<Q, K, G> {
+    pub settings: Arc<Settings>,
+    pub window: Window<i128>,
+    pub report: Reporting,
+    pub point_changes: bool,
+    pub copies: bool,
+    pub self_join: Option<SelfQueries<Q, K, G>>,
+    pub self_search: Option<SelfQueries<Q, K, G>>,
+    pub fixed: Option<Supersteps>,
+}
+
+/// Makes queries of the points, which needs `Q` to be `K`. Only code that knows this can make one.
+pub(super) struct SelfQueries<Q, K, G> {
+    limit: Limit,
+    as_point: fn(&Q) -> &K,
+    packed: for<'s> fn(Packed<'s, Moment, K, G>) -> Packed<'s, Moment, Q, G>,
+    deltas: for<'s> fn(Deltas<'s, Moment, K, G>) -> Deltas<'s, Moment, Q, G>,
+    join: for<'s> fn(&mut Questions<'s, Moment, K, G>, Limit) -> Later<'s, Q, K>,
+}
+
+type Later<'s, Q, K> = crate::operators::Later<'s, Moment, Q, K>;
+
+impl<K: Key, G: Key> SelfQueries<K, K, G> {
+    pub fn new(limit: Limit) -> Self {
+        let join: for<'s> fn(&mut Questions<'s, Moment, K, G>, Limit) -> Later<'s, K, K> =
+            |questions, limit| questions.join_self(limit);
+        Self { limit, as_point: |key| key, packed: |stream| stream, deltas: |stream| stream, join }
+    }
+}
+
+pub(super) type Chunks<K, G> = Vec<(usize, Updates<Moment, K, G>)>;
+
+type Inlet<D> = InputHandleVec<Moment, D>;
+
+pub(super) struct Inlets<Q: Key, K: Key, G: Key> {
+    /// A fixed collection's is closed.
+    pub points: Option<Inlet<(usize, Updates<Moment, K, G>)>>,
+    pub queries: Inlet<(usize, Updates<Moment, Q, G>)>,
+    pub searches: Inlet<(usize, Updates<Moment, Q, G>)>,
+    /// It is closed after the first moment.
+    pub restored: Option<Inlet<(usize, Saved<Moment, K, G>)>>,
+    /// Each record names a worker.
+    pub snapshots: Option<Inlet<u64>>,
+}
+
+/// `deliver` gets the rows on the first `local` workers. The probe passes a moment once it has had all of its rows.
+pub(super) fn build<Q: Key, K: Key, G: Key>(
+    scope: Scope<'_, Moment>,
+    blueprint: &Blueprint<Q, K, G>,
+    local: usize,
+    deliver: impl Fn(Rows<Q, K, G>) + 'static,
+) -> (Inlets<Q, K, G>, ProbeHandle<Moment>) {
+    let mut inlets = Inlets {
+        points: Some(Inlet::new()),
+        queries: Inlet::new(),
+        searches: Inlet::new(),
+        restored: Some(Inlet::new()),
+        snapshots: blueprint.copies.then(Inlet::new),
+    };
+    let rows = scope.concatenate(questions(scope, blueprint, &mut inlets));
+    let home = if scope.index() < local { scope.index() as u64 } else { 0 };
+    let delivered =
+        rows.unary::<CapacityContainerBuilder<Vec<()>>, _, _, _>(Exchange::new(move |_| home), "Deliver", |_, _| {
+            move |input, _| input.for_each(|_, rows| rows.drain(..).for_each(&deliver))
+        });
+    (inlets, delivered.probe().0)
+}
+
+fn questions<'s, Q: Key, K: Key, G: Key>(
+    scope: Scope<'s, Moment>,
+    blueprint: &Blueprint<Q, K, G>,
+    inlets: &mut Inlets<Q, K, G>,
+) -> Vec<StreamVec<'s, Moment, Rows<Q, K, G>>> {
+    use timely::dataflow::operators::{Exchange, vec::Map};
+
+    let updates = scope.input_from(inlets.points.as_mut().expect("it starts open"));
+    let restored = inlets.restored.as_mut().map(|inlet| scope.input_from(inlet));
+    let snapshots = inlets.snapshots.as_mut().map(|inlet| scope.input_from(inlet).exchange(|&worker| worker).map(drop));
+    let retention = Moment::retention(&blueprint.window);
+    let (keyed, mut rows) = (retention.keyed, Vec::new());
+    let points = window(WindowInputs { updates: updates.clone(), restored, snapshots }, retention);
+    let point_fates =
+        (blueprint.point_changes || blueprint.report == Reporting::Events).then(|| fates(points.deltas.clone()));
+    if blueprint.copies {
+        rows.push(points.saved.map(Rows::Saved));
+    }
+    rows.extend(point_fates.clone().filter(|_| blueprint.point_changes).map(|fates| batches(fates, Rows::Points)));
+
+    let searches = hold_queries(scope.input_from(&mut inlets.searches), Mode::Once, true, None).deltas;
+    if let Some(supersteps) = blueprint.fixed {
+        let answers = search_fixed(points.deltas, searches, &blueprint.settings, supersteps, None);
+        rows.push(batches(answers, Rows::Answers));
+        return rows;
+    }
+    let mut questions = Questions::new(points.deltas.clone(), &blueprint.settings, None);
+    let mut asked_once = vec![questions.ask(searches, Mode::Once, None)];
+    if let Some(own) = &blueprint.self_search {
+        let (arrivals, own): (_, Own<Q, K>) = ((own.packed)(updates), (own.limit, own.as_point));
+        asked_once.push(questions.ask(hold_queries(arrivals, Mode::Once, keyed, None).deltas, Mode::Once, Some(own)));
+    }
+    let standing = (blueprint.report != Reporting::Nothing).then(|| match &blueprint.self_join {
+        Some(own) => ((own.join)(&mut questions, own.limit), (own.deltas)(points.deltas)),
+        None => {
+            let queries = hold_queries(scope.input_from(&mut inlets.queries), Mode::Standing, true, None).deltas;
+            (questions.ask(queries.clone(), Mode::Standing, None), queries)
+        }
+    });
+    let by_cell = questions.by_cell();
+    questions.build();
+
+    rows.extend(asked_once.into_iter().map(|later| batches(whole_answers(later.take()), Rows::Answers)));
+    if let Some((later, queries)) = standing {
+        let changes = changes(later.take(), by_cell);
+        rows.push(match (blueprint.report, point_fates) {
+            (Reporting::Events, Some(point_fates)) => {
+                batches(events(changes, fates(queries), point_fates), Rows::Events)
+            }
+            (Reporting::Counts, _) => batches(changes, |changes| Rows::counts_of(&changes)),
+            _ => batches(changes, Rows::Changes),
+        });
+    }
+    rows
+}
+
+/// Makes each message one batch, on the worker that has it.
+fn batches<'s, D: 'static, Q: Key, K: Key, G: Key>(
+    stream: StreamVec<'s, Moment, D>,
+    batch: fn(Vec<D>) -> Rows<Q, K, G>,
+) -> StreamVec<'s, Moment, Rows<Q, K, G>> {
+    stream.unary(Pipeline, "Batch", |_, _| {
+        move |input, output| {
+            input.for_each(|message, rows| {
+                output.session(&message).give_container(&mut vec![batch(std::mem::take(rows)).sorted()])
+            });
+        }
+    })
+}

@@ -1,0 +1,116 @@
+//! Checks and packs records on the caller's thread, so that the workers never know the type of a position.
+
+use foldhash::HashMap;
+use timely::progress::Timestamp;
+
+use super::Reporting;
+use super::dataflow::Blueprint;
+use super::moment::Moment;
+use super::worker::Command;
+use crate::batch::Row;
+use crate::packer::{Accepts, Packer};
+use crate::{Key, Limit, Plan, Query, Reason, Update};
+
+pub(super) struct Intake<Q, K, P, G> {
+    pub plan: Plan<P>,
+    /// Records take effect here. All earlier moments are closed.
+    pub now: Moment,
+    /// The latest frontier that the workers were given.
+    pub promised: Moment,
+    /// About how much work the packed records are, in points of the plane.
+    pub load: usize,
+    pub workers: usize,
+    pub is_fixed: bool,
+    sequence: u64,
+    points: Packer<Moment, K, G>,
+    queries: Packer<Moment, Q, G>,
+    /// The workers follow the standing queries.
+    follows_queries: bool,
+    searches: Packer<Moment, Q, G>,
+    /// The standing queries, unless the engine keeps no copies.
+    standing: Option<HashMap<Q, (Row, G, Limit)>>,
+}
+
+impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
+    pub fn new(plan: Plan<P>, blueprint: &Blueprint<Q, K, G>, workers: usize) -> Self {
+        Self {
+            plan,
+            now: Moment::minimum(),
+            promised: Moment::minimum(),
+            load: 0,
+            workers,
+            is_fixed: blueprint.fixed.is_some(),
+            sequence: 0,
+            points: Packer::new(Accepts::for_window(blueprint.window.retention().keyed), workers),
+            queries: Packer::new(Accepts::Anything, workers),
+            follows_queries: blueprint.report != Reporting::Nothing && blueprint.self_join.is_none(),
+            searches: Packer::new(Accepts::Anything, workers),
+            standing: blueprint.copies.then(HashMap::default),
+        }
+    }
+
+    /// Calls apply in order, so that order replaces the records' own sequences.
+    #[inline]
+    fn next_sequence(&mut self) -> u64 {
+        self.sequence += 1;
+        self.sequence
+    }
+
+    #[inline]
+    pub fn point(&mut self, update: Update<K, P, G>) -> Result<(), (K, Reason)> {
+        let update = update.with_sequence(self.next_sequence());
+        self.points.push(&self.plan, &self.now, update).map(|words| self.add_load(words))
+    }
+
+    pub fn query(&mut self, query: Query<Q, P, G>) -> Result<(), (Q, Reason)> {
+        let query = query.with_sequence(self.next_sequence());
+        if let Some(position) = query.position()
+            && let Err(reason) = self.plan.check_limit(query.limit).and_then(|()| self.plan.check(position))
+        {
+            return Err((query.update.key, reason));
+        }
+        match (&mut self.standing, &query.update.place) {
+            (None, _) => {}
+            (Some(standing), None) => _ = standing.remove(query.key()),
+            (Some(standing), Some((position, group))) => {
+                let mut row = Vec::new();
+                self.plan.codec.encode(position, &mut row);
+                standing.insert(query.key().clone(), (Row::from_vec(row), group.clone(), query.limit));
+            }
+        }
+        if self.follows_queries {
+            self.queries.push(&self.plan, &self.now, query).map(|words| self.add_load(words))?;
+        }
+        Ok(())
+    }
+
+    pub fn search(&mut self, query: Query<Q, P, G>) -> Result<(), (Q, Reason)> {
+        let query = query.with_sequence(self.next_sequence());
+        self.searches.push(&self.plan, &self.now, query).map(|words| self.add_load(words))
+    }
+
+    #[inline]
+    fn add_load(&mut self, words: usize) {
+        self.load += 1 + words / 64;
+    }
+
+    /// The standing queries with these keys, or all of them. It gives nothing if the engine keeps no copies.
+    pub fn standing(&self, key: Option<&Q>) -> Option<impl Iterator<Item = Query<Q, P, G>>> {
+        let standing = self.standing.as_ref()?;
+        let (one, all) = (key.and_then(|key| standing.get_key_value(key)), key.is_none().then_some(standing));
+        let query = |(key, (row, group, limit)): (&Q, &(Row, G, Limit))| {
+            Query::upsert_in(key.clone(), self.plan.codec.decode(row), *limit, group.clone())
+        };
+        Some(one.into_iter().chain(all.into_iter().flatten()).map(query))
+    }
+
+    /// All that has been packed, with its load, unless the workers would learn nothing.
+    pub fn take(&mut self) -> Option<(Command<Q, K, G>, usize)> {
+        if self.load == 0 && self.promised == self.now {
+            return None;
+        }
+        self.promised = self.now;
+        let (points, queries, searches) = (self.points.take(), self.queries.take(), self.searches.take());
+        Some((Command::Feed { points, queries, searches, frontier: self.now }, std::mem::take(&mut self.load)))
+    }
+}

@@ -1,0 +1,133 @@
+//! Opens the sockets by a deadline. A process calls those with lower numbers, and listens for the others.
+
+use std::collections::BTreeSet;
+use std::net::{TcpListener, TcpStream, ToSocketAddrs};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use super::handshake::{Identity, Link, greet};
+use super::peers::{ClusterEvent, Listener};
+use crate::runtime::failure::Failure;
+
+const POLL: Duration = Duration::from_millis(5);
+
+pub(super) struct Mesh {
+    addresses: Vec<String>,
+    own: Identity,
+    secret: Vec<u8>,
+    timeout: Duration,
+    start: Instant,
+    listener: Listener,
+    failure: Failure,
+}
+
+/// Each process, and whether the link is its control one.
+fn links(processes: std::ops::Range<usize>) -> impl Iterator<Item = (usize, bool)> {
+    processes.flat_map(|process| [(process, true), (process, false)])
+}
+
+impl Mesh {
+    pub fn new(
+        addresses: Vec<String>,
+        own: Identity,
+        secret: Vec<u8>,
+        timeout: Duration,
+        listener: Listener,
+        failure: Failure,
+    ) -> Self {
+        Self { addresses, own, secret, timeout, start: Instant::now(), listener, failure }
+    }
+
+    /// Hands over each link as soon as it is made, so that a control link can report a failure during the rest.
+    pub fn connect(&self, mut linked: impl FnMut(Link) -> io::Result<()>) -> Result<(), String> {
+        let (process, mut linked) = (self.own.process, |link| linked(link).map_err(|error| error.to_string()));
+        let address = &self.addresses[process];
+        let socket = TcpListener::bind(address).and_then(|socket| socket.set_nonblocking(true).map(|()| socket));
+        let socket = socket.map_err(|error| format!("cannot listen on {address}: {error}"))?;
+        links(0..process).try_for_each(|(process, control)| linked(self.call(process, control)?))?;
+        self.listen(&socket, links(process + 1..self.addresses.len()).collect(), linked)
+    }
+
+    fn name(&self, process: usize) -> String {
+        format!("process {process} at {}", self.addresses[process])
+    }
+
+    fn time_left(&self) -> Result<Option<Duration>, String> {
+        self.failure
+            .cause()
+            .map_or(Ok(self.timeout.checked_sub(self.start.elapsed()).filter(|left| !left.is_zero())), Err)
+    }
+
+    fn absent(&self, names: &str) -> String {
+        format!("{names} did not appear within {:?}", self.timeout)
+    }
+
+    fn call(&self, process: usize, control: bool) -> Result<Link, String> {
+        let name = self.name(process);
+        let mut last_error = io::ErrorKind::TimedOut.into();
+        while let Some(left) = self.time_left()? {
+            match dial(&self.addresses[process], left) {
+                Ok(socket) => {
+                    // It answers only after its own calls, which have the same time as ours.
+                    let peer = greet(&socket, &self.own.for_link(control), &self.secret, true, self.timeout);
+                    let peer = peer.map_err(|error| format!("cannot join {name}: {error}"))?;
+                    self.own.check(&peer, &name)?;
+                    if peer.process != process {
+                        return Err(format!("{name} says it is process {}: check the addresses", peer.process));
+                    }
+                    return Ok(Link { socket, process, control, name });
+                }
+                Err(error) => last_error = error,
+            }
+            thread::sleep(4 * POLL);
+        }
+        Err(format!("{}: {last_error}", self.absent(&name)))
+    }
+
+    fn listen(
+        &self,
+        socket: &TcpListener,
+        mut expected: BTreeSet<(usize, bool)>,
+        mut linked: impl FnMut(Link) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let (sender, greeted) = mpsc::channel::<(TcpStream, Identity)>();
+        while !expected.is_empty() {
+            if self.time_left()?.is_none() {
+                let names: BTreeSet<_> = expected.iter().map(|&(process, _)| self.name(process)).collect();
+                return Err(self.absent(&Vec::from_iter(names).join(" and ")));
+            }
+            if let Ok((socket, from)) = socket.accept() {
+                // A thread each, so that a stranger who says nothing holds nobody up.
+                let (own, secret, patience) = (self.own.clone(), self.secret.clone(), self.timeout);
+                let (sender, listener) = (sender.clone(), Arc::clone(&self.listener));
+                drop(thread::Builder::new().spawn(move || match greet(&socket, &own, &secret, false, patience) {
+                    Ok(peer) => drop(sender.send((socket, peer))),
+                    Err(error) => {
+                        listener(ClusterEvent::Stranger(format!("ignored a connection from {from}: {error}")))
+                    }
+                }));
+            } else if let Ok((socket, peer)) = greeted.recv_timeout(POLL) {
+                let Identity { process, control, .. } = peer;
+                self.own.check(&peer, &format!("process {process}"))?;
+                if !expected.remove(&(process, control)) {
+                    return Err(format!("two processes were started as process {process}"));
+                }
+                linked(Link { socket, process, control, name: self.name(process) })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn dial(address: &str, patience: Duration) -> io::Result<TcpStream> {
+    let mut result = Err(io::ErrorKind::AddrNotAvailable.into());
+    for address in address.to_socket_addrs()? {
+        result = result.or_else(|_| TcpStream::connect_timeout(&address, patience));
+    }
+    // With nobody listening, the system may pick the peer's port for our end, and connect the socket to itself.
+    result.and_then(|socket| match socket.local_addr()? == socket.peer_addr()? {
+        true => Err(io::ErrorKind::ConnectionRefused.into()),
+        false => Ok(socket),
+    })
+}
