@@ -58,6 +58,15 @@ impl Folder {
         self.start(line).finish().succeeded()
     }
 
+    /// The standard error of a run that must succeed.
+    #[track_caller]
+    pub fn notes(&self, line: &str) -> String {
+        let ended = self.start(line).finish();
+        let notes = ended.stderr.clone();
+        ended.succeeded();
+        notes
+    }
+
     #[track_caller]
     pub fn refuses(&self, line: &str, words: &[&str]) {
         self.start(line).finish().failed(words);
@@ -171,6 +180,15 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
+}
+
+pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, bytes) in members {
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
 }
 
 pub fn npy(element: &str, fortran: bool, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {

@@ -1,6 +1,6 @@
-//! `.npy` and `.fvecs`.
+//! `.npy`, `.fvecs` and `.bvecs`.
 
-use crate::harness::{Folder, fvecs, gzip, npy};
+use crate::harness::{Folder, fvecs, gzip, npy, zip};
 
 const VALUES: [u8; 6] = [3, 4, 0, 1, 6, 8];
 const SEARCH: &str = "search --queries q.fvecs --points";
@@ -18,6 +18,11 @@ fn every_layout_gives_the_same_answer() {
         ("bytes.npy", npy("|u1", false, "3, 2", VALUES)),
         ("columns.npy", npy("<f4", true, "3, 2", by_column.map(|x| f32::from(x).to_le_bytes()).concat())),
         ("big.npy", npy(">f8", false, "3, 2", VALUES.map(|x| f64::from(x).to_be_bytes()).concat())),
+        ("half.npy", npy("<f2", false, "3, 2", VALUES.map(|x| half::f16::from(x).to_le_bytes()).concat())),
+        ("signed.npy", npy("|i1", false, "3, 2", VALUES.map(u8::wrapping_neg))),
+        ("python2.npy", npy("|u1", false, "3L, 2L", VALUES)),
+        ("p.npz", zip(&[("arr_0.npy", &npy("|u1", false, "3, 2", VALUES))])),
+        ("p.bvecs", VALUES.chunks(2).flat_map(|row| [&[2, 0, 0, 0], row].concat()).collect()),
         ("p.fvecs.gz", gzip(&fvecs(&[&[3.0, 4.0], &[0.0, 1.0], &[6.0, 8.0]]))),
     ];
     for (name, bytes) in files {
@@ -25,6 +30,13 @@ fn every_layout_gives_the_same_answer() {
         let expected = "time,query,rank,point,distance\n3,0,1,1,1.0\n3,0,2,0,5.0\n3,0,3,2,10.0\n";
         assert_eq!(folder.run(&format!("{SEARCH} {name}")), expected, "{name}");
     }
+}
+
+#[test]
+fn a_flat_array_is_one_vector() {
+    let folder = folder();
+    folder.write("p.npy", npy("|u1", false, "2,", [3, 4]));
+    assert_eq!(folder.run(&format!("{SEARCH} p.npy")), "time,query,rank,point,distance\n1,0,1,0,5.0\n");
 }
 
 #[test]
@@ -54,7 +66,7 @@ fn other_arrays_are_refused() {
     let folder = folder();
     let cases: [(_, &[&str]); 4] = [
         (npy("|u1", false, "2, 3", VALUES), &["3 dimensions", "has 2"]),
-        (npy("|u1", false, "6,", VALUES), &["2-D"]),
+        (npy("|u1", false, "3, 2, 1", VALUES), &["2-D"]),
         (npy("<i2", false, "1, 2", [0; 4]), &["<i2"]),
         (npy("|u1", false, "2, 2", VALUES), &["data follows"]),
     ];

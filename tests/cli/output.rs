@@ -95,7 +95,9 @@ fn a_closed_pipe_is_a_quiet_exit() {
         folder.command(&format!("watch --points p.csv --self -w 2 {}", Window::All.flags())).spawn().unwrap();
     child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
     let ended = child.wait_with_output().unwrap();
-    assert_eq!((ended.status.code(), String::from_utf8(ended.stderr).unwrap()), (Some(0), String::new()));
+    let notes = String::from_utf8(ended.stderr).unwrap();
+    assert_eq!(ended.status.code(), Some(0));
+    assert!(notes.starts_with("timely-knn: metric manhattan") && notes.lines().count() == 1, "{notes}");
 }
 
 #[cfg(target_os = "linux")]

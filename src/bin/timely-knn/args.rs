@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::RangedU64ValueParser;
+use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{ArgAction, Parser, Subcommand, ValueEnum, value_parser};
 use encoding_rs::Encoding;
-use serde::{Deserialize, Serialize};
+use timely_knn::{Backend, Index, Routing};
 
-use crate::input::{DecimalMark, Format, Radius};
+use crate::clock::{Span, Unit};
 use crate::limits;
-use crate::time::{Span, Unit};
+use crate::sink::{Mode, OutputFormat};
+use crate::source::Format;
+use crate::table::{DecimalMark, Metric, Radius};
 
 const WATCH_EXAMPLES: &str = "\
 Examples:
@@ -51,8 +53,8 @@ pub enum Command {
         #[command(flatten)]
         args: Args,
         /// What to print
-        #[arg(long, default_value = "changes", help_heading = "Output")]
-        emit: Emit,
+        #[arg(long, default_value = "changes", help_heading = "Output", value_parser = watch_modes())]
+        emit: Mode,
     },
     /// Answer each query once
     #[command(after_help = SEARCH_EXAMPLES)]
@@ -100,7 +102,7 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
-    /// The points: .csv, .tsv, .jsonl, .npy, .fvecs or .txt, perhaps .gz; - is standard input
+    /// The points: a table, JSON, GeoJSON, Parquet, Arrow, a matrix or a word list, perhaps .gz, .zst or .zip; - is standard input
     #[arg(long, value_name = "FILE")]
     pub points: PathBuf,
     /// The queries, in any of the same formats
@@ -110,16 +112,16 @@ pub struct InputArgs {
     #[arg(long = "self", id = "self", conflicts_with_all = ["queries", "query_id", "query_time", "query_coords", "query_group"])]
     pub self_join: bool,
     /// The format of an input whose name does not tell it, or else of the points [default: csv]
-    #[arg(long, value_name = "FORMAT")]
+    #[arg(long, value_name = "FORMAT", value_parser = one_of(&Format::NAMES))]
     pub input_format: Option<Format>,
     /// The format of the queries
-    #[arg(long, value_name = "FORMAT")]
+    #[arg(long, value_name = "FORMAT", value_parser = one_of(&Format::NAMES), hide_possible_values = true)]
     pub query_format: Option<Format>,
     /// The encoding of text inputs, such as latin1 [default: UTF-8, or as a byte-order mark says]
     #[arg(long, value_name = "LABEL", value_parser = encoding)]
     pub encoding: Option<&'static Encoding>,
     /// The decimal mark, where 1,234 could be read two ways
-    #[arg(long, value_name = "MARK")]
+    #[arg(long, value_name = "MARK", value_parser = one_of(DECIMAL_MARKS))]
     pub decimal: Option<DecimalMark>,
     /// The tables have no header: name columns by number from 1, or by a range such as 5-41
     #[arg(long)]
@@ -127,15 +129,15 @@ pub struct InputArgs {
     /// The points' id [default: id, else the record's number]
     #[arg(long, value_name = "COL")]
     pub id: Option<String>,
-    /// The points' time [default: time or timestamp, else the record's number]
+    /// The points' time, or a date and a time of day as A,B [default: time or timestamp, else the record's number]
     #[arg(long, value_name = "COL")]
     pub time: Option<String>,
-    /// The points' position [default: lat,lon or x,y[,z] or vector or text]
+    /// The points' position; f0-f11 is a range, and a.b a nested field [default: lat,lon or x,y[,z] or vector or text or geometry]
     #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
     pub coords: Vec<String>,
-    /// A query sees only the points that have its value in this column
-    #[arg(long, value_name = "COL")]
-    pub group: Option<String>,
+    /// A query sees only the points that have its values in these columns; may be repeated
+    #[arg(long, value_name = "A,B")]
+    pub group: Vec<String>,
     /// Columns of the points to print
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub keep: Vec<String>,
@@ -145,12 +147,12 @@ pub struct InputArgs {
     /// As --time, for the queries, which may have none
     #[arg(long, value_name = "COL")]
     pub query_time: Option<String>,
-    /// As --coords, for the queries
+    /// As --coords, for the queries [default: their own position, else as --coords]
     #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
     pub query_coords: Vec<String>,
     /// The queries' group [default: as --group]
-    #[arg(long, value_name = "COL", requires = "group")]
-    pub query_group: Option<String>,
+    #[arg(long, value_name = "A,B", requires = "group")]
+    pub query_group: Vec<String>,
     /// Columns of the queries to print
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub query_keep: Vec<String>,
@@ -162,11 +164,11 @@ pub struct QuestionArgs {
     /// The N nearest points [default: 10, unless there is a radius]
     #[arg(short, value_name = "N", value_parser = count(timely_knn::Limit::MAX_K))]
     pub k: Option<usize>,
-    /// The points within R, inclusive; under haversine it may end in m, km or nmi
+    /// The points within R, inclusive; under haversine it may end in m, km, mi or nmi
     #[arg(long, value_name = "R", allow_hyphen_values = true)]
     pub radius: Option<Radius>,
     /// The distance [default: haversine for latitude and longitude, levenshtein for text, else euclidean]
-    #[arg(long)]
+    #[arg(long, value_parser = one_of(&Metric::NAMES))]
     pub metric: Option<Metric>,
     /// A point lives this long: a plain integer for integer stamps, or 250ms, 10s, 5m, 2h, 30d for dates
     #[arg(long, value_name = "D", conflicts_with = "last")]
@@ -183,7 +185,7 @@ pub struct TimeArgs {
     #[arg(long, value_name = "D")]
     pub slide: Option<Span>,
     /// Read numbers as Unix times
-    #[arg(long, value_name = "UNIT")]
+    #[arg(long, value_name = "UNIT", value_parser = one_of(UNITS))]
     pub time_unit: Option<Unit>,
     /// A strftime pattern for dates, such as %m/%d/%Y
     #[arg(long, value_name = "PATTERN")]
@@ -208,8 +210,8 @@ pub struct OutputArgs {
     /// Write here instead of standard output
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// The format of the output
-    #[arg(long, default_value = "csv")]
+    /// The format of the output; an --output that ends in .parquet is Parquet
+    #[arg(long, default_value = "csv", value_parser = one_of(OUTPUT_FORMATS))]
     pub format: OutputFormat,
     /// Write bad records here, and go on
     #[arg(long, value_name = "FILE")]
@@ -230,13 +232,13 @@ pub struct OutputArgs {
 #[command(next_help_heading = "How it runs (none of these changes the output)")]
 pub struct EngineArgs {
     /// Where vectors are filtered
-    #[arg(long, default_value = "auto")]
+    #[arg(long, default_value = "auto", value_parser = one_of(BACKENDS))]
     pub backend: Backend,
     /// What finds the pairs worth testing
-    #[arg(long, default_value = "auto")]
+    #[arg(long, default_value = "auto", value_parser = one_of(INDEXES))]
     pub index: Index,
     /// How points and queries are spread over the workers
-    #[arg(long, default_value = "auto")]
+    #[arg(long, default_value = "auto", value_parser = one_of(ROUTINGS))]
     pub routing: Routing,
     /// Threads that a process's workers share for scans and tree builds
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = count(limits::WORKERS))]
@@ -259,28 +261,6 @@ pub struct EngineArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Emit {
-    /// Each neighbour that joins or leaves an answer
-    Changes,
-    /// Entries and exits, with their causes
-    Events,
-    /// How many changes each tick has
-    Counts,
-    /// The answers at the last tick
-    Final,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-pub enum Metric {
-    Euclidean,
-    Manhattan,
-    Cosine,
-    Dot,
-    Haversine,
-    Levenshtein,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Clock {
     /// The records' own
     Event,
@@ -288,32 +268,33 @@ pub enum Clock {
     Arrival,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum OutputFormat {
-    Csv,
-    Jsonl,
+const DECIMAL_MARKS: &[(&str, DecimalMark)] = &[("point", DecimalMark::Point), ("comma", DecimalMark::Comma)];
+const UNITS: &[(&str, Unit)] = &[("s", Unit::S), ("ms", Unit::Ms), ("us", Unit::Us), ("ns", Unit::Ns)];
+const OUTPUT_FORMATS: &[(&str, OutputFormat)] =
+    &[("csv", OutputFormat::Csv), ("jsonl", OutputFormat::JsonLines), ("parquet", OutputFormat::Parquet)];
+const BACKENDS: &[(&str, Backend)] = &[("auto", Backend::Auto), ("cpu", Backend::Cpu), ("vulkan", Backend::Vulkan)];
+const INDEXES: &[(&str, Index)] =
+    &[("auto", Index::Auto), ("grid", Index::Grid), ("scan", Index::Scan), ("sat", Index::Sat)];
+const ROUTINGS: &[(&str, Routing)] = &[("auto", Routing::Auto), ("key", Routing::Key), ("cell", Routing::Cell)];
+
+/// Parses a name into a type of the lower floors, which do not know clap.
+fn one_of<T: Copy + Send + Sync + 'static>(names: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+    described(names.iter().map(|&(name, value)| (PossibleValue::new(name), value)).collect())
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Backend {
-    Auto,
-    Cpu,
-    Vulkan,
+fn described<T: Copy + Send + Sync + 'static>(values: Vec<(PossibleValue, T)>) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(values.iter().map(|(name, _)| name.clone()))
+        .map(move |given| values.iter().find(|(name, _)| name.get_name() == given).expect("clap has checked it").1)
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Index {
-    Auto,
-    Grid,
-    Scan,
-    Sat,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Routing {
-    Auto,
-    Key,
-    Cell,
+fn watch_modes() -> impl TypedValueParser<Value = Mode> {
+    let modes = [
+        ("changes", Mode::Changes, "Each neighbour that joins or leaves an answer"),
+        ("events", Mode::Events, "Entries and exits, with their causes"),
+        ("counts", Mode::Counts, "How many changes each tick has"),
+        ("final", Mode::Final, "The answers at the last tick"),
+    ];
+    described(modes.map(|(name, mode, help)| (PossibleValue::new(name).help(help), mode)).into())
 }
 
 fn count(most: usize) -> RangedU64ValueParser<usize> {

@@ -1,50 +1,52 @@
-//! Standard error: notes, and the progress bar that they must not garble.
+//! Standard error: notes, and the progress bar that they must not garble. Also whether Ctrl-C has been pressed.
 
-use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-static BAR: OnceLock<ProgressBar> = OnceLock::new();
+use crate::host::Host;
 
-/// A closed standard error is no reason to stop.
-pub fn print(text: impl Display) {
-    let write = || drop(io::stderr().write_all(format!("{text}\n").as_bytes()));
-    match BAR.get() {
-        Some(bar) => bar.suspend(write),
-        None => write(),
+static BAR: OnceLock<Option<ProgressBar>> = OnceLock::new();
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub struct Console;
+
+impl Console {
+    /// Returns whether the run was interrupted before.
+    pub fn interrupt(&self) -> bool {
+        INTERRUPTED.swap(true, Relaxed)
     }
 }
 
-pub fn note(text: impl Display) {
-    print(format_args!("timely-knn: {text}"));
-}
-
-/// Shows a bar for an input of this many bytes, if someone is watching.
-pub fn start_progress(bytes: u64) {
-    if io::stderr().is_terminal() {
-        let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
-        BAR.get_or_init(|| ProgressBar::new(bytes).with_style(style.expect("a valid template")));
+impl Host for Console {
+    fn note(&self, text: &str) {
+        self.print(&format!("timely-knn: {text}"));
     }
-}
 
-pub fn show_progress(bytes: u64) {
-    if let Some(bar) = BAR.get() {
-        bar.set_position(bytes);
+    /// A closed standard error is no reason to stop.
+    fn print(&self, text: &str) {
+        let write = || drop(io::stderr().write_all(format!("{text}\n").as_bytes()));
+        match BAR.get() {
+            Some(Some(bar)) => bar.suspend(write),
+            _ => write(),
+        }
     }
-}
 
-pub fn end_progress() {
-    if let Some(bar) = BAR.get() {
-        bar.finish_and_clear();
+    fn progress(&self, done: u64, total: u64) {
+        let new_bar = || {
+            let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
+            ProgressBar::new(total).with_style(style.expect("a valid template"))
+        };
+        BAR.get_or_init(|| io::stderr().is_terminal().then(new_bar)).iter().for_each(|bar| bar.set_position(done));
     }
-}
 
-/// Quotes input in a message: shortened, and with control characters escaped.
-pub fn quoted(text: impl AsRef<[u8]>) -> String {
-    const SHOWN: usize = 60;
-    let text = text.as_ref();
-    let more = if text.len() > SHOWN { "..." } else { "" };
-    format!("{:?}{more}", String::from_utf8_lossy(&text[..text.len().min(SHOWN)]))
+    fn end_progress(&self) {
+        BAR.get_or_init(|| None).iter().for_each(ProgressBar::finish_and_clear);
+    }
+
+    fn interrupted(&self) -> bool {
+        INTERRUPTED.load(Relaxed)
+    }
 }

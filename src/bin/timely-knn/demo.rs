@@ -13,10 +13,10 @@ use timely_knn::timely::{self, Config};
 use timely_knn::{Coordinates, Euclidean, Limit, Neighbor, Plan, Points, Query, Update, Window};
 
 use crate::args::DemoArgs;
+use crate::clock::Time;
+use crate::cluster::shutdown;
 use crate::id::{Id, IdKey};
-use crate::position::Vector;
-use crate::shutdown;
-use crate::time::Time;
+use crate::run::position::Vector;
 
 const K: usize = 3;
 const CITY_METRES: f64 = 20_000.0;

@@ -5,13 +5,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 
 const VARIABLE: &str = "TIMELY_KNN_CRASH_AT";
 
 static WANTED: OnceLock<(Step, NonZero<u32>)> = OnceLock::new();
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Step {
     CommitBegun,
     CommitHalfWritten,
@@ -22,12 +21,22 @@ pub enum Step {
     LastWorker,
 }
 
+const STEPS: [(&str, Step); 7] = [
+    ("commit-begun", Step::CommitBegun),
+    ("commit-half-written", Step::CommitHalfWritten),
+    ("commit-written", Step::CommitWritten),
+    ("commit-rotated", Step::CommitRotated),
+    ("commit-done", Step::CommitDone),
+    ("restoring", Step::Restoring),
+    ("last-worker", Step::LastWorker),
+];
+
 /// A mistyped drill is an error, since it would otherwise look like one that passed.
 pub fn prepare() -> Result<()> {
     let Some(text) = std::env::var_os(VARIABLE).filter(|text| !text.is_empty()) else { return Ok(()) };
-    let parse = |(step, n): (&str, &str)| Some((Step::from_str(step, false).ok()?, n.parse().ok()?));
+    let parse = |(step, n): (&str, &str)| Some((STEPS.iter().find(|(name, _)| *name == step)?.1, n.parse().ok()?));
     let wanted = text.to_string_lossy().split_once(':').and_then(parse).with_context(|| {
-        let steps: Vec<_> = Step::value_variants().iter().map(|step| step.name()).collect();
+        let steps = STEPS.map(|(name, _)| name);
         format!("{VARIABLE} must be STEP:N, with N from 1 and STEP one of {}", steps.join(", "))
     })?;
     WANTED.get_or_init(|| wanted);
@@ -42,7 +51,7 @@ impl Step {
         }
     }
 
-    fn name(self) -> String {
-        self.to_possible_value().expect("no step is hidden").get_name().to_owned()
+    fn name(self) -> &'static str {
+        STEPS.iter().find(|(_, step)| *step == self).expect("every step is listed").0
     }
 }

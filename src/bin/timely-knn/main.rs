@@ -1,50 +1,75 @@
 //! The command line: a job built on the library's public API.
+//!
+//! Each floor imports only those below it:
+//!
+//! | Floor | Job |
+//! |---|---|
+//! | `main`, `configure`, `args`, `demo` | flags into plain settings |
+//! | `run` | the loop from the sources through the dataflow to the sinks |
+//! | `cluster`, `console` | other processes, standard error, and the ways that a run ends early |
+//! | `store` | checkpoints |
+//! | `source`, `sink` | files, pipes and their formats |
+//! | `table`, `clock` | cells into records; stamps, lateness and ticks |
+//! | the other files | small types that all floors share |
 
 mod args;
-mod checkpoint;
+mod clock;
 mod cluster;
+mod configure;
 mod console;
 mod demo;
 mod drill;
+mod fault;
+mod flags;
+mod host;
 mod id;
-mod input;
-mod job;
 mod limits;
 mod mark;
-mod output;
-mod position;
-mod settings;
-mod shutdown;
-mod time;
+mod run;
+mod sink;
+mod source;
+mod store;
+mod table;
 
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
 
 use args::{Cli, Command};
-use settings::{Flags, Settings};
+use cluster::shutdown;
+use console::Console;
+use host::Host;
+use sink::Mode;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
     shutdown::end_on_panic();
-    if let Err(error) = run() {
+    if let Err(error) = run_command() {
         shutdown::fail(&error);
     }
 }
 
-fn run() -> Result<()> {
+fn run_command() -> Result<()> {
     let mut parser = Cli::command();
     let matches = parser.get_matches_mut();
-    let flags = Flags::given(&parser, &matches);
-    match Cli::from_arg_matches(&matches)?.command {
-        Command::Watch { args, emit } => job::run(Settings::new(args, Some(emit), flags)?),
-        Command::Search { args } => job::run(Settings::new(args, None, flags)?),
-        Command::Demo(args) => demo::run(args),
-        Command::Devices => list_devices(),
+    let (args, mode) = match Cli::from_arg_matches(&matches)?.command {
+        Command::Watch { args, emit } => (args, emit),
+        Command::Search { args } => (args, Mode::Search),
+        Command::Demo(args) => return demo::run(args),
+        Command::Devices => return list_devices(),
+    };
+    let settings = configure::run_settings(args, mode, &parser, &matches, Arc::new(Console))?;
+    // Rows on the same terminal would tear the bar.
+    if settings.output.path.is_none() && io::stdout().is_terminal() {
+        Console.end_progress();
     }
+    drill::prepare()?;
+    shutdown::catch_interrupts()?;
+    run::run(settings)
 }
 
 fn list_devices() -> Result<()> {
@@ -53,5 +78,5 @@ fn list_devices() -> Result<()> {
         Ok(devices) => devices.iter().map(ToString::to_string).collect(),
         Err(error) => vec![error.to_string()],
     };
-    Ok(writeln!(std::io::stdout(), "{}", lines.join("\n"))?)
+    Ok(writeln!(io::stdout(), "{}", lines.join("\n"))?)
 }

@@ -22,6 +22,12 @@ impl Mark {
         self.bytes += bytes.len() as u64;
     }
 
+    pub fn of_whole(path: &Path) -> io::Result<Self> {
+        let mut mark = Self { ended: true, ..Self::default() };
+        io::copy(&mut BufReader::with_capacity(1 << 16, File::open(path)?), &mut mark)?;
+        Ok(mark)
+    }
+
     /// Whether the file still starts with the bytes that were marked.
     pub fn holds_for(self, path: &Path) -> io::Result<bool> {
         let mut found = Self { ended: self.ended, ..Self::default() };

@@ -12,7 +12,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::Sha256;
 
-use crate::settings::{Flags, Settings};
+use crate::flags::Flags;
 
 const SECRET: &str = "TIMELY_KNN_SECRET";
 const MAGIC: &[u8; 16] = b"timely-knn peer1";
@@ -35,8 +35,8 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn new(settings: &Settings) -> Self {
-        let (process, flags) = (settings.args.engine.process, settings.flags.without(&["--process", "--hostfile"]));
+    pub fn new(process: usize, flags: &Flags) -> Self {
+        let flags = flags.without(&["--process", "--hostfile"]);
         Self { process, control: false, version: env!("CARGO_PKG_VERSION").to_owned(), flags }
     }
 

@@ -9,9 +9,11 @@ use std::{fs, io, thread};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::handshake::{Identity, Link, greet};
-use crate::args::EngineArgs;
-use crate::settings::Settings;
-use crate::{console, shutdown};
+use super::settings::ClusterSettings;
+use super::shutdown;
+use crate::console::Console;
+use crate::flags::Flags;
+use crate::host::Host;
 
 const POLL: Duration = Duration::from_millis(5);
 
@@ -23,17 +25,16 @@ struct Mesh {
 }
 
 /// Hands over each link as soon as it is made, so that a control link can report a failure during the rest.
-pub fn connect(settings: &Settings, mut linked: impl FnMut(Link) -> Result<()>) -> Result<()> {
-    let engine = &settings.args.engine;
-    let (timeout, own) = (engine.peer_timeout, Identity::new(settings));
-    let mesh = Mesh { addresses: addresses(engine)?, own, timeout, deadline: Instant::now() + timeout };
-    let address = &mesh.addresses[engine.process];
+pub fn connect(settings: &ClusterSettings, flags: &Flags, mut linked: impl FnMut(Link) -> Result<()>) -> Result<()> {
+    let (timeout, own) = (settings.peer_timeout, Identity::new(settings.process, flags));
+    let mesh = Mesh { addresses: addresses(settings)?, own, timeout, deadline: Instant::now() + timeout };
+    let address = &mesh.addresses[settings.process];
     let listener =
         TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (see --hostfile)"))?;
-    for (process, control) in links(0..engine.process, |process| process == 0) {
+    for (process, control) in links(0..settings.process, |process| process == 0) {
         linked(mesh.call(process, control)?)?;
     }
-    mesh.listen(&listener, links(engine.process + 1..engine.processes, |_| engine.process == 0).collect(), linked)
+    mesh.listen(&listener, links(settings.process + 1..settings.processes, |_| settings.process == 0).collect(), linked)
 }
 
 fn links(
@@ -45,15 +46,15 @@ fn links(
         .filter(move |&(process, control)| !control || has_control(process))
 }
 
-fn addresses(engine: &EngineArgs) -> Result<Vec<String>> {
-    let Some(path) = &engine.hostfile else {
-        return Ok((0..engine.processes).map(|process| format!("127.0.0.1:{}", 2101 + process)).collect());
+fn addresses(settings: &ClusterSettings) -> Result<Vec<String>> {
+    let Some(path) = &settings.hostfile else {
+        return Ok((0..settings.processes).map(|process| format!("127.0.0.1:{}", 2101 + process)).collect());
     };
     let text = fs::read_to_string(path).with_context(|| format!("cannot read --hostfile {}", path.display()))?;
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
     let addresses: Vec<_> =
         lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::to_owned).collect();
-    let (found, needed) = (addresses.len(), engine.processes);
+    let (found, needed) = (addresses.len(), settings.processes);
     ensure!(found >= needed, "--hostfile {} has {found} addresses, and -n is {needed}", path.display());
     Ok(addresses)
 }
@@ -64,7 +65,7 @@ impl Mesh {
     }
 
     fn time_left(&self) -> Option<Duration> {
-        if shutdown::interrupted() {
+        if Console.interrupted() {
             shutdown::end(None);
         }
         self.deadline.checked_duration_since(Instant::now()).filter(|left| !left.is_zero())
@@ -112,7 +113,7 @@ impl Mesh {
                 let (own, patience, sender) = (self.own.clone(), self.timeout, sender.clone());
                 drop(thread::Builder::new().spawn(move || match greet(&socket, &own, false, patience) {
                     Ok(peer) => drop(sender.send((socket, peer))),
-                    Err(error) => console::note(format_args!("ignored a connection from {from}: {error:#}")),
+                    Err(error) => Console.note(&format!("ignored a connection from {from}: {error:#}")),
                 }));
             } else if let Ok((socket, peer)) = greeted.recv_timeout(POLL) {
                 let Identity { process, control, .. } = peer;

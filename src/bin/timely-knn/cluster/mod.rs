@@ -5,6 +5,9 @@
 mod control;
 mod handshake;
 mod mesh;
+mod peers;
+mod settings;
+pub mod shutdown;
 
 use std::any::Any;
 use std::net::TcpStream;
@@ -19,10 +22,10 @@ use timely_knn::timely::communication::{AllocatorBuilder, Hooks};
 use timely_knn::timely::worker::Worker;
 use timely_knn::timely::{CommunicationConfig, WorkerConfig};
 
-pub use control::{Message, tell_peers};
+pub use settings::ClusterSettings;
 
-use crate::job::Setup;
-use crate::settings::Settings;
+use crate::flags::Flags;
+use peers::{Message, tell_peers};
 
 pub struct Cluster {
     process: usize,
@@ -30,30 +33,34 @@ pub struct Cluster {
     /// By process. This process has none.
     sockets: Vec<Option<TcpStream>>,
     monitors: Vec<JoinHandle<()>>,
-    setups: Receiver<Setup>,
+    specs: Receiver<Vec<u8>>,
 }
 
 impl Cluster {
-    pub fn connect(settings: &Settings) -> Result<Self> {
-        let engine = &settings.args.engine;
-        let (setup_sender, setups) = mpsc::channel();
-        let (mut sockets, mut monitors): (Vec<_>, _) = ((0..engine.processes).map(|_| None).collect(), Vec::new());
-        if engine.processes > 1 {
-            mesh::connect(settings, |link| {
+    pub fn connect(settings: &ClusterSettings, flags: &Flags) -> Result<Self> {
+        let (spec_sender, specs) = mpsc::channel();
+        let (mut sockets, mut monitors): (Vec<_>, _) = ((0..settings.processes).map(|_| None).collect(), Vec::new());
+        if settings.processes > 1 {
+            mesh::connect(settings, flags, |link| {
                 if link.control {
-                    monitors.push(control::watch(link, engine.peer_timeout, setup_sender.clone())?);
+                    monitors.push(control::watch(link, settings.peer_timeout, spec_sender.clone())?);
                 } else {
                     sockets[link.process] = Some(link.socket);
                 }
                 Ok(())
             })?;
         }
-        Ok(Self { process: engine.process, workers: engine.workers, sockets, monitors, setups })
+        Ok(Self { process: settings.process, workers: settings.workers, sockets, monitors, specs })
     }
 
-    /// Waits for what process 0 has learnt from the headers.
-    pub fn receive_setup(&self) -> Result<Setup> {
-        self.setups.recv().context("process 0 ended before the job began")
+    /// Tells the others what process 0 has learnt from the headers.
+    pub fn send_spec(&self, spec: &impl serde::Serialize) -> Result<()> {
+        tell_peers(&Message::Spec(bincode::serialize(spec)?));
+        Ok(())
+    }
+
+    pub fn receive_spec<S: serde::de::DeserializeOwned>(&self) -> Result<S> {
+        Ok(bincode::deserialize(&self.specs.recv().context("process 0 ended before the job began")?)?)
     }
 
     /// Runs the workers to their end.

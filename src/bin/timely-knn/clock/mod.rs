@@ -1,0 +1,14 @@
+//! Stamps, durations, ticks and lateness.
+
+mod dates;
+mod order;
+mod span;
+mod stamps;
+mod time;
+mod timing;
+
+pub use order::ReorderBuffer;
+pub use span::Span;
+pub use stamps::{StampFormat, StampReader, whole_number};
+pub use time::{StampKind, Time, Unit, wall_clock};
+pub use timing::{TimeSettings, Timing};

@@ -1,0 +1,49 @@
+//! Durations as flags give them.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::stamps;
+use super::time::{MILLISECOND, SECOND, StampKind, Time};
+use crate::limits;
+
+/// A duration, which says by its unit what kind of stamps it is for.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub(super) length: Time,
+    pub(super) kind: StampKind,
+}
+
+impl FromStr for Span {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str = "expected a plain integer, or a duration such as 250ms, 10s, 5m, 2h or 30d";
+        let number = text.trim_end_matches(char::is_alphabetic);
+        let (digits, factor) = match &text[number.len()..] {
+            "" | "ns" => (0, 1),
+            "us" => (3, 1),
+            "ms" => (6, 1),
+            "s" => (9, 1),
+            "m" => (9, 60),
+            "h" => (9, 3_600),
+            "d" => (9, 86_400),
+            "w" => (9, 604_800),
+            _ => return Err(EXPECTED),
+        };
+        let Some((length @ 0.., true)) = stamps::scaled(number.trim(), digits) else { return Err(EXPECTED) };
+        let kind = if number == text { StampKind::Integer } else { StampKind::Date };
+        (length * factor < limits::TIME).then_some(Self { length: length * factor, kind }).ok_or("too long")
+    }
+}
+
+impl Span {
+    /// Reads a wait on the wall clock. A plain integer is in seconds.
+    pub fn timeout(text: &str) -> Result<Duration, &'static str> {
+        let Self { length, kind } = text.parse()?;
+        match if kind == StampKind::Integer { length.saturating_mul(SECOND) } else { length } / MILLISECOND {
+            milliseconds @ 100..=86_400_000 => Ok(Duration::from_millis(milliseconds as u64)),
+            _ => Err("it must be from 100ms to 1d"),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! The time line that stamps and ticks lie on.
+
+/// An integer stamp, or a date in nanoseconds from the Unix epoch.
+pub type Time = i128;
+
+pub const MILLISECOND: Time = 1_000_000;
+pub const SECOND: Time = 1_000 * MILLISECOND;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum StampKind {
+    Integer,
+    Date,
+}
+
+#[derive(Clone, Copy)]
+pub enum Unit {
+    S,
+    Ms,
+    Us,
+    Ns,
+}
+
+impl Unit {
+    /// The decimal digits that lie between this unit and nanoseconds.
+    pub fn digits(self) -> i32 {
+        9 - 3 * self as i32
+    }
+}
+
+pub fn wall_clock() -> Time {
+    jiff::Timestamp::now().as_nanosecond()
+}

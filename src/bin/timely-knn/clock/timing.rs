@@ -1,0 +1,102 @@
+//! Which times are ticks, and whether stamps are integers or dates.
+
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::span::Span;
+use super::time::{MILLISECOND, SECOND, StampKind, Time};
+
+pub struct TimeSettings {
+    pub window: Option<Span>,
+    pub slide: Option<Span>,
+    pub lateness: Option<Span>,
+    pub max_jump: Option<Span>,
+    pub sort: bool,
+    /// Records are stamped by the wall clock.
+    pub arrival: bool,
+}
+
+/// The rules of time that both inputs follow.
+pub struct Timing {
+    pub window: Option<Time>,
+    pub lateness: Time,
+    pub max_jump: Option<Time>,
+    pub sort: bool,
+    pub arrival: bool,
+    pub slide: Time,
+    /// The kind of all stamps, and the flag or input that settled it.
+    kind: OnceLock<(StampKind, String)>,
+}
+
+impl Timing {
+    pub fn new(settings: &TimeSettings) -> Result<Self> {
+        let TimeSettings { window, arrival, .. } = *settings;
+        let length = |span: Option<Span>| span.map(|span| span.length);
+        let timing = Self {
+            window: length(window),
+            lateness: length(settings.lateness).unwrap_or(0),
+            max_jump: length(settings.max_jump),
+            sort: settings.sort,
+            arrival,
+            slide: length(settings.slide).unwrap_or(if arrival { MILLISECOND } else { 1 }),
+            kind: OnceLock::new(),
+        };
+        if arrival {
+            let reorders = settings.sort || settings.lateness.is_some() || settings.max_jump.is_some();
+            ensure!(!reorders, "--clock arrival puts records in order itself: drop --sort, --lateness and --max-jump");
+            timing.settle(StampKind::Date, "--clock arrival gives dates")?;
+        }
+        let spans = [
+            ("--window", window),
+            ("--slide", settings.slide),
+            ("--lateness", settings.lateness),
+            ("--max-jump", settings.max_jump),
+        ];
+        for (flag, span) in spans {
+            match span {
+                None | Some(Span { length: 0, .. }) => {}
+                Some(Span { kind: StampKind::Date, .. }) => {
+                    timing.settle(StampKind::Date, &format!("{flag} is for dates"))?
+                }
+                Some(_) => timing.settle(StampKind::Integer, &format!("{flag} is for integer stamps"))?,
+            }
+        }
+        ensure!(timing.slide > 0 && timing.window != Some(0), "--window and --slide must be more than 0");
+        ensure!(timing.window.unwrap_or(0) % timing.slide == 0, "--window must be a multiple of --slide");
+        Ok(timing)
+    }
+
+    /// Fixes the kind of stamps for the whole run, or fails if something else has fixed the other kind.
+    pub fn settle(&self, kind: StampKind, because: &str) -> Result<()> {
+        match self.kind.get_or_init(|| (kind, because.to_owned())) {
+            (settled, _) if *settled == kind => Ok(()),
+            (_, earlier) => bail!(
+                "{because}, but {earlier}. Durations are plain integers for integer stamps, and like 10s or 5m for \
+                 dates; --time-unit s|ms|us|ns reads numbers as dates"
+            ),
+        }
+    }
+
+    pub fn has_dates(&self) -> bool {
+        matches!(self.kind.get(), Some((StampKind::Date, _)))
+    }
+
+    /// The first tick at or after the stamp.
+    pub fn tick_of(&self, stamp: Time) -> Time {
+        if self.slide == 1 { stamp } else { stamp + (-stamp).rem_euclid(self.slide) }
+    }
+
+    pub fn format(&self, time: Time) -> Result<String> {
+        if !self.has_dates() {
+            return Ok(time.to_string());
+        }
+        let date = jiff::Timestamp::from_nanosecond(time);
+        Ok(date.ok().context("a tick falls after the year 9999: use a shorter --slide")?.to_string())
+    }
+
+    /// A difference of stamps, as a flag would take it.
+    pub fn format_span(&self, span: Time) -> String {
+        if self.has_dates() { format!("{}s", (span + SECOND - 1) / SECOND) } else { span.to_string() }
+    }
+}

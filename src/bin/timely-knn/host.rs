@@ -1,0 +1,31 @@
+//! What the lower floors ask of the program that runs them, since they neither print nor handle signals.
+
+use std::io;
+
+pub trait Host: Send + Sync {
+    /// Tells the user something that is no part of the output.
+    fn note(&self, text: &str);
+    /// As `note`, for the lines of a table.
+    fn print(&self, text: &str);
+    /// `total` is the length of the points' file, and `done` how much of it has been dealt with.
+    fn progress(&self, done: u64, total: u64);
+    /// Progress is not shown from here on.
+    fn end_progress(&self);
+    /// Whether the user has asked for the run to end.
+    fn interrupted(&self) -> bool;
+
+    fn warn(&self, text: &str) {
+        self.note(&format!("warning: {text}"));
+    }
+}
+
+/// What a read from a pipe gives once the run is interrupted.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+impl Interrupted {
+    pub fn caused(error: &anyhow::Error) -> bool {
+        error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref()).any(|cause| cause.is::<Self>())
+    }
+}

@@ -1,0 +1,89 @@
+//! The position types that the job runs on, and batches as the dataflow's records.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use smallvec::SmallVec;
+use timely_knn::{Coordinates, Query, Scalar, Update};
+
+use crate::id::IdKey;
+use crate::source::Run;
+use crate::table;
+
+pub trait Position: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// The readers hold positions as the job does.
+    fn of(position: table::Position) -> Self;
+}
+
+pub fn updates<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item = Update<K, P, G>> {
+    run.rows.clone().map(|row| {
+        let (change, sequence) = run.changes.get(row);
+        let update = match change.position {
+            Some(position) => Update::upsert_in(K::from_id(change.id), P::of(position), G::from_id(change.group)),
+            None => Update::delete(K::from_id(change.id)),
+        };
+        update.with_sequence(sequence)
+    })
+}
+
+pub fn queries<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item = Query<K, P, G>> {
+    run.rows.clone().map(|row| {
+        let (change, sequence) = run.changes.get(row);
+        let query = match change.position.zip(change.limit) {
+            Some((position, limit)) => {
+                Query::upsert_in(K::from_id(change.id), P::of(position), limit, G::from_id(change.group))
+            }
+            None => Query::delete(K::from_id(change.id)),
+        };
+        query.with_sequence(sequence)
+    })
+}
+
+impl Position for String {
+    fn of(position: table::Position) -> Self {
+        let table::Position::Text(text) = position else { unreachable!("numbers in a job on text") };
+        text.to_owned()
+    }
+}
+
+/// Coordinates that need no allocation in up to three dimensions.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Vector<S>(SmallVec<[S; 3]>);
+
+impl<S: Copy> Vector<S> {
+    #[inline]
+    fn new(numbers: &[S]) -> Self {
+        Self(match *numbers {
+            [x, y] => SmallVec::from_buf_and_len([x, y, y], 2),
+            [x, y, z] => SmallVec::from_buf([x, y, z]),
+            _ => SmallVec::from_slice(numbers),
+        })
+    }
+}
+
+impl Position for Vector<f64> {
+    #[inline]
+    fn of(position: table::Position) -> Self {
+        let table::Position::Doubles(numbers) = position else { unreachable!("another type in a job on f64") };
+        Self::new(numbers)
+    }
+}
+
+impl Position for Vector<f32> {
+    #[inline]
+    fn of(position: table::Position) -> Self {
+        let table::Position::Singles(numbers) = position else { unreachable!("another type in a job on f32") };
+        Self::new(numbers)
+    }
+}
+
+impl<S: Scalar + Serialize + DeserializeOwned> Coordinates for Vector<S> {
+    type Scalar = S;
+
+    #[inline]
+    fn coordinates(&self) -> &[S] {
+        &self.0
+    }
+
+    fn from_coordinates(coordinates: &[S]) -> Self {
+        Self(SmallVec::from_slice(coordinates))
+    }
+}

@@ -1,0 +1,138 @@
+//! What the flags and the inputs' headers settle between them.
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use timely_knn::{ConfigError, Index, Plan};
+
+use super::settings::RunSettings;
+use crate::clock::{StampKind, Time};
+use crate::sink::Mode;
+use crate::table::{Axes, Crs, Metric, PositionType, Schema};
+
+/// What every process needs to know to build the same dataflow.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub metric: Metric,
+    pub dimensions: usize,
+    /// Positions start with the latitude, where a geometry starts with the longitude.
+    pub latitude_first: bool,
+    /// Positions are `f32`.
+    pub single: bool,
+    pub group_columns: usize,
+    pub append_only: bool,
+    /// Neither input has ids, so record numbers name everything.
+    pub numbered: bool,
+    pub timed_queries: bool,
+    pub resumed_at: Option<Time>,
+}
+
+impl JobSpec {
+    /// `queries` is `None` under `--self`, and while their header is still to come.
+    pub fn new(settings: &RunSettings, points: (&str, &Schema), queries: Option<(&str, &Schema)>) -> Result<Self> {
+        let (self_join, timing) = (settings.output.self_join, &settings.timing);
+        let schemas = || [Some(points), queries].into_iter().flatten();
+        let has = |axes| schemas().any(|(_, schema)| schema.axes == axes);
+        let has_degrees =
+            has(Axes::LatLon) || has(Axes::Geometry(Crs::GeoJson)) || has(Axes::Geometry(Crs::Geographic));
+        let metric = match settings.metric {
+            Some(metric) => metric,
+            None if has_degrees && has(Axes::Geometry(Crs::Projected)) => {
+                bail!(
+                    "one input has latitude and longitude, and the other is projected: convert one, or choose a --metric"
+                )
+            }
+            None if has_degrees && has(Axes::Xy) => bail!(
+                "one input has latitude and longitude, and the other has x and y: say which is the latitude with \
+                 --coords or --query-coords, or choose a --metric"
+            ),
+            None if has_degrees => Metric::Haversine,
+            None if has(Axes::Text) => Metric::Levenshtein,
+            None => Metric::Euclidean,
+        };
+        let has_unit = settings.limit.radius.is_some_and(|radius| radius.in_metres);
+        ensure!(!has_unit || metric == Metric::Haversine, "--radius has a unit, which only --metric haversine takes");
+        if !points.1.timed && points.1.axes != Axes::Unknown && !timing.arrival {
+            let because = "has no time column (see --time and --clock), so it is stamped with record numbers";
+            timing.settle(StampKind::Integer, &format!("{} {because}", points.0))?;
+        }
+        let spec = Self {
+            metric,
+            dimensions: schemas().find_map(|(_, schema)| schema.dimensions).unwrap_or(2),
+            latitude_first: metric == Metric::Haversine || has(Axes::LatLon),
+            group_columns: points.1.group_columns,
+            single: metric != Metric::Haversine
+                && schemas().all(|(_, schema)| schema.single)
+                && (queries.is_some() || self_join),
+            append_only: !points.1.has_ids,
+            numbered: schemas().all(|(_, schema)| !schema.has_ids) && (queries.is_some() || self_join),
+            timed_queries: !self_join && (timing.arrival || queries.is_some_and(|(_, schema)| schema.timed)),
+            resumed_at: None,
+        };
+        schemas().try_for_each(|(name, schema)| spec.check(name, schema, points.0))?;
+        Ok(spec)
+    }
+
+    /// Whether an input fits. `points` is the name of the input that set the dimensions.
+    pub fn check(&self, name: &str, schema: &Schema, points: &str) -> Result<()> {
+        let (ours, theirs) = (self.group_columns, schema.group_columns);
+        ensure!(
+            ours == theirs || ours == 0 || theirs == 0,
+            "the group has {ours} columns in {points} and {theirs} in {name}: see --query-group"
+        );
+        match (schema.axes, self.metric) {
+            (Axes::Unknown, _) | (Axes::Text, Metric::Levenshtein) => return Ok(()),
+            (Axes::Text, metric) => bail!(
+                "{name} is read as text, and {} needs coordinates: if it is a table, name its columns with --coords or \
+                 --query-coords. To compare text, use --metric levenshtein",
+                metric.name()
+            ),
+            (_, Metric::Levenshtein) => bail!(
+                "{name} holds coordinates, and levenshtein needs one column of text: give a --metric for coordinates, \
+                 or name the columns with --coords and --query-coords"
+            ),
+            _ => {}
+        }
+        let (found, expected) = (schema.dimensions.unwrap_or(self.dimensions), self.dimensions);
+        ensure!(found == expected, "{points} has {expected} dimensions, and {name} has {found}");
+        ensure!(
+            self.metric != Metric::Haversine || found == 2,
+            "--metric haversine takes a latitude and a longitude, and {name} has {found} dimensions"
+        );
+        Ok(())
+    }
+
+    pub fn position_type(&self) -> PositionType {
+        match self.metric {
+            Metric::Levenshtein => PositionType::Text,
+            _ if self.single => PositionType::Singles,
+            _ => PositionType::Doubles,
+        }
+    }
+
+    /// Whether the points are a fixed collection, to be searched in one tree that is dealt over the workers.
+    pub fn is_fixed(&self, settings: &RunSettings) -> bool {
+        let plain = settings.timing.window.is_none() && settings.last.is_none() && settings.checkpoint.is_none();
+        settings.output.mode == Mode::Search && settings.index == Index::Sat && self.asks_at_the_end(settings) && plain
+    }
+
+    /// Whether nothing is asked before the last tick.
+    pub fn asks_at_the_end(&self, settings: &RunSettings) -> bool {
+        settings.output.mode.ranks()
+            && (settings.output.mode == Mode::Final || !self.timed_queries && !settings.output.self_join)
+    }
+}
+
+pub fn plan<M: timely_knn::Metric>(metric: M, settings: &RunSettings) -> Result<Plan<M::Point>> {
+    let builder = Plan::builder(metric).backend(settings.backend).index(settings.index).routing(settings.routing);
+    #[cfg(feature = "rayon")]
+    let builder = builder.threads(settings.threads);
+    ensure!(cfg!(feature = "rayon") || settings.threads == 1, "--threads needs a build with the `rayon` feature");
+    let plan = builder.build().or_else(|error| match error {
+        ConfigError::Index { .. } => bail!("{error}: use --index auto"),
+        ConfigError::Routing => bail!("{error}: use --routing auto"),
+        ConfigError::NoDevice(_) => bail!("{error}: use --backend cpu, or see `timely-knn devices`"),
+        _ => bail!(error),
+    })?;
+    plan.check_limit(settings.limit.limit()).or_else(|reason| bail!("bad -k or --radius: {reason}"))?;
+    Ok(plan)
+}

@@ -1,0 +1,49 @@
+//! What is printed of a point or query besides its key, held only while the id is live.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::id::Id;
+use crate::table::{Label, LabelChange};
+
+#[derive(Default)]
+pub struct Labels {
+    labels: HashMap<Id, Label>,
+    /// The current tick's rows may still need these.
+    unused: HashSet<Id>,
+}
+
+impl Labels {
+    pub fn restore(saved: Vec<(Id, Label)>) -> Self {
+        Self { labels: saved.into_iter().collect(), unused: HashSet::default() }
+    }
+
+    pub fn save(&self) -> Vec<(Id, Label)> {
+        self.labels.iter().map(|(id, label)| (*id, label.clone())).collect()
+    }
+
+    /// A `provisional` label lasts for this tick unless its id is then said to be live: a point may come and go unreported.
+    pub fn apply(&mut self, changes: Vec<LabelChange>, provisional: bool) {
+        for LabelChange { id, label } in changes {
+            self.set_live(id, label.is_some() && !provisional);
+            self.labels.extend(label.map(|label| (id, label)));
+        }
+    }
+
+    pub fn set_live(&mut self, id: Id, live: bool) {
+        if live {
+            self.unused.remove(&id);
+        } else {
+            self.unused.insert(id);
+        }
+    }
+
+    pub fn of(&self, id: Id) -> &Label {
+        self.labels.get(&id).expect("a label outlasts the rows that show it")
+    }
+
+    pub fn drop_unused(&mut self) {
+        for id in std::mem::take(&mut self.unused) {
+            self.labels.remove(&id);
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! From a tick's results to rows in a file.
+
+mod file;
+mod labels;
+#[cfg(feature = "parquet")]
+mod parquet;
+#[cfg(feature = "parquet")]
+mod parquet_columns;
+mod printer;
+mod rows;
+mod text;
+
+pub use file::OutputFile;
+pub use printer::{Mode, OutputFormat, OutputSettings, Pair, Printer, SavedOutput, TickResults, sort};

@@ -1,0 +1,26 @@
+//! What an output format has to do.
+
+use anyhow::Result;
+
+use crate::clock::Time;
+use crate::mark::Mark;
+
+/// Takes rows cell by cell, in the order of the columns that it was made with. Every row starts with its time.
+pub trait RowWriter {
+    /// The time of the rows that follow.
+    fn set_time(&mut self, tick: Time) -> Result<()>;
+    fn start_row(&mut self);
+    fn integer(&mut self, value: i64);
+    fn float(&mut self, value: f64);
+    /// An id that is a plain integer, which is text like any other id.
+    fn digits(&mut self, value: u128);
+    fn text(&mut self, text: &[u8]);
+    fn end_row(&mut self) -> Result<()>;
+
+    /// Lets a reader see the rows so far, if the format can be read before its end.
+    fn flush(&mut self) -> Result<()>;
+    /// Puts the rows so far on the disk, and says where a resumed run may go on from.
+    fn sync(&mut self) -> Result<Mark>;
+    /// No row comes after this.
+    fn finish(&mut self) -> Result<()>;
+}

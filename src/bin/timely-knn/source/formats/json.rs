@@ -1,0 +1,318 @@
+//! JSON objects and GeoJSON features as rows. The keys of the first ones stand for a header.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use super::json_members::{at_path, for_each_member};
+use super::json_objects::Objects;
+use crate::fault::{Fault, bad, quoted};
+use crate::limits;
+use crate::table::{CellType, Crs, Table, normal};
+
+/// How far ahead keys are looked for.
+const SAMPLED_RECORDS: usize = 1_000;
+
+pub struct JsonTable {
+    objects: Objects,
+    /// The sampled records and their lines' numbers. An overlong one has its fault.
+    replay: VecDeque<(u64, Vec<u8>, Option<Fault>)>,
+    sampled_all: bool,
+    /// The records are GeoJSON features, whose properties are columns.
+    features: bool,
+    names: Vec<String>,
+    columns: HashMap<String, usize>,
+    /// For a key, the paths within its value that are columns.
+    nested: HashMap<String, Vec<(String, usize)>>,
+    forbidden: Vec<&'static str>,
+    cells: Vec<Cell>,
+    text: Vec<u8>,
+}
+
+#[derive(Clone)]
+enum Cell {
+    Missing,
+    At(Range<usize>),
+    /// A feature's own member, which gives way to a property.
+    Fallback(Range<usize>),
+    Twice,
+}
+
+/// `paths` become columns if a sampled record has them. The sample ends early once there are `enough` names.
+pub fn open(objects: Objects, paths: &[&str], is_live: bool, enough: &dyn Fn(&[String]) -> bool) -> Result<JsonTable> {
+    let mut table = JsonTable {
+        objects,
+        replay: VecDeque::new(),
+        sampled_all: false,
+        features: false,
+        names: Vec::new(),
+        columns: HashMap::default(),
+        nested: HashMap::default(),
+        forbidden: Vec::new(),
+        cells: Vec::new(),
+        text: Vec::new(),
+    };
+    let (mut bytes, mut first_fault, mut found_paths) = (0, None, Vec::new());
+    let mut paths: Vec<_> = paths.iter().map(|path| (path.trim(), normal(path))).collect();
+    while table.replay.len() < SAMPLED_RECORDS && bytes < limits::RECORD_BYTES {
+        let advanced = table.objects.advance();
+        let (number, record) = (table.objects.lines.number, table.objects.lines.text.clone());
+        let overlong = match advanced {
+            Ok(false) => {
+                table.sampled_all = true;
+                break;
+            }
+            Ok(true) => None,
+            Err(Fault::Bad(reason)) if !table.names.is_empty() => Some(Fault::Bad(reason)),
+            Err(fault) => return Err(fault.at(number)),
+        };
+        if table.names.is_empty() {
+            table.features = is_feature(&record, enough);
+        }
+        let members = for_each_cell(&record, table.features, |key, value, is_column| {
+            if is_column.is_some() && table.names.len() <= limits::COLUMNS {
+                table.add(key);
+            }
+            if value.starts_with(['{', '[']) {
+                paths.retain(|(path, normal_path)| !find_paths(path, normal_path, key, value, &mut found_paths));
+            }
+        });
+        if table.names.len() > limits::COLUMNS {
+            return Err(bad!("the first objects are beyond the limit of {} keys", limits::COLUMNS).at(number));
+        }
+        if let Err(fault) = members {
+            first_fault.get_or_insert_with(|| fault.at(number));
+        }
+        bytes += record.len();
+        table.replay.push_back((number, record, overlong));
+        if is_live && enough(&[&table.names[..], &found_paths].concat()) {
+            break;
+        }
+    }
+    if table.names.is_empty() && !table.replay.is_empty() {
+        return Err(first_fault.unwrap_or_else(|| bad!("the first objects have no keys, and so no position").at(1)));
+    }
+    for path in found_paths.iter().take(limits::COLUMNS) {
+        // A key with exactly this name wins.
+        let (Some(column), path) = (table.add(path), normal(path)) else { continue };
+        for (dot, _) in path.match_indices('.') {
+            table.nested.entry(path[..dot].to_owned()).or_default().push((path[dot + 1..].to_owned(), column));
+        }
+    }
+    Ok(table)
+}
+
+/// An object whose own members are `enough` is read as any other, whatever its type says.
+fn is_feature(record: &[u8], enough: &dyn Fn(&[String]) -> bool) -> bool {
+    let (mut typed, mut has_geometry, mut others) = (false, false, Vec::new());
+    drop(for_each_member(record, |key, value| match key {
+        "type" => typed = value == "\"Feature\"",
+        "geometry" => has_geometry = true,
+        _ => others.push(key.to_owned()),
+    }));
+    // Geocoders put a place's name in a member called text.
+    others.retain(|key| key != "text");
+    typed && has_geometry && !enough(&others)
+}
+
+/// Whether `path` leads into this member. If so it is added to `found`, with the fields of the object that it names.
+fn find_paths(path: &str, normal_path: &str, key: &str, value: &str, found: &mut Vec<String>) -> bool {
+    let named = match normal_path.strip_prefix(&normal(key)) {
+        Some("") => Some(value),
+        rest => rest.and_then(|rest| at_path(value, rest.strip_prefix('.')?)),
+    };
+    let Some(named) = named else { return false };
+    found.push(path.to_owned());
+    if named.starts_with('{') {
+        drop(for_each_member(named.as_bytes(), |field, _| found.push(format!("{path}.{field}"))));
+    }
+    true
+}
+
+/// Where in a record a column's value is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Member,
+    /// A member of a feature, other than its geometry.
+    BesideProperties,
+}
+
+/// Visits an object's members, and a feature's properties too. Those without an origin are not columns themselves.
+fn for_each_cell(
+    record: &[u8],
+    features: bool,
+    mut visit: impl FnMut(&str, &str, Option<Origin>),
+) -> Result<(), Fault> {
+    if !features {
+        return for_each_member(record, |key, value| visit(key, value, Some(Origin::Member)));
+    }
+    let mut properties = "";
+    for_each_member(record, |key, value| match key {
+        "type" => {}
+        "properties" => {
+            properties = value;
+            visit(key, value, None);
+        }
+        "geometry" => visit(key, value, Some(Origin::Member)),
+        _ => visit(key, value, Some(Origin::BesideProperties)),
+    })?;
+    if !properties.starts_with('{') {
+        return Ok(());
+    }
+    for_each_member(properties.as_bytes(), |key, value| {
+        visit(key, value, (!key.eq_ignore_ascii_case("geometry")).then_some(Origin::Member))
+    })
+}
+
+/// Appends a value as a cell's text, and says whether it could.
+fn append(text: &mut Vec<u8>, value: &str) -> bool {
+    match value.strip_prefix('"') {
+        None if value == "null" => {}
+        None => text.extend(value.as_bytes()),
+        Some(rest) if !rest.contains('\\') => text.extend(&rest.as_bytes()[..rest.len() - 1]),
+        Some(_) => return serde_json::from_str::<String>(value).map(|value| text.extend(value.as_bytes())).is_ok(),
+    }
+    true
+}
+
+impl JsonTable {
+    /// Returns the column if it is new.
+    fn add(&mut self, name: &str) -> Option<usize> {
+        let column = self.names.len();
+        (*self.columns.entry(normal(name)).or_insert(column) == column).then(|| {
+            self.names.push(name.to_owned());
+            self.cells.push(Cell::Missing);
+            column
+        })
+    }
+
+    /// Calls `visit` with each sampled value of the column that is not empty, and its line's number.
+    fn sample(&self, column: usize, mut visit: impl FnMut(u64, &str)) {
+        for (number, record, _) in &self.replay {
+            drop(for_each_cell(record, self.features, |key, value, origin| {
+                let key = normal(key);
+                let own = origin.and(self.columns.get(&key)).filter(|&&own| own == column).map(|_| value);
+                let paths = self.nested.get(&key).into_iter().flatten().filter(|(_, nested)| *nested == column);
+                let values = own.into_iter().chain(paths.filter_map(|(path, _)| at_path(value, path)));
+                values
+                    .filter(|value| !matches!(*value, "null" | "[]" | "\"\""))
+                    .for_each(|value| visit(*number, value));
+            }));
+        }
+    }
+}
+
+impl Table for JsonTable {
+    fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    fn reserve(&mut self, name: &str) -> Option<usize> {
+        self.add(name)
+    }
+
+    fn select(&mut self, used: &[usize], forbidden: &[&'static str]) -> Result<()> {
+        self.nested.values_mut().for_each(|paths| paths.retain(|(_, column)| used.contains(column)));
+        self.nested.retain(|_, paths| !paths.is_empty());
+        self.forbidden = forbidden.to_vec();
+        Ok(())
+    }
+
+    /// Of the sampled cells, one with the commonest number of items, so that a bad first vector is just a bad record.
+    fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>> {
+        let mut by_length = HashMap::default();
+        self.sample(column, |number, value| {
+            let first = || (0, Reverse(number), value.trim_matches('"').as_bytes().to_vec());
+            by_length.entry(value.matches(',').count()).or_insert_with(first).0 += 1;
+        });
+        Ok(by_length.into_values().max().map(|(_, _, cell)| cell))
+    }
+
+    fn advance(&mut self) -> Result<bool, Fault> {
+        if let Some((number, text, overlong)) = self.replay.pop_front() {
+            (self.objects.lines.number, self.objects.lines.text) = (number, text);
+            overlong.map_or(Ok(()), Err)?;
+        } else if self.sampled_all || !self.objects.advance()? {
+            return Ok(false);
+        }
+        self.cells.fill(Cell::Missing);
+        self.text.clear();
+        let (mut not_text, mut forbidden) = (None, None);
+        let mut store = |column: usize, value: &str, origin| {
+            let start = self.text.len();
+            if !append(&mut self.text, value) {
+                not_text = Some(bad!("the value of {} is not Unicode text", quoted(&self.names[column])));
+            }
+            let range = start..self.text.len();
+            self.cells[column] = match (&self.cells[column], origin) {
+                (Cell::Missing, Origin::BesideProperties) => Cell::Fallback(range),
+                (Cell::Fallback(_), Origin::Member) if range.is_empty() => return,
+                (Cell::Missing | Cell::Fallback(_), Origin::Member) => Cell::At(range),
+                _ => Cell::Twice,
+            };
+        };
+        for_each_cell(&self.objects.lines.text, self.features, |key, value, origin| {
+            if !self.nested.is_empty() && value.starts_with(['{', '[']) {
+                for (path, column) in self.nested.get(&normal(key)).into_iter().flatten() {
+                    at_path(value, path).into_iter().for_each(|value| store(*column, value, Origin::Member));
+                }
+            }
+            let Some(origin) = origin else { return };
+            match self.columns.get(key).or_else(|| self.columns.get(&normal(key))) {
+                Some(&column) => store(column, value, origin),
+                None if self.forbidden.contains(&normal(key).as_str()) => {
+                    forbidden = Some(bad!("it has the key {}, which the first records lack", quoted(key)));
+                }
+                None => {}
+            }
+        })?;
+        forbidden.or(not_text).map_or(Ok(true), Err)
+    }
+
+    fn cell(&self, column: usize) -> Result<Cow<'_, [u8]>, Fault> {
+        match &self.cells[column] {
+            Cell::Missing => Ok(Cow::default()),
+            Cell::At(range) | Cell::Fallback(range) => Ok(self.text[range.clone()].into()),
+            Cell::Twice => Err(bad!("the object has one key twice")),
+        }
+    }
+
+    fn cell_type(&self, column: usize) -> CellType {
+        let (mut any, mut booleans, mut numbers, mut integers, mut large) = (false, true, true, true, false);
+        self.sample(column, |_, value| {
+            let integer = value.parse::<i64>().ok();
+            any = true;
+            booleans &= matches!(value, "true" | "false");
+            numbers &= integer.is_some() || value.contains(['.', 'e', 'E']) && value.parse::<f64>().is_ok();
+            integers &= integer.is_some();
+            large |= integer.is_some_and(|integer| integer.unsigned_abs() > 1 << 53);
+        });
+        match () {
+            () if any && booleans => CellType::Boolean,
+            // Many writers drop the point from 3.0, so whole numbers so far do not promise that all are.
+            () if any && integers && (self.sampled_all || large) => CellType::Integer { bits: 64, signed: true },
+            () if any && numbers && !large => CellType::Float { bits: 64 },
+            () => CellType::Text,
+        }
+    }
+
+    fn has_single_vectors(&self, _: usize) -> bool {
+        true
+    }
+
+    fn geometry(&self) -> Option<(usize, Crs)> {
+        self.columns.get("geometry").filter(|_| self.features).map(|&column| (column, Crs::GeoJson))
+    }
+
+    fn line(&self) -> u64 {
+        self.objects.lines.number
+    }
+
+    fn row_text(&self) -> String {
+        self.objects.lines.record()
+    }
+}

@@ -1,0 +1,16 @@
+//! The formats. Each gives rows of cells, or bare positions, and knows nothing of what a column means.
+
+#[cfg(feature = "parquet")]
+pub mod arrow_cells;
+#[cfg(feature = "parquet")]
+pub mod arrow_ipc;
+#[cfg(feature = "parquet")]
+pub mod arrow_table;
+pub mod delimited;
+pub mod json;
+mod json_members;
+pub mod json_objects;
+pub mod matrix;
+#[cfg(feature = "parquet")]
+pub mod parquet;
+pub mod words;

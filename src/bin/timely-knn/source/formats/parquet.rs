@@ -1,0 +1,193 @@
+//! Parquet, a few pages at a time, and only the columns that are used.
+
+use std::io::{self, BufRead, Read};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::arrow_table::Batches;
+use crate::fault::{printable, quoted};
+use crate::limits;
+use crate::source::bytes::Bytes;
+use crate::source::meter::Meter;
+
+/// A batch of about this size stays in the processor's cache.
+const BATCH_BYTES: u64 = 256 << 10;
+const BATCH_ROWS: u64 = 4_096;
+const PAGE_BYTES: u64 = 256 << 20;
+const PAGE_VALUES: u64 = 32 << 20;
+
+pub struct Parquet {
+    file: Guarded,
+    metadata: ArrowReaderMetadata,
+    mask: ProjectionMask,
+    /// The row groups that are yet to be read, and the rows to a batch in each.
+    groups: std::vec::IntoIter<(usize, usize)>,
+    reader: Option<ParquetRecordBatchReader>,
+    meter: Meter,
+    rows_read: u64,
+}
+
+pub fn open(bytes: Bytes) -> Result<Parquet> {
+    let meter = bytes.meter.clone();
+    let file = Guarded(match bytes.seekable()? {
+        Some(file) => Arc::new(Storage::File(file)),
+        None => Arc::new(Storage::Memory(bytes.whole()?.into())),
+    });
+    let stored = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())
+        .map_err(readable)
+        .context("this is not Parquet, or it is truncated")?;
+    // As views, the rows that repeat a dictionary's entry do not each copy it.
+    let as_view = |field: &Arc<Field>| match field.data_type() {
+        DataType::Utf8 | DataType::LargeUtf8 => Field::clone(field).with_data_type(DataType::Utf8View),
+        DataType::Binary | DataType::LargeBinary => Field::clone(field).with_data_type(DataType::BinaryView),
+        _ => Field::clone(field),
+    };
+    let fields: Vec<_> = stored.schema().fields().iter().map(as_view).collect();
+    let schema = Schema::new_with_metadata(fields, stored.schema().metadata().clone());
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(schema));
+    let metadata = ArrowReaderMetadata::try_new(Arc::clone(stored.metadata()), options).map_err(readable)?;
+    Ok(Parquet {
+        file,
+        metadata,
+        mask: ProjectionMask::all(),
+        groups: Vec::new().into_iter(),
+        reader: None,
+        meter,
+        rows_read: 0,
+    })
+}
+
+fn readable(error: impl std::fmt::Display) -> anyhow::Error {
+    anyhow!(printable(error.to_string().as_bytes(), 300))
+}
+
+impl Batches for Parquet {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(self.metadata.schema())
+    }
+
+    fn project(&mut self, fields: &[usize]) -> Result<()> {
+        self.mask = ProjectionMask::roots(self.metadata.parquet_schema(), fields.iter().copied());
+        let mut groups = Vec::new();
+        for (index, group) in
+            self.metadata.metadata().row_groups().iter().enumerate().filter(|(_, group)| group.num_rows() > 0)
+        {
+            let (rows, mut row_bytes) = (group.num_rows() as u64, 1_u64);
+            for (_, chunk) in group.columns().iter().enumerate().filter(|&(leaf, _)| self.mask.leaf_included(leaf)) {
+                let [values, bytes] = [chunk.num_values(), chunk.uncompressed_size()].map(|total| total as u64 / rows);
+                ensure!(
+                    values <= limits::DIMENSIONS as u64 && bytes <= limits::RECORD_BYTES as u64,
+                    "the rows of {} are beyond the limit of {} values or 16 MiB",
+                    quoted(chunk.column_path().string()),
+                    limits::DIMENSIONS
+                );
+                row_bytes += bytes.max(4 * values);
+            }
+            groups.push((index, (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize));
+        }
+        self.groups = groups.into_iter();
+        Ok(())
+    }
+
+    fn next(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some(batch) = self.reader.as_mut().and_then(Iterator::next) {
+                let batch = batch.map_err(readable).context("cannot read the Parquet data")?;
+                self.rows_read += batch.num_rows() as u64;
+                let share = self.rows_read as f64 / self.metadata.metadata().file_metadata().num_rows() as f64;
+                self.meter.progress().bytes = (share * self.file.len() as f64) as u64;
+                return Ok(Some(batch));
+            }
+            let Some((group, rows)) = self.groups.next() else {
+                let claimed: i128 =
+                    self.metadata.metadata().row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
+                ensure!(claimed == self.rows_read.into(), "the Parquet data is damaged: it claims {claimed} rows");
+                return Ok(None);
+            };
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone());
+            let builder = builder.with_row_groups(vec![group]).with_projection(self.mask.clone()).with_batch_size(rows);
+            self.reader = Some(builder.build().map_err(readable)?);
+        }
+    }
+}
+
+enum Storage {
+    File(std::fs::File),
+    Memory(bytes::Bytes),
+}
+
+/// The decoder sets aside whatever memory a page's header claims, so each header is looked at on its way there.
+#[derive(Clone)]
+struct Guarded(Arc<Storage>);
+
+impl Length for Guarded {
+    fn len(&self) -> u64 {
+        match &*self.0 {
+            Storage::File(file) => Length::len(file),
+            Storage::Memory(bytes) => Length::len(bytes),
+        }
+    }
+}
+
+impl ChunkReader for Guarded {
+    type T = PageHeader;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<PageHeader> {
+        let stream = match &*self.0 {
+            Storage::File(file) => Box::new(file.get_read(start)?) as Box<dyn BufRead>,
+            Storage::Memory(bytes) => Box::new(bytes.get_read(start)?),
+        };
+        Ok(PageHeader { stream, checked: false })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<bytes::Bytes> {
+        match &*self.0 {
+            _ if length as u64 > PAGE_BYTES => {
+                Err(io::Error::other("a page or the footer is beyond the limit of 256 MiB").into())
+            }
+            Storage::File(file) => file.get_bytes(start, length),
+            Storage::Memory(bytes) => bytes.get_bytes(start, length),
+        }
+    }
+}
+
+struct PageHeader {
+    stream: Box<dyn BufRead>,
+    checked: bool,
+}
+
+impl Read for PageHeader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !std::mem::replace(&mut self.checked, true)
+            && claims(self.stream.fill_buf()?).is_some_and(|(bytes, values)| bytes > PAGE_BYTES || values > PAGE_VALUES)
+        {
+            return Err(io::Error::other("a page is beyond the limit of 256 MiB or 32 million values"));
+        }
+        self.stream.read(buffer)
+    }
+}
+
+/// The unpacked bytes and the values that a page's header claims.
+///
+/// In Thrift's compact form, it starts with the integers kind, unpacked size, packed size and perhaps checksum. A struct
+/// follows, whose first integer is the number of values.
+fn claims(mut header: &[u8]) -> Option<(u64, u64)> {
+    fn integer(header: &mut &[u8]) -> Option<u64> {
+        const NEXT_FIELD_I32: u8 = 0x15;
+        let digits = header.strip_prefix(&[NEXT_FIELD_I32])?;
+        let length = digits.iter().take(9).position(|digit| digit & 0x80 == 0)? + 1;
+        *header = &digits[length..];
+        Some(digits[..length].iter().rev().fold(0, |value, digit| value << 7 | u64::from(digit & 0x7f)) >> 1)
+    }
+
+    let [_, bytes, ..] = [(); 4].map(|()| integer(&mut header));
+    Some((bytes?, integer(&mut header.get(1..)?).unwrap_or(0)))
+}

@@ -1,0 +1,151 @@
+//! Opens an input in its format, and reads its header.
+
+use std::io::BufRead;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use encoding_rs::Encoding;
+
+use super::bytes::Bytes;
+use super::foreign;
+use super::format::{Format, extension};
+use super::formats::json_objects::Objects;
+use super::formats::{delimited, json, matrix, words};
+use super::lines::Lines;
+use super::meter::Meter;
+use super::pipe::ReadAhead;
+use crate::host::Host;
+use crate::table::{ColumnChoice, GroupCensus, HeaderMatch, Records, Schema, Side, Table, decode, match_header};
+
+type Decoded = (Box<dyn Records>, Schema);
+
+#[derive(Clone)]
+pub struct InputSettings {
+    /// `-` is standard input.
+    pub path: PathBuf,
+    pub encoding: Option<&'static Encoding>,
+    pub columns: ColumnChoice,
+    /// Whether a checkpoint will want the file's checksum.
+    pub checksummed: bool,
+}
+
+/// An input from which no record has been read.
+pub struct Input {
+    pub name: String,
+    pub settings: InputSettings,
+    bytes: Bytes,
+}
+
+/// An input whose header has been read.
+pub struct Opened {
+    pub name: String,
+    pub schema: Schema,
+    pub(super) records: Box<dyn Records>,
+    pub(super) meter: Meter,
+    pub(super) read_ahead: ReadAhead,
+}
+
+impl Input {
+    pub fn new(settings: &InputSettings, host: &Arc<dyn Host>) -> Result<Self> {
+        let path = &settings.path;
+        let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+        let bytes =
+            Bytes::open(path, &name, settings.checksummed, host).with_context(|| format!("cannot open {name}"))?;
+        Ok(Self { name, settings: settings.clone(), bytes })
+    }
+
+    /// The size of a regular file. Anything else is live: it may pause, and cannot be read again.
+    pub fn length(&self) -> Option<u64> {
+        self.bytes.length
+    }
+
+    /// The format that the name tells. For an archive, that of its member comes first.
+    pub fn named_format(&self) -> Option<Format> {
+        let in_archive = self.bytes.inner_name != self.settings.path && extension(&self.settings.path) == "zip";
+        Format::of(&self.bytes.inner_name)
+            .or_else(|| Format::of(&self.settings.path.with_extension("")).filter(|_| in_archive))
+    }
+
+    pub fn open(self, format: Format, census: &GroupCensus) -> Result<Opened> {
+        let Self { name, settings, bytes } = self;
+        let (meter, read_ahead, choice) = (bytes.meter.clone(), bytes.read_ahead.clone(), &settings.columns);
+        let length = bytes.plain_file.as_ref().and(bytes.length);
+        let (records, schema) = match format {
+            Format::Parquet | Format::Arrow => open_columnar(bytes, format, choice, census),
+            Format::Npy => choice.refuse_columns().and_then(|()| matrix::open_npy(bytes.stream, length)),
+            Format::Fvecs => choice.refuse_columns().and_then(|()| matrix::open_vecs(bytes.stream, "<f4")),
+            Format::Bvecs => choice.refuse_columns().and_then(|()| matrix::open_vecs(bytes.stream, "|u1")),
+            _ => open_text(bytes, format, &settings, census),
+        }
+        .with_context(|| name.clone())?;
+        Ok(Opened { name, schema, records, meter, read_ahead })
+    }
+}
+
+#[cfg(feature = "parquet")]
+fn open_columnar(bytes: Bytes, format: Format, choice: &ColumnChoice, census: &GroupCensus) -> Result<Decoded> {
+    use super::formats::{arrow_ipc, arrow_table, parquet};
+    let table = crate::fault::catch_panic(|| match format {
+        Format::Parquet => arrow_table::open(parquet::open(bytes)?, &choice.mentioned()),
+        _ => arrow_table::open(arrow_ipc::open(bytes)?, &choice.mentioned()),
+    });
+    decode(table?, choice, census)
+}
+
+#[cfg(not(feature = "parquet"))]
+fn open_columnar(_: Bytes, _: Format, _: &ColumnChoice, _: &GroupCensus) -> Result<Decoded> {
+    anyhow::bail!("Parquet and Arrow need a build with the `parquet` feature")
+}
+
+fn open_text(mut bytes: Bytes, format: Format, settings: &InputSettings, census: &GroupCensus) -> Result<Decoded> {
+    let (choice, extension) = (&settings.columns, extension(&bytes.inner_name));
+    let start = bytes.stream.fill_buf()?.to_vec();
+    if let Some(error) = foreign::known_binary(&start, &extension) {
+        return Err(error);
+    }
+    let lines = Lines::new(bytes.stream, settings.encoding);
+    match format {
+        Format::Json | Format::JsonLines => {
+            let objects = Objects::new(lines, format == Format::JsonLines);
+            let has_position = |names: &[String]| match_header(names, choice) != HeaderMatch::No;
+            json::open(objects, &choice.mentioned(), bytes.length.is_none(), &has_position)
+                .and_then(|table| decode(table, choice, census))
+        }
+        Format::Txt => open_txt(lines, choice, census),
+        _ => open_delimited(lines, format, choice, census),
+    }
+    .map_err(|error| foreign::identify(&start, &extension).unwrap_or(error))
+}
+
+fn open_delimited(lines: Lines, format: Format, choice: &ColumnChoice, census: &GroupCensus) -> Result<Decoded> {
+    // Queries are often a small file of one's own, with a header, whatever the points look like.
+    let by_name = choice.coords.iter().all(|name| !name.trim().starts_with(|c: char| c.is_ascii_digit()));
+    let numbered = choice.no_header && !(choice.side == Side::Queries && by_name);
+    let judge = |names: &[String]| match_header(names, choice);
+    let table = delimited::open(lines, format == Format::Tsv, (!numbered).then_some(&judge))?;
+    let hint = delimited::diagnose(table.names()).filter(|_| !numbered && judge(table.names()) == HeaderMatch::No);
+    decode(table, choice, census).map_err(|error| match hint {
+        Some(hint) => error.context(hint),
+        None => error,
+    })
+}
+
+/// A `.txt` file is a list of texts, unless the flags name its columns.
+fn open_txt(mut lines: Lines, choice: &ColumnChoice, census: &GroupCensus) -> Result<Decoded> {
+    let start = String::from_utf8_lossy(lines.reader.fill_buf()?);
+    let first_line = start.trim_start().lines().next().unwrap_or_default();
+    let names: Vec<_> = first_line.split([',', '\t', ';', '|']).map(|name| name.trim_matches('"').to_owned()).collect();
+    let is_header =
+        names.len() > 1 && match_header(&names, &ColumnChoice { metric: None, ..choice.clone() }) != HeaderMatch::No;
+    if choice.id.is_some() || !choice.coords.is_empty() || is_header && choice.inherited_coords.len() > 1 {
+        return open_delimited(lines, Format::Csv, choice, census);
+    }
+    choice.refuse_columns()?;
+    let (records, schema) = words::open(lines);
+    let doubt = is_header.then(|| {
+        let (id, coords) = (choice.flag("id"), choice.flag("coords"));
+        format!("it looks like a table, and each whole line is taken as a text: name a column with {id} or {coords}")
+    });
+    Ok((records, Schema { doubt, ..schema }))
+}

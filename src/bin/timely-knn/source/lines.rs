@@ -1,0 +1,101 @@
+//! Numbered lines of bounded length, ended by LF, CRLF or CR.
+
+use std::io::BufRead;
+
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::lookahead::Lookahead;
+use crate::fault::{Fault, bad};
+use crate::limits;
+
+/// DOS ends a text file with this byte.
+pub const END_OF_TEXT: u8 = 0x1a;
+
+pub struct Lines {
+    /// What follows the current record.
+    pub reader: Lookahead,
+    /// The current record, without its last line end.
+    pub text: Vec<u8>,
+    /// The line on which it began.
+    pub number: u64,
+    pub lines_read: u64,
+    /// The LF of a CRLF is not waited for, since a pipe may never send one.
+    last_end: u8,
+    /// The rest of an overlong line is still to be skipped.
+    overlong: bool,
+}
+
+impl Lines {
+    /// Bytes that already claim to be UTF-8 are not checked here, so that a bad one has a line number.
+    pub fn new(bytes: Lookahead, encoding: Option<&'static Encoding>) -> Self {
+        let encoding = encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder.encoding(encoding).bom_override(true).utf8_passthru(encoding.is_none()).strip_bom(true);
+        let reader = Lookahead::new(decoder.build(bytes));
+        Self { reader, text: Vec::new(), number: 0, lines_read: 0, last_end: b'\n', overlong: false }
+    }
+
+    /// Moves to the next line that is not blank, or returns `false` at the end.
+    pub fn advance(&mut self) -> Result<bool, Fault> {
+        loop {
+            let skipped = std::mem::take(&mut self.overlong);
+            self.text.clear();
+            self.number = self.lines_read + 1;
+            self.skip_line_feed()?;
+            match self.append_line() {
+                Err(Fault::Bad(_)) if skipped => {}
+                Err(fault) => return Err(fault),
+                Ok(false) => return Ok(false),
+                Ok(true) if skipped || self.text.trim_ascii().is_empty() => {}
+                Ok(true) => return Ok(true),
+            }
+        }
+    }
+
+    /// Adds the line end and the next line to the current record, or returns `false` at the end.
+    pub fn extend(&mut self) -> Result<bool, Fault> {
+        self.text.push(self.last_end);
+        if self.skip_line_feed()? {
+            self.text.push(b'\n');
+        }
+        self.append_line()
+    }
+
+    fn skip_line_feed(&mut self) -> Result<bool, Fault> {
+        let found = std::mem::replace(&mut self.last_end, b'\n') == b'\r' && self.reader.fill_buf()?.starts_with(b"\n");
+        self.reader.consume(found.into());
+        Ok(found)
+    }
+
+    fn append_line(&mut self) -> Result<bool, Fault> {
+        let start = self.text.len();
+        loop {
+            let buffer = self.reader.fill_buf()?;
+            if buffer.is_empty() {
+                self.text.pop_if(|last| *last == END_OF_TEXT);
+                return Ok(self.text.len() > start);
+            }
+            let end = memchr::memchr2(b'\n', b'\r', buffer);
+            let length = end.unwrap_or(buffer.len());
+            if self.text.len() + length > limits::RECORD_BYTES {
+                self.overlong = true;
+                return Err(bad!("the record is longer than the limit of {} MiB", limits::RECORD_BYTES >> 20));
+            }
+            self.text.extend_from_slice(&buffer[..length]);
+            if end.is_some() {
+                self.last_end = buffer[length];
+                self.lines_read += 1;
+                self.reader.consume(length + 1);
+                return Ok(true);
+            }
+            self.reader.consume(length);
+        }
+    }
+
+    /// The current record for the rejects file. Of an overlong one, only the start.
+    pub fn record(&self) -> String {
+        let length = if self.overlong { self.text.len().min(1024) } else { self.text.len() };
+        String::from_utf8_lossy(&self.text[..length]).into_owned()
+    }
+}

@@ -1,0 +1,122 @@
+//! The checkpoint directory. Wherever a commit is cut short, it holds a whole checkpoint if it held one before.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::checkpoint::Checkpoint;
+use crate::drill::Step;
+use crate::host::Host;
+use crate::mark::Mark;
+
+const MAGIC: &[u8; 8] = b"TKNNCKPT";
+const VERSION: u32 = 1;
+
+const CURRENT: &str = "current";
+const PREVIOUS: &str = "previous";
+const NEXT: &str = "next";
+
+pub struct Store {
+    directory: PathBuf,
+    /// The system releases the lock however the process ends.
+    _lock: File,
+}
+
+impl Store {
+    pub fn lock(directory: &Path) -> Result<Self> {
+        fs::create_dir_all(directory)?;
+        let lock = File::create(directory.join("lock"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { directory: directory.to_owned(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => bail!("another run has locked it"),
+            Err(TryLockError::Error(error)) => Err(error.into()),
+        }
+    }
+
+    /// The newest whole checkpoint. `None` means that none was ever committed.
+    pub fn load(&self, host: &dyn Host) -> Result<Option<Checkpoint>> {
+        let mut damaged = Vec::new();
+        for name in [CURRENT, PREVIOUS] {
+            let path = self.directory.join(name);
+            let bytes = match fs::read(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
+            };
+            let Some((version, body)) = unseal(&bytes) else {
+                damaged.push(path.display().to_string());
+                continue;
+            };
+            ensure!(version == VERSION, "it has format version {version}, and this release reads {VERSION}");
+            let checkpoint = bincode::deserialize(body).context("its contents cannot be decoded")?;
+            if let Some(current) = damaged.first() {
+                host.note(&format!("the checkpoint {current} is damaged: going back to the previous one"));
+                // Otherwise the next commit would put it in the place of the good one.
+                fs::remove_file(self.directory.join(CURRENT))?;
+            }
+            return Ok(Some(checkpoint));
+        }
+        ensure!(damaged.is_empty(), "it is damaged (the checksum fails in {})", damaged.join(" and "));
+        Ok(None)
+    }
+
+    pub fn commit(&self, checkpoint: &Checkpoint) -> Result<()> {
+        self.replace(checkpoint).with_context(|| format!("cannot write the checkpoint in {}", self.directory.display()))
+    }
+
+    fn replace(&self, checkpoint: &Checkpoint) -> Result<()> {
+        let [current, previous, next] = [CURRENT, PREVIOUS, NEXT].map(|name| self.directory.join(name));
+        Step::CommitBegun.reach();
+        let mut writer =
+            BufWriter::with_capacity(1 << 16, Summed { file: File::create(&next)?, mark: Mark::default() });
+        writer.write_all(MAGIC)?;
+        writer.write_all(&VERSION.to_le_bytes())?;
+        bincode::serialize_into(&mut writer, checkpoint)?;
+        let Summed { mut file, mark } = writer.into_inner().map_err(io::IntoInnerError::into_error)?;
+        Step::CommitHalfWritten.reach();
+        file.write_all(&seal(mark))?;
+        file.sync_all()?;
+        Step::CommitWritten.reach();
+        if current.exists() {
+            fs::rename(&current, previous)?;
+        }
+        Step::CommitRotated.reach();
+        fs::rename(next, current)?;
+        if cfg!(unix) {
+            File::open(&self.directory)?.sync_all()?;
+        }
+        Step::CommitDone.reach();
+        Ok(())
+    }
+}
+
+/// The length and checksum of all that comes before it.
+fn seal(mark: Mark) -> Vec<u8> {
+    [&mark.bytes.to_le_bytes()[..], &mark.crc.to_le_bytes()].concat()
+}
+
+fn unseal(bytes: &[u8]) -> Option<(u32, &[u8])> {
+    let (sealed, found) = bytes.split_last_chunk::<12>()?;
+    let mut mark = Mark::default();
+    mark.extend(sealed);
+    let (version, body) = sealed.strip_prefix(MAGIC)?.split_first_chunk()?;
+    (seal(mark) == found).then_some((u32::from_le_bytes(*version), body))
+}
+
+struct Summed {
+    file: File,
+    mark: Mark,
+}
+
+impl Write for Summed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write(bytes)?;
+        self.mark.extend(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}

@@ -1,0 +1,9 @@
+//! Checkpoints. See `docs/clusters-and-recovery.md`.
+
+mod checkpoint;
+mod directory;
+mod resume;
+
+pub use checkpoint::Checkpoint;
+pub use directory::Store;
+pub use resume::{RunFiles, open};

@@ -1,0 +1,168 @@
+//! Many upserts and deletes, a column for each field, so that a record needs no allocation of its own.
+
+use smallvec::SmallVec;
+use timely_knn::Limit;
+
+use crate::id::Id;
+
+/// How a job holds positions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PositionType {
+    Singles,
+    Doubles,
+    Text,
+}
+
+#[derive(Clone, Copy)]
+pub enum Position<'a> {
+    Singles(&'a [f32]),
+    Doubles(&'a [f64]),
+    Text(&'a str),
+}
+
+/// One row of [`Changes`].
+#[derive(Clone, Copy)]
+pub struct Change<P> {
+    pub id: Id,
+    /// `None` for a delete.
+    pub position: Option<P>,
+    pub group: Id,
+    /// Only a query's upsert has one.
+    pub limit: Option<Limit>,
+}
+
+impl<P> Change<P> {
+    #[inline]
+    pub fn map<'a, Q>(&'a self, convert: impl FnOnce(&'a P) -> Q) -> Change<Q> {
+        Change { id: self.id, position: self.position.as_ref().map(convert), group: self.group, limit: self.limit }
+    }
+}
+
+pub struct Changes {
+    position_type: PositionType,
+    ids: Vec<Id>,
+    /// Each change's place in its input, in time order.
+    sequences: Vec<u64>,
+    /// Where each position ends in the one buffer that is used. No position is empty, so an empty one is a delete.
+    ends: Vec<usize>,
+    singles: Vec<f32>,
+    doubles: Vec<f64>,
+    texts: String,
+    /// These two stop after the last change that has one, so an input without them pays nothing.
+    groups: Vec<Id>,
+    limits: Vec<Option<Limit>>,
+}
+
+impl Changes {
+    pub fn new(position_type: PositionType) -> Self {
+        Self {
+            position_type,
+            ids: Vec::new(),
+            sequences: Vec::new(),
+            ends: Vec::new(),
+            singles: Vec::new(),
+            doubles: Vec::new(),
+            texts: String::new(),
+            groups: Vec::new(),
+            limits: Vec::new(),
+        }
+    }
+
+    /// Leaves empty columns with room for as much again.
+    pub fn take(&mut self) -> Self {
+        let empty = Self {
+            position_type: self.position_type,
+            ids: Vec::with_capacity(self.len()),
+            sequences: Vec::with_capacity(self.len()),
+            ends: Vec::with_capacity(self.len()),
+            singles: Vec::with_capacity(self.singles.len()),
+            doubles: Vec::with_capacity(self.doubles.len()),
+            texts: String::with_capacity(self.texts.len()),
+            groups: Vec::with_capacity(self.groups.len()),
+            limits: Vec::with_capacity(self.limits.len()),
+        };
+        std::mem::replace(self, empty)
+    }
+
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    #[inline]
+    pub fn push(&mut self, change: Change<Position>, sequence: u64) {
+        match change.position {
+            // A job holds `f32` only when every input does, so nothing is rounded.
+            Some(Position::Doubles(numbers)) if self.position_type == PositionType::Singles => {
+                self.singles.extend(numbers.iter().map(|&number| number as f32));
+            }
+            Some(Position::Doubles(numbers)) => self.doubles.extend(numbers),
+            Some(Position::Singles(numbers)) => self.singles.extend(numbers),
+            Some(Position::Text(text)) => self.texts.push_str(text),
+            None => {}
+        }
+        if change.group != Id::default() {
+            self.groups.resize(self.ids.len(), Id::default());
+            self.groups.push(change.group);
+        }
+        if change.limit.is_some() {
+            self.limits.resize(self.ids.len(), None);
+            self.limits.push(change.limit);
+        }
+        self.ends.push(self.singles.len() + self.doubles.len() + self.texts.len());
+        self.sequences.push(sequence);
+        self.ids.push(change.id);
+    }
+
+    /// A change and its sequence number.
+    #[inline]
+    pub fn get(&self, row: usize) -> (Change<Position<'_>>, u64) {
+        let range = row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row];
+        let position = (!range.is_empty()).then(|| match self.position_type {
+            PositionType::Singles => Position::Singles(&self.singles[range]),
+            PositionType::Doubles => Position::Doubles(&self.doubles[range]),
+            PositionType::Text => Position::Text(&self.texts[range]),
+        });
+        let (group, limit) =
+            (self.groups.get(row).copied().unwrap_or_default(), self.limits.get(row).copied().flatten());
+        (Change { id: self.ids[row], position, group, limit }, self.sequences[row])
+    }
+}
+
+impl Position<'_> {
+    #[inline]
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::Singles(numbers) => size_of_val(numbers),
+            Self::Doubles(numbers) => size_of_val(numbers),
+            Self::Text(text) => text.len(),
+        }
+    }
+}
+
+/// The position of a record that waits for its place in time.
+pub enum HeldPosition {
+    Singles(SmallVec<[f32; 4]>),
+    Doubles(SmallVec<[f64; 3]>),
+    Text(Box<str>),
+}
+
+impl HeldPosition {
+    pub fn new(position: Position, position_type: PositionType) -> Self {
+        match position {
+            Position::Doubles(numbers) if position_type == PositionType::Singles => {
+                Self::Singles(numbers.iter().map(|&number| number as f32).collect())
+            }
+            Position::Doubles(numbers) => Self::Doubles(SmallVec::from_slice(numbers)),
+            Position::Singles(numbers) => Self::Singles(SmallVec::from_slice(numbers)),
+            Position::Text(text) => Self::Text(text.into()),
+        }
+    }
+
+    pub fn view(&self) -> Position<'_> {
+        match self {
+            Self::Singles(numbers) => Position::Singles(numbers),
+            Self::Doubles(numbers) => Position::Doubles(numbers),
+            Self::Text(text) => Position::Text(text),
+        }
+    }
+}

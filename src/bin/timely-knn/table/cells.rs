@@ -1,0 +1,118 @@
+//! What a format gives: rows of named cells, with no notion of what the columns mean.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+
+use crate::clock::{Time, Unit};
+use crate::fault::Fault;
+
+/// Every cell can be read as text. A format with types of its own may offer those too, which is quicker.
+pub trait Table: Send + 'static {
+    /// The columns. There are none if the input holds nothing at all.
+    fn names(&self) -> &[String];
+
+    /// Adds a column that later rows may have, in a format whose rows name their own cells.
+    fn reserve(&mut self, _name: &str) -> Option<usize> {
+        None
+    }
+
+    /// Says, before any row is read, which columns will be. A row that brings a `forbidden` name is bad.
+    fn select(&mut self, _used: &[usize], _forbidden: &[&'static str]) -> Result<()> {
+        Ok(())
+    }
+
+    /// An early cell of this column that is not empty. The rows that were looked at are still to come.
+    fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>>;
+
+    /// Moves to the next row, or returns `false` at the end.
+    fn advance(&mut self) -> Result<bool, Fault>;
+
+    /// Fails if the row lacks cells that an upsert should have, whether or not they are used.
+    fn check_complete(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// A cell that is missing is empty.
+    fn cell(&self, column: usize) -> Result<Cow<'_, [u8]>, Fault>;
+
+    fn typed(&self, _column: usize) -> Option<Typed<'_>> {
+        None
+    }
+
+    /// Appends a cell that is stored as a list of numbers. Any other has to be read as text.
+    fn append_list(&self, _column: usize, _numbers: &mut Vec<f64>) -> bool {
+        false
+    }
+
+    fn cell_type(&self, _column: usize) -> CellType {
+        CellType::Text
+    }
+
+    /// Whether the column's vectors are `f32`.
+    fn has_single_vectors(&self, _column: usize) -> bool {
+        false
+    }
+
+    /// The column that the format itself declares to be the geometry.
+    fn geometry(&self) -> Option<(usize, Crs)> {
+        None
+    }
+
+    fn expects_decimal_commas(&self) -> bool {
+        false
+    }
+
+    /// Where the row began, from 1.
+    fn line(&self) -> u64;
+
+    /// The row, for the rejects file.
+    fn row_text(&self) -> String;
+}
+
+pub enum Typed<'a> {
+    Integer(i64),
+    Float(f64),
+    Date(Time),
+    Binary(&'a [u8]),
+}
+
+/// What a column held before its cells became text, so that a typed output can hold the same.
+#[derive(Clone, Default)]
+#[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+pub enum CellType {
+    #[default]
+    Text,
+    Boolean,
+    Integer {
+        bits: u8,
+        signed: bool,
+    },
+    Float {
+        bits: u8,
+    },
+    Decimal {
+        precision: u8,
+        scale: i8,
+    },
+    Day,
+    Timestamp {
+        unit: Unit,
+        zone: Option<std::sync::Arc<str>>,
+    },
+    /// As text, hexadecimal digits.
+    Binary,
+    /// As text, a JSON array.
+    List(Box<CellType>),
+}
+
+/// What a file says about the coordinates of its geometry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+pub enum Crs {
+    /// Longitude and latitude, and the geometry is the position whatever the other columns are called.
+    GeoJson,
+    Geographic,
+    Projected,
+    Unknown,
+}

@@ -1,0 +1,25 @@
+//! From a table's cells to checked records: which column means what, and how its cells are read.
+
+mod batch;
+mod cells;
+mod checks;
+mod choice;
+mod columns;
+mod decoder;
+mod geometry;
+mod groups;
+mod header;
+mod numbers;
+mod position;
+mod record;
+
+pub use batch::{Change, Changes, HeldPosition, Position, PositionType};
+pub use cells::{CellType, Crs, Table, Typed};
+pub use checks::{Checks, LimitChoice};
+pub use choice::{ColumnChoice, Metric, Side};
+pub use decoder::decode;
+pub use groups::GroupCensus;
+pub use header::{expand_number_ranges, normal};
+pub use numbers::{DecimalMark, Radius};
+pub use position::{HeaderMatch, match_header};
+pub use record::{Axes, Label, LabelChange, Op, Record, Records, Schema};

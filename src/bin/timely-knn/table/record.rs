@@ -1,0 +1,119 @@
+//! One record of an input, and what holds for all of them.
+
+use serde::{Deserialize, Serialize};
+
+use super::cells::{CellType, Crs};
+use super::choice::Metric;
+use super::numbers::Radius;
+use crate::clock::{StampKind, Time};
+use crate::fault::Fault;
+use crate::id::Id;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Op {
+    #[default]
+    Upsert,
+    Delete,
+    Tick,
+}
+
+/// One record, in buffers that the next one reuses. An input sets only the fields that it has.
+#[derive(Default)]
+pub struct Record {
+    pub op: Op,
+    pub id: Option<Id>,
+    pub stamp: Option<(StampKind, Time)>,
+    pub group: Id,
+    pub numbers: Vec<f64>,
+    pub text: String,
+    pub k: Option<usize>,
+    pub radius: Option<Radius>,
+    pub label: Option<Box<LabelChange>>,
+}
+
+pub trait Records: Send {
+    /// Reads the next record, or returns `false` at the end.
+    fn read(&mut self, record: &mut Record) -> Result<bool, Fault>;
+    /// Where the last record began, from 1.
+    fn line(&self) -> u64;
+    /// The last record, for the rejects file.
+    fn text_of(&self, record: &Record) -> String;
+}
+
+/// What the start of an input tells about all its records.
+#[derive(Clone, Default)]
+pub struct Schema {
+    pub axes: Axes,
+    /// `None` for text, and where there is no record to tell.
+    pub dimensions: Option<usize>,
+    /// Every coordinate is an `f32`.
+    pub single: bool,
+    pub has_ids: bool,
+    pub has_radii: bool,
+    pub timed: bool,
+    pub group_columns: usize,
+    pub kept_types: Vec<CellType>,
+    /// The position's columns in quotes: each of two, or else all in one. Empty in a format without columns.
+    pub position_names: Vec<String>,
+    /// The other columns that are read, each with its meaning.
+    pub other_names: Vec<String>,
+    /// Why the input may not be read as was meant.
+    pub doubt: Option<String>,
+}
+
+impl Schema {
+    /// How the input is read, for the user to check.
+    pub fn describe(&self, metric: Metric) -> String {
+        let on_globe = metric == Metric::Haversine;
+        let position = match (self.axes, &self.position_names[..]) {
+            (Axes::Unknown, _) => "no records".to_owned(),
+            (Axes::Text, []) => "a text on each line".to_owned(),
+            (Axes::Text, [name]) => format!("text {name}"),
+            (Axes::Geometry(_), [name]) => {
+                format!("geometry {name} with {} first", if on_globe { "the longitude" } else { "x" })
+            }
+            (_, [latitude, longitude]) if on_globe => format!("latitude {latitude}, longitude {longitude}"),
+            (_, []) if on_globe => "rows with the latitude first".to_owned(),
+            (_, []) => format!("rows of {} numbers", self.dimensions.unwrap_or(0)),
+            (_, [name]) if on_globe => format!("position {name} with the latitude first"),
+            (_, names) => format!("position {}", names.join(" and ")),
+        };
+        [&[position], &self.other_names[..]].concat().join(", ")
+    }
+}
+
+/// What a position's numbers stand for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Axes {
+    /// The input is empty.
+    #[default]
+    Unknown,
+    LatLon,
+    /// Columns that were found by the names x and y.
+    Xy,
+    /// A point whose x or longitude comes first.
+    Geometry(Crs),
+    Numbers,
+    Text,
+}
+
+/// What is printed of a point or query besides its key. Checkpoints store these.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Label {
+    /// Empty unless the id is a hash.
+    pub id_text: Box<str>,
+    pub kept: Box<[Box<str>]>,
+}
+
+pub struct LabelChange {
+    pub id: Id,
+    /// `None` for a delete.
+    pub label: Option<Label>,
+}
+
+impl LabelChange {
+    pub fn bytes(&self) -> usize {
+        let texts = self.label.iter().flat_map(|label| label.kept.iter().chain([&label.id_text]));
+        size_of::<Self>() + texts.map(|text| text.len() + size_of_val(text)).sum::<usize>()
+    }
+}
