@@ -1,6 +1,6 @@
 //! Input that is beyond the limits, cut short, or noise.
 
-use crate::harness::{Folder, fvecs, gzip, npy};
+use crate::harness::{Folder, fvecs, gzip, npy, zip};
 
 #[test]
 fn the_limits_hold() {
@@ -8,6 +8,7 @@ fn the_limits_hold() {
     let filler: String = (0..100_000).map(|key| format!("\"a{key}\":0,")).collect();
     let cases = [
         ("long.txt", vec![b'a'; 17 << 20]),
+        ("long.json.zst", zstd::encode_all(&[&b"[{\"a\":"[..], &vec![b'1'; 17 << 20]].concat()[..], 1).unwrap()),
         ("wide.csv", format!("x,y\n{}1", ",".repeat(100_000)).into_bytes()),
         ("wide.jsonl", format!("{{\"x\":1,\"y\":2,{filler}\"op\":\"delete\"}}").into_bytes()),
         ("deep.jsonl", deep.into_bytes()),
@@ -44,11 +45,17 @@ fn the_stream_goes_on_after_an_overlong_record() {
 fn no_bytes_make_a_reader_panic_or_hang() {
     let table = "id,time,op,x,y,note\n\"a\"\"b\",2024-03-01T10:00:00Z,,1.5,2,\"c\nd\"\r\n7,3 Mar 2024 10:00,delete,,,\n8,2025-01-01,,3e2,4,é\n";
     let objects = "{\"id\":\"a\\n\",\"time\":1,\"vector\":[1,2.5]}\n{\"id\":7,\"time\":2.0,\"op\":\"delete\"}\n{\"id\":8,\"time\":3,\"vector\":[3,4]}\n";
+    let feature = r#"{"geometry":{"coordinates":[1,2],"type":"Point"},"properties":{"a":"\"]"},"type":"Feature"}"#;
+    let features = format!("{{\"features\":[{feature},\n{feature}],\"type\":\"FeatureCollection\"}}");
     let samples = [
         ("p.csv", table.as_bytes().to_vec()),
         ("p.tsv", b"vector\ttime\n[1, 2]\t1\n\"3 4\"\t2\n".to_vec()),
         ("p.csv.gz", gzip(table.as_bytes())),
         ("p.jsonl", objects.as_bytes().to_vec()),
+        ("p.geojson", features.into()),
+        ("wkt.csv", b"wkt\nPOINT Z (1 2 3)\n0101000000000000000000f03f0000000000000040\n".to_vec()),
+        ("p.zip", zip(&[("p.csv", table.as_bytes())])),
+        ("p.csv.zst", zstd::encode_all(table.as_bytes(), 1).unwrap()),
         ("p.txt", "año\r\nb\n\n語\n".as_bytes().to_vec()),
         ("p.npy", npy("<f4", false, "3, 2", [7; 24])),
         ("columns.npy", npy("|u1", true, "3, 2", [7; 6])),

@@ -2,6 +2,9 @@
 
 mod answers;
 mod cluster;
+#[cfg(feature = "parquet")]
+mod columnar;
+mod columns;
 mod harness;
 mod history;
 mod hostile;
@@ -9,6 +12,7 @@ mod hostile;
 mod live;
 mod matrices;
 mod output;
+mod places;
 mod recovery;
 mod tables;
 mod time;

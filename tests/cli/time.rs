@@ -20,6 +20,9 @@ fn ticks(stamps: &[&str], flags: &str) -> Vec<String> {
 fn every_spelling_of_a_moment_is_that_moment() {
     let spellings = [
         ("1965-03-25T14:30:00Z", ""),
+        ("1965-03-25t14:30:00z", ""),
+        ("1965-03-25 14:30:00.000000000999-00:00", ""),
+        ("1965-03-26T14:29:00+23:59", ""),
         ("1965-03-25 14:30", ""),
         ("1965-03-25T20:00:00.000+05:30", ""),
         ("1965-03-25 09:30:00 -0500", ""),
@@ -39,6 +42,7 @@ fn every_spelling_of_a_moment_is_that_moment() {
     for (spelling, flags) in spellings {
         assert_eq!(ticks(&[spelling], flags), ["1965-03-25T14:30:00Z"], "{spelling}");
     }
+    assert_eq!(ticks(&["1990-12-31T15:59:60-08:00"], ""), ["1990-12-31T23:59:59Z"]);
     assert_eq!(ticks(&["1700000000.000000001"], "--time-unit s"), ["2023-11-14T22:13:20.000000001Z"]);
 }
 
