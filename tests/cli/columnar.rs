@@ -6,13 +6,13 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int8Type, Int64Type, TimestampNanosecondType};
 use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, DictionaryArray, FixedSizeListArray,
-    Float32Array, Float64Array, Int16Array, Int64Array, ListArray, RecordBatch, StringArray, StructArray,
-    TimestampMillisecondArray,
+    ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, DictionaryArray, DurationMillisecondArray,
+    FixedSizeListArray, Float32Array, Float64Array, Int16Array, Int64Array, ListArray, RecordBatch, StringArray,
+    StructArray, Time64NanosecondArray, TimestampMillisecondArray,
 };
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
-use arrow_schema::Schema;
+use arrow_schema::{DataType, Field, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::basic::Compression;
@@ -134,6 +134,15 @@ fn attributes_keep_their_types() {
         ("price", Arc::new(Decimal128Array::from(vec![-5, 1_250]).with_precision_and_scale(9, 2).unwrap())),
         ("day", Arc::new(Date32Array::from(vec![-1, 19_000]))),
         ("seen", when()),
+        ("at_night", Arc::new(Time64NanosecondArray::from(vec![1_000_000_001, 0]))),
+        ("wait", Arc::new(DurationMillisecondArray::from(vec![-1, 90_000_000]))),
+        (
+            "owner",
+            Arc::new(StructArray::from(vec![(
+                Arc::new(Field::new("name", DataType::Utf8, true)),
+                Arc::new(StringArray::from(vec!["7", "null"])) as ArrayRef,
+            )])),
+        ),
         ("raw", Arc::new(BinaryArray::from_iter_values([[0xff], [0]]))),
         ("tags", Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>([Some(vec![Some(1), None]), None]))),
     ]);
@@ -145,8 +154,7 @@ fn attributes_keep_their_types() {
         parquet(&RecordBatch::try_from_iter(names.iter().cloned().zip(kept.columns().to_vec()).chain(own)).unwrap()),
     );
     let line = format!("watch --points p.parquet --queries q.csv --coords at --keep {}", names.join(","));
-    let first =
-        "1970-01-01T00:00:01.5Z,0,0,3.0,1,0.1,,true,'=1+1,-0.05,1969-12-31,1970-01-01T00:00:01.5Z,ff,\"[1,null]\"";
+    let first = "1970-01-01T00:00:01.5Z,0,0,3.0,1,0.1,,true,'=1+1,-0.05,1969-12-31,1970-01-01T00:00:01.5Z,00:00:01.000000001,'-PT0.001S,\"{\"\"name\"\":\"\"7\"\"}\",ff,\"[1,null]\"";
     assert_eq!(folder.run(&line).lines().nth(1), Some(first));
 
     folder.run(&format!("{line} --output out.parquet"));
@@ -175,8 +183,9 @@ fn parquet_output_is_whole_after_many_rows_none_or_a_failure() {
 
 #[test]
 fn a_run_on_parquet_resumes_unless_the_file_has_changed() {
-    let points =
-        |step| parquet(&batch([("at", Arc::new(Int64Array::from_iter_values((0..50).map(|x| 999 - x * step))))]));
+    let points = |step: i64| {
+        parquet(&batch([("at", Arc::new(Int64Array::from_iter_values((0..50_i64).map(|x| 999 - x * step))))]))
+    };
     let folder = Folder::with(&[("q.csv", "at\n0\n")]);
     folder.write("p.parquet", points(1));
     let plain = "watch --points p.parquet --queries q.csv --coords at -k 2";

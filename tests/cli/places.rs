@@ -23,6 +23,7 @@ pub fn folder() -> Folder {
         ("q.csv", "lat,lon\n70,20\n"),
         ("xy.csv", "X,Y\n20,70\n"),
         ("stop.csv", "x,y,stop_lon,stop_lat\n1,1,20,70\n"),
+        ("stop.txt", "stop_lat,stop_lon\n70,20\n"),
         ("wkt.csv", "wkt\nPOINT(20 70)\n"),
     ])
 }
@@ -55,6 +56,7 @@ fn degrees_go_by_their_names() {
     check("p.csv --id stop_id", &stops);
     check("p.txt --id stop_id", &stops);
     check("p.txt --id stop_id --coords stop_lat,stop_lon --queries stop.csv", &stops);
+    check("p.csv --id stop_id --coords stop_lat,stop_lon --queries stop.txt", &stops);
     check("p.csv", table("id;Lat (deg);Long (deg)", "ID;LAT;LON"));
     let plane = table("X,Y,Z,id", "LON,LAT,9,ID");
     check("p.csv --metric haversine", &plane);
@@ -154,8 +156,8 @@ pub fn wkb(x: f64, y: f64) -> Vec<u8> {
 
 #[test]
 fn points_in_wkt_and_wkb() {
-    for point in ["POINT (LON LAT)", "point(LON LAT 3)", "POINT Z (LON LAT 3)", "SRID=4326;POINT(LON LAT)"] {
-        check("p.csv", table("id,geometry", &format!("ID,{point}")));
+    for point in ["POINT (LON LAT)", "point(LON LAT 3)", "POINT Z (LON LAT 3)", "srs=4326;POINT(LON LAT)"] {
+        check("p.csv", table("id,geometry", &format!("ID,{point}")).replace("srs", "SRID"));
     }
     check("p.csv --coords the_geom --metric haversine --queries wkt.csv", table("the_geom,id", "POINT (LON LAT),ID"));
     check(
@@ -219,7 +221,7 @@ fn a_format_that_is_not_read_is_named_in_plain_text() {
         ("p.csv", gzip(b"x,y\n1,2\n"), "gzip"),
         ("p.dat", [b"SQLite format 3\0", &noise[..]].concat(), "sqlite"),
         ("track.gpx", b"<?xml version=\"1.0\"?>\n<gpx></gpx>".to_vec(), "GPX"),
-        ("p.bin", noise, "p.bin"),
+        ("p.bin", noise, "binary data"),
     ];
     let folder = Folder::new();
     for (name, bytes, word) in cases {

@@ -47,7 +47,8 @@ pub fn printable(text: &[u8], length: usize) -> String {
 pub fn quoted(text: impl AsRef<[u8]>) -> String {
     const SHOWN: usize = 60;
     let text = text.as_ref();
-    format!("{:?}{}", printable(text, SHOWN), if text.len() > SHOWN { "..." } else { "" })
+    let literal = serde_json::Value::from(printable(text, SHOWN));
+    format!("{literal}{}", if text.len() > SHOWN { "..." } else { "" })
 }
 
 thread_local! {

@@ -1,17 +1,22 @@
 //! Gives cells back the type that they had in the input. Attributes are held as text, which loses nothing.
 
+use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use arrow_array::types::{
-    ArrowTimestampType, Date32Type, Decimal128Type, Float16Type, Float32Type, Float64Type, Int8Type, Int16Type,
-    Int32Type, Int64Type, TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType, UInt8Type,
-    UInt16Type, UInt32Type, UInt64Type,
+    ArrowTimestampType, Date32Type, Decimal128Type, DurationMicrosecondType, DurationMillisecondType,
+    DurationNanosecondType, DurationSecondType, Float16Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, Time64NanosecondType, TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType,
+    UInt8Type, UInt16Type, UInt32Type, UInt64Type,
 };
-use arrow_array::{ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, ListArray, PrimitiveArray, StringArray};
+use arrow_array::{
+    ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, ListArray, PrimitiveArray, StringArray, StructArray,
+};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::Field;
+use jiff::civil;
 use serde_json::value::RawValue;
 
 use crate::clock::{Time, Unit};
@@ -48,10 +53,7 @@ pub fn array(cell_type: &CellType, cells: &Cells) -> Result<ArrayRef> {
         }
         CellType::Day => {
             let days = |text: &str| {
-                Some(
-                    (text.parse::<jiff::civil::Date>().ok()?.duration_since(jiff::civil::date(1970, 1, 1)).as_hours()
-                        / 24) as i32,
-                )
+                Some((text.parse::<civil::Date>().ok()?.duration_since(civil::date(1970, 1, 1)).as_hours() / 24) as i32)
             };
             Arc::new(each::<_, PrimitiveArray<Date32Type>>(cells, days)?)
         }
@@ -59,6 +61,16 @@ pub fn array(cell_type: &CellType, cells: &Cells) -> Result<ArrayRef> {
             let dates: Vec<_> = each(cells, |text| Some(text.parse::<jiff::Timestamp>().ok()?.as_nanosecond()))?;
             timestamps(&dates, unit, zone.clone())?
         }
+        CellType::TimeOfDay => {
+            let since_midnight =
+                |text: &str| Some(text.parse::<civil::Time>().ok()?.duration_since(civil::Time::MIN).as_nanos() as i64);
+            Arc::new(each::<_, PrimitiveArray<Time64NanosecondType>>(cells, since_midnight)?)
+        }
+        CellType::Duration(unit @ Unit::S) => durations::<DurationSecondType>(cells, unit)?,
+        CellType::Duration(unit @ Unit::Ms) => durations::<DurationMillisecondType>(cells, unit)?,
+        CellType::Duration(unit @ Unit::Us) => durations::<DurationMicrosecondType>(cells, unit)?,
+        CellType::Duration(unit @ Unit::Ns) => durations::<DurationNanosecondType>(cells, unit)?,
+        CellType::Struct(ref fields) => structs(fields, cells)?,
         CellType::Binary => Arc::new(each::<_, BinaryArray>(cells, |text| hex::decode(text).ok())?),
         CellType::List(ref item) => list(item, cells)?,
     })
@@ -92,11 +104,32 @@ fn parsed<T: ArrowPrimitiveType<Native: FromStr>>(cells: &Cells) -> Result<Array
     Ok(Arc::new(values.iter().collect::<PrimitiveArray<T>>()))
 }
 
+fn durations<T: ArrowPrimitiveType<Native = i64>>(cells: &Cells, unit: Unit) -> Result<ArrayRef> {
+    let count = |text: &str| {
+        (text.parse::<jiff::SignedDuration>().ok()?.as_nanos() / 10_i128.pow(unit.digits() as u32)).try_into().ok()
+    };
+    Ok(Arc::new(each::<i64, PrimitiveArray<T>>(cells, count)?))
+}
+
+/// A value within a list or a struct, as it would be in a cell of its own.
+fn cell_of(value: &RawValue) -> Option<String> {
+    serde_json::from_str(value.get()).unwrap_or_else(|_| Some(value.get().to_owned()))
+}
+
+fn structs(fields: &[(String, CellType)], cells: &Cells) -> Result<ArrayRef> {
+    let objects: Vec<Option<HashMap<String, Box<RawValue>>>> = each(cells, |text| serde_json::from_str(text).ok())?;
+    let child = |(name, cell_type): &(String, CellType)| {
+        let values: Vec<_> = objects.iter().map(|object| cell_of(object.as_ref()?.get(name)?)).collect();
+        let values = array(cell_type, &values.iter().map(Option::as_deref).collect::<Vec<_>>())?;
+        Ok((Field::new(name, values.data_type().clone(), true), values))
+    };
+    let (fields, children): (Vec<_>, Vec<_>) = fields.iter().map(child).collect::<Result<_>>()?;
+    Ok(Arc::new(StructArray::try_new(fields.into(), children, Some(objects.iter().map(Option::is_some).collect()))?))
+}
+
 fn list(item: &CellType, cells: &Cells) -> Result<ArrayRef> {
     let lists: Vec<Option<Vec<Box<RawValue>>>> = each(cells, |text| serde_json::from_str(text).ok())?;
-    let text =
-        |value: &str| (value != "null").then(|| serde_json::from_str(value).unwrap_or_else(|_| value.to_owned()));
-    let items: Vec<Option<String>> = lists.iter().flatten().flatten().map(|value| text(value.get())).collect();
+    let items: Vec<_> = lists.iter().flatten().flatten().map(|value| cell_of(value)).collect();
     ensure!(i32::try_from(items.len()).is_ok(), "the lists are too long");
     let items = array(item, &items.iter().map(Option::as_deref).collect::<Vec<_>>())?;
     let offsets = OffsetBuffer::from_lengths(lists.iter().map(|list| list.as_ref().map_or(0, Vec::len)));

@@ -29,29 +29,34 @@ const UNREADABLE: [(&[&str], &str); 11] = [
     (&["orc"], "ORC"),
 ];
 
-/// Refuses an input whose `start` is binary data of a known kind.
+/// Refuses an input whose `start` is binary data of a known kind, before some text within it passes for a header.
 pub fn known_binary(start: &[u8], extension: &str) -> Option<Error> {
-    // A table may well start with the letters of some signature, so those are not enough.
-    let is_binary = start.iter().take(512).any(|byte| matches!(byte, 0..=8));
-    let is_utf16 = start.starts_with(b"\xff\xfe")
-        || start.starts_with(b"\xfe\xff")
-        || start.iter().take(2).any(|&byte| byte == 0)
-            && start.get(2..4).is_some_and(|unit| unit.iter().filter(|&&byte| byte == 0).count() == 1);
-    (is_binary && !is_utf16).then(|| identify(start, extension))?
+    is_binary(start).then(|| identify(start, extension))?
 }
 
-/// What an input is, if its name or its first bytes tell.
-pub fn identify(start: &[u8], extension: &str) -> Option<Error> {
-    let by_name = UNREADABLE.iter().find(|(extensions, _)| extensions.contains(&extension));
-    if let Some((_, name)) =
-        by_name.filter(|_| start.starts_with(b"<") || start.iter().any(|byte| matches!(byte, 0..=8)))
-    {
+/// A better message for an input that could not be opened, if it is binary or XML.
+pub fn explain_failure(start: &[u8], extension: &str) -> Option<Error> {
+    if start.starts_with(b"<") {
+        return identify(start, extension);
+    }
+    let is_noise = is_binary(start) && start.utf8_chunks().nth(8).is_some();
+    is_noise.then(|| {
+        anyhow!("this is binary data in a format that is not read: {ADVICE}, or see --input-format and --encoding")
+    })
+}
+
+/// A table may well start with the letters of some format's signature, so those alone prove nothing.
+fn is_binary(start: &[u8]) -> bool {
+    let has_byte_order_mark = encoding_rs::Encoding::for_bom(start).is_some();
+    !has_byte_order_mark && start.iter().take(512).any(|&byte| byte < b'\t')
+}
+
+fn identify(start: &[u8], extension: &str) -> Option<Error> {
+    if let Some((_, name)) = UNREADABLE.iter().find(|(extensions, _)| extensions.contains(&extension)) {
         return Some(anyhow!("this is {name} (.{extension}), which is not read: {ADVICE}"));
     }
     if let Some((_, name, cure)) = READABLE.iter().find(|(magic, ..)| start.starts_with(magic)) {
         return Some(anyhow!("this is {name}, and not text: end its name in {cure}"));
     }
-    let kind = infer::get(start)
-        .filter(|_| start.starts_with(b"<") || str::from_utf8(start).is_err() || start.contains(&0))?;
-    Some(anyhow!("this is in the {} format, which is not read: {ADVICE}", kind.extension()))
+    infer::get(start).map(|kind| anyhow!("this is in the {} format, which is not read: {ADVICE}", kind.extension()))
 }

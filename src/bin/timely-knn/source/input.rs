@@ -100,7 +100,8 @@ fn open_columnar(_: Bytes, _: Format, _: &ColumnChoice, _: &GroupCensus) -> Resu
 
 fn open_text(mut bytes: Bytes, format: Format, settings: &InputSettings, census: &GroupCensus) -> Result<Decoded> {
     let (choice, extension) = (&settings.columns, extension(&bytes.inner_name));
-    let start = bytes.stream.fill_buf()?.to_vec();
+    // Whoever names an encoding has said that this is text.
+    let start = if settings.encoding.is_some() { Vec::new() } else { bytes.stream.fill_buf()?.to_vec() };
     if let Some(error) = foreign::known_binary(&start, &extension) {
         return Err(error);
     }
@@ -115,7 +116,7 @@ fn open_text(mut bytes: Bytes, format: Format, settings: &InputSettings, census:
         Format::Txt => open_txt(lines, choice, census),
         _ => open_delimited(lines, format, choice, census),
     }
-    .map_err(|error| foreign::identify(&start, &extension).unwrap_or(error))
+    .map_err(|error| foreign::explain_failure(&start, &extension).unwrap_or(error))
 }
 
 fn open_delimited(lines: Lines, format: Format, choice: &ColumnChoice, census: &GroupCensus) -> Result<Decoded> {
@@ -133,8 +134,7 @@ fn open_delimited(lines: Lines, format: Format, choice: &ColumnChoice, census: &
 
 /// A `.txt` file is a list of texts, unless the flags name its columns.
 fn open_txt(mut lines: Lines, choice: &ColumnChoice, census: &GroupCensus) -> Result<Decoded> {
-    let start = String::from_utf8_lossy(lines.reader.fill_buf()?);
-    let first_line = start.trim_start().lines().next().unwrap_or_default();
+    let first_line = lines.peek()?;
     let names: Vec<_> = first_line.split([',', '\t', ';', '|']).map(|name| name.trim_matches('"').to_owned()).collect();
     let is_header =
         names.len() > 1 && match_header(&names, &ColumnChoice { metric: None, ..choice.clone() }) != HeaderMatch::No;

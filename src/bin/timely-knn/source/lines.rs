@@ -53,6 +53,20 @@ impl Lines {
         }
     }
 
+    /// The first line that is not blank, or its start if it is very long, without moving to it.
+    pub fn peek(&mut self) -> Result<String, std::io::Error> {
+        let mut wanted = 1;
+        loop {
+            let ahead = self.reader.peek(wanted)?;
+            let text = ahead.trim_ascii_start();
+            let end = memchr::memchr2(b'\n', b'\r', text);
+            if end.is_some() || ahead.len() < wanted || ahead.len() >= 1 << 16 {
+                return Ok(String::from_utf8_lossy(&text[..end.unwrap_or(text.len())]).into_owned());
+            }
+            wanted = ahead.len() + 1;
+        }
+    }
+
     /// Adds the line end and the next line to the current record, or returns `false` at the end.
     pub fn extend(&mut self) -> Result<bool, Fault> {
         self.text.push(self.last_end);

@@ -96,6 +96,8 @@ pub enum CellType {
         scale: i8,
     },
     Day,
+    TimeOfDay,
+    Duration(Unit),
     Timestamp {
         unit: Unit,
         zone: Option<std::sync::Arc<str>>,
@@ -104,6 +106,8 @@ pub enum CellType {
     Binary,
     /// As text, a JSON array.
     List(Box<CellType>),
+    /// As text, a JSON object.
+    Struct(Vec<(String, CellType)>),
 }
 
 /// What a file says about the coordinates of its geometry.

@@ -262,6 +262,11 @@ pub fn cell_type(stored: &DataType) -> CellType {
         DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
             CellType::Binary
         }
+        DataType::Time32(_) | DataType::Time64(_) => CellType::TimeOfDay,
+        DataType::Duration(stored) => CellType::Duration(unit(stored)),
+        DataType::Struct(ref fields) if !fields.is_empty() => {
+            CellType::Struct(fields.iter().map(|field| (field.name().clone(), cell_type(field.data_type()))).collect())
+        }
         DataType::Dictionary(_, ref values) => cell_type(values),
         _ if stored.is_integer() => CellType::Integer { bits, signed: stored.is_signed_integer() },
         _ if stored.is_floating() => CellType::Float { bits },

@@ -129,7 +129,7 @@ fn declared_geometry(geo: &str, names: &[String]) -> Option<(usize, Crs)> {
         Some(crs) => {
             let horizontal = [&crs["components"][0], &crs["source_crs"], crs].into_iter().find(|part| !part.is_null());
             // Before version 0.4, it was WKT.
-            match horizontal.and_then(|crs| crs["type"].as_str().or(crs.as_str()?.split('[').next())) {
+            match horizontal.and_then(|crs| crs["type"].as_str().or_else(|| crs.as_str()?.split('[').next())) {
                 Some("GeographicCRS" | "GEOGCRS" | "GEOGCS") => Crs::Geographic,
                 Some("ProjectedCRS" | "PROJCRS" | "PROJCS") => Crs::Projected,
                 _ => Crs::Unknown,
