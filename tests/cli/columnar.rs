@@ -124,6 +124,22 @@ fn a_null_in_a_vector_is_a_bad_record() {
 }
 
 #[test]
+fn vectors_over_many_pages_and_row_groups_match_their_text() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut vector = |row| (0..if row % 997 == 5 { 0 } else { 70 }).map(|_| f64::from(random.u16(..))).collect();
+    let vectors: Vec<Vec<f64>> = (0..5_000).map(&mut vector).collect();
+    let text =
+        |vectors: &[Vec<f64>]| vectors.iter().fold("vector\n".to_owned(), |text, row| text + &format!("\"{row:?}\"\n"));
+    let folder = Folder::with(&[("p.csv", &text(&vectors)), ("q.csv", &text(&vectors[..1]))]);
+    let lists = vectors.iter().map(|row| Some(row.iter().copied().map(Some)));
+    let lists = batch([("vector", Arc::new(ListArray::from_iter_primitive::<Float64Type, _, _>(lists)))]);
+    folder.write("p.parquet", parquet_with(&lists, Compression::SNAPPY, 3_000));
+    let [csv, parquet] =
+        ["p.csv", "p.parquet"].map(|name| neighbours(&folder, &format!("{name} -k 5000 --rejects bad.jsonl")));
+    assert!(csv.len() == 4_994 && csv == parquet);
+}
+
+#[test]
 fn attributes_keep_their_types() {
     let when = || Arc::new(TimestampMillisecondArray::from(vec![1_500, 86_400_000]).with_timezone("+02:00"));
     let kept = batch([
@@ -221,7 +237,15 @@ fn claims_beyond_the_limits_are_refused() {
 #[test]
 fn damage_never_makes_a_reader_panic() {
     let (folder, mut random) = (Folder::new(), fastrand::Rng::with_seed(2));
-    for (name, sample) in [("p.parquet", parquet(&places())), ("p.arrow", arrow_file(&places()))] {
+    let lists = ListArray::from_iter_primitive::<Float32Type, _, _>([
+        Some([Some(1.0), Some(2.0)]),
+        None,
+        Some([Some(3.0), None]),
+    ]);
+    let vectors = parquet(&batch([("vector", Arc::new(lists))]));
+    for (name, sample) in
+        [("vectors.parquet", vectors), ("p.parquet", parquet(&places())), ("p.arrow", arrow_file(&places()))]
+    {
         let line = format!("search --self --points {name} --rejects bad.jsonl --backend cpu");
         folder.write(name, &sample[..sample.len() - 9]);
         folder.refuses(&line, &[name, "truncated"]);

@@ -103,6 +103,7 @@ fn geojson_in_every_layout() {
     check("p.geojsonl", rows(&format!(r#"{{"type":"FeatureCollection","features":[{FEATURE}]}}"#), "\n"));
     check("p.geojson", format!("[{list}]"));
     check("p.geojsonl", &lines);
+    check("p.geojsonl", rows(&FEATURE.replace("LON,LAT", "\"LON\",\"LAT\"").replace("Feature", "feature"), "\n"));
     check("p.jsonl", &lines);
     check("p.geojsons", rows(&format!("\x1e{FEATURE}\n"), ""));
     check("p.geojsons", rows(&format!("\x1e{}\n", pretty(FEATURE)), ""));
@@ -142,6 +143,7 @@ fn a_bad_object_spoils_no_other() {
     for (contents, line) in [
         (rows(good, "\n{\"id\":\"cut\",\"lat\":\n"), 2),
         (format!("{{\"id\":\"cu\n{}", rows(good, "\n")), 1),
+        (format!("[{{\"type\":\"Feature\",\"properties\":{{\"a\":NaN}}}},\n{}]", rows(FEATURE, ",")), 1),
         (format!("[\n{}]", rows(good, ",\nnull,\n")), 3),
     ] {
         folder.write("p.json", &contents);

@@ -91,7 +91,8 @@ fn from_json(text: &str) -> Result<[f64; 2], Fault> {
     }
 
     // The standard parser rounds as it does for any other cell, and serde_json's may not.
-    let both = |x: &str, y: &str| Some([x.trim().parse().ok()?, y.trim().parse().ok()?]);
+    let number = |text: &str| text.trim().trim_matches('"').parse().ok();
+    let both = |x, y| Some([number(x)?, number(y)?]);
     let point = match serde_json::from_str(text).map_err(|_| unreadable(text))? {
         Object { kind: Some(kind), .. } if OTHER_KINDS.contains(&kind) => return Err(not_a_point(kind)),
         Object { kind: Some("Point"), coordinates: Some(list), .. } => {

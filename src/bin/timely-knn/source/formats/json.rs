@@ -57,6 +57,8 @@ pub fn open(objects: Objects, paths: &[&str], is_live: bool, enough: &dyn Fn(&[S
         text: Vec::new(),
     };
     let (mut bytes, mut first_fault, mut found_paths) = (0, None, Vec::new());
+    // The first well-formed record says whether they are all features.
+    let mut settled = false;
     let mut paths: Vec<_> = paths.iter().map(|path| (path.trim(), normal(path))).collect();
     while table.replay.len() < SAMPLED_RECORDS && bytes < limits::RECORD_BYTES {
         let advanced = table.objects.advance();
@@ -70,8 +72,10 @@ pub fn open(objects: Objects, paths: &[&str], is_live: bool, enough: &dyn Fn(&[S
             Err(Fault::Bad(reason)) if !table.names.is_empty() => Some(Fault::Bad(reason)),
             Err(fault) => return Err(fault.at(number)),
         };
-        if table.names.is_empty() {
-            table.features = is_feature(&record, enough);
+        if !settled && is_feature(&record, enough) {
+            // Any names so far are from malformed features, taken as plain objects.
+            (table.features, table.names, table.columns, table.cells) =
+                (true, Vec::new(), HashMap::default(), Vec::new());
         }
         let members = for_each_cell(&record, table.features, |key, value, is_column| {
             if is_column.is_some() && table.names.len() <= limits::COLUMNS {
@@ -84,6 +88,7 @@ pub fn open(objects: Objects, paths: &[&str], is_live: bool, enough: &dyn Fn(&[S
         if table.names.len() > limits::COLUMNS {
             return Err(bad!("the first objects are beyond the limit of {} keys", limits::COLUMNS).at(number));
         }
+        settled |= members.is_ok();
         if let Err(fault) = members {
             first_fault.get_or_insert_with(|| fault.at(number));
         }
@@ -108,15 +113,16 @@ pub fn open(objects: Objects, paths: &[&str], is_live: bool, enough: &dyn Fn(&[S
 
 /// An object whose own members are `enough` is read as any other, whatever its type says.
 fn is_feature(record: &[u8], enough: &dyn Fn(&[String]) -> bool) -> bool {
-    let (mut typed, mut has_geometry, mut others) = (false, false, Vec::new());
+    let (mut marked, mut has_geometry, mut others) = (false, false, Vec::new());
     drop(for_each_member(record, |key, value| match key {
-        "type" => typed = value == "\"Feature\"",
+        "type" => marked |= value == "\"Feature\"",
+        "properties" => marked = true,
         "geometry" => has_geometry = true,
         _ => others.push(key.to_owned()),
     }));
     // Geocoders put a place's name in a member called text.
     others.retain(|key| key != "text");
-    typed && has_geometry && !enough(&others)
+    marked && has_geometry && !enough(&others)
 }
 
 /// Whether `path` leads into this member. If so it is added to `found`, with the fields of the object that it names.

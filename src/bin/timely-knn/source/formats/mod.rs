@@ -13,4 +13,6 @@ pub mod json_objects;
 pub mod matrix;
 #[cfg(feature = "parquet")]
 pub mod parquet;
+#[cfg(feature = "parquet")]
+mod parquet_vectors;
 pub mod words;

@@ -11,8 +11,10 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
 use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::arrow_table::Batches;
+use super::parquet_vectors::{self, VectorReader};
 use crate::fault::{printable, quoted};
 use crate::limits;
 use crate::source::bytes::Bytes;
@@ -27,10 +29,15 @@ const PAGE_VALUES: u64 = 32 << 20;
 pub struct Parquet {
     file: Guarded,
     metadata: ArrowReaderMetadata,
+    /// The fields that Arrow's reader decodes.
     mask: ProjectionMask,
+    /// The others: each one's place in a batch, and its column in the file.
+    vectors: Vec<(usize, usize)>,
     /// The row groups that are yet to be read, and the rows to a batch in each.
     groups: std::vec::IntoIter<(usize, usize)>,
+    /// For the current row group.
     reader: Option<ParquetRecordBatchReader>,
+    vector_readers: Vec<VectorReader>,
     meter: Meter,
     rows_read: u64,
 }
@@ -60,6 +67,8 @@ pub fn open(bytes: Bytes) -> Result<Parquet> {
         mask: ProjectionMask::all(),
         groups: Vec::new().into_iter(),
         reader: None,
+        vectors: Vec::new(),
+        vector_readers: Vec::new(),
         meter,
         rows_read: 0,
     })
@@ -69,19 +78,40 @@ fn readable(error: impl std::fmt::Display) -> anyhow::Error {
     anyhow!(printable(error.to_string().as_bytes(), 300))
 }
 
+impl Parquet {
+    fn with_vectors(&mut self, others: &RecordBatch) -> Result<RecordBatch> {
+        let mut arrays = others.columns().to_vec();
+        for (&(place, _), read) in self.vectors.iter().zip(&mut self.vector_readers) {
+            arrays.insert(place, read(others.num_rows())?);
+        }
+        // The table knows the arrays by their places.
+        Ok(RecordBatch::try_from_iter(arrays.into_iter().map(|array| ("", array)))?)
+    }
+}
+
 impl Batches for Parquet {
     fn schema(&self) -> SchemaRef {
         Arc::clone(self.metadata.schema())
     }
 
     fn project(&mut self, fields: &[usize]) -> Result<()> {
-        self.mask = ProjectionMask::roots(self.metadata.parquet_schema(), fields.iter().copied());
+        let leaves = self.metadata.parquet_schema();
+        let used = ProjectionMask::roots(leaves, fields.iter().copied());
+        for (leaf, column) in leaves.columns().iter().enumerate() {
+            let field = leaves.get_column_root_idx(leaf);
+            if parquet_vectors::is_vector(self.metadata.schema().field(field).data_type(), column) {
+                self.vectors.extend(fields.binary_search(&field).ok().map(|place| (place, leaf)));
+            }
+        }
+        let others =
+            fields.iter().enumerate().filter(|(place, _)| self.vectors.iter().all(|vector| vector.0 != *place));
+        self.mask = ProjectionMask::roots(leaves, others.map(|(_, &field)| field));
         let mut groups = Vec::new();
         for (index, group) in
             self.metadata.metadata().row_groups().iter().enumerate().filter(|(_, group)| group.num_rows() > 0)
         {
             let (rows, mut row_bytes) = (group.num_rows() as u64, 1_u64);
-            for (_, chunk) in group.columns().iter().enumerate().filter(|&(leaf, _)| self.mask.leaf_included(leaf)) {
+            for (_, chunk) in group.columns().iter().enumerate().filter(|&(leaf, _)| used.leaf_included(leaf)) {
                 let [values, bytes] = [chunk.num_values(), chunk.uncompressed_size()].map(|total| total as u64 / rows);
                 ensure!(
                     values <= limits::DIMENSIONS as u64 && bytes <= limits::RECORD_BYTES as u64,
@@ -100,7 +130,8 @@ impl Batches for Parquet {
     fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
             if let Some(batch) = self.reader.as_mut().and_then(Iterator::next) {
-                let batch = batch.map_err(readable).context("cannot read the Parquet data")?;
+                let batch = batch.map_err(Into::into).and_then(|batch| self.with_vectors(&batch)).map_err(readable);
+                let batch = batch.context("cannot read the Parquet data")?;
                 self.rows_read += batch.num_rows() as u64;
                 let share = self.rows_read as f64 / self.metadata.metadata().file_metadata().num_rows() as f64;
                 self.meter.progress().bytes = (share * self.file.len() as f64) as u64;
@@ -115,6 +146,14 @@ impl Batches for Parquet {
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone());
             let builder = builder.with_row_groups(vec![group]).with_projection(self.mask.clone()).with_batch_size(rows);
             self.reader = Some(builder.build().map_err(readable)?);
+            let group = self.metadata.metadata().row_group(group);
+            let reader = |&(_, leaf): &(usize, usize)| {
+                let chunk = group.column(leaf);
+                let pages =
+                    SerializedPageReader::new(Arc::new(self.file.clone()), chunk, group.num_rows() as usize, None);
+                Ok(parquet_vectors::reader(chunk.column_descr_ptr(), Box::new(pages.map_err(readable)?)))
+            };
+            self.vector_readers = self.vectors.iter().map(reader).collect::<Result<_>>()?;
         }
     }
 }
