@@ -70,6 +70,7 @@ pub trait Table: Send + 'static {
     fn row_text(&self) -> String;
 }
 
+#[cfg_attr(not(feature = "parquet"), allow(dead_code))]
 pub enum Typed<'a> {
     Integer(i64),
     Float(f64),

@@ -14,7 +14,9 @@ mod position;
 mod record;
 
 pub use batch::{Change, Changes, HeldPosition, Position, PositionType};
-pub use cells::{CellType, Crs, Table, Typed};
+#[cfg(feature = "parquet")]
+pub use cells::Typed;
+pub use cells::{CellType, Crs, Table};
 pub use checks::{Checks, LimitChoice};
 pub use choice::{ColumnChoice, Metric, Side};
 pub use decoder::decode;
