@@ -1,25 +1,26 @@
 //! Tells each reader when an article enters or leaves the two best matches for their saved search, and why.
 //!
-//! Articles and searches are embeddings under cosine distance. A search sees only its own language, and an article
-//! stays for 24 hours.
+//! Articles and searches are embeddings under cosine distance. A search sees only its own language, which is a group, and
+//! only what its reader will pay for, which is a condition. An article stays for 24 hours.
 
 use std::sync::mpsc;
 
 use timely_knn::timely::dataflow::InputHandleVec;
 use timely_knn::timely::dataflow::operators::{Inspect, Probe};
-use timely_knn::{Cause, ConfigError, Cosine, Limit, Plan, Points, Query, Update, Window, timely};
+use timely_knn::{Cause, ConfigError, Cosine, Limit, Plan, Points, Query, Tagged, Update, Window, timely};
 
-/// The hour, title, language and embedding. These axes are space, food and sport; a model would give hundreds.
-const ARTICLES: [(u64, &str, &str, [f32; 3]); 5] = [
-    (1, "Growing lettuce in orbit", "en", [0.8, 0.5, 0.0]),
-    (2, "Golf on the Moon", "en", [0.8, 0.0, 0.4]),
-    (3, "La paella perfecta", "es", [0.0, 1.0, 0.1]),
-    (4, "A better sourdough", "en", [0.0, 1.0, 0.0]),
-    (5, "Water found on a comet", "en", [1.0, 0.1, 0.0]),
+/// The hour, title, language, price and embedding. These axes are space, food and sport; a model would give hundreds.
+const ARTICLES: [(u64, &str, &str, u32, [f32; 3]); 6] = [
+    (1, "Growing lettuce in orbit", "en", 0, [0.8, 0.5, 0.0]),
+    (2, "Golf on the Moon", "en", 50, [0.8, 0.0, 0.4]),
+    (3, "La paella perfecta", "es", 0, [0.0, 1.0, 0.1]),
+    (4, "A better sourdough", "en", 0, [0.0, 1.0, 0.0]),
+    (4, "The complete atlas of Mars", "en", 900, [1.0, 0.0, 0.0]),
+    (5, "Water found on a comet", "en", 99, [1.0, 0.1, 0.0]),
 ];
 
 fn main() -> Result<(), ConfigError> {
-    let plan = Plan::builder(Cosine::new(3)).build()?;
+    let plan = Plan::builder(Cosine::new(3)).condition(|budget: &u32, price: &u32| price <= budget).build()?;
     let window = Window::time(24)?.until(26);
     let (sender, events) = mpsc::channel();
 
@@ -31,13 +32,13 @@ fn main() -> Result<(), ConfigError> {
         });
 
         let limit = Limit::nearest_within(2, 0.25);
-        searches.send(Query::upsert_in("Ines".to_owned(), vec![0.0, 1.0, 0.0], limit, "es".to_owned()));
-        searches.send(Query::upsert_in("Sam".to_owned(), vec![1.0, 0.0, 0.0], limit, "en".to_owned()));
+        searches.send(Query::upsert_in("Ines".to_owned(), Tagged::query([0.0, 1.0, 0.0], 0), limit, "es".to_owned()));
+        searches.send(Query::upsert_in("Sam".to_owned(), Tagged::query([1.0, 0.0, 0.0], 100), limit, "en".to_owned()));
         searches.close();
-        for (hour, title, language, embedding) in ARTICLES {
+        for (hour, title, language, price, embedding) in ARTICLES {
             articles.advance_to(hour);
             worker.step_while(|| probe.less_than(&hour));
-            articles.send(Update::upsert_in(title.to_owned(), embedding.to_vec(), language.to_owned()));
+            articles.send(Update::upsert_in(title.to_owned(), Tagged::point(embedding, price), language.to_owned()));
         }
     });
 

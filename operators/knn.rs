@@ -83,7 +83,7 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// # Ok::<(), timely_knn::ConfigError>(())
     /// ```
     pub fn knn_self(self, limit: Limit) -> Result<Answers<'s, T, K, K, P, G>, ConfigError> {
-        self.plan.check_limit(limit).map_err(ConfigError::Limit)?;
+        self.plan.check_self_queries(limit)?;
         self.alone().knn_self(limit)
     }
 }

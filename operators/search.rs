@@ -63,7 +63,7 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// # Ok::<(), timely_knn::ConfigError>(())
     /// ```
     pub fn search_self(self, limit: Limit) -> Result<Searches<'s, T, K, K, P, G>, ConfigError> {
-        self.plan.check_limit(limit).map_err(ConfigError::Limit)?;
+        self.plan.check_self_queries(limit)?;
         self.alone().search_self(limit)
     }
 }

@@ -78,7 +78,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
 
     /// As [`Live::knn_self`].
     pub fn knn_self(&mut self, limit: Limit) -> Result<Answers<'s, T, K, K, P, G>, ConfigError> {
-        self.points.plan.check_limit(limit).map_err(ConfigError::Limit)?;
+        self.points.plan.check_self_queries(limit)?;
         let (outcomes, by_cell) = self.add(|questions| questions.join_self(limit));
         let (rejected, no_queries) = (rejects(self.points.rejected.clone(), None), empty(outcomes.scope()));
         Ok(Answers::new(changes(outcomes, by_cell), rejected, no_queries, self.points.deltas.clone(), &self.points))
@@ -94,7 +94,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
 
     /// As [`Live::search_self`].
     pub fn search_self(&mut self, limit: Limit) -> Result<Searches<'s, T, K, K, P, G>, ConfigError> {
-        self.points.plan.check_limit(limit).map_err(ConfigError::Limit)?;
+        self.points.plan.check_self_queries(limit)?;
         let (arrivals, own): (_, Own<K, K>) = (self.points.arrivals(), (limit, |key| key));
         let (outcomes, _) = self.add(|questions| questions.ask(arrivals, Mode::Once, Some(own)));
         let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);

@@ -38,4 +38,7 @@ pub enum ConfigError {
     /// An engine or a cluster was given no workers in a process, or too many.
     #[error("a process cannot have {0} workers: it must be from 1 to 1024")]
     Workers(usize),
+    /// The plan's condition cannot be used in this way.
+    #[error("bad use of a condition: {0}")]
+    Condition(&'static str),
 }

@@ -13,7 +13,7 @@ impl Column {
     /// Packs the positions that the plan accepts.
     pub fn of<P>(plan: &Plan<P>, positions: &[P]) -> Self {
         let mut rows = Rows::default();
-        positions.iter().for_each(|position| _ = plan.encode(position, &mut rows));
+        positions.iter().for_each(|position| _ = plan.encode(position, crate::metric::Side::Point, &mut rows));
         Self(rows)
     }
 }

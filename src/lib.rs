@@ -54,12 +54,14 @@ pub use error::ConfigError;
 pub use index::sat::Construction;
 pub use kernel::gpu::{Device, devices};
 pub use logging::{Counts, LOGGER, LogEvent, Stage};
-pub use metric::{Coordinates, Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Metric, Scalar};
+pub use metric::{
+    Attributes, Conditioned, Coordinates, Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Metric, Scalar,
+};
 #[cfg(feature = "differential")]
 pub use operators::Collections;
 pub use operators::{Answers, Indexed, Live, Matches, Partitioned, Points, Reorder, Searches, Shared, Time, Window};
 pub use plan::{Backend, Index, Plan, PlanBuilder, Routing};
-pub use records::{Answer, Cause, Event, Key, Limit, Neighbor, Query, Reason, Rejected, SavedPoint, Update};
+pub use records::{Answer, Cause, Event, Key, Limit, Neighbor, Query, Reason, Rejected, SavedPoint, Tagged, Update};
 pub use runtime::EngineError;
 #[cfg(feature = "cluster")]
 pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, Peers};

@@ -2,6 +2,7 @@
 //! Nothing after this knows the type of a position.
 
 use crate::batch::{Entry, Saved, Updates};
+use crate::metric::Side;
 use crate::records::Expiry;
 use crate::routing::worker_of;
 use crate::{Key, Limit, Plan, Query, Reason, SavedPoint, Update};
@@ -68,8 +69,8 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
                     Some(limit) => plan.check_limit(limit),
                     None => Ok(()),
                 };
-                let batch = &mut chunk.data.upserts;
-                if let Err(reason) = checked.and_then(|()| plan.encode(&position, &mut batch.rows)) {
+                let (batch, side) = (&mut chunk.data.upserts, if limit.is_some() { Side::Query } else { Side::Point });
+                if let Err(reason) = checked.and_then(|()| plan.encode(&position, side, &mut batch.rows)) {
                     return Err((key, reason));
                 }
                 batch.entries.push(Entry::new(key, group, sequence));
@@ -101,8 +102,10 @@ pub(crate) fn pack_saved<T, K: Key, P, G>(
 ) -> Result<Option<(usize, Saved<T, K, G>)>, Misfit<K, P, G>> {
     let worker = worker_of(&update.key, by_worker.len());
     let Saved { batch, expiries } = &mut by_worker[worker];
-    if let Err(reason) =
-        update.position().ok_or(None).and_then(|position| plan.encode(position, &mut batch.rows).map_err(Some))
+    if let Err(reason) = update
+        .position()
+        .ok_or(None)
+        .and_then(|position| plan.encode(position, Side::Point, &mut batch.rows).map_err(Some))
     {
         return Err((update, reason));
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::batch::Rows;
 use crate::kernel::{Isa, Pool, gpu::Gpu};
-use crate::metric::{Codec, Encoding, Metric, Sealed, Space};
-use crate::{ConfigError, Limit, Reason};
+use crate::metric::{Attributes, Codec, Condition, Conditioned, Encoding, Metric, Sealed, Side, Space};
+use crate::{ConfigError, Limit, Reason, Supersteps};
 
 /// Up to here a tree prunes better than a filtered scan.
 const MOST_GRID_DIMENSIONS: usize = 8;
@@ -70,6 +70,7 @@ pub struct Plan<P> {
 /// The part of a plan that does not depend on the position type. `index` is never `Auto`.
 pub(crate) struct Settings {
     pub space: Space,
+    pub condition: Option<Arc<dyn Condition>>,
     pub index: Index,
     pub routing: Routing,
     pub isa: Isa,
@@ -106,9 +107,25 @@ impl<P> Plan<P> {
         limit.check(self.settings.space.has_negative_distances())
     }
 
+    /// Says whether points can serve as queries with this limit.
+    pub(crate) fn check_self_queries(&self, limit: Limit) -> Result<(), ConfigError> {
+        if self.settings.condition.as_ref().is_some_and(|condition| !condition.has_one_type()) {
+            return Err(ConfigError::Condition("points can ask only if queries have the same type of attributes"));
+        }
+        self.check_limit(limit).map_err(ConfigError::Limit)
+    }
+
+    /// Says whether a fixed collection can be searched in this way.
+    pub(crate) fn check_fixed(&self, supersteps: Supersteps) -> Result<(), ConfigError> {
+        if self.settings.condition.is_some() {
+            return Err(ConfigError::Condition("the tree of a fixed collection takes none"));
+        }
+        supersteps.check(&self.settings.space)
+    }
+
     /// Appends the position to `rows` if it is good.
-    pub(crate) fn encode(&self, position: &P, rows: &mut Rows) -> Result<(), Reason> {
-        self.codec.check(position)?;
+    pub(crate) fn encode(&self, position: &P, side: Side, rows: &mut Rows) -> Result<(), Reason> {
+        self.codec.check_as(position, side)?;
         rows.push_with(|words| self.codec.encode(position, words));
         Ok(())
     }
@@ -147,6 +164,30 @@ impl<M: Metric> PlanBuilder<M> {
         Self { threads, ..self }
     }
 
+    /// Makes a point a candidate for a query only if `condition(query, point)` holds of their attributes. The `k`
+    /// nearest are taken among the candidates. Positions are then [`Tagged`](crate::Tagged).
+    ///
+    /// The condition must depend on its arguments alone, and be the same on every worker. Give queries only the
+    /// attributes that it reads: those with equal ones share their tests when few points fit.
+    ///
+    /// ```
+    /// use timely_knn::{Engine, Euclidean, Limit, Plan, Query, Tagged, Update, Window};
+    ///
+    /// let plan = Plan::builder(Euclidean::new(1)).condition(|riders: &u32, seats: &u8| u32::from(*seats) >= *riders);
+    /// let mut engine = Engine::builder(&plan.build()?, Window::all()).start()?;
+    /// engine.watch(0, [Query::upsert('a', Tagged::query([0.0], 5), Limit::nearest(1))])?;
+    /// engine.push(0, [Update::upsert(1, Tagged::point([1.0], 4)), Update::upsert(2, Tagged::point([3.0], 7))])?;
+    /// assert_eq!(engine.answer(&'a')?, Some(vec![(2, 3.0)]));
+    /// # Ok::<(), timely_knn::EngineError>(())
+    /// ```
+    pub fn condition<A: Attributes, B: Attributes, F>(self, condition: F) -> PlanBuilder<Conditioned<M, A, B, F>>
+    where
+        F: Fn(&B, &A) -> bool + Send + Sync + 'static,
+    {
+        let Self { metric, index, backend, routing, threads } = self;
+        PlanBuilder { metric: Conditioned::new(metric, condition), index, backend, routing, threads }
+    }
+
     /// Checks the choices, and opens the GPU if one is wanted.
     pub fn build(self) -> Result<Plan<M::Point>, ConfigError> {
         let isa = Isa::best();
@@ -162,7 +203,8 @@ impl<M: Metric> PlanBuilder<M> {
             _ => None,
         };
         let (gpu, pool) = (gpu.filter(|_| quantized), Pool::new(self.threads)?);
-        Ok(Plan { settings: Arc::new(Settings { space, index, routing: self.routing, isa, pool, gpu }), codec })
+        let settings = Settings { space, condition: codec.condition(), index, routing: self.routing, isa, pool, gpu };
+        Ok(Plan { settings: Arc::new(settings), codec })
     }
 }
 

@@ -39,7 +39,8 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// that [`LogEvent::Superstep`](crate::LogEvent::Superstep) reports. A range query costs as many distances on many
     /// workers as on one, which suits an expensive metric. Times run one after another, so give each many queries.
     ///
-    /// It is an error if the metric does not obey the triangle inequality, or a setting is zero.
+    /// It is an error if the metric does not obey the triangle inequality, the plan has a condition, or a setting is
+    /// zero.
     ///
     /// ```
     /// use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};
@@ -62,7 +63,7 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         queries: StreamVec<'s, T, Query<Q, P, G>>,
         supersteps: Supersteps,
     ) -> Result<Searches<'s, T, Q, K, P, G>, ConfigError> {
-        supersteps.check(&self.plan.settings.space)?;
+        self.plan.check_fixed(supersteps)?;
         let points = self.open();
         let (queries, rejected_queries) = points.open_queries(queries, Mode::Once, Accepts::Anything);
         let answers = search_fixed(

@@ -40,9 +40,14 @@ impl Rows {
     #[inline]
     pub fn push_from(&mut self, other: &Self, index: usize) {
         match other.shared.get(index) {
-            Some(row) if self.ends.is_empty() => self.shared.push(Arc::clone(row)),
-            _ => self.push(other.get(index)),
+            Some(row) => self.push_shared(row),
+            None => self.push(other.get(index)),
         }
+    }
+
+    #[inline]
+    pub fn push_shared(&mut self, row: &Arc<[u64]>) {
+        if self.ends.is_empty() { self.shared.push(Arc::clone(row)) } else { self.push(row) }
     }
 
     #[inline]

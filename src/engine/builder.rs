@@ -87,7 +87,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     /// does. The first [`Engine::flush`] closes the points.
     #[doc(hidden)]
     pub fn fixed_collection(mut self, supersteps: Supersteps) -> Self {
-        self.checked = self.checked.and(supersteps.check(&self.plan.settings.space));
+        self.checked = self.checked.and(self.plan.check_fixed(supersteps));
         self.blueprint.fixed = Some(supersteps);
         self.without_copies().report(Reporting::Nothing)
     }
@@ -134,7 +134,7 @@ impl<K: Key, P: 'static, G: Key> EngineBuilder<K, K, P, G> {
     }
 
     fn points_as_queries(&mut self, limit: Limit) -> SelfQueries<K, K, G> {
-        self.checked = self.checked.clone().and(self.plan.check_limit(limit).map_err(ConfigError::Limit));
+        self.checked = self.checked.clone().and(self.plan.check_self_queries(limit));
         SelfQueries::new(limit)
     }
 }

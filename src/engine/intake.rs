@@ -8,6 +8,7 @@ use super::dataflow::Blueprint;
 use super::moment::Moment;
 use super::worker::Command;
 use crate::batch::Row;
+use crate::metric::Side;
 use crate::packer::{Accepts, Packer};
 use crate::{Key, Limit, Plan, Query, Reason, Update};
 
@@ -65,7 +66,8 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
     pub fn query(&mut self, query: Query<Q, P, G>) -> Result<(), (Q, Reason)> {
         let query = query.with_sequence(self.next_sequence());
         if let Some(position) = query.position()
-            && let Err(reason) = self.plan.check_limit(query.limit).and_then(|()| self.plan.check(position))
+            && let Err(reason) =
+                self.plan.check_limit(query.limit).and_then(|()| self.plan.codec.check_as(position, Side::Query))
         {
             return Err((query.update.key, reason));
         }

@@ -237,7 +237,7 @@ impl<K: Key, P: Clone + 'static, G: Key> Engine<K, K, P, G> {
         rows: impl IntoIterator<Item = (i128, Update<K, P, G>)>,
         limit: Limit,
     ) -> Result<Output<K, K>, EngineError> {
-        self.intake.plan.check_limit(limit).map_err(crate::ConfigError::Limit)?;
+        self.intake.plan.check_self_queries(limit)?;
         for (time, point) in rows {
             self.send_time(time)?;
             // The point's own rejection tells of a bad position.

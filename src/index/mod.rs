@@ -3,8 +3,10 @@
 //! An index knows points, queries and groups only by dense slots, so it is compiled once for all key types.
 
 mod best;
+mod conditioned;
 mod extras;
 pub(crate) mod grid;
+mod roster;
 pub(crate) mod sat;
 mod scan;
 #[cfg(test)]
@@ -19,6 +21,7 @@ use crate::batch::Rows;
 use crate::metric::Space;
 use crate::plan::Settings;
 use crate::{Counts, Index};
+use conditioned::ConditionedIndex;
 use grid::GridIndex;
 use scan::ScanIndex;
 
@@ -75,6 +78,11 @@ pub(crate) trait PointFacts: Sync {
     /// Breaks a tie in distance.
     fn order(&self, a: u32, b: u32) -> Ordering;
 
+    /// Whether the query's condition holds of the point. If not, its role is [`Role::Hidden`].
+    fn admits(&self, _query: u32, _point: u32) -> bool {
+        true
+    }
+
     /// What the point is to the query, in the push or pull that is under way.
     fn role(&self, query: u32, point: u32) -> Role;
 
@@ -83,7 +91,7 @@ pub(crate) trait PointFacts: Sync {
 }
 
 /// The points that change in a span. One may both arrive and leave.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Changed {
     pub arrived: Vec<u32>,
     pub leaving: Vec<u32>,
@@ -91,6 +99,8 @@ pub(crate) struct Changed {
     pub stacks: Vec<u32>,
     /// Some arrivals may not be [`Role::Steady`].
     pub filtered: bool,
+    /// A pair is a hit only if [`PointFacts::admits`] it.
+    pub screened: bool,
 }
 
 /// A query as its owner knows it.
@@ -127,6 +137,13 @@ pub(crate) struct Pushed {
 }
 
 pub(crate) fn matcher(settings: &Settings) -> Box<dyn Matcher> {
+    let Some(condition) = &settings.condition else { return plain_matcher(settings) };
+    let takes_whole_rows = settings.index == Index::Scan && settings.space.quantizable().is_some();
+    let indexes = [plain_matcher(settings), plain_matcher(settings)];
+    Box::new(ConditionedIndex::new(condition.table(), indexes, takes_whole_rows))
+}
+
+fn plain_matcher(settings: &Settings) -> Box<dyn Matcher> {
     let (space, pool) = (settings.space.clone(), settings.pool.clone());
     match (settings.index, space.embedded_dimensions(), space.quantizable()) {
         (Index::Grid, Some(..=2), _) => Box::new(GridIndex::<2>::new(space, settings.isa)),

@@ -22,7 +22,10 @@ const LONG: Size = Size { points: 500, queries: 40, groups: 2, rounds: 60 };
 pub(crate) fn plan<M: Metric>(metric: M, index: Index, isa: Isa, threads: usize) -> Plan<M::Point> {
     let Encoding { space, codec } = metric.into_space(Sealed(isa)).unwrap();
     let pool = Pool::new(threads).unwrap();
-    Plan { settings: Arc::new(Settings { space, index, routing: Routing::Key, isa, pool, gpu: None }), codec }
+    Plan {
+        settings: Arc::new(Settings { space, condition: None, index, routing: Routing::Key, isa, pool, gpu: None }),
+        codec,
+    }
 }
 
 /// Numbers the histories of one test, which seeds them.

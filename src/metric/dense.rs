@@ -44,14 +44,15 @@ impl Dense {
         &bytemuck::cast_slice(row)[..self.dims]
     }
 
-    fn squared_norm(row: &[u64]) -> f64 {
-        f64::from_bits(row[row.len() - 1])
+    /// Attributes may follow it.
+    fn squared_norm(&self, row: &[u64]) -> f64 {
+        f64::from_bits(row[if self.single { self.dims.div_ceil(2) } else { self.dims }])
     }
 
     /// Writes as many leading coordinates as fit, of the unit vector under cosine.
     #[inline]
     pub fn embed(&self, row: &[u64], out: &mut [f64]) {
-        let scale = if self.form == Form::Cosine { Self::squared_norm(row).sqrt().recip() } else { 1.0 };
+        let scale = if self.form == Form::Cosine { self.squared_norm(row).sqrt().recip() } else { 1.0 };
         if self.single {
             out.iter_mut().zip(self.scalars::<f32>(row)).for_each(|(out, &x)| *out = f64::from(x) * scale);
         } else {
@@ -61,7 +62,7 @@ impl Dense {
 
     /// The canonical distance.
     pub fn distance(&self, a: &[u64], b: &[u64]) -> f64 {
-        let norms = || Self::squared_norm(a) * Self::squared_norm(b);
+        let norms = || self.squared_norm(a) * self.squared_norm(b);
         if self.single {
             self.measure::<f32>(self.scalars(a), self.scalars(b), norms)
         } else {
@@ -104,7 +105,7 @@ impl Dense {
     /// Never above the canonical distance. It is NaN where `f32` overflowed.
     fn floor(&self, a: &[u64], b: &[u64]) -> f64 {
         let (x, y) = (self.scalars(a), self.scalars(b));
-        let norms = || (Self::squared_norm(a) * Self::squared_norm(b)).sqrt();
+        let norms = || (self.squared_norm(a) * self.squared_norm(b)).sqrt();
         match self.form {
             Form::Euclidean => quick::euclidean_floor(self.isa, x, y),
             Form::Manhattan => quick::manhattan_floor(self.isa, x, y),

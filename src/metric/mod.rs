@@ -1,5 +1,6 @@
 //! Metrics: each has one canonical distance, which every index and backend must reproduce bit for bit.
 
+mod condition;
 mod coordinates;
 mod custom;
 mod dense;
@@ -11,6 +12,8 @@ use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
 
+pub(crate) use condition::{AttributeTable, Condition, split_row};
+pub use condition::{Attributes, Conditioned};
 pub use coordinates::{Coordinates, Scalar};
 pub use dense::{Cosine, Dot, Euclidean, Manhattan};
 pub(crate) use dense::{Dense, Form};
@@ -70,10 +73,10 @@ pub trait Metric: Sized + Send + Sync + 'static {
     }
 }
 
-pub use sealed::{Codec, Encoding, Sealed};
+pub use sealed::{Codec, Encoding, Sealed, Side};
 
 mod sealed {
-    use super::{Arc, Isa, Reason, Space};
+    use super::{Arc, Condition, Isa, Reason, Space};
 
     pub struct Sealed(pub(crate) Isa);
 
@@ -82,12 +85,26 @@ mod sealed {
         pub(crate) codec: Arc<dyn Codec<P>>,
     }
 
+    /// Whose position it is.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub enum Side {
+        Point,
+        Query,
+    }
+
     /// Turns positions into the rows that a [`Space`] works on, and back.
     pub trait Codec<P>: Send + Sync {
         fn check(&self, position: &P) -> Result<(), Reason>;
+        /// Also refuses what only the other side may have.
+        fn check_as(&self, position: &P, _side: Side) -> Result<(), Reason> {
+            self.check(position)
+        }
         /// Appends a position that passed `check`.
         fn encode(&self, position: &P, words: &mut Vec<u64>);
         fn decode(&self, row: &[u64]) -> P;
+        fn condition(&self) -> Option<Arc<dyn Condition>> {
+            None
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod input;
 mod output;
 mod rejection;
 mod saved;
+mod tagged;
 
 use std::hash::Hash;
 
@@ -14,6 +15,8 @@ pub use output::{Answer, Cause, Event, Neighbor};
 pub use rejection::{Reason, Rejected};
 pub(crate) use saved::Expiry;
 pub use saved::SavedPoint;
+pub(crate) use tagged::Tag;
+pub use tagged::Tagged;
 
 /// A type that can name points, queries or groups. Equal distances rank by its `Ord`.
 ///

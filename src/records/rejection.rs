@@ -59,4 +59,7 @@ pub enum Reason {
     /// A user-defined metric refused the position, or serde could not encode it.
     #[error("{0}")]
     Custom(String),
+    /// A point came with a query's attributes, or a query with a point's.
+    #[error("a point has a query's attributes, or a query a point's")]
+    Attributes,
 }

@@ -145,8 +145,8 @@ impl<const D: usize> Matcher for GridIndex<D> {
         self.set_guard(slot, None);
     }
 
-    fn push(&mut self, changed: &Changed, _: &dyn PointFacts, pushed: &mut Pushed, counts: &mut Counts) {
-        self.push_changes(changed, pushed, counts);
+    fn push(&mut self, changed: &Changed, keys: &dyn PointFacts, pushed: &mut Pushed, counts: &mut Counts) {
+        self.push_changes(changed, changed.screened.then_some(keys), pushed, counts);
     }
 
     fn pull(&mut self, pulls: &[Pull], keys: &dyn PointFacts, reply: &mut Reply<'_>, counts: &mut Counts) {

@@ -9,7 +9,7 @@ use super::nearest::{Nearest, Search};
 use super::point_tree::{PointTree, Site};
 use super::probe::{self, PROBES};
 use crate::Counts;
-use crate::index::{Changed, Pushed, Scored};
+use crate::index::{Changed, PointFacts, Pushed, Role, Scored};
 use crate::kernel::prefetch_entry;
 
 /// In the plane, a search of a tree or a point's place in one costs about as much as this many tests of a ball. Unit
@@ -19,17 +19,26 @@ const TESTS_PER_SEARCH: u64 = if cfg!(test) { 4 } else { 1000 };
 /// The changed points of one kind, and where their hits go.
 type List<'a> = (&'a [u32], &'a mut Vec<(u32, Scored)>);
 
+/// What applies the condition, if there is one.
+type Screen<'a> = Option<&'a dyn PointFacts>;
+
 impl<const D: usize> GridIndex<D> {
-    pub(super) fn push_changes(&mut self, changed: &Changed, pushed: &mut Pushed, counts: &mut Counts) {
+    pub(super) fn push_changes(
+        &mut self,
+        changed: &Changed,
+        screen: Screen<'_>,
+        pushed: &mut Pushed,
+        counts: &mut Counts,
+    ) {
         let Pushed { arrived, left, stacks, cuts } = pushed;
         let mut lists: [List<'_>; 3] =
             [(&changed.leaving, left), (&changed.arrived, arrived), (&changed.stacks, stacks)];
         let mut flooded = Vec::new();
         self.round = self.round.wrapping_add(1);
         if self.balls_overlap(&lists) {
-            self.search_changes(&mut lists, &mut flooded, counts);
+            self.search_changes(&mut lists, screen, &mut flooded, counts);
         } else {
-            lists.iter_mut().for_each(|(points, hits)| self.probe(points, hits, &mut flooded, counts));
+            lists.iter_mut().for_each(|(points, hits)| self.probe(points, screen, hits, &mut flooded, counts));
         }
         if !flooded.is_empty() {
             lists.iter_mut().for_each(|(_, hits)| hits.retain(|&(query, _)| self.guards.balls[query].guard >= 0.0));
@@ -60,11 +69,21 @@ impl<const D: usize> GridIndex<D> {
         tests > TESTS_PER_SEARCH * (D as u64 / 2).pow(2) * (points + self.guards.balls.by_slot.len() as u64)
     }
 
-    fn probe(&mut self, points: &[u32], hits: &mut Vec<(u32, Scored)>, flooded: &mut Vec<u32>, counts: &mut Counts) {
+    fn probe(
+        &mut self,
+        points: &[u32],
+        screen: Screen<'_>,
+        hits: &mut Vec<(u32, Scored)>,
+        flooded: &mut Vec<u32>,
+        counts: &mut Counts,
+    ) {
         let mut pairs = Vec::new();
         for (index, chunk) in points.chunks(PROBES).enumerate() {
             points.iter().skip((index + 1) * PROBES).take(PROBES).for_each(|&point| self.points.prefetch_site(point));
             counts.pairs += self.candidates(chunk.iter(), &mut pairs);
+            if let Some(screen) = screen {
+                pairs.retain(|&(query, point)| screen.admits(query, point));
+            }
             counts.distances += pairs.len() as u64;
             pairs.iter().for_each(|&(query, _)| prefetch_entry(&self.guards.balls.by_slot, query));
             pairs.drain(..).for_each(|(query, point)| self.test(query, point, hits, flooded));
@@ -86,7 +105,13 @@ impl<const D: usize> GridIndex<D> {
         }
     }
 
-    fn search_changes(&mut self, lists: &mut [List<'_>], flooded: &mut Vec<u32>, counts: &mut Counts) {
+    fn search_changes(
+        &mut self,
+        lists: &mut [List<'_>],
+        screen: Screen<'_>,
+        flooded: &mut Vec<u32>,
+        counts: &mut Counts,
+    ) {
         let numbered =
             lists.iter().enumerate().flat_map(|(list, (points, _))| points.iter().map(move |&point| (list, point)));
         let (members, mut tree): (Vec<_>, _) = (numbered.collect(), PointTree::<D>::default());
@@ -104,8 +129,11 @@ impl<const D: usize> GridIndex<D> {
         for (home, query) in homes {
             let ball = self.guards.balls[query];
             let (at, bound, most) = (&ball.at, self.size(ball.guard), ball.most_hits as usize);
+            let admits = |member: u32| screen.is_none_or(|screen| screen.admits(query, members[member as usize].1));
+            let role = |member| if admits(member) { Role::Steady } else { Role::Hidden };
+            let role = screen.and(Some(&role as &dyn Fn(u32) -> Role));
             // A search for a few more than the ball may have is cheap, and tells of a flood.
-            let mut search = Search { at, home, want: most + 1, bound, snug: false, role: None };
+            let mut search = Search { at, home, want: most + 1, bound, snug: false, role };
             if self.search_tree(&tree, &search, &mut near) < bound {
                 let is_hit =
                     |&(_, member): &(f64, u32)| self.distance(query, at, members[member as usize].1) <= ball.guard;

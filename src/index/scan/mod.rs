@@ -7,7 +7,6 @@ mod ledgers;
 mod pairs;
 mod quantizer;
 mod reserve;
-mod roster;
 mod vectors;
 mod words;
 
@@ -17,13 +16,13 @@ pub(super) use pairs::Pairs;
 pub(super) use vectors::Vectors;
 pub(super) use words::Words;
 
+use super::roster::Roster;
 use super::{Best, Changed, Found, Matcher, PointFacts, Pull, Pushed, Reply};
 use crate::Counts;
 use crate::batch::Rows;
 use crate::slots::{NONE, grown};
 use ledgers::Ledgers;
 use reserve::Reserves;
-use roster::Roster;
 
 /// Holds positions, and offers queries the points that may be within their bounds.
 pub(crate) trait Sieve: Send {

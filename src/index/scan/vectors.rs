@@ -143,12 +143,13 @@ impl Vectors {
     /// Offers a pair that survived the int8 test, and says whether the query's bound fell.
     #[inline]
     fn verify(&self, best: &mut Best, point: u32, keys: &dyn PointFacts) -> bool {
+        best.admits(point, keys) && self.offer(best, point, keys)
+    }
+
+    #[inline]
+    fn offer(&self, best: &mut Best, point: u32, keys: &dyn PointFacts) -> bool {
         let (query, row) = (&self.queries.rows[best.query as usize], &self.points.rows[point as usize]);
-        best.admits(point, keys)
-            && self
-                .dense
-                .distance_within(query, row, best.bound)
-                .is_some_and(|distance| best.offer(distance, point, keys))
+        self.dense.distance_within(query, row, best.bound).is_some_and(|distance| best.offer(distance, point, keys))
     }
 
     /// Gives the number of survivors, as the other sweeps do.
@@ -217,15 +218,21 @@ impl Vectors {
                 (top + TILE_ROWS..streamed).take(TILE_ROWS).for_each(|next| prefetch(codes(!pack_points, next, best)));
                 self.dense.isa.int8_survivors(&tile, &panels, &mut survivors);
                 total += survivors.len() as u64;
-                let pairs = survivors.iter().map(|&(row, item)| {
+                let pair = |&(row, item): &(u32, u32)| {
                     let (row, item) = (top + row as usize, first + item as usize);
                     if pack_points { (row, points[item]) } else { (item, points[row]) }
+                };
+                // Before their rows are fetched, as a condition may refuse most of them.
+                survivors.retain(|survivor| {
+                    let (query, point) = pair(survivor);
+                    best[query].admits(point, keys)
                 });
+                let pairs = survivors.iter().map(pair);
                 let mut ahead = pairs.clone();
                 ahead.by_ref().take(4).for_each(|(query, point)| self.prefetch(&best[query], point));
                 for (query, point) in pairs {
                     ahead.next().inspect(|&(query, point)| self.prefetch(&best[query], point));
-                    if self.verify(&mut best[query], point, keys) && !pack_points {
+                    if self.offer(&mut best[query], point, keys) && !pack_points {
                         panels.set_terms(query - first, self.query_terms(&best[query]));
                     }
                 }

@@ -106,7 +106,7 @@ impl<M: Metric> History<'_, M> {
                 Some(point) => point.at.clone(),
                 None => (self.source)(&mut self.rng, self.progress),
             };
-            if self.plan.encode(&at, rows).is_ok() {
+            if self.plan.encode(&at, crate::metric::Side::Point, rows).is_ok() {
                 // Most are in the first group, so that the others are small and often empty.
                 return (at, if self.rng.u32(..5) == 0 { self.rng.u32(..self.size.groups) } else { 0 });
             }

@@ -1,0 +1,8 @@
+//! The engine and conditions, through the public API, against a model that recomputes everything.
+
+mod calls;
+mod conditions;
+mod failures;
+mod history;
+mod model;
+mod stored;
