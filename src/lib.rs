@@ -68,5 +68,6 @@ pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, Peers};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/engine.md")]
 #[cfg_attr(feature = "differential", doc = include_str!("../docs/embedding.md"))]
 struct Manual;

@@ -2,9 +2,12 @@
 //!
 //! `cargo bench --features internals --bench streams -- [SCENARIO]` runs one scenario, or each in a process of its own.
 
+mod cliffs;
+mod conditions;
 mod index_costs;
 mod ours;
 mod peers;
+mod replay;
 mod report;
 mod workloads;
 
@@ -32,6 +35,11 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("small", || compare(|| plane(10_000, 100, 20), &[("differential", peers::differential)])),
     ("one-record", || [10_000, MILLION].into_iter().for_each(one_record)),
     ("ten-million", || compare(|| plane(10 * MILLION, 100_000, 100), &[])),
+    ("cliffs", cliffs::run),
+    #[cfg(feature = "cluster")]
+    ("two-processes", cliffs::two_processes),
+    ("plane-conditions", || conditions::run(Euclidean::new(2), || plane(MILLION / 4, 2_500, 100), &[8, 1_000])),
+    ("embeddings-conditions", || conditions::run(Cosine::new(384), embeddings, &[8, 1_000])),
     ("index-costs", index_costs::run),
     ("plane-workers", || spread_by_routing(|| plane(MILLION, 10_000, 30))),
     ("fleet-workers", || spread_by_routing(|| fleet(MILLION, 10_000, Some(100_000), 30))),

@@ -35,7 +35,7 @@ pub fn clustered(seed: u64) -> impl Iterator<Item = Place> + Send {
     })
 }
 
-fn appended<P: 'static>(
+pub fn appended<P: 'static>(
     positions: impl Iterator<Item = P> + Send + 'static,
     queries: Vec<P>,
     (window, fill): (usize, usize),
