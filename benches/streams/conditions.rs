@@ -34,8 +34,8 @@ fn priced<P: 'static>(workload: Workload<P>, percent: u32, classes: u32) -> Work
 }
 
 /// `classes` are the numbers of distinct bands to try.
-pub fn run<M: Metric + Copy>(metric: M, workload: fn() -> Workload<M::Point>, classes: &[u32]) {
-    let builder = || Plan::builder(metric).backend(Backend::Cpu);
+pub fn run<M: Metric + Clone>(metric: M, workload: fn() -> Workload<M::Point>, classes: &[u32]) {
+    let builder = || Plan::builder(metric.clone()).backend(Backend::Cpu);
     let plain = tick(&builder().build().unwrap(), workload);
     println!("  no condition: {plain:.3?}");
     let plan = builder().condition(|band: &Band, price: &u32| (band.0..band.1).contains(price)).build().unwrap();

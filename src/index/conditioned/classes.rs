@@ -113,7 +113,9 @@ fn price(points: usize, share: f64) -> f64 {
 impl Classes {
     pub fn join(&mut self, query: u32, group: u32, attributes: &[u64], table: &mut dyn AttributeTable) {
         let number = *self.numbers.entry((group, attributes.into())).or_insert_with_key(|name| {
-            let (number, paid_up_to) = (self.slots.take(), grown(&mut self.groups, group).arrivals);
+            // A new class counts as an arrival, so that idle ones age even if the points never change.
+            grown(&mut self.groups, group).arrivals += 1;
+            let (number, paid_up_to) = (self.slots.take(), self.groups[group as usize].arrivals);
             *grown(&mut self.classes, number) = Class { name: Some(name.clone()), paid_up_to, ..Class::default() };
             table.set_class(number, attributes);
             number
@@ -212,8 +214,8 @@ impl Classes {
                 let (debt, share) = class.account(group.arrivals);
                 class.restart_account(debt, share, group.arrivals);
                 verdicts.extend((debt > price(points, share)).then_some((number, Verdict::MoveToList)));
-                // One whose queries come and go is kept while they do, for its account.
-                if std::mem::replace(&mut class.most_queries, queries) == 0 {
+                // One whose queries come and go is kept for its account.
+                if std::mem::replace(&mut class.most_queries, queries) == 0 && 2.0 * debt < price(points, share) {
                     self.numbers.remove(&class.name.take().expect("the class is in use"));
                     self.slots.release(number);
                 }
