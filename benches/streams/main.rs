@@ -38,7 +38,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("cliffs", cliffs::run),
     #[cfg(feature = "cluster")]
     ("two-processes", cliffs::two_processes),
-    ("plane-conditions", || conditions::run(Euclidean::new(2), || plane(MILLION / 4, 2_500, 100), &[8, 1_000])),
+    ("plane-conditions", || conditions::run(Euclidean::new(2), || plane(MILLION / 4, 2_500, 40), &[8, 1_000])),
     ("embeddings-conditions", || conditions::run(Cosine::new(384), embeddings, &[8, 1_000])),
     ("index-costs", index_costs::run),
     ("plane-workers", || spread_by_routing(|| plane(MILLION, 10_000, 30))),

@@ -45,9 +45,7 @@ fn whole_number_distances_between_distinct_words() {
 fn the_globe() {
     let position = |rng: &mut Rng, _| vec![f64::from(rng.i32(80..=90)), f64::from(rng.i32(-18..=18) * 10)];
     let shape = Shape { size: 48, groups: 1, radius: 600_000.0, position };
-    check(1300, 6, &plan(Haversine::new(), Index::Auto, Routing::Auto), &shape, |a, b| {
-        Haversine::new().distance(a, b)
-    });
+    check(1300, 6, &plan(Haversine::new(), Index::Auto, Routing::Auto), &shape, |a, b| Haversine::new().distance(a, b));
 }
 
 #[test]

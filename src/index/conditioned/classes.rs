@@ -110,6 +110,11 @@ fn price(points: usize, share: f64) -> f64 {
     LEAST_PRICE + points as f64 * (1.0 + share * COPY_COST)
 }
 
+/// A list must leave room to grow, or it would soon be given up again.
+fn fits(points: usize, share: f64, room: isize) -> bool {
+    3.0 * share <= 1.0 && 2.0 * share * points as f64 <= room as f64
+}
+
 impl Classes {
     pub fn join(&mut self, query: u32, group: u32, attributes: &[u64], table: &mut dyn AttributeTable) {
         let number = *self.numbers.entry((group, attributes.into())).or_insert_with_key(|name| {
@@ -170,19 +175,21 @@ impl Classes {
         (self.classes[trial.class as usize].tests[0].load(Relaxed) - trial.refused_before) as f64 * trial.others as f64
     }
 
-    pub fn is_worth_listing(&self, class: u32, points: usize, expected_refusals: f64) -> bool {
+    pub fn is_worth_listing(&self, class: u32, points: usize, expected_refusals: f64, room: isize) -> bool {
         let class = &self.classes[class as usize];
         let (debt, share) = class.account(self.groups[class.group() as usize].arrivals);
-        class.list.is_none() && debt + expected_refusals * REFUSAL_COST > price(points, share)
+        class.list.is_none()
+            && debt + expected_refusals * REFUSAL_COST > price(points, share)
+            && fits(points, share, room)
     }
 
     /// Lists a class that `members` of its group's `points` fit, unless they are too many. It then starts a new debt.
     pub fn list(&mut self, number: u32, members: usize, points: usize, room: isize) -> bool {
         let class = &mut self.classes[number as usize];
         let group = &mut self.groups[class.group() as usize];
-        class.restart_account(0.0, members as f64 / points.max(1) as f64, group.arrivals);
-        // It must leave room to grow, or it would soon be given up again.
-        let fits = 3 * members <= points && 2 * members as isize <= room;
+        let share = members as f64 / points.max(1) as f64;
+        class.restart_account(0.0, share, group.arrivals);
+        let fits = fits(points, share, room);
         if fits {
             class.list = Some(List { most_queries: class.most_queries, is_new: true });
             group.listed.push(number);
@@ -213,7 +220,11 @@ impl Classes {
             let Some(list) = &mut class.list else {
                 let (debt, share) = class.account(group.arrivals);
                 class.restart_account(debt, share, group.arrivals);
-                verdicts.extend((debt > price(points, share)).then_some((number, Verdict::MoveToList)));
+                // Its queries must search again to move, so the room is set aside now.
+                if queries > 0 && debt > price(points, share) && fits(points, share, room) {
+                    room -= (share * points as f64) as isize;
+                    verdicts.push((number, Verdict::MoveToList));
+                }
                 // One whose queries come and go is kept for its account.
                 if std::mem::replace(&mut class.most_queries, queries) == 0 && 2.0 * debt < price(points, share) {
                     self.numbers.remove(&class.name.take().expect("the class is in use"));

@@ -137,9 +137,10 @@ impl ConditionedIndex {
     /// Lists the class if that costs less than what it has wasted and is about to, and there is room.
     fn consider_listing(&mut self, class: u32, expected_refusals: f64) {
         let points = self.points.members(self.classes.group(class));
-        if self.classes.is_worth_listing(class, points.len(), expected_refusals) {
+        let room = self.lists.room(self.live);
+        if self.classes.is_worth_listing(class, points.len(), expected_refusals, room) {
             let members = self.table.select(class, points);
-            if self.classes.list(class, members.len(), points.len(), self.lists.room(self.live)) {
+            if self.classes.list(class, members.len(), points.len(), room) {
                 self.lists.copy(class, &members, &self.point_rows);
             }
         }
