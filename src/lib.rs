@@ -46,6 +46,8 @@ mod window;
 
 #[cfg(feature = "differential")]
 pub use differential_dataflow;
+#[cfg(feature = "shapes")]
+pub use geo_types;
 pub use timely;
 
 pub use dealt_tree::{Dealing, Supersteps};
@@ -54,6 +56,8 @@ pub use error::ConfigError;
 pub use index::sat::Construction;
 pub use kernel::gpu::{Device, devices};
 pub use logging::{Counts, LOGGER, LogEvent, Stage};
+#[cfg(feature = "shapes")]
+pub use metric::shapes::Shapes;
 pub use metric::{
     Attributes, Conditioned, Coordinates, Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Metric, Scalar,
 };

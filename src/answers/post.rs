@@ -29,7 +29,9 @@ impl<K: Clone, G: Clone> Post<K, G> {
     #[inline]
     pub fn within(&self, row: &[u64], distance: f64) -> Workers {
         let Some(cells) = &self.cells else { return Workers::ALL };
-        cells.workers_within(&self.space.embed(row), self.space.reach(distance))
+        let mut workers = Workers::default();
+        self.space.for_boxes_around(row, distance, |low, high| workers = workers.with(cells.workers_in(&[low, high])));
+        workers
     }
 
     #[inline]

@@ -145,6 +145,10 @@ pub(crate) fn matcher(settings: &Settings) -> Box<dyn Matcher> {
 
 fn plain_matcher(settings: &Settings) -> Box<dyn Matcher> {
     let (space, pool) = (settings.space.clone(), settings.pool.clone());
+    #[cfg(feature = "shapes")]
+    if let (Index::Grid, &Space::Shapes(surface)) = (settings.index, &space) {
+        return Box::new(grid::fences::FenceIndex::new(surface, settings.isa));
+    }
     match (settings.index, space.embedded_dimensions(), space.quantizable()) {
         (Index::Grid, Some(..=2), _) => Box::new(GridIndex::<2>::new(space, settings.isa)),
         (Index::Grid, Some(3), _) => Box::new(GridIndex::<3>::new(space, settings.isa)),

@@ -1,6 +1,8 @@
 //! Random histories through every index, metric and instruction set.
 
 pub(crate) mod history;
+#[cfg(feature = "shapes")]
+mod shapes;
 
 use std::sync::Arc;
 

@@ -9,7 +9,7 @@ use crate::{ConfigError, Reason};
 
 const MOST_DIMENSIONS: usize = 1 << 16;
 /// Squared differences of 65,536 such coordinates still add up to a finite number.
-const LARGEST_COORDINATE: f64 = 1e150;
+pub(super) const LARGEST_COORDINATE: f64 = 1e150;
 /// The product of two squared norms in this range neither overflows nor underflows.
 const SQUARED_NORMS: std::ops::RangeInclusive<f64> = 1e-150..=1e150;
 

@@ -8,7 +8,7 @@ use super::{Codec, Coordinates, Encoding, Metric, Sealed, Space};
 use crate::kernel::exact;
 use crate::{ConfigError, Reason};
 
-const EARTH_RADIUS: f64 = 6_371_008.8;
+pub(super) const EARTH_RADIUS: f64 = 6_371_008.8;
 
 /// Metres along a sphere of radius 6,371,008.8 m, between positions of `[latitude, longitude]` in degrees.
 ///
@@ -47,7 +47,7 @@ fn sin_cos(degrees: f64) -> (f64, f64) {
     }
 }
 
-fn unit_vector(degrees: &[f64]) -> [f64; 3] {
+pub(super) fn unit_vector(degrees: &[f64]) -> [f64; 3] {
     let ((sin_lat, cos_lat), (sin_lon, cos_lon)) = (sin_cos(degrees[0]), sin_cos(degrees[1]));
     [cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]
 }

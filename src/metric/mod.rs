@@ -6,6 +6,8 @@ mod custom;
 mod dense;
 mod haversine;
 mod levenshtein;
+#[cfg(feature = "shapes")]
+pub(crate) mod shapes;
 mod space;
 
 use std::sync::Arc;

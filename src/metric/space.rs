@@ -4,6 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::custom::Custom;
+#[cfg(feature = "shapes")]
+use super::shapes::{Outline, Surface, place_in};
 use super::{Dense, Form, Pattern, characters, haversine};
 
 /// Covers the rounding of a canonical distance and of an embedding, in up to 65,536 dimensions.
@@ -17,6 +19,8 @@ pub(crate) enum Space {
     Sphere,
     Text,
     Custom(Arc<dyn Custom>),
+    #[cfg(feature = "shapes")]
+    Shapes(Surface),
 }
 
 /// A position, decoded once and cheap to share.
@@ -66,7 +70,7 @@ impl Space {
         match self {
             Self::Dense(dense) => dense.form == Form::Dot,
             Self::Custom(custom) => !custom.obeys_triangle_inequality(),
-            Self::Sphere | Self::Text => false,
+            _ => false,
         }
     }
 
@@ -85,12 +89,14 @@ impl Space {
         }
     }
 
-    /// The canonical distance of a built-in metric.
+    /// The canonical distance of a built-in metric. Only `a` may be a shape.
     pub fn row_distance(&self, a: &[u64], b: &[u64]) -> f64 {
         match self {
             Self::Dense(dense) => dense.distance(a, b),
             Self::Sphere => haversine::arc(bytemuck::cast_slice(a), bytemuck::cast_slice(b)),
             Self::Text => Pattern::new(characters(a)).distance(characters(b), usize::MAX) as f64,
+            #[cfg(feature = "shapes")]
+            &Self::Shapes(surface) => Outline::read(surface, a).distance(place_in(b)),
             Self::Custom(_) => unreachable!("a user's positions are decoded first"),
         }
     }
@@ -125,16 +131,24 @@ impl Space {
         match self {
             Self::Dense(dense) if dense.form != Form::Dot => Some(dense.dims),
             Self::Sphere => Some(3),
+            #[cfg(feature = "shapes")]
+            Self::Shapes(_) => Some(2),
             _ => None,
         }
     }
 
     /// The first `D` coordinates in that space, padded with zeros. Dropping some only brings positions nearer.
+    ///
+    /// For a shape this is just one place on it, which says nothing of what lies near the rest.
     #[inline]
     pub fn embed<const D: usize>(&self, row: &[u64]) -> [f64; D] {
         let mut at = [0.0; D];
         match self {
             Self::Dense(dense) => dense.embed(row, &mut at),
+            #[cfg(feature = "shapes")]
+            &Self::Shapes(surface) => {
+                at.iter_mut().zip(Outline::read(surface, row).anchor()).for_each(|(out, x)| *out = x)
+            }
             _ => at.iter_mut().zip(&row[..3]).for_each(|(out, &bits)| *out = f64::from_bits(bits)),
         }
         at
@@ -157,12 +171,29 @@ impl Space {
         reach * (1.0 + RELATIVE_ERROR)
     }
 
+    /// Visits boxes, each as its two extreme corners, that have the embedding of every point within `distance` of a query.
+    /// They never shrink as the distance grows.
+    #[inline]
+    pub fn for_boxes_around(&self, query: &[u64], distance: f64, mut visit: impl FnMut([f64; 3], [f64; 3])) {
+        #[cfg(feature = "shapes")]
+        if let &Self::Shapes(surface) = self {
+            let boxes = surface.surroundings(&Outline::read(surface, query).bounds, distance);
+            return boxes.iter().for_each(|b| visit([b.low[0], b.low[1], 0.0], [b.high[0], b.high[1], 0.0]));
+        }
+        let (at, reach) = (self.embed(query), self.reach(distance));
+        visit(at.map(|x| x - reach), at.map(|x| x + reach));
+    }
+
     fn cosine_error(dense: &Dense) -> f64 {
         (dense.dims + 16) as f64 * 4.0 * f64::EPSILON
     }
 
     pub fn suits_sat(&self) -> bool {
-        !self.has_negative_distances()
+        match self {
+            #[cfg(feature = "shapes")]
+            Self::Shapes(_) => false,
+            _ => !self.has_negative_distances(),
+        }
     }
 
     /// An increasing function of the distance that obeys the triangle inequality: for cosine, the chord.
@@ -182,7 +213,7 @@ impl Space {
             Self::Dense(dense) if dense.form == Form::Cosine => 8.0 * Self::cosine_error(dense).sqrt(),
             Self::Dense(_) => length * RELATIVE_ERROR + 1e-300,
             Self::Sphere => length * RELATIVE_ERROR + 1e-6,
-            Self::Custom(_) => length * 1e-4,
+            _ => length * 1e-4,
         }
     }
 }

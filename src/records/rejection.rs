@@ -62,4 +62,30 @@ pub enum Reason {
     /// A point came with a query's attributes, or a query with a point's.
     #[error("a point has a query's attributes, or a query a point's")]
     Attributes,
+    /// A point's position is a line, a polygon or several points.
+    #[error("only a query can be a shape: a point must be a single point")]
+    NotAPoint,
+    /// A shape, or one of its parts, has no corners.
+    #[error("the shape is empty, or has an empty part")]
+    EmptyShape,
+    /// A line has one corner.
+    #[error("a line has fewer than two corners")]
+    ShortLine,
+    /// A ring has one or two corners, besides the one that closes it.
+    #[error("a ring has fewer than three corners")]
+    ShortRing,
+    /// A shape has too many corners.
+    #[error("the shape has {found} corners, and may have at most {most}")]
+    Corners {
+        /// The shape's corners.
+        found: usize,
+        /// The limit.
+        most: usize,
+    },
+    /// A shape's corner has a longitude beyond 360 degrees.
+    #[error("the longitude of a corner is beyond 360 degrees")]
+    Longitude,
+    /// A shape is a geometry collection.
+    #[error("a geometry collection cannot be a query: give its members as one multi form, or as a query each")]
+    Collection,
 }

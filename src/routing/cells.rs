@@ -88,20 +88,19 @@ impl CellMap {
         }
     }
 
-    /// The workers with a cell that the ball's box touches.
-    pub fn workers_within(&self, place: &Place, reach: f64) -> Workers {
-        self.touched(self.nodes.len() - 1, place, reach)
+    /// The workers with a cell that the box between two corners touches.
+    pub fn workers_in(&self, corners: &[Place; 2]) -> Workers {
+        self.touched(self.nodes.len() - 1, corners)
     }
 
-    fn touched(&self, mut node: usize, place: &Place, reach: f64) -> Workers {
+    fn touched(&self, mut node: usize, corners: &[Place; 2]) -> Workers {
         loop {
             match self.nodes[node] {
                 Node::Cell { worker } => return Workers::one(worker),
                 Node::Cut { axis, at, children } => {
-                    let [low, high] =
-                        [place[axis] - reach, place[axis] + reach].map(|x| children[usize::from(x >= at)]);
+                    let [low, high] = corners.map(|corner| children[usize::from(corner[axis] >= at)]);
                     if low != high {
-                        return self.touched(low, place, reach).with(self.touched(high, place, reach));
+                        return self.touched(low, corners).with(self.touched(high, corners));
                     }
                     node = low;
                 }

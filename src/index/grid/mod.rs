@@ -7,6 +7,8 @@ mod balls;
 mod cells;
 #[cfg(feature = "internals")]
 pub(crate) mod exhibit;
+#[cfg(feature = "shapes")]
+pub(super) mod fences;
 mod guards;
 mod kdb;
 mod leaf;

@@ -39,8 +39,8 @@ impl<const D: usize> Site<D> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Bounds<const D: usize> {
-    low: [f64; D],
-    high: [f64; D],
+    pub low: [f64; D],
+    pub high: [f64; D],
 }
 
 impl<const D: usize> Bounds<D> {
@@ -163,6 +163,12 @@ impl<const D: usize> PointTree<D> {
         &self.buckets[leaf.children[0] as usize]
     }
 
+    /// The top of a group's tree, unless that is empty.
+    #[inline]
+    pub fn root(&self, group: u32) -> Option<u32> {
+        self.roots.get(group as usize).copied().filter(|&root| root != NONE)
+    }
+
     /// Tells `arrive` the leaf that each of `count` places leads to, or `NONE` in an empty group. Many descend in
     /// step and without branches, so that their cache misses overlap.
     #[inline]
@@ -176,8 +182,8 @@ impl<const D: usize> PointTree<D> {
             let mut walkers = smallvec::SmallVec::<[_; WALKERS]>::new();
             for index in first..count.min(first + WALKERS) {
                 let (at, group) = place(index);
-                match self.roots.get(group as usize).filter(|&&root| root != NONE) {
-                    Some(&root) => walkers.push((root, *at, index)),
+                match self.root(group) {
+                    Some(root) => walkers.push((root, *at, index)),
                     None => arrive(index, NONE),
                 }
             }

@@ -8,7 +8,7 @@ use crate::index::{Extra, Found, PointFacts, Pull, Reply, Role, Scored};
 use crate::kernel::prefetch_entry;
 
 /// A query with this many times more hits than it wants is cheaper to search for afresh.
-const FLOOD: u32 = 3;
+pub(super) const FLOOD: u32 = 3;
 
 /// The buffers of one search, which the next reuses.
 #[derive(Default)]

@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 use crate::batch::Rows;
 use crate::index::{Changed, EVERYTHING, Found, Matcher, PointFacts, Pull, Pushed, Role, Scored};
+use crate::metric::Side;
 use crate::slots::{Slots, put};
 use crate::{Counts, Metric, Plan};
 
@@ -100,13 +101,13 @@ pub(crate) fn check<M: Metric>(
 
 impl<M: Metric> History<'_, M> {
     /// Some positions repeat a live point's.
-    fn position(&mut self, rows: &mut Rows) -> (M::Point, u32) {
+    fn position(&mut self, side: Side, rows: &mut Rows) -> (M::Point, u32) {
         loop {
             let at = match self.points.get(self.rng.usize(..=self.points.len() * 10)) {
                 Some(point) => point.at.clone(),
                 None => (self.source)(&mut self.rng, self.progress),
             };
-            if self.plan.encode(&at, crate::metric::Side::Point, rows).is_ok() {
+            if self.plan.encode(&at, side, rows).is_ok() {
                 // Most are in the first group, so that the others are small and often empty.
                 return (at, if self.rng.u32(..5) == 0 { self.rng.u32(..self.size.groups) } else { 0 });
             }
@@ -142,7 +143,7 @@ impl<M: Metric> History<'_, M> {
         while self.points.len() < target {
             let (mut slots, mut groups, mut rows) = (Vec::new(), Vec::new(), Rows::default());
             for _ in 0..self.rng.usize(1..=target - self.points.len()) {
-                let ((at, group), slot) = (self.position(&mut rows), self.point_slots.take());
+                let ((at, group), slot) = (self.position(Side::Point, &mut rows), self.point_slots.take());
                 put(&mut self.keys.0, slot, self.rng.u64(..));
                 self.points.push(Point { slot, group, at });
                 slots.push(slot);
@@ -220,7 +221,7 @@ impl<M: Metric> History<'_, M> {
         }
         while self.queries.len() < target {
             let mut rows = Rows::default();
-            let ((at, group), slot) = (self.position(&mut rows), self.query_slots.take());
+            let ((at, group), slot) = (self.position(Side::Query, &mut rows), self.query_slots.take());
             self.index.insert_query(slot, group, rows.get(0));
             self.queries.insert(slot, Query { group, at, want: 0, guard: None, held: BTreeMap::new() });
         }

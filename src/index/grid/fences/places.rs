@@ -1,0 +1,71 @@
+//! The points, and a tree of them that is brought up to date only for a pull.
+//!
+//! Fences that stand still never pull, so their points come and go without ever entering the tree.
+
+use crate::index::grid::point_tree::{PointTree, Site};
+use crate::kernel::prefetch_entry;
+use crate::metric::shapes::{Surface, Xy};
+use crate::slots::grown;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Place {
+    /// Not wrapped, which could change the last bit of a distance.
+    pub given: Xy,
+    pub group: u32,
+    live: bool,
+    /// The slot is in `waiting`. A live point is in the tree unless it is.
+    waits: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Places {
+    /// A removed point's place stays until its slot is reused.
+    by_slot: Vec<Place>,
+    waiting: Vec<u32>,
+    tree: PointTree<2>,
+}
+
+impl Places {
+    #[inline]
+    pub fn get(&self, slot: u32) -> &Place {
+        &self.by_slot[slot as usize]
+    }
+
+    #[inline]
+    pub fn prefetch(&self, slot: u32) {
+        prefetch_entry(&self.by_slot, slot);
+    }
+
+    #[inline]
+    pub fn insert(&mut self, slot: u32, given: Xy, group: u32) {
+        if !std::mem::replace(grown(&mut self.by_slot, slot), Place { given, group, live: true, waits: true }).waits {
+            self.waiting.push(slot);
+        }
+    }
+
+    pub fn remove(&mut self, slots: &[u32]) {
+        let mut in_tree = Vec::new();
+        for &slot in slots {
+            let place = &mut self.by_slot[slot as usize];
+            place.live = false;
+            in_tree.extend((!place.waits).then_some(slot));
+        }
+        self.tree.remove(&in_tree);
+    }
+
+    /// Makes [`tree`](Self::tree) hold the live points, wrapped.
+    pub fn settle(&mut self, surface: Surface) {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.retain(|&slot| {
+            let place = &mut self.by_slot[slot as usize];
+            place.waits = false;
+            self.tree.set_site(slot, Site::new(surface.wrap(place.given), place.group));
+            place.live
+        });
+        self.tree.insert(&waiting);
+    }
+
+    pub fn tree(&self) -> &PointTree<2> {
+        &self.tree
+    }
+}

@@ -1,0 +1,180 @@
+//! A shape that is ready for many tests. It gives what its [`Outline`] gives, and looks at only a few edges.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::bands::Bands;
+use super::bounds::{Bounds, Xy};
+use super::crossing::{Crossing, crossing};
+use super::edge_tree::EdgeTree;
+use super::outline::Outline;
+use super::surface::Surface;
+use crate::kernel::prefetch;
+
+/// Up to this many corners, going through all the edges costs no more than an index of them.
+const FEW_CORNERS: usize = 20;
+/// From this many, the indexes no longer stay in the cache.
+const MANY_CORNERS: usize = 2000;
+/// Ends a search, as no floor is below it.
+const STOP: f64 = -1.0;
+
+/// What a shape is to all the places in a box.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Relation {
+    /// It holds them.
+    Inside,
+    /// They are beyond the distance.
+    Beyond,
+    /// Each needs a test.
+    Unclear,
+}
+
+pub(crate) struct Shape {
+    surface: Surface,
+    row: Box<[u64]>,
+    indexes: Option<Box<Indexes>>,
+}
+
+/// Each is built when it is first needed, since many shapes never meet a point.
+#[derive(Default)]
+struct Indexes {
+    tree: OnceCell<EdgeTree>,
+    bands: OnceCell<Bands>,
+}
+
+impl Shape {
+    pub fn new(surface: Surface, row: &[u64]) -> Self {
+        let indexes = (Outline::read(surface, row).corners.len() > FEW_CORNERS).then(Box::default);
+        Self { surface, row: row.into(), indexes }
+    }
+
+    #[inline]
+    pub fn row(&self) -> &[u64] {
+        &self.row
+    }
+
+    #[inline]
+    pub fn outline(&self) -> Outline<'_> {
+        Outline::read(self.surface, &self.row)
+    }
+
+    #[inline]
+    pub fn has_indexes(&self) -> bool {
+        self.indexes.is_some()
+    }
+
+    #[inline]
+    pub fn is_intricate(&self) -> bool {
+        self.row.len() > 2 * MANY_CORNERS
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(if self.has_indexes() { &self.row[..1] } else { &self.row });
+    }
+
+    /// The canonical distance from a place, as it was given, if that is at most `bound`.
+    #[inline]
+    pub fn distance_within(&self, given: Xy, bound: f64) -> Option<f64> {
+        let (outline, place) = (self.outline(), self.surface.wrap(given));
+        if self.holds(&outline, place) {
+            Some(0.0)
+        } else if bound == 0.0 && outline.kind.has_length() {
+            None
+        } else {
+            Some(self.distance_outside(&outline, given, bound)).filter(|&distance| distance <= bound)
+        }
+    }
+
+    /// What the shape is to a box of wrapped places. `Unclear` is never wrong.
+    pub fn relation(&self, places: &Bounds, distance: f64) -> Relation {
+        let (outline, surface) = (self.outline(), self.surface);
+        let (limit, margins, mut near) = (surface.limit(distance), surface.margins(places, distance), false);
+        let may_be_near = |edge| {
+            let ends @ [a, b] = outline.ends(edge);
+            let bounds = Bounds::around(&ends);
+            let mut copies = surface.turns().iter().map(|&turn| places.shifted(turn));
+            copies.any(|copy| copy.widened(margins).clip(&bounds).is_some() && !copy.is_beside(a, b, margins))
+                && surface.floor(places, &bounds) <= limit
+        };
+        self.search(
+            &outline,
+            |bounds| surface.floor(places, bounds),
+            limit,
+            |mut edges| {
+                near = near || edges.any(may_be_near);
+                if near { STOP } else { limit }
+            },
+        );
+        match near {
+            true => Relation::Unclear,
+            // No edge enters the box, so one place speaks for all.
+            false if self.holds(&outline, places.low) => Relation::Inside,
+            false => Relation::Beyond,
+        }
+    }
+
+    #[inline]
+    fn holds(&self, outline: &Outline<'_>, place: Xy) -> bool {
+        outline.holds_by(place, |place| match &self.indexes {
+            None => outline.encloses(place),
+            Some(indexes) if outline.kind.has_area() => {
+                indexes.bands.get_or_init(|| Bands::new(outline)).encloses(outline.corners, place)
+            }
+            Some(_) => self.passes_through(outline, place),
+        })
+    }
+
+    fn passes_through(&self, outline: &Outline<'_>, place: Xy) -> bool {
+        let (floor, mut touched) = (|bounds: &Bounds| if bounds.holds(place) { 0.0 } else { 1.0 }, false);
+        self.search(outline, floor, 0.0, |edges| {
+            touched = edges.map(|edge| outline.ends(edge)).any(|[a, b]| crossing(a, b, place) == Crossing::Touches);
+            if touched { STOP } else { 0.0 }
+        });
+        touched
+    }
+
+    /// Finds the feet whose sizes are too close to the least to tell apart, and measures only those. The result is exact
+    /// if it is at most `bound`, and otherwise above it.
+    fn distance_outside(&self, outline: &Outline<'_>, given: Xy, bound: f64) -> f64 {
+        let (surface, place) = (self.surface, self.surface.wrap(given));
+        let (mut limit, mut feet) = (surface.limit(bound), SmallVec::<[(f64, Xy); 8]>::new());
+        self.search(
+            outline,
+            |bounds| surface.floor(&Bounds::at(place), bounds),
+            limit,
+            |edges| {
+                for [a, b] in edges.map(|edge| outline.ends(edge)) {
+                    let foot @ (size, _) = surface.foot(a, b, place);
+                    if size <= limit && feet.last() != Some(&foot) {
+                        limit = limit.min(surface.padded(size));
+                        if feet.last().is_some_and(|&(size, _)| size > limit) {
+                            feet.pop();
+                        }
+                        feet.push(foot);
+                    }
+                }
+                limit
+            },
+        );
+        let least = feet.iter().filter(|&&(size, _)| size <= limit);
+        least.map(|&(_, foot)| outline.distance_to_foot(given, foot)).fold(f64::INFINITY, f64::min)
+    }
+
+    /// As [`EdgeTree::search`], except that a shape with few corners visits all its edges.
+    #[inline]
+    fn search(
+        &self,
+        outline: &Outline<'_>,
+        floor: impl Fn(&Bounds) -> f64,
+        limit: f64,
+        mut visit: impl FnMut(Range<usize>) -> f64,
+    ) {
+        match &self.indexes {
+            Some(indexes) => indexes.tree.get_or_init(|| EdgeTree::new(outline)).search(floor, limit, visit),
+            None => outline.edges().for_each(|(edges, _)| _ = visit(edges)),
+        }
+    }
+}
