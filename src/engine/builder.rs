@@ -28,7 +28,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             settings: Arc::clone(&plan.settings),
             window,
             report: Reporting::Changes,
-            point_changes: false,
+            point_changes: None,
             copies: true,
             self_join: None,
             self_search: None,
@@ -60,8 +60,14 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
 
     /// Also reports each point that is new, moved, deleted or expired, so that the caller knows when to forget
     /// whatever it keeps for a key.
-    pub fn point_changes(mut self) -> Self {
-        self.blueprint.point_changes = true;
+    pub fn point_changes(self) -> Self {
+        self.point_changes_of(|_| true)
+    }
+
+    /// For the command line, and no part of the API: as [`point_changes`](Self::point_changes), for some keys only.
+    #[doc(hidden)]
+    pub fn point_changes_of(mut self, wanted: fn(&K) -> bool) -> Self {
+        self.blueprint.point_changes = Some(wanted);
         self
     }
 

@@ -22,7 +22,8 @@ pub(super) struct Blueprint<Q, K, G> {
     pub settings: Arc<Settings>,
     pub window: Window<i128>,
     pub report: Reporting,
-    pub point_changes: bool,
+    /// The keys whose changes are reported.
+    pub point_changes: Option<fn(&K) -> bool>,
     pub copies: bool,
     pub self_join: Option<SelfQueries<Q, K, G>>,
     pub self_search: Option<SelfQueries<Q, K, G>>,
@@ -91,7 +92,7 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
     blueprint: &Blueprint<Q, K, G>,
     inlets: &mut Inlets<Q, K, G>,
 ) -> Vec<StreamVec<'s, Moment, Rows<Q, K, G>>> {
-    use timely::dataflow::operators::{Exchange, vec::Map};
+    use timely::dataflow::operators::{Exchange, vec::Filter, vec::Map};
 
     let updates = scope.input_from(inlets.points.as_mut().expect("it starts open"));
     let restored = inlets.restored.as_mut().map(|inlet| scope.input_from(inlet));
@@ -99,12 +100,14 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
     let retention = Moment::retention(&blueprint.window);
     let (keyed, mut rows) = (retention.keyed, Vec::new());
     let points = window(WindowInputs { updates: updates.clone(), restored, snapshots }, retention);
-    let point_fates =
-        (blueprint.point_changes || blueprint.report == Reporting::Events).then(|| fates(points.deltas.clone()));
+    let point_fates = (blueprint.point_changes.is_some() || blueprint.report == Reporting::Events)
+        .then(|| fates(points.deltas.clone()));
     if blueprint.copies {
         rows.push(points.saved.map(Rows::Saved));
     }
-    rows.extend(point_fates.clone().filter(|_| blueprint.point_changes).map(|fates| batches(fates, Rows::Points)));
+    if let Some((fates, wanted)) = point_fates.clone().zip(blueprint.point_changes) {
+        rows.push(batches(fates.filter(move |((key, _), _)| wanted(key)), Rows::Points));
+    }
 
     let searches = hold_queries(scope.input_from(&mut inlets.searches), Mode::Once, true, None).deltas;
     if let Some(supersteps) = blueprint.fixed {

@@ -8,13 +8,15 @@ use timely::progress::Timestamp;
 
 use super::dataflow::Blueprint;
 use super::moment::Moment;
-use super::output::Inbox;
+use super::output::{Inbox, Rows};
 use super::worker::{Command, LogListener, Notice, Notifier, Waker, WorkerEnds, work};
 use crate::Key;
 use crate::runtime::{EngineError, Running, Site};
 
 /// Batches of rows that may wait for the caller.
 const NOTICES: usize = 256;
+/// How many of those may be a snapshot's, which are large and made faster than a disk takes them.
+const SAVED_NOTICES: usize = 2;
 /// The workers are behind when this many commands are in flight, and they hold this load. So several workers have two
 /// large times to overlap, and small times have enough to fill spans.
 const BUSY: (usize, usize) = (3, 8192);
@@ -29,6 +31,7 @@ struct InFlight {
 pub(super) struct Link<Q, K, G> {
     /// Dropping these ends the job. They are absent once that has happened.
     channels: Option<(Sender<Command<Q, K, G>>, Receiver<Notice<Q, K, G>>)>,
+    saved_places: Option<Receiver<()>>,
     running: Option<Running<()>>,
     failure: Option<String>,
     in_flight: VecDeque<InFlight>,
@@ -75,10 +78,21 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
         waker: Waker,
     ) -> Result<Self, EngineError> {
         let ((commands, orders), (notices, news)) = (mpsc::channel(), mpsc::sync_channel(NOTICES));
-        let running = spawn(site, blueprint, log, Some(orders), Some(Notifier { notices, waker: Arc::clone(&waker) }))?;
+        let (saved_places, taken_places) = mpsc::sync_channel(SAVED_NOTICES);
+        let notifier = Notifier { notices, saved_places, waker: Arc::clone(&waker) };
+        let running = spawn(site, blueprint, log, Some(orders), Some(notifier))?;
         running.on_failure(move || waker());
         let (channels, running) = (Some((commands, news)), Some(running));
-        Ok(Self { channels, running, failure: None, in_flight: VecDeque::new(), load: 0, done: 0, inbox: Inbox::new() })
+        Ok(Self {
+            channels,
+            saved_places: Some(taken_places),
+            running,
+            failure: None,
+            in_flight: VecDeque::new(),
+            load: 0,
+            done: 0,
+            inbox: Inbox::new(),
+        })
     }
 
     /// `load` is about the number of records. A command that `awaits` nothing is done once it is taken.
@@ -125,7 +139,12 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
 
     fn take(&mut self, notice: Notice<Q, K, G>) {
         match notice {
-            Notice::Rows(rows) => self.inbox.receive(rows),
+            Notice::Rows(rows) => {
+                if let (Rows::Saved(_), Some(places)) = (&rows, &self.saved_places) {
+                    _ = places.try_recv();
+                }
+                self.inbox.receive(rows);
+            }
             Notice::Progress { frontier, commands } => {
                 self.inbox.complete(frontier);
                 while let Some(oldest) =
@@ -146,7 +165,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
 impl<Q, K, G> Link<Q, K, G> {
     /// Ends the job, and waits for its threads.
     pub fn stop(&mut self) -> Result<(), EngineError> {
-        self.channels = None;
+        (self.channels, self.saved_places) = (None, None);
         if let Some(running) = self.running.take() {
             running.first_thread().unpark();
             self.failure = running.join().err().map(|error| error.to_string());

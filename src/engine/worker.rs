@@ -48,18 +48,23 @@ pub(super) type LogListener = Arc<dyn Fn(usize, &LogEvent) + Send + Sync>;
 /// The workers' end of the channel to the caller. It is bounded, so a caller that is slow holds them up.
 pub(super) struct Notifier<Q, K, G> {
     pub notices: SyncSender<Notice<Q, K, G>>,
+    /// Each batch of a snapshot takes a place here first, which the caller frees.
+    pub saved_places: SyncSender<()>,
     pub waker: Waker,
 }
 
 impl<Q, K, G> Clone for Notifier<Q, K, G> {
     fn clone(&self) -> Self {
-        Self { notices: self.notices.clone(), waker: Arc::clone(&self.waker) }
+        Self { notices: self.notices.clone(), saved_places: self.saved_places.clone(), waker: Arc::clone(&self.waker) }
     }
 }
 
 impl<Q, K, G> Notifier<Q, K, G> {
     /// Once the caller has gone, there is nobody to tell.
     fn send(&self, notice: Notice<Q, K, G>) {
+        if matches!(notice, Notice::Rows(Rows::Saved(_))) {
+            _ = self.saved_places.send(());
+        }
         if let Err(TrySendError::Full(notice)) = self.notices.try_send(notice) {
             (self.waker)();
             drop(self.notices.send(notice));

@@ -133,18 +133,30 @@ fn other_questions_and_changed_files_are_refused() {
     job.finish(1);
 }
 
-/// The fixture was written by version 1 of the format, and is never to be written again.
-#[test]
-fn the_first_format_still_opens() {
-    let (fixture, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/checkpoint-v1"), Folder::new());
+/// Resumes from a fixture. Each was written by its version of the format, and is never to be written again.
+#[track_caller]
+fn resume_fixture(name: &str, flags: &str) {
+    let (fixture, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli").join(name), Folder::new());
     fs::create_dir(folder.path("state")).unwrap();
     for name in ["points.csv", "queries.csv", "out.csv", "state/current"] {
         fs::copy(fixture.join(name), folder.path(name)).unwrap();
     }
-    let line = "watch --points points.csv --queries queries.csv -k 2 --window 10 --group kind --keep name";
-    let resumed = folder.start(&format!("{line} --output out.csv --checkpoint state -w 2")).finish();
+    let line = format!("watch --points points.csv --queries queries.csv {flags}");
+    let saving = format!("{line} --output out.csv --checkpoint state --checkpoint-every 1");
+    let resumed = folder.start(&format!("{saving} -w 2")).finish();
     assert!(resumed.stderr.contains("resumed from the checkpoint after tick 4"), "{}", resumed.stderr);
-    assert_eq!(folder.read("out.csv"), folder.run(line));
+    assert_eq!(folder.read("out.csv"), folder.run(&line));
+    // That run has left a checkpoint of today's format.
+    let again = folder.start(&saving).finish();
+    assert!(again.stderr.contains("resumed") && !again.stderr.contains("after tick 4"), "{}", again.stderr);
+    assert_eq!(folder.read("out.csv"), folder.run(&line));
+}
+
+#[test]
+fn every_format_still_opens() {
+    resume_fixture("checkpoint-v1", "-k 2 --window 10 --group kind --keep name");
+    resume_fixture("checkpoint-v1-numbered", "-k 2 --last 3");
+    resume_fixture("checkpoint-v2", "-k 2 --window 10 --group kind --keep name");
 }
 
 #[test]

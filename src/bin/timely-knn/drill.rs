@@ -51,6 +51,10 @@ impl Step {
         }
     }
 
+    pub fn is_drilled(self) -> bool {
+        WANTED.get().is_some_and(|(step, _)| *step == self)
+    }
+
     fn name(self) -> &'static str {
         STEPS.iter().find(|(_, step)| *step == self).expect("every step is listed").0
     }

@@ -29,3 +29,10 @@ impl Interrupted {
         error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref()).any(|cause| cause.is::<Self>())
     }
 }
+
+/// Whether the run only ended early, since the reader of its output left, or the user asked for that.
+pub fn is_quiet(error: &anyhow::Error) -> bool {
+    // Only a write to the output keeps this error in its chain. The cluster reports lost sockets in its own words.
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) || Interrupted::caused(error)
+}

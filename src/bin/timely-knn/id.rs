@@ -71,7 +71,18 @@ impl Id {
     }
 }
 
-/// A type that the dataflow can use in place of the ids that an input has.
+/// The types of a run's keys and groups. Each can hold what those before it can. Checkpoints store this.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum KeyType {
+    /// Record numbers as `u64`, and no groups.
+    Numbers,
+    /// [`Id`]s, and no groups.
+    Ids,
+    /// [`Id`]s for both.
+    Grouped,
+}
+
+/// A type that the engine can use in place of the ids that an input has.
 pub trait IdKey: timely_knn::Key + Copy {
     fn from_id(id: Id) -> Self;
     fn id(self) -> Id;

@@ -4,9 +4,9 @@
 //!
 //! | Floor | Job |
 //! |---|---|
-//! | `main`, `configure`, `args`, `demo` | flags into plain settings |
-//! | `run` | the loop from the sources through the dataflow to the sinks |
-//! | `cluster`, `console` | other processes, standard error, and the ways that a run ends early |
+//! | `main`, `configure`, `args`, `demo`, `shutdown`, `console` | flags into plain settings; all that prints or exits |
+//! | `run` | the loop from the sources through the engine to the sinks |
+//! | `cluster` | other processes |
 //! | `store` | checkpoints |
 //! | `source`, `sink` | files, pipes and their formats |
 //! | `table`, `clock` | cells into records; stamps, lateness and ticks |
@@ -26,6 +26,7 @@ mod id;
 mod limits;
 mod mark;
 mod run;
+mod shutdown;
 mod sink;
 mod source;
 mod store;
@@ -38,7 +39,6 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
 
 use args::{Cli, Command};
-use cluster::shutdown;
 use console::Console;
 use host::Host;
 use sink::Mode;
@@ -69,7 +69,9 @@ fn run_command() -> Result<()> {
     }
     drill::prepare()?;
     shutdown::catch_interrupts()?;
-    run::run(settings)
+    let (cluster, mailbox) = cluster::connect(&settings.cluster, &settings.flags, shutdown::on_alarm)?;
+    shutdown::share_with(cluster.peers());
+    run::run(&settings, cluster, &mailbox)
 }
 
 fn list_devices() -> Result<()> {

@@ -10,7 +10,7 @@ use super::spec::JobSpec;
 use crate::host::Host;
 use crate::sink::OutputFormat;
 use crate::source::{Feed, Format, Input, Opened, ReaderSettings, start_reader};
-use crate::store::{self, Checkpoint, RunFiles, Store};
+use crate::store::{self, Resumed, RunFiles, Store};
 use crate::table::{CellType, Checks, GroupCensus, Metric, Side};
 
 pub struct Inputs {
@@ -22,7 +22,7 @@ pub struct Inputs {
     pub kept_types: Vec<CellType>,
     pub census: GroupCensus,
     pub store: Option<Store>,
-    pub resumed: Option<Checkpoint>,
+    pub resumed: Resumed,
 }
 
 /// An input whose reader is still to be started.
@@ -54,7 +54,11 @@ impl Inputs {
         };
         let of_queries = queries.as_ref().map(|queries| (queries.name.as_str(), &queries.schema));
         let spec = JobSpec::new(settings, (&points.name, &points.schema), of_queries)?;
-        let spec = JobSpec { resumed_at: resumed.as_ref().map(|checkpoint| checkpoint.tick), ..spec };
+        let spec = resumed.as_ref().map_or(spec, |(checkpoint, _)| JobSpec {
+            resumed_at: Some(checkpoint.tick),
+            keys: spec.keys.max(checkpoint.keys),
+            ..spec
+        });
         let opened: Vec<_> = [&points].into_iter().chain(&queries).collect();
         announce(&opened, spec.metric, &**host);
         let mut kept_types = points.schema.kept_types.clone();
@@ -124,7 +128,7 @@ fn announce(inputs: &[&Opened], metric: Metric, host: &dyn Host) {
     }
 }
 
-fn open_store(directory: &Path, settings: &RunSettings, inputs: &[&Input]) -> Result<(Store, Option<Checkpoint>)> {
+fn open_store(directory: &Path, settings: &RunSettings, inputs: &[&Input]) -> Result<(Store, Resumed)> {
     if let Some(pipe) = inputs.iter().find(|input| input.length().is_none()) {
         bail!("--checkpoint needs inputs that can be read again, and {} is a pipe", pipe.name);
     }

@@ -1,120 +1,56 @@
-//! `watch` and `search`: from the settings to running workers.
+//! `watch` and `search`: from the settings to a running engine.
 
-mod dataflow;
 mod driver;
+mod feeds;
 mod inputs;
+mod job;
+mod launch;
 mod output;
-pub mod position;
+mod position;
 mod settings;
 mod spec;
 mod stats;
 mod summary;
 
-use std::sync::{Arc, Mutex};
-
 use anyhow::Result;
-use timely_knn::timely::worker::Worker;
-use timely_knn::{Coordinates, Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Plan};
+use timely_knn::Cluster;
 
 pub use settings::RunSettings;
 
-use crate::cluster::{Cluster, shutdown};
-use crate::drill::Step;
-use crate::id::{Id, IdKey};
-use crate::table::Metric;
+use crate::cluster::Mailbox;
+use crate::host::is_quiet;
 use driver::Driver;
 use inputs::Inputs;
-use position::{Position, Vector};
-use spec::{JobSpec, plan};
+use launch::prepare;
+use spec::JobSpec;
 use stats::Stats;
+use summary::Summary;
 
-pub fn run(settings: RunSettings) -> Result<()> {
-    let settings = Arc::new(settings);
-    let cluster = Cluster::connect(&settings.cluster, &settings.flags)?;
-    let (inputs, spec) = if settings.cluster.process == 0 {
-        let (inputs, spec) = Inputs::open(&settings)?;
-        cluster.send_spec(&spec)?;
-        (Some(inputs), spec)
-    } else {
-        (None, cluster.receive_spec()?)
-    };
-    let job = Job { settings, spec, cluster, inputs };
-    // Each combination of types costs compile time, so only those that gain speed have their own.
-    let (settings, metric) = (&job.settings, spec.metric);
-    let (grouped, small_keys) =
-        (!settings.points.columns.group.is_empty(), spec.numbered && settings.checkpoint.is_none());
-    if metric == Metric::Levenshtein {
-        let plan = plan(Levenshtein::new(), &job.settings)?;
-        return job.with_types::<Id, _, Id>(plan);
-    }
-    if spec.single {
-        let plan = job.vector_plan::<Vector<f32>>()?;
-        return if grouped { job.with_types::<Id, _, Id>(plan) } else { job.with_types::<Id, _, ()>(plan) };
-    }
-    let plan = match metric {
-        Metric::Haversine => plan(Haversine::<Vector<f64>>::new(), &job.settings)?,
-        _ => job.vector_plan()?,
-    };
-    match (grouped, small_keys) {
-        (true, _) => job.with_types::<Id, _, Id>(plan),
-        (false, false) => job.with_types::<Id, _, ()>(plan),
-        (false, true) => job.with_types::<u64, _, ()>(plan),
-    }
-}
-
-/// A job whose types are still to be chosen.
-struct Job {
-    settings: Arc<RunSettings>,
-    spec: JobSpec,
-    cluster: Cluster,
-    /// Only process 0 has them.
-    inputs: Option<Inputs>,
-}
-
-impl Job {
-    fn vector_plan<P: Coordinates>(&self) -> Result<Plan<P>> {
-        let (dimensions, settings) = (self.spec.dimensions, &self.settings);
-        match self.spec.metric {
-            Metric::Manhattan => plan(Manhattan::new(dimensions), settings),
-            Metric::Cosine => plan(Cosine::new(dimensions), settings),
-            Metric::Dot => plan(Dot::new(dimensions), settings),
-            _ => plan(Euclidean::new(dimensions), settings),
+pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox) -> Result<()> {
+    let stats = Stats::new(settings);
+    if settings.cluster.process > 0 {
+        // Process 0 sends none if it was interrupted before it had read the headers.
+        if let Some(spec) = mailbox.receive::<Option<JobSpec>>()? {
+            prepare(settings, &spec, cluster, &stats)?.assist()?;
+            stats.take().iter().for_each(|work| mailbox.send(work));
         }
+        return Ok(mailbox.peers.leave()?);
     }
-
-    fn with_types<K: IdKey, P: Position, G: IdKey>(self, plan: Plan<P>) -> Result<()> {
-        let Self { settings, spec, cluster, inputs } = self;
-        let inputs = Mutex::new(inputs);
-        cluster.execute(Box::new(move |worker| {
-            let inputs = if worker.index() == 0 { inputs.lock().expect("one taker").take() } else { None };
-            if let Err(error) = work::<K, P, G>(worker, &settings, spec, &plan, inputs) {
-                shutdown::fail(&error);
-            }
-        }))
+    let outcome = lead(settings, cluster, mailbox, &stats);
+    if outcome.as_ref().err().is_none_or(is_quiet) {
+        mailbox.peers.leave()?;
     }
+    let (summary, mut work) = (outcome?, stats.take());
+    work.extend(mailbox.rest()?);
+    work.sort_by_key(|work| work.worker);
+    summary.print(settings, &work);
+    Ok(())
 }
 
-fn work<K: IdKey, P: Position, G: IdKey>(
-    worker: &mut Worker,
-    settings: &Arc<RunSettings>,
-    spec: JobSpec,
-    plan: &Plan<P>,
-    inputs: Option<Inputs>,
-) -> Result<()> {
-    let stats = Stats::install(worker, settings);
-    let index = worker.next_dataflow_index();
-    let dataflow = worker.dataflow(|scope| dataflow::build::<K, P, G>(scope, settings, spec, plan))?;
-    if worker.index() + 1 == worker.peers() {
-        Step::LastWorker.reach();
-    }
-    let mut driver = inputs.map(|inputs| Driver::start(dataflow, inputs, settings, spec)).transpose()?;
-    if let Some(driver) = &mut driver {
-        driver.run(worker)?;
-    }
-    // Worker 0's inputs stay open until the dataflow is gone, since closing them would drain the window.
-    let work = stats.finish(worker, index);
-    if let Some(driver) = driver {
-        driver.summary().print(settings, &work);
-    }
-    Ok(())
+/// Process 0's part.
+fn lead(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox, stats: &Stats) -> Result<Summary> {
+    let opened = Inputs::open(settings);
+    mailbox.send(&opened.as_ref().ok().map(|(_, spec)| spec));
+    let (inputs, spec) = opened?;
+    Driver::start(prepare(settings, &spec, cluster, stats)?, inputs, settings, spec)?.run()
 }

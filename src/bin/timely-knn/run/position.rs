@@ -1,4 +1,4 @@
-//! The position types that the job runs on, and batches as the dataflow's records.
+//! The position types that the job runs on, and batches as the engine's records.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
@@ -15,25 +15,23 @@ pub trait Position: Clone + Serialize + DeserializeOwned + Send + Sync + 'static
 
 pub fn updates<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item = Update<K, P, G>> {
     run.rows.clone().map(|row| {
-        let (change, sequence) = run.changes.get(row);
-        let update = match change.position {
+        let (change, _) = run.changes.get(row);
+        match change.position {
             Some(position) => Update::upsert_in(K::from_id(change.id), P::of(position), G::from_id(change.group)),
             None => Update::delete(K::from_id(change.id)),
-        };
-        update.with_sequence(sequence)
+        }
     })
 }
 
 pub fn queries<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item = Query<K, P, G>> {
     run.rows.clone().map(|row| {
-        let (change, sequence) = run.changes.get(row);
-        let query = match change.position.zip(change.limit) {
+        let (change, _) = run.changes.get(row);
+        match change.position.zip(change.limit) {
             Some((position, limit)) => {
                 Query::upsert_in(K::from_id(change.id), P::of(position), limit, G::from_id(change.group))
             }
             None => Query::delete(K::from_id(change.id)),
-        };
-        query.with_sequence(sequence)
+        }
     })
 }
 

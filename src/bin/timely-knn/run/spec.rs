@@ -6,10 +6,11 @@ use timely_knn::{ConfigError, Index, Plan};
 
 use super::settings::RunSettings;
 use crate::clock::{StampKind, Time};
+use crate::id::KeyType;
 use crate::sink::Mode;
 use crate::table::{Axes, Crs, Metric, PositionType, Schema};
 
-/// What every process needs to know to build the same dataflow.
+/// What every process needs to know to build the same engine.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct JobSpec {
     pub metric: Metric,
@@ -20,8 +21,7 @@ pub struct JobSpec {
     pub single: bool,
     pub group_columns: usize,
     pub append_only: bool,
-    /// Neither input has ids, so record numbers name everything.
-    pub numbered: bool,
+    pub keys: KeyType,
     pub timed_queries: bool,
     pub resumed_at: Option<Time>,
 }
@@ -55,16 +55,24 @@ impl JobSpec {
             let because = "has no time column (see --time and --clock), so it is stamped with record numbers";
             timing.settle(StampKind::Integer, &format!("{} {because}", points.0))?;
         }
+        let is_whole = queries.is_some() || self_join;
+        let single = metric != Metric::Haversine && schemas().all(|(_, schema)| schema.single) && is_whole;
+        // Each pairing of keys and positions costs compile time, so only those that gain speed have their own.
+        let keys = if !settings.points.columns.group.is_empty() || metric == Metric::Levenshtein {
+            KeyType::Grouped
+        } else if single || !is_whole || schemas().any(|(_, schema)| schema.has_ids) {
+            KeyType::Ids
+        } else {
+            KeyType::Numbers
+        };
         let spec = Self {
             metric,
             dimensions: schemas().find_map(|(_, schema)| schema.dimensions).unwrap_or(2),
             latitude_first: metric == Metric::Haversine || has(Axes::LatLon),
             group_columns: points.1.group_columns,
-            single: metric != Metric::Haversine
-                && schemas().all(|(_, schema)| schema.single)
-                && (queries.is_some() || self_join),
+            single,
             append_only: !points.1.has_ids,
-            numbered: schemas().all(|(_, schema)| !schema.has_ids) && (queries.is_some() || self_join),
+            keys,
             timed_queries: !self_join && (timing.arrival || queries.is_some_and(|(_, schema)| schema.timed)),
             resumed_at: None,
         };

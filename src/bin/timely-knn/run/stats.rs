@@ -1,24 +1,17 @@
-//! Sums each worker's log events, and brings the sums to worker 0 when it ends the job.
+//! Sums the log events of each of this process's workers.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use timely_knn::timely::container::CapacityContainerBuilder;
-use timely_knn::timely::dataflow::ProbeHandle;
-use timely_knn::timely::dataflow::operators::{Input, Probe};
-use timely_knn::timely::worker::Worker;
-use timely_knn::{Backend, Counts, LOGGER, LogEvent, Stage};
+use timely_knn::{Backend, Counts, LogEvent, Stage};
 
-use super::dataflow::{InputPort, gather};
 use super::settings::RunSettings;
-use crate::clock::Time;
-use crate::host::Host;
+use crate::drill::Step;
 
 /// What one worker did.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Work {
     pub worker: usize,
     pub stages: BTreeMap<Stage, (Duration, Counts)>,
@@ -30,7 +23,7 @@ pub struct Work {
 }
 
 impl Work {
-    fn add(&mut self, event: &LogEvent, host: &dyn Host) {
+    fn add(&mut self, event: &LogEvent) {
         match *event {
             LogEvent::Work { stage, elapsed, counts, .. } => {
                 let sums = self.stages.entry(stage).or_default();
@@ -42,54 +35,41 @@ impl Work {
                 self.supersteps += 1;
                 self.migrations += messages;
             }
-            LogEvent::GpuFailed { ref error, .. } => {
-                host.note(&format!("the GPU failed, and matching goes on on the CPU with nothing lost: {error}"));
-            }
             _ => {}
         }
     }
 }
 
-/// A second dataflow, which outlasts the job's.
-pub struct Stats {
-    own: Rc<RefCell<Work>>,
-    /// The job runs until every worker has let go of this, and worker 0 is the last.
-    running: InputPort<()>,
-    ended: ProbeHandle<Time>,
-    report: InputPort<Work>,
-    reports: Rc<RefCell<Vec<Work>>>,
-}
+/// Empty without `--stats`.
+pub struct Stats(Arc<[Mutex<Work>]>);
 
 impl Stats {
-    pub fn install(worker: &mut Worker, settings: &RunSettings) -> Self {
-        let own = Rc::new(RefCell::new(Work { worker: worker.index(), ..Work::default() }));
-        if settings.stats || settings.backend != Backend::Cpu {
-            let (sums, host) = (Rc::clone(&own), settings.host.clone());
-            let mut loggers = worker.log_register().expect("workers have a clock");
-            loggers.insert::<CapacityContainerBuilder<Vec<(Duration, LogEvent)>>, _>(LOGGER, move |_, events| {
-                events.iter().flatten().for_each(|(_, event)| sums.borrow_mut().add(event, &*host));
-            });
-        }
-        worker.dataflow(|scope| {
-            let ((running, signal), (report, reports)) = (scope.new_input(), scope.new_input());
-            Self { own, running, ended: signal.probe().0, report, reports: gather(reports).0 }
-        })
+    pub fn new(settings: &RunSettings) -> Self {
+        let (first, workers) = (settings.cluster.process * settings.cluster.workers, settings.cluster.workers);
+        let own = (first..first + workers).filter(|_| settings.stats);
+        Self(own.map(|worker| Mutex::new(Work { worker, ..Work::default() })).collect())
     }
 
-    /// Works until worker 0 has called this too, then drops the job's dataflow. Worker 0 gets every worker's sums.
-    pub fn finish(self, worker: &mut Worker, job: usize) -> Vec<Work> {
-        let Self { own, running, ended, mut report, reports } = self;
-        drop(running);
-        worker.step_or_park_while(None, || !ended.done());
-        worker.drop_dataflow(job);
-        worker.log_register().expect("workers have a clock").flush();
-        report.send(own.take());
-        drop(report);
-        while worker.has_dataflows() {
-            worker.step_or_park(None);
-        }
-        let mut reports = reports.take();
-        reports.sort_by_key(|work| work.worker);
-        reports
+    /// What the workers should call with their events, if anything needs them.
+    pub fn listener(&self, settings: &RunSettings) -> Option<impl Fn(usize, &LogEvent) + Send + Sync + use<>> {
+        let (sums, host, cluster) = (Arc::clone(&self.0), Arc::clone(&settings.host), &settings.cluster);
+        let (local, last) = (cluster.workers, cluster.workers * cluster.processes - 1);
+        let listener = move |worker: usize, event: &LogEvent| {
+            if worker == last {
+                Step::LastWorker.reach();
+            }
+            if let LogEvent::GpuFailed { error, .. } = event {
+                host.note(&format!("the GPU failed, and matching goes on on the CPU with nothing lost: {error}"));
+            }
+            if let Some(work) = sums.get(worker % local) {
+                work.lock().expect("a panic ends the process").add(event);
+            }
+        };
+        (settings.stats || settings.backend != Backend::Cpu || Step::LastWorker.is_drilled()).then_some(listener)
+    }
+
+    /// Call it once the workers have ended.
+    pub fn take(&self) -> Vec<Work> {
+        self.0.iter().map(|work| std::mem::take(&mut *work.lock().expect("a panic ends the process"))).collect()
     }
 }

@@ -11,4 +11,4 @@ mod rows;
 mod text;
 
 pub use file::OutputFile;
-pub use printer::{Mode, OutputFormat, OutputSettings, Pair, Printer, SavedOutput, TickResults, sort};
+pub use printer::{Mode, OutputFormat, OutputSettings, Printer, Remark, SavedOutput, TickLabels};

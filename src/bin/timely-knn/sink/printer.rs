@@ -1,11 +1,10 @@
-//! Writes each tick's rows, in one order.
+//! Writes each tick's rows.
 
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use timely_knn::Cause;
 
 use super::file::OutputFile;
@@ -69,35 +68,20 @@ pub struct OutputSettings {
     pub query_attributes: Vec<String>,
 }
 
-/// A neighbour that joined or left an answer, or that is in one.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Pair {
-    pub query: Id,
-    pub point: Id,
-    pub distance: f64,
-    pub joined: bool,
-    pub cause: Option<Cause>,
+/// What a row says of its query and point.
+#[derive(Clone, Copy)]
+pub enum Remark {
+    Rank(i64),
+    Diff(i64),
+    /// The event's name and its cause.
+    Event(&'static str, Option<Cause>),
 }
 
-/// Departures come before arrivals, so that the rows can be applied one by one.
-pub fn sort(pairs: &mut [Pair]) {
-    pairs.sort_by(|a, b| {
-        let by_distance = || a.distance.total_cmp(&b.distance).then(a.point.cmp(&b.point));
-        (a.query, a.joined).cmp(&(b.query, b.joined)).then_with(by_distance)
-    });
-}
-
-/// All that the output needs of one tick.
+/// The labels that came with one tick's records.
 #[derive(Default)]
-pub struct TickResults {
-    /// In any order.
-    pub pairs: Vec<Pair>,
-    pub added: u64,
-    pub removed: u64,
-    pub point_labels: Vec<LabelChange>,
-    pub query_labels: Vec<LabelChange>,
-    /// Points that have labels and a new record or none, and whether each is live.
-    pub liveness: Vec<(Id, bool)>,
+pub struct TickLabels {
+    pub points: Vec<LabelChange>,
+    pub queries: Vec<LabelChange>,
 }
 
 /// What a checkpoint holds of the output.
@@ -118,6 +102,8 @@ pub struct Printer {
     queries: Labels,
     /// How many attributes of the point a row has, and how many of the query.
     kept: (usize, usize),
+    /// The current tick, until it has a row. Most ticks of a fine clock have none, and are never formatted.
+    unused_tick: Option<Time>,
     word: String,
 }
 
@@ -160,54 +146,64 @@ impl Printer {
             points: Labels::restore(saved.point_labels),
             queries: Labels::restore(saved.query_labels),
             kept: (of_point.len(), of_query.len()),
+            unused_tick: None,
             word: String::new(),
         })
     }
 
-    pub fn write_tick(&mut self, tick: Time, results: TickResults) -> Result<()> {
-        let TickResults { mut pairs, added, removed, point_labels, query_labels, liveness } = results;
-        self.points.apply(point_labels, true);
-        self.queries.apply(query_labels, self.mode == Mode::Search);
-        liveness.into_iter().for_each(|(id, live)| self.points.set_live(id, live));
-        self.rows += pairs.len() as u64 + added + removed;
-        if added + removed > 0 || !pairs.is_empty() {
-            self.writer.set_time(tick)?;
-        }
-        if added + removed > 0 {
-            self.writer.start_row();
-            self.writer.integer(added as i64);
-            self.writer.integer(removed as i64);
-            self.writer.end_row()?;
-        }
-        sort(&mut pairs);
-        for answer in pairs.chunk_by(|a, b| a.query == b.query) {
-            (1..).zip(answer).try_for_each(|(rank, pair)| self.write_pair(rank, pair))?;
-        }
+    /// The rows that follow are this tick's.
+    pub fn begin_tick(&mut self, tick: Time, labels: TickLabels) {
+        self.points.apply(labels.points, true);
+        self.queries.apply(labels.queries, self.mode == Mode::Search);
+        self.unused_tick = Some(tick);
+    }
+
+    /// Call it for each point that has a label, and a new record or none.
+    pub fn set_live(&mut self, point: Id, live: bool) {
+        self.points.set_live(point, live);
+    }
+
+    pub fn end_tick(&mut self) {
         self.points.drop_unused();
         self.queries.drop_unused();
+    }
+
+    fn start_row(&mut self, counts_as: u64) -> Result<()> {
+        self.unused_tick.take().map_or(Ok(()), |tick| self.writer.set_time(tick))?;
+        self.rows += counts_as;
+        self.writer.start_row();
         Ok(())
     }
 
-    fn write_pair(&mut self, rank: i64, pair: &Pair) -> Result<()> {
+    pub fn write_counts(&mut self, added: u64, removed: u64) -> Result<()> {
+        self.start_row(added + removed)?;
+        self.writer.integer(added as i64);
+        self.writer.integer(removed as i64);
+        self.writer.end_row()
+    }
+
+    pub fn write_pair(&mut self, query: Id, point: Id, distance: f64, remark: Remark) -> Result<()> {
+        self.start_row(1)?;
         let (out, queries) = (&mut *self.writer, if self.self_join { &self.points } else { &self.queries });
-        out.start_row();
-        write_id(out, pair.query, queries);
-        if self.mode.ranks() {
+        write_id(out, query, queries);
+        if let Remark::Rank(rank) = remark {
             out.integer(rank);
         }
-        write_id(out, pair.point, &self.points);
-        out.float(pair.distance);
-        if let Some(cause) = pair.cause {
-            out.text(if pair.joined { b"enter" } else { b"exit" });
-            self.word.clear();
-            write!(self.word, "{cause}")?;
-            out.text(self.word.as_bytes());
-        } else if !self.mode.ranks() {
-            out.integer(if pair.joined { 1 } else { -1 });
+        write_id(out, point, &self.points);
+        out.float(distance);
+        match remark {
+            Remark::Rank(_) => {}
+            Remark::Diff(diff) => out.integer(diff),
+            Remark::Event(event, cause) => {
+                out.text(event.as_bytes());
+                self.word.clear();
+                cause.map_or(Ok(()), |cause| write!(self.word, "{cause}"))?;
+                out.text(self.word.as_bytes());
+            }
         }
         let skipped = if self.self_join { self.kept.0 } else { 0 };
         for (labels, id, range) in
-            [(&self.points, pair.point, 0..self.kept.0), (queries, pair.query, skipped..skipped + self.kept.1)]
+            [(&self.points, point, 0..self.kept.0), (queries, query, skipped..skipped + self.kept.1)]
         {
             if !range.is_empty() {
                 labels.of(id).kept[range].iter().for_each(|text| out.text(text.as_bytes()));

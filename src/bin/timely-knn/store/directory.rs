@@ -1,22 +1,26 @@
 //! The checkpoint directory. Wherever a commit is cut short, it holds a whole checkpoint if it held one before.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, Contents, VERSION};
 use crate::drill::Step;
 use crate::host::Host;
 use crate::mark::Mark;
 
 const MAGIC: &[u8; 8] = b"TKNNCKPT";
-const VERSION: u32 = 1;
+const SEAL_BYTES: u64 = 12;
+const BUFFER_BYTES: usize = 1 << 16;
 
 const CURRENT: &str = "current";
 const PREVIOUS: &str = "previous";
 const NEXT: &str = "next";
+
+/// Writes the engine's part of a checkpoint.
+type SaveEngine<'a> = &'a mut dyn FnMut(&mut dyn Write) -> Result<()>;
 
 pub struct Store {
     directory: PathBuf,
@@ -36,20 +40,19 @@ impl Store {
     }
 
     /// The newest whole checkpoint. `None` means that none was ever committed.
-    pub fn load(&self, host: &dyn Host) -> Result<Option<Checkpoint>> {
+    pub fn load(&self, host: &dyn Host) -> Result<Option<(Checkpoint, Contents)>> {
         let mut damaged = Vec::new();
         for name in [CURRENT, PREVIOUS] {
             let path = self.directory.join(name);
-            let bytes = match fs::read(&path) {
+            let unsealed = match File::open(&path).and_then(unseal) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
+                unsealed => unsealed.with_context(|| format!("cannot read {}", path.display()))?,
             };
-            let Some((version, body)) = unseal(&bytes) else {
+            let Some((version, body)) = unsealed else {
                 damaged.push(path.display().to_string());
                 continue;
             };
-            ensure!(version == VERSION, "it has format version {version}, and this release reads {VERSION}");
-            let checkpoint = bincode::deserialize(body).context("its contents cannot be decoded")?;
+            let checkpoint = Checkpoint::read(version, body).context("its contents cannot be decoded")?;
             if let Some(current) = damaged.first() {
                 host.note(&format!("the checkpoint {current} is damaged: going back to the previous one"));
                 // Otherwise the next commit would put it in the place of the good one.
@@ -61,18 +64,20 @@ impl Store {
         Ok(None)
     }
 
-    pub fn commit(&self, checkpoint: &Checkpoint) -> Result<()> {
-        self.replace(checkpoint).with_context(|| format!("cannot write the checkpoint in {}", self.directory.display()))
+    pub fn commit(&self, checkpoint: &Checkpoint, save_engine: SaveEngine) -> Result<()> {
+        self.replace(checkpoint, save_engine)
+            .with_context(|| format!("cannot write the checkpoint in {}", self.directory.display()))
     }
 
-    fn replace(&self, checkpoint: &Checkpoint) -> Result<()> {
+    fn replace(&self, checkpoint: &Checkpoint, save_engine: SaveEngine) -> Result<()> {
         let [current, previous, next] = [CURRENT, PREVIOUS, NEXT].map(|name| self.directory.join(name));
         Step::CommitBegun.reach();
         let mut writer =
-            BufWriter::with_capacity(1 << 16, Summed { file: File::create(&next)?, mark: Mark::default() });
+            BufWriter::with_capacity(BUFFER_BYTES, Summed { file: File::create(&next)?, mark: Mark::default() });
         writer.write_all(MAGIC)?;
         writer.write_all(&VERSION.to_le_bytes())?;
         bincode::serialize_into(&mut writer, checkpoint)?;
+        save_engine(&mut writer)?;
         let Summed { mut file, mark } = writer.into_inner().map_err(io::IntoInnerError::into_error)?;
         Step::CommitHalfWritten.reach();
         file.write_all(&seal(mark))?;
@@ -96,12 +101,20 @@ fn seal(mark: Mark) -> Vec<u8> {
     [&mark.bytes.to_le_bytes()[..], &mark.crc.to_le_bytes()].concat()
 }
 
-fn unseal(bytes: &[u8]) -> Option<(u32, &[u8])> {
-    let (sealed, found) = bytes.split_last_chunk::<12>()?;
-    let mut mark = Mark::default();
-    mark.extend(sealed);
-    let (version, body) = sealed.strip_prefix(MAGIC)?.split_first_chunk()?;
-    (seal(mark) == found).then_some((u32::from_le_bytes(*version), body))
+/// The version and what follows it, unless the file is damaged. It is read twice, so that it need not fit in memory.
+fn unseal(file: File) -> io::Result<Option<(u32, BufReader<File>)>> {
+    let (mut start, mut version, mut found) = ([0; MAGIC.len()], [0; 4], Vec::new());
+    let sealed = file.metadata()?.len().saturating_sub(SEAL_BYTES);
+    let (mut reader, mut mark) = (BufReader::with_capacity(BUFFER_BYTES, file), Mark::default());
+    io::copy(&mut reader.by_ref().take(sealed), &mut mark)?;
+    reader.read_to_end(&mut found)?;
+    if seal(mark) != found {
+        return Ok(None);
+    }
+    reader.rewind()?;
+    reader.read_exact(&mut start)?;
+    reader.read_exact(&mut version)?;
+    Ok((start == *MAGIC).then_some((u32::from_le_bytes(version), reader)))
 }
 
 struct Summed {

@@ -4,6 +4,6 @@ mod checkpoint;
 mod directory;
 mod resume;
 
-pub use checkpoint::Checkpoint;
+pub use checkpoint::{Checkpoint, Contents};
 pub use directory::Store;
-pub use resume::{RunFiles, open};
+pub use resume::{Resumed, RunFiles, open};

@@ -4,11 +4,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, Contents};
 use super::directory::Store;
 use crate::flags::Flags;
 use crate::host::Host;
 use crate::mark::Mark;
+
+/// The checkpoint to resume from, if there is one.
+pub type Resumed = Option<(Checkpoint, Contents)>;
 
 /// The files that a checkpoint vouches for.
 pub struct RunFiles<'a> {
@@ -19,14 +22,14 @@ pub struct RunFiles<'a> {
 }
 
 /// Locks the directory, and returns the checkpoint to resume from if it has one. No other file is touched.
-pub fn open(directory: &Path, flags: &Flags, files: &RunFiles, host: &dyn Host) -> Result<(Store, Option<Checkpoint>)> {
+pub fn open(directory: &Path, flags: &Flags, files: &RunFiles, host: &dyn Host) -> Result<(Store, Resumed)> {
     for path in files.rejects.into_iter().chain([files.output]) {
         ensure!(path.is_file() || !path.exists(), "--checkpoint needs {} to be a regular file", path.display());
     }
     let name = directory.display();
     let store = Store::lock(directory).with_context(|| format!("cannot use the checkpoint directory {name}"))?;
     let checkpoint = store.load(host).and_then(|found| {
-        found.as_ref().map_or(Ok(()), |checkpoint| check(checkpoint, flags, files))?;
+        found.as_ref().map_or(Ok(()), |(checkpoint, _)| check(checkpoint, flags, files))?;
         Ok(found)
     });
     match checkpoint {

@@ -1,0 +1,144 @@
+//! Chooses the engine's types, and builds it as the settings ask.
+
+use std::thread;
+
+use anyhow::{Context, Result};
+use timely_knn::{
+    Cluster, Coordinates, Cosine, Dot, Engine, EngineBuilder, Euclidean, Haversine, Levenshtein, Manhattan, Plan,
+    Reporting, Snapshot, Supersteps, Window,
+};
+
+use super::job::{Job, Typed};
+use super::position::{Position, Vector};
+use super::settings::RunSettings;
+use super::spec::{JobSpec, plan};
+use super::stats::Stats;
+use crate::clock::Time;
+use crate::drill::Step;
+use crate::id::{Id, IdKey, KeyType};
+use crate::sink::Mode;
+use crate::store::Contents;
+use crate::table::Metric;
+
+/// An engine that is ready to start, whatever its types.
+pub trait Launch {
+    /// In process 0, perhaps from what a checkpoint held after this tick.
+    fn start(self: Box<Self>, settings: &RunSettings, resumed: Option<(Time, Contents)>) -> Result<Box<dyn Job>>;
+    /// In the other processes. It returns when process 0 has stopped the engine.
+    fn assist(self: Box<Self>) -> Result<()>;
+}
+
+/// The workers' code is compiled once for each [`KeyType`], whatever the positions are.
+pub fn prepare(settings: &RunSettings, spec: &JobSpec, cluster: Cluster, stats: &Stats) -> Result<Box<dyn Launch>> {
+    let choices = Choices { settings, spec, cluster, stats };
+    if spec.metric == Metric::Levenshtein {
+        return choices.with_types::<Id, _, Id>(plan(Levenshtein::new(), settings)?);
+    }
+    if spec.single {
+        let plan = vector_plan::<Vector<f32>>(settings, spec)?;
+        return match spec.keys {
+            KeyType::Grouped => choices.with_types::<Id, _, Id>(plan),
+            KeyType::Ids | KeyType::Numbers => choices.with_types::<Id, _, ()>(plan),
+        };
+    }
+    let plan = match spec.metric {
+        Metric::Haversine => plan(Haversine::<Vector<f64>>::new(), settings)?,
+        _ => vector_plan(settings, spec)?,
+    };
+    match spec.keys {
+        KeyType::Grouped => choices.with_types::<Id, _, Id>(plan),
+        KeyType::Ids => choices.with_types::<Id, _, ()>(plan),
+        KeyType::Numbers => choices.with_types::<u64, _, ()>(plan),
+    }
+}
+
+fn vector_plan<P: Coordinates>(settings: &RunSettings, spec: &JobSpec) -> Result<Plan<P>> {
+    match spec.metric {
+        Metric::Manhattan => plan(Manhattan::new(spec.dimensions), settings),
+        Metric::Cosine => plan(Cosine::new(spec.dimensions), settings),
+        Metric::Dot => plan(Dot::new(spec.dimensions), settings),
+        _ => plan(Euclidean::new(spec.dimensions), settings),
+    }
+}
+
+struct Choices<'a> {
+    settings: &'a RunSettings,
+    spec: &'a JobSpec,
+    cluster: Cluster,
+    stats: &'a Stats,
+}
+
+impl Choices<'_> {
+    fn with_types<K: IdKey, P: Position, G: IdKey>(self, plan: Plan<P>) -> Result<Box<dyn Launch>> {
+        let Self { settings, spec, cluster, stats } = self;
+        let (mode, self_join, limit) = (settings.output.mode, settings.output.self_join, settings.limit.limit());
+        let window = match (settings.timing.window, settings.last) {
+            (Some(width), _) => Window::time(width)?,
+            (_, Some(count)) => Window::last(count)?,
+            _ => Window::all(),
+        };
+        let window = if spec.append_only { window.append_only() } else { window };
+        let driver = thread::current();
+        let mut builder = Engine::<K, K, P, G>::builder(&plan, window).cluster(cluster);
+        builder = builder.on_output(move || driver.unpark()).report(match mode {
+            Mode::Changes => Reporting::Changes,
+            Mode::Events => Reporting::Events,
+            Mode::Counts => Reporting::Counts,
+            Mode::Final | Mode::Search => Reporting::Nothing,
+        });
+        builder = match mode {
+            Mode::Search if spec.is_fixed(settings) => builder.fixed_collection(Supersteps::default()),
+            Mode::Search if self_join => builder.self_search(limit),
+            Mode::Changes | Mode::Events | Mode::Counts if self_join => builder.self_join(limit),
+            _ => builder,
+        };
+        // The final answers of a self-join are searched for from a list of the points.
+        if settings.checkpoint.is_none() && !(self_join && mode == Mode::Final) {
+            builder = builder.without_copies();
+        }
+        // The printer has to know when to forget a point's attributes, and the text of a long id.
+        builder = match mode {
+            Mode::Counts => builder,
+            _ if !settings.points.columns.keep.is_empty() => builder.point_changes(),
+            _ if !spec.append_only => builder.point_changes_of(|key| key.id().is_hashed()),
+            _ => builder,
+        };
+        if let Some(listener) = stats.listener(settings) {
+            builder = builder.on_log(listener);
+        }
+        Ok(Box::new(builder))
+    }
+}
+
+impl<K: IdKey, P: Position, G: IdKey> Launch for EngineBuilder<K, K, P, G> {
+    fn start(self: Box<Self>, settings: &RunSettings, resumed: Option<(Time, Contents)>) -> Result<Box<dyn Job>> {
+        let engine = match resumed {
+            None => EngineBuilder::start(*self)?,
+            Some((tick, contents)) => restore(*self, tick, contents).context("cannot resume from the checkpoint")?,
+        };
+        Ok(Box::new(Typed::new(engine, settings)))
+    }
+
+    fn assist(self: Box<Self>) -> Result<()> {
+        Ok(EngineBuilder::assist(*self)?)
+    }
+}
+
+fn restore<K: IdKey, P: Position, G: IdKey>(
+    builder: EngineBuilder<K, K, P, G>,
+    tick: Time,
+    contents: Contents,
+) -> Result<Engine<K, K, P, G>> {
+    let (points, queries) = match contents {
+        Contents::Snapshot(reader) => return Ok(builder.restore(Snapshot::open(reader)?)?),
+        Contents::Lists { points, queries } => (points, queries),
+    };
+    let queries = queries.iter().map(|list| bincode::deserialize(list)).collect::<Result<Vec<Vec<_>>, _>>()?;
+    let mut damage = None;
+    let points = points.into_iter().map_while(|list| {
+        Step::Restoring.reach();
+        bincode::deserialize(&list).map_err(|error| damage = Some(error)).ok()
+    });
+    let engine = builder.resume(tick, points, queries.into_iter().flatten())?;
+    damage.map_or(Ok(engine), |error| Err(error.into()))
+}
