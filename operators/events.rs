@@ -14,12 +14,20 @@ use crate::answers::Change;
 use crate::batch::{Edit, Removal, Removed, Step, TimedDelta};
 use crate::routing::worker_of;
 use crate::slots::put;
-use crate::{Cause, Event, Key};
+use crate::{Cause, Event, Key, Limit};
 
 pub(crate) type Fates<'s, T, K> = StreamVec<'s, T, ((K, Cause), T)>;
 
 /// One record for each key that is new, moved, deleted or expired at a time.
 pub(crate) fn fates<'s, T: Time, K: Key, G: Key>(deltas: Deltas<'s, T, K, G>) -> Fates<'s, T, K> {
+    fates_as(deltas, |key, cause, _| (key, cause))
+}
+
+/// As [`fates`], with each as `record` makes it. That also gets the limit of a query that is new or moved.
+pub(super) fn fates_as<'s, T: Time, K: Key, G: Key, R: 'static>(
+    deltas: Deltas<'s, T, K, G>,
+    record: impl Fn(K, Cause, Option<Limit>) -> R + 'static,
+) -> StreamVec<'s, T, (R, T)> {
     let mut builder = OperatorBuilder::new("Fates".into(), deltas.scope());
     let mut input = builder.new_input(deltas, Pipeline);
     let (mut output, stream) = builder.new_output();
@@ -31,19 +39,21 @@ pub(crate) fn fates<'s, T: Time, K: Key, G: Key>(deltas: Deltas<'s, T, K, G>) ->
             input.for_each(|message, deltas| {
                 for TimedDelta { times, delta } in deltas.drain(..) {
                     let mut fates = Vec::new();
-                    let mut note =
-                        |key, cause, step: Step| fates.push(((key, cause), times[usize::from(step)].clone()));
+                    let mut note = |key, cause, limit, step: Step| {
+                        fates.push((record(key, cause, limit), times[usize::from(step)].clone()))
+                    };
                     delta.for_each(|edit| match edit {
                         Edit::Remove(Removed { why: Removal::Replaced, .. }) => {}
                         Edit::Remove(Removed { slot, step, why }) => {
                             let cause = if why == Removal::Deleted { Cause::Deleted } else { Cause::Expired };
-                            note(keys[slot as usize].clone(), cause, step);
+                            note(keys[slot as usize].clone(), cause, None, step);
                         }
-                        Edit::Add(entry, ..) => {
+                        Edit::Add(entry, _, limit) => {
                             if entry.fresh {
                                 note(
                                     entry.key.clone(),
                                     if entry.continues { Cause::Moved } else { Cause::New },
+                                    limit,
                                     entry.step,
                                 );
                             }
@@ -97,7 +107,7 @@ pub(crate) fn events<'s, T: Time, Q: Key, K: Key>(
 }
 
 /// The fates of some times, by time and key.
-struct FateTable<'a, T, F>(HashMap<&'a F, smallvec::SmallVec<[(&'a T, Cause); 1]>>);
+pub(super) struct FateTable<'a, T, F>(HashMap<&'a F, smallvec::SmallVec<[(&'a T, Cause); 1]>>);
 
 impl<'a, T: Time, F: Key> FateTable<'a, T, F> {
     fn new(fates: &'a mut [((F, Cause), T)]) -> Self {
@@ -107,14 +117,14 @@ impl<'a, T: Time, F: Key> FateTable<'a, T, F> {
         Self(table)
     }
 
-    fn get(&self, time: &T, key: &F) -> Option<Cause> {
+    pub fn get(&self, time: &T, key: &F) -> Option<Cause> {
         let fates = self.0.get(key)?;
         fates.binary_search_by(|(at, _)| (*at).cmp(time)).ok().map(|place| fates[place].1)
     }
 }
 
 /// Brings the records of complete times together with those times' fates of their keys.
-fn with_fates<'s, T: Time, D: ExchangeData + Timed<T>, F: Key, R: 'static>(
+pub(super) fn with_fates<'s, T: Time, D: ExchangeData + Timed<T>, F: Key, R: 'static>(
     name: &str,
     records: StreamVec<'s, T, D>,
     key: fn(&D) -> &F,

@@ -69,8 +69,10 @@ pub(super) struct Opened<'s, T: Time, K, P, G> {
     /// The updates on their way into the window, and whether their keys may repeat.
     updates: (Packed<'s, T, K, G>, bool),
     /// Earlier records take effect at this time.
-    start: T,
-    snapshots: Option<StreamVec<'s, T, ()>>,
+    pub start: T,
+    /// The window's clock stops here.
+    pub until: Option<T>,
+    pub snapshots: Option<StreamVec<'s, T, ()>>,
 }
 
 impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
@@ -127,9 +129,10 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         let (keyed, silent_until) = (retention.keyed, resumed_at.filter(|_| !repeats_answers));
         let (updates, rejected) = ingest(updates, &plan, Accepts::for_window(keyed), start.clone());
         let inputs = WindowInputs { updates: updates.clone(), restored, snapshots: snapshots.clone() };
+        let until = retention.until.clone();
         let Windowed { deltas, saved } = window(inputs, retention);
         let saved = saved_points(saved, &plan);
-        Opened { plan, deltas, rejected, saved, silent_until, updates: (updates, keyed), start, snapshots }
+        Opened { plan, deltas, rejected, saved, silent_until, updates: (updates, keyed), start, until, snapshots }
     }
 }
 

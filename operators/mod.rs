@@ -6,6 +6,7 @@
 //!                                   +-> spans -^           +--- guards, asks ---+
 //! ```
 
+mod alerts;
 mod answers;
 mod changes;
 #[cfg(feature = "differential")]
@@ -27,11 +28,13 @@ mod search;
 mod share;
 mod snapshot;
 mod spans;
+mod tracking;
 mod window;
 
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
+pub use alerts::{AlertRules, Alerts};
 #[cfg(feature = "differential")]
 pub use differential::Collections;
 pub use filter::{Indexed, Matches, Partitioned};
@@ -48,6 +51,7 @@ pub(crate) use fixed::search_fixed;
 pub(crate) use ingest::Packed;
 pub(crate) use plumbing::RowQueue;
 pub(crate) use questions::{Later, Questions};
+pub(crate) use tracking::{TrackerInputs, track, widen, widened};
 pub(crate) use window::{Deltas, WindowInputs, hold_queries, window};
 
 /// A timestamp that the operators can use: any totally ordered one, such as an integer or a `Duration`.

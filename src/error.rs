@@ -35,6 +35,12 @@ pub enum ConfigError {
     /// The period or the batch of [`Supersteps`](crate::Supersteps) is zero.
     #[error("the period and the batch of supersteps must be at least 1")]
     Supersteps,
+    /// The exit margin of [`AlertRules`](crate::AlertRules) is negative, infinite or NaN.
+    #[error("an exit margin must be a finite number, and not negative")]
+    ExitMargin,
+    /// The dwell time of [`AlertRules`](crate::AlertRules) is negative.
+    #[error("a dwell time must not be negative")]
+    Dwell,
     /// An engine or a cluster was given no workers in a process, or too many.
     #[error("a process cannot have {0} workers: it must be from 1 to 1024")]
     Workers(usize),

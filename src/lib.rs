@@ -8,6 +8,7 @@
 //! | [`knn`](Live::knn), [`knn_self`](Live::knn_self) | every change to the answers of standing queries |
 //! | [`search`](Live::search), [`search_self`](Live::search_self) | one answer for each query |
 //! | [`search_fixed`](Live::search_fixed) | the same, from a tree that is spread over the workers |
+//! | [`alerts`](Live::alerts) | entries, exits with a margin, and dwell times |
 //! | [`partition`](Live::partition) | the range filter, stage by stage |
 //!
 //! A program that is not a timely job gets the same from an [`Engine`].
@@ -21,6 +22,7 @@
 
 #[cfg(feature = "abomonation")]
 mod abomonation;
+mod alerts;
 mod answers;
 mod batch;
 mod dealt_tree;
@@ -48,6 +50,7 @@ mod window;
 pub use differential_dataflow;
 pub use timely;
 
+pub use alerts::{Alert, AlertKind, SavedAlert};
 pub use dealt_tree::{Dealing, Supersteps};
 pub use engine::{Engine, EngineBuilder, Output, Reporting, Snapshot};
 pub use error::ConfigError;
@@ -59,7 +62,9 @@ pub use metric::{
 };
 #[cfg(feature = "differential")]
 pub use operators::Collections;
-pub use operators::{Answers, Indexed, Live, Matches, Partitioned, Points, Reorder, Searches, Shared, Time, Window};
+pub use operators::{
+    AlertRules, Alerts, Answers, Indexed, Live, Matches, Partitioned, Points, Reorder, Searches, Shared, Time, Window,
+};
 pub use plan::{Backend, Index, Plan, PlanBuilder, Routing};
 pub use records::{Answer, Cause, Event, Key, Limit, Neighbor, Query, Reason, Rejected, SavedPoint, Tagged, Update};
 pub use runtime::EngineError;
@@ -69,4 +74,5 @@ pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, Peers};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[cfg_attr(feature = "differential", doc = include_str!("../docs/embedding.md"))]
+#[doc = include_str!("../docs/alerts.md")]
 struct Manual;

@@ -7,7 +7,7 @@ use super::link::Link;
 use super::worker::{LogListener, Waker};
 use super::{Engine, Reporting};
 use crate::runtime::{EngineError, Site};
-use crate::{ConfigError, Key, Limit, LogEvent, Plan, Supersteps, Window};
+use crate::{AlertRules, ConfigError, Key, Limit, LogEvent, Plan, Reason, Supersteps, Window};
 
 /// Collects the choices for an [`Engine`].
 #[must_use]
@@ -28,6 +28,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             settings: Arc::clone(&plan.settings),
             window,
             report: Reporting::Changes,
+            alerts: None,
             point_changes: None,
             copies: true,
             self_join: None,
@@ -54,7 +55,14 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
 
     /// Chooses what is reported of the standing queries.
     pub fn report(mut self, report: Reporting) -> Self {
-        self.blueprint.report = report;
+        (self.blueprint.report, self.blueprint.alerts) = (report, None);
+        self
+    }
+
+    /// Reports the standing queries' [`Output::alerts`](super::Output::alerts) instead, as
+    /// [`Live::alerts`](crate::Live::alerts) does. A standing query with a `k` is then rejected.
+    pub fn alerts(mut self, rules: AlertRules<i128>) -> Self {
+        (self.blueprint.report, self.blueprint.alerts) = (Reporting::Events, Some(rules));
         self
     }
 
@@ -98,10 +106,17 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         self.without_copies().report(Reporting::Nothing)
     }
 
+    fn check(&self) -> Result<(), ConfigError> {
+        match (&self.blueprint.alerts, &self.blueprint.self_join) {
+            (Some(_), Some(own)) if own.limit.k().is_some() => Err(ConfigError::Limit(Reason::NotARange)),
+            _ => self.checked.clone(),
+        }
+    }
+
     /// Starts the workers, with no points and no queries.
     pub fn start(self) -> Result<Engine<Q, K, P, G>, EngineError> {
-        let Self { plan, blueprint, site, waker, log, checked } = self;
-        checked?;
+        self.check()?;
+        let Self { plan, blueprint, site, waker, log, .. } = self;
         let site = site()?;
         if site.process > 0 {
             return Err(EngineError::Connect(format!(
@@ -116,7 +131,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     /// Works for the engine in process 0 until that is stopped or dropped.
     #[cfg(feature = "cluster")]
     pub fn assist(self) -> Result<(), EngineError> {
-        self.checked?;
+        self.check()?;
         let site = (self.site)()?;
         if site.process == 0 {
             return Err(EngineError::Connect("process 0 starts the engine, and only the others assist it".to_owned()));

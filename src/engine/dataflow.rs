@@ -1,27 +1,33 @@
 //! An engine's dataflow: the operators over packed records, and a stream of rows from every worker to the caller.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
 use timely::dataflow::operators::{Concatenate, Input, Operator, Probe};
 use timely::dataflow::{InputHandleVec, ProbeHandle, Scope, StreamVec};
+use timely::progress::Timestamp;
 
 use super::moment::Moment;
 use super::output::{Reporting, Rows};
+use crate::alerts::Rules;
 use crate::answers::{Mode, Own};
 use crate::batch::{Saved, Updates};
 use crate::operators::{
-    Deltas, Packed, Questions, WindowInputs, changes, events, fates, hold_queries, search_fixed, whole_answers, window,
+    Deltas, Later, Packed, Questions, TrackerInputs, WindowInputs, changes, events, fates, hold_queries, search_fixed,
+    track, whole_answers, widen, widened, window,
 };
 use crate::plan::Settings;
-use crate::{Key, Limit, Supersteps, Window};
+use crate::{AlertRules, Key, Limit, SavedAlert, Supersteps, Window};
 
 /// What every worker needs to know to build the same dataflow.
 pub(super) struct Blueprint<Q, K, G> {
     pub settings: Arc<Settings>,
     pub window: Window<i128>,
     pub report: Reporting,
+    /// With these, the events are reported as alerts.
+    pub alerts: Option<AlertRules<i128>>,
     /// The keys whose changes are reported.
     pub point_changes: Option<fn(&K) -> bool>,
     pub copies: bool,
@@ -32,19 +38,20 @@ pub(super) struct Blueprint<Q, K, G> {
 
 /// Makes queries of the points, which needs `Q` to be `K`. Only code that knows this can make one.
 pub(super) struct SelfQueries<Q, K, G> {
-    limit: Limit,
+    pub limit: Limit,
     as_point: fn(&Q) -> &K,
-    packed: for<'s> fn(Packed<'s, Moment, K, G>) -> Packed<'s, Moment, Q, G>,
-    deltas: for<'s> fn(Deltas<'s, Moment, K, G>) -> Deltas<'s, Moment, Q, G>,
-    join: for<'s> fn(&mut Questions<'s, Moment, K, G>, Limit) -> Later<'s, Q, K>,
+    packed: PackedAsQueries<Q, K, G>,
+    deltas: DeltasAsQueries<Q, K, G>,
+    join: Join<Q, K, G>,
 }
 
-type Later<'s, Q, K> = crate::operators::Later<'s, Moment, Q, K>;
+type PackedAsQueries<Q, K, G> = for<'s> fn(Packed<'s, Moment, K, G>) -> Packed<'s, Moment, Q, G>;
+type DeltasAsQueries<Q, K, G> = for<'s> fn(Deltas<'s, Moment, K, G>) -> Deltas<'s, Moment, Q, G>;
+type Join<Q, K, G> = for<'s> fn(&mut Questions<'s, Moment, K, G>, Limit) -> Later<'s, Moment, Q, K>;
 
 impl<K: Key, G: Key> SelfQueries<K, K, G> {
     pub fn new(limit: Limit) -> Self {
-        let join: for<'s> fn(&mut Questions<'s, Moment, K, G>, Limit) -> Later<'s, K, K> =
-            |questions, limit| questions.join_self(limit);
+        let join: Join<K, K, G> = |questions, limit| questions.join_self(limit);
         Self { limit, as_point: |key| key, packed: |stream| stream, deltas: |stream| stream, join }
     }
 }
@@ -52,14 +59,18 @@ impl<K: Key, G: Key> SelfQueries<K, K, G> {
 pub(super) type Chunks<K, G> = Vec<(usize, Updates<Moment, K, G>)>;
 
 type Inlet<D> = InputHandleVec<Moment, D>;
+/// Each batch comes with the worker that it is for.
+type AddressedInlet<D> = Inlet<(usize, D)>;
 
 pub(super) struct Inlets<Q: Key, K: Key, G: Key> {
     /// A fixed collection's is closed.
-    pub points: Option<Inlet<(usize, Updates<Moment, K, G>)>>,
-    pub queries: Inlet<(usize, Updates<Moment, Q, G>)>,
-    pub searches: Inlet<(usize, Updates<Moment, Q, G>)>,
+    pub points: Option<AddressedInlet<Updates<Moment, K, G>>>,
+    pub queries: AddressedInlet<Updates<Moment, Q, G>>,
+    pub searches: AddressedInlet<Updates<Moment, Q, G>>,
     /// It is closed after the first moment.
-    pub restored: Option<Inlet<(usize, Saved<Moment, K, G>)>>,
+    pub restored: Option<AddressedInlet<Saved<Moment, K, G>>>,
+    /// As `restored`, if there are alerts.
+    pub restored_alerts: Option<Inlet<SavedAlert<Moment, Q, K>>>,
     /// Each record names a worker.
     pub snapshots: Option<Inlet<u64>>,
 }
@@ -76,6 +87,7 @@ pub(super) fn build<Q: Key, K: Key, G: Key>(
         queries: Inlet::new(),
         searches: Inlet::new(),
         restored: Some(Inlet::new()),
+        restored_alerts: blueprint.alerts.is_some().then(Inlet::new),
         snapshots: blueprint.copies.then(Inlet::new),
     };
     let rows = scope.concatenate(questions(scope, blueprint, &mut inlets));
@@ -99,7 +111,7 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
     let snapshots = inlets.snapshots.as_mut().map(|inlet| scope.input_from(inlet).exchange(|&worker| worker).map(drop));
     let retention = Moment::retention(&blueprint.window);
     let (keyed, mut rows) = (retention.keyed, Vec::new());
-    let points = window(WindowInputs { updates: updates.clone(), restored, snapshots }, retention);
+    let points = window(WindowInputs { updates: updates.clone(), restored, snapshots: snapshots.clone() }, retention);
     let point_fates = (blueprint.point_changes.is_some() || blueprint.report == Reporting::Events)
         .then(|| fates(points.deltas.clone()));
     if blueprint.copies {
@@ -121,11 +133,16 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
         let (arrivals, own): (_, Own<Q, K>) = ((own.packed)(updates), (own.limit, own.as_point));
         asked_once.push(questions.ask(hold_queries(arrivals, Mode::Once, keyed, None).deltas, Mode::Once, Some(own)));
     }
+    let margin = blueprint.alerts.as_ref().map(|rules| rules.margin);
     let standing = (blueprint.report != Reporting::Nothing).then(|| match &blueprint.self_join {
-        Some(own) => ((own.join)(&mut questions, own.limit), (own.deltas)(points.deltas)),
+        Some(own) => {
+            let limit = margin.map_or(own.limit, |margin| widen(own.limit, margin));
+            ((own.join)(&mut questions, limit), (own.deltas)(points.deltas))
+        }
         None => {
             let queries = hold_queries(scope.input_from(&mut inlets.queries), Mode::Standing, true, None).deltas;
-            (questions.ask(queries.clone(), Mode::Standing, None), queries)
+            let asked = margin.map_or(queries.clone(), |margin| widened(queries.clone(), margin));
+            (questions.ask(asked, Mode::Standing, None), queries)
         }
     });
     let by_cell = questions.by_cell();
@@ -134,15 +151,31 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
     rows.extend(asked_once.into_iter().map(|later| batches(whole_answers(later.take()), Rows::Answers)));
     if let Some((later, queries)) = standing {
         let changes = changes(later.take(), by_cell);
-        rows.push(match (blueprint.report, point_fates) {
-            (Reporting::Events, Some(point_fates)) => {
+        let restored = inlets.restored_alerts.as_mut().map(|inlet| scope.input_from(inlet));
+        let reported = match (blueprint.report, point_fates, blueprint.alerts.clone().zip(restored)) {
+            (_, Some(point_fates), Some((rules, restored))) => {
+                let restored = (Moment::minimum(), restored);
+                let inputs = TrackerInputs { changes, queries, point_fates, restored, snapshots, silent_until: None };
+                let (alerts, saved) = track(inputs, tracker_rules(rules, blueprint));
+                rows.push(batches(saved, Rows::SavedAlerts));
+                batches(alerts, Rows::Alerts)
+            }
+            (Reporting::Events, Some(point_fates), _) => {
                 batches(events(changes, fates(queries), point_fates), Rows::Events)
             }
-            (Reporting::Counts, _) => batches(changes, |changes| Rows::counts_of(&changes)),
+            (Reporting::Counts, ..) => batches(changes, |changes| Rows::counts_of(&changes)),
             _ => batches(changes, Rows::Changes),
-        });
+        };
+        rows.push(reported);
     }
     rows
+}
+
+fn tracker_rules<Q, K, G>(rules: AlertRules<i128>, blueprint: &Blueprint<Q, K, G>) -> Rules<Moment> {
+    let until = blueprint.window.retention().until.map(Moment::start_of);
+    // A dwell time of 0 would otherwise fall before a later call at the same time.
+    let dwell = move |at: &Moment| Some(Moment::start_of(rules.dwells_at(&at.time())?).max(*at));
+    Rules { dwell: Rc::new(dwell), until, radius: blueprint.self_join.as_ref().and_then(|own| own.limit.radius()) }
 }
 
 /// Makes each message one batch, on the worker that has it.

@@ -27,6 +27,8 @@ pub(super) struct Intake<Q, K, P, G> {
     queries: Packer<Moment, Q, G>,
     /// The workers follow the standing queries.
     follows_queries: bool,
+    /// Alerts take no `k`.
+    only_ranges: bool,
     searches: Packer<Moment, Q, G>,
     /// The standing queries, unless the engine keeps no copies.
     standing: Option<HashMap<Q, (Row, G, Limit)>>,
@@ -45,6 +47,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
             points: Packer::new(Accepts::for_window(blueprint.window.retention().keyed), workers),
             queries: Packer::new(Accepts::Anything, workers),
             follows_queries: blueprint.report != Reporting::Nothing && blueprint.self_join.is_none(),
+            only_ranges: blueprint.alerts.is_some(),
             searches: Packer::new(Accepts::Anything, workers),
             standing: blueprint.copies.then(HashMap::default),
         }
@@ -70,6 +73,9 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
                 self.plan.check_limit(query.limit).and_then(|()| self.plan.codec.check_as(position, Side::Query))
         {
             return Err((query.update.key, reason));
+        }
+        if self.only_ranges && query.limit().is_some_and(|limit| limit.k().is_some()) {
+            return Err((query.update.key, Reason::NotARange));
         }
         match (&mut self.standing, &query.update.place) {
             (None, _) => {}

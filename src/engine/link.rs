@@ -22,6 +22,8 @@ const SAVED_NOTICES: usize = 2;
 const BUSY: (usize, usize) = (3, 8192);
 const MOST_COMMANDS: usize = 1024;
 
+type Channels<Q, K, G> = (Sender<Command<Q, K, G>>, Receiver<Notice<Q, K, G>>);
+
 struct InFlight {
     /// It is done when the frontier has reached this.
     awaits: Moment,
@@ -30,7 +32,7 @@ struct InFlight {
 
 pub(super) struct Link<Q, K, G> {
     /// Dropping these ends the job. They are absent once that has happened.
-    channels: Option<(Sender<Command<Q, K, G>>, Receiver<Notice<Q, K, G>>)>,
+    channels: Option<Channels<Q, K, G>>,
     saved_places: Option<Receiver<()>>,
     running: Option<Running<()>>,
     failure: Option<String>,

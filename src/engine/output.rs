@@ -8,7 +8,7 @@ use super::moment::Moment;
 use crate::answers::Change;
 use crate::batch::Saved;
 use crate::operators::RowQueue;
-use crate::{Answer, Cause, Event, Key, Neighbor, Rejected};
+use crate::{Alert, Answer, Cause, Event, Key, Neighbor, Rejected, SavedAlert};
 
 /// What an [`Engine`](crate::Engine) reports of its standing queries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +34,8 @@ pub struct Output<Q, K> {
     pub changes: Vec<(Neighbor<Q, K>, i128, isize)>,
     /// Under [`Reporting::Events`], in the same order.
     pub events: Vec<(Event<Q, K>, i128)>,
+    /// If [`alerts`](crate::EngineBuilder::alerts) were asked for: by query, then kind, then rank.
+    pub alerts: Vec<(Alert<Q, K>, i128)>,
     /// Under [`Reporting::Counts`]: a time, how many neighbours joined answers then, and how many left them.
     pub counts: Vec<(i128, u64, u64)>,
     /// The answers to one-shot searches, by query within a call and time.
@@ -48,8 +50,8 @@ pub struct Output<Q, K> {
 
 impl<Q, K> Default for Output<Q, K> {
     fn default() -> Self {
-        let (changes, events, counts, answers, points, rejected) = Default::default();
-        Self { changes, events, counts, answers, points, rejected, complete_before: i128::MIN }
+        let (changes, events, alerts, counts, answers, points, rejected) = Default::default();
+        Self { changes, events, alerts, counts, answers, points, rejected, complete_before: i128::MIN }
     }
 }
 
@@ -58,14 +60,19 @@ impl<Q, K> Default for Output<Q, K> {
 pub(super) enum Rows<Q, K, G> {
     Changes(Vec<Change<Moment, Q, K>>),
     Events(Vec<(Event<Q, K>, Moment)>),
+    Alerts(Vec<(Alert<Q, K>, Moment)>),
     Counts(Vec<([u64; 2], Moment)>),
     Answers(Vec<(Answer<Q, K>, Moment)>),
     Points(Vec<((K, Cause), Moment)>),
     Saved(Saved<Moment, K, G>),
+    SavedAlerts(Vec<SavedAlert<Moment, Q, K>>),
 }
 
 #[inline]
-fn in_order<Q: Ord, K: Ord>(a: (&Moment, &Neighbor<Q, K>, bool), b: (&Moment, &Neighbor<Q, K>, bool)) -> Ordering {
+fn in_order<Q: Ord, K: Ord, S: Ord + Copy>(
+    a: (&Moment, &Neighbor<Q, K>, S),
+    b: (&Moment, &Neighbor<Q, K>, S),
+) -> Ordering {
     let by_rank = || a.1.distance.total_cmp(&b.1.distance).then_with(|| a.1.point.cmp(&b.1.point));
     (a.0, &a.1.query, a.2).cmp(&(b.0, &b.1.query, b.2)).then_with(by_rank)
 }
@@ -78,6 +85,9 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
             Self::Events(rows) => {
                 rows.sort_by(|a, b| in_order((&a.1, &a.0.neighbor, a.0.entered), (&b.1, &b.0.neighbor, b.0.entered)));
             }
+            Self::Alerts(rows) => {
+                rows.sort_by(|a, b| in_order((&a.1, &a.0.neighbor, a.0.kind), (&b.1, &b.0.neighbor, b.0.kind)));
+            }
             Self::Answers(rows) => rows.sort_by(|a, b| (a.1, &a.0.query).cmp(&(b.1, &b.0.query))),
             Self::Points(rows) => rows.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0))),
             Self::Counts(rows) => {
@@ -87,7 +97,7 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
                     moment == first
                 });
             }
-            Self::Saved(_) => {}
+            Self::Saved(_) | Self::SavedAlerts(_) => {}
         }
         self
     }
@@ -106,10 +116,12 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
 pub(super) struct Inbox<Q, K, G> {
     changes: RowQueue<Moment, Change<Moment, Q, K>>,
     events: RowQueue<Moment, (Event<Q, K>, Moment)>,
+    alerts: RowQueue<Moment, (Alert<Q, K>, Moment)>,
     counts: RowQueue<Moment, ([u64; 2], Moment)>,
     answers: RowQueue<Moment, (Answer<Q, K>, Moment)>,
     points: RowQueue<Moment, ((K, Cause), Moment)>,
     pub saved: Vec<Saved<Moment, K, G>>,
+    pub saved_alerts: Vec<Vec<SavedAlert<Moment, Q, K>>>,
     /// Rows are dropped, as the engine is being restored.
     pub silent: bool,
     /// Complete, and not yet handed out.
@@ -119,8 +131,9 @@ pub(super) struct Inbox<Q, K, G> {
 impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
     pub fn new() -> Self {
         let (changes, events, counts) = (RowQueue::new(), RowQueue::new(), RowQueue::new());
-        let (answers, points) = (RowQueue::new(), RowQueue::new());
-        Self { changes, events, counts, answers, points, saved: Vec::new(), silent: false, ready: Output::default() }
+        let (alerts, answers, points) = (RowQueue::new(), RowQueue::new(), RowQueue::new());
+        let (saved, saved_alerts, ready) = Default::default();
+        Self { changes, events, alerts, counts, answers, points, saved, saved_alerts, silent: false, ready }
     }
 
     pub fn receive(&mut self, rows: Rows<Q, K, G>) {
@@ -128,19 +141,22 @@ impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
             _ if self.silent => {}
             Rows::Changes(rows) => self.changes.push(rows),
             Rows::Events(rows) => self.events.push(rows),
+            Rows::Alerts(rows) => self.alerts.push(rows),
             Rows::Counts(rows) => self.counts.push(rows),
             Rows::Answers(rows) => self.answers.push(rows),
             Rows::Points(rows) => self.points.push(rows),
             Rows::Saved(saved) => self.saved.push(saved),
+            Rows::SavedAlerts(saved) => self.saved_alerts.push(saved),
         }
     }
 
     /// Makes the rows before the frontier ready.
     pub fn complete(&mut self, frontier: Moment) {
         let (is_complete, ready) = (|moment: &Moment| *moment < frontier, &mut self.ready);
-        let all: [Rows<Q, K, G>; 5] = [
+        let all: [Rows<Q, K, G>; 6] = [
             Rows::Changes(self.changes.take(is_complete)),
             Rows::Events(self.events.take(is_complete)),
+            Rows::Alerts(self.alerts.take(is_complete)),
             Rows::Counts(self.counts.take(is_complete)),
             Rows::Answers(self.answers.take(is_complete)),
             Rows::Points(self.points.take(is_complete)),
@@ -151,6 +167,7 @@ impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
                     ready.changes.extend(rows.into_iter().map(|(pair, at, diff)| (pair, at.time(), diff)))
                 }
                 Rows::Events(rows) => ready.events.extend(rows.into_iter().map(|(event, at)| (event, at.time()))),
+                Rows::Alerts(rows) => ready.alerts.extend(rows.into_iter().map(|(alert, at)| (alert, at.time()))),
                 Rows::Counts(rows) => {
                     ready.counts.extend(rows.into_iter().map(|([joined, left], at)| (at.time(), joined, left)))
                 }
@@ -158,7 +175,7 @@ impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
                 Rows::Points(rows) => {
                     ready.points.extend(rows.into_iter().map(|((key, cause), at)| (key, cause, at.time())))
                 }
-                Rows::Saved(_) => {}
+                Rows::Saved(_) | Rows::SavedAlerts(_) => {}
             }
         }
         ready.complete_before = frontier.time();

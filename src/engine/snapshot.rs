@@ -10,7 +10,7 @@ use super::{Engine, EngineBuilder};
 use crate::batch::Saved;
 use crate::packer::{pack_saved, unpack_saved};
 use crate::runtime::EngineError;
-use crate::{Key, Query, Rejected, SavedPoint};
+use crate::{Key, Query, Rejected, SavedAlert, SavedPoint};
 
 const MAGIC: &[u8; 8] = b"TKNNSNAP";
 const VERSION: u32 = 1;
@@ -21,6 +21,13 @@ const HEADER: u8 = 0;
 const POINTS: u8 = 1;
 const QUERIES: u8 = 2;
 const END: u8 = 3;
+const ALERTS: u8 = 4;
+
+/// A batch of what the workers hold.
+enum Part<Q, K, P, G> {
+    Points(Vec<SavedPoint<i128, K, P, G>>),
+    Alerts(Vec<SavedAlert<i128, Q, K>>),
+}
 
 fn write_frame(writer: &mut impl Write, kind: u8, value: &impl Serialize) -> Result<(), EngineError> {
     let body = bincode::serialize(value).map_err(io::Error::other)?;
@@ -97,15 +104,17 @@ impl<R: Read> Snapshot<R> {
 impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     /// Completes all that has been sent, and hands `take` the live points in batches, in no order.
     pub fn points(&mut self, mut take: impl FnMut(Vec<SavedPoint<i128, K, P, G>>)) -> Result<(), EngineError> {
-        self.try_points(|points| {
-            take(points);
+        self.try_parts(|part| {
+            if let Part::Points(points) = part {
+                take(points);
+            }
             Ok(())
         })
     }
 
-    fn try_points(
+    fn try_parts(
         &mut self,
-        mut take: impl FnMut(Vec<SavedPoint<i128, K, P, G>>) -> Result<(), EngineError>,
+        mut take: impl FnMut(Part<Q, K, P, G>) -> Result<(), EngineError>,
     ) -> Result<(), EngineError> {
         self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
         self.dispatch()?;
@@ -121,13 +130,18 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
                     update,
                     expiry: expiry.map(Moment::time),
                 };
-                taken = taken.and_then(|()| take(unpack_saved(saved, &self.intake.plan, point)));
+                taken = taken.and_then(|()| take(Part::Points(unpack_saved(saved, &self.intake.plan, point))));
+            }
+            for saved in self.link.inbox.saved_alerts.drain(..) {
+                let alerts = saved.into_iter().map(|alert| alert.map_time(Moment::time));
+                taken = taken.and_then(|()| take(Part::Alerts(alerts.collect())));
             }
         }
         taken
     }
 
-    /// Completes all that has been sent, and writes the live points, the standing queries, the time and `extra`.
+    /// Completes all that has been sent, and writes the live points, the standing queries, the alerts' state, the time
+    /// and `extra`.
     ///
     /// `extra` is for the caller's own state, such as how far it has read its sources. Output that has not been
     /// received is not saved, so [`flush`](Self::flush) first. The writer is flushed, and not synced.
@@ -138,7 +152,10 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
         writer.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
         write_frame(&mut writer, HEADER, &(self.time(), serde_bytes::Bytes::new(extra)))?;
-        self.try_points(|points| write_frame(&mut writer, POINTS, &points))?;
+        self.try_parts(|part| match part {
+            Part::Points(points) => write_frame(&mut writer, POINTS, &points),
+            Part::Alerts(alerts) => write_frame(&mut writer, ALERTS, &alerts),
+        })?;
         let mut queries = self.intake.standing(None).into_iter().flatten().peekable();
         while queries.peek().is_some() {
             write_frame(&mut writer, QUERIES, &queries.by_ref().take(QUERIES_PER_FRAME).collect::<Vec<_>>())?;
@@ -156,6 +173,11 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         }
         batches.extend(outbox.into_iter().enumerate());
         self.send_command(Command::Restore(self.intake.now, batches), None, load)
+    }
+
+    fn restore_alerts(&mut self, alerts: Vec<SavedAlert<i128, Q, K>>) -> Result<(), EngineError> {
+        let (load, alerts) = (alerts.len(), alerts.into_iter().map(|alert| alert.map_time(Moment::start_of)));
+        self.send_command(Command::RestoreAlerts(self.intake.now, alerts.collect()), None, load)
     }
 
     fn restore_queries(&mut self, queries: Vec<Query<Q, P, G>>) -> Result<(), EngineError> {
@@ -191,6 +213,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
             match read_frame(&mut snapshot.reader)? {
                 (POINTS, body) => engine.restore_points(decode(&body)?)?,
                 (QUERIES, body) => engine.restore_queries(decode(&body)?)?,
+                (ALERTS, body) => engine.restore_alerts(decode(&body)?)?,
                 (END, _) => return engine.restored(),
                 (kind, _) => return Err(EngineError::Snapshot(format!("it has a part of the unknown kind {kind}"))),
             }

@@ -14,7 +14,7 @@ use super::dataflow::{self, Blueprint, Chunks, Inlets};
 use super::moment::Moment;
 use super::output::Rows;
 use crate::batch::Saved;
-use crate::{Key, LOGGER, LogEvent};
+use crate::{Key, LOGGER, LogEvent, SavedAlert};
 
 /// Worker 0 takes at most this many commands between steps.
 const COMMANDS_PER_STEP: usize = 16;
@@ -28,6 +28,7 @@ pub(super) enum Command<Q, K, G> {
         frontier: Moment,
     },
     Restore(Moment, Vec<(usize, Saved<Moment, K, G>)>),
+    RestoreAlerts(Moment, Vec<SavedAlert<Moment, Q, K>>),
     /// At the latest frontier.
     Snapshot,
     ClosePoints,
@@ -149,8 +150,14 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
     }
 
     fn apply(&mut self, command: Command<Q, K, G>, workers: usize) {
-        let Inlets { points: point_inlet, queries: query_inlet, searches: search_inlet, restored, snapshots, .. } =
-            &mut self.inlets;
+        let Inlets {
+            points: point_inlet,
+            queries: query_inlet,
+            searches: search_inlet,
+            restored,
+            restored_alerts,
+            snapshots,
+        } = &mut self.inlets;
         match command {
             Command::Feed { mut points, mut queries, mut searches, frontier } => {
                 if let Some(inlet) = point_inlet {
@@ -163,12 +170,18 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
                 search_inlet.advance_to(frontier);
                 snapshots.iter_mut().for_each(|inlet| inlet.advance_to(frontier));
                 restored.take_if(|inlet| *inlet.time() < frontier);
+                restored_alerts.take_if(|inlet| *inlet.time() < frontier);
             }
             Command::Restore(moment, mut saved) => {
                 let inlet = restored.as_mut().expect("restoring comes first");
                 inlet.advance_to(moment);
                 inlet.send_batch(&mut saved);
             }
+            // An engine without alerts has no use for them.
+            Command::RestoreAlerts(moment, mut saved) => restored_alerts.iter_mut().for_each(|inlet| {
+                inlet.advance_to(moment);
+                inlet.send_batch(&mut saved);
+            }),
             Command::Snapshot => {
                 snapshots.iter_mut().for_each(|inlet| inlet.send_batch(&mut (0..workers as u64).collect()))
             }

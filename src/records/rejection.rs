@@ -50,8 +50,8 @@ pub enum Reason {
     /// The radius is NaN, or negative under a metric that has no negative distances.
     #[error("the radius is negative or not a number")]
     Radius,
-    /// A query with a `k` reached the range filter.
-    #[error("the range filter takes a radius and no k")]
+    /// A query with a `k` reached the range filter, or alerts.
+    #[error("the range filter takes a radius and no k, and so do alerts")]
     NotARange,
     /// A delete reached an append-only window.
     #[error("an append-only window takes no deletes")]

@@ -1,0 +1,20 @@
+//! Turns the answers of range queries into alerts. It knows nothing of timely.
+//!
+//! The queries are asked at their radius plus the exit margin, so an answer holds every point that may count as inside.
+//! Each pair of a query and a point is then in one of three states:
+//!
+//! ```text
+//!              in the answer             within the radius: Enter
+//!     absent <---------------> nearby ------------------------------> inside --+ after the dwell time,
+//!        ^                                                             |  ^    | once: Dwell
+//!        +--------------------- out of the answer: Exit ---------------+  +----+
+//! ```
+//!
+//! The states go by keys, so they carry over when a point moves or a query is replaced. Answers can be computed again,
+//! so a snapshot holds only which pairs are inside.
+
+mod records;
+mod tracker;
+
+pub use records::{Alert, AlertKind, SavedAlert};
+pub(crate) use tracker::{Input, Rules, Tracker};
