@@ -7,7 +7,7 @@ use super::link::Link;
 use super::worker::{LogListener, Waker};
 use super::{Engine, Reporting};
 use crate::runtime::{EngineError, Site};
-use crate::{ConfigError, Key, Limit, LogEvent, Plan, Supersteps, Window};
+use crate::{AlertRules, ConfigError, Key, Limit, LogEvent, Plan, Reason, Supersteps, Window};
 
 /// Collects the choices for an [`Engine`].
 #[must_use]
@@ -28,7 +28,8 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             settings: Arc::clone(&plan.settings),
             window,
             report: Reporting::Changes,
-            point_changes: false,
+            alerts: None,
+            point_changes: None,
             copies: true,
             self_join: None,
             self_search: None,
@@ -54,14 +55,27 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
 
     /// Chooses what is reported of the standing queries.
     pub fn report(mut self, report: Reporting) -> Self {
-        self.blueprint.report = report;
+        (self.blueprint.report, self.blueprint.alerts) = (report, None);
+        self
+    }
+
+    /// Reports the standing queries' [`Output::alerts`](super::Output::alerts) instead, as
+    /// [`Live::alerts`](crate::Live::alerts) does. A standing query with a `k` is then rejected.
+    pub fn alerts(mut self, rules: AlertRules<i128>) -> Self {
+        (self.blueprint.report, self.blueprint.alerts) = (Reporting::Events, Some(rules));
         self
     }
 
     /// Also reports each point that is new, moved, deleted or expired, so that the caller knows when to forget
     /// whatever it keeps for a key.
-    pub fn point_changes(mut self) -> Self {
-        self.blueprint.point_changes = true;
+    pub fn point_changes(self) -> Self {
+        self.point_changes_of(|_| true)
+    }
+
+    /// For the command line, and no part of the API: as [`point_changes`](Self::point_changes), for some keys only.
+    #[doc(hidden)]
+    pub fn point_changes_of(mut self, wanted: fn(&K) -> bool) -> Self {
+        self.blueprint.point_changes = Some(wanted);
         self
     }
 
@@ -92,10 +106,17 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         self.without_copies().report(Reporting::Nothing)
     }
 
+    fn check(&self) -> Result<(), ConfigError> {
+        match (&self.blueprint.alerts, &self.blueprint.self_join) {
+            (Some(_), Some(own)) if own.limit.k().is_some() => Err(ConfigError::Limit(Reason::NotARange)),
+            _ => self.checked.clone(),
+        }
+    }
+
     /// Starts the workers, with no points and no queries.
     pub fn start(self) -> Result<Engine<Q, K, P, G>, EngineError> {
-        let Self { plan, blueprint, site, waker, log, checked } = self;
-        checked?;
+        self.check()?;
+        let Self { plan, blueprint, site, waker, log, .. } = self;
         let site = site()?;
         if site.process > 0 {
             return Err(EngineError::Connect(format!(
@@ -110,7 +131,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     /// Works for the engine in process 0 until that is stopped or dropped.
     #[cfg(feature = "cluster")]
     pub fn assist(self) -> Result<(), EngineError> {
-        self.checked?;
+        self.check()?;
         let site = (self.site)()?;
         if site.process == 0 {
             return Err(EngineError::Connect("process 0 starts the engine, and only the others assist it".to_owned()));
