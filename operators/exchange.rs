@@ -1,17 +1,23 @@
 //! Takes each span's additions and removals from the windows' queues, and sends them to the workers that need them.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use timely::dataflow::operators::InputCapability;
+use timely::dataflow::Scope;
+use timely::dataflow::operators::Capability;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
 use super::plumbing::{Addressed, Log, addressed, ignore_frontiers, send};
-use super::spans::Queue;
 use crate::answers::Mode;
+use crate::batch::DeltaQueue;
 use crate::metric::Space;
 use crate::routing::{CellMap, Parcel, Router, Span};
 use crate::{Counts, Key, Stage};
+
+/// A window's output, until a span claims it.
+pub(super) type Queue<T, K, G> = Rc<RefCell<DeltaQueue<T, K, G>>>;
 
 /// Each span brings a worker a fixed number of these, empty or not, so it need not wait for a frontier to know that it
 /// has them all. The one that it sends to itself has the span.
@@ -33,7 +39,8 @@ impl Spread {
     }
 }
 
-type Lane<T> = Box<dyn FnMut(&InputCapability<T>, &Span<T>, &Log, &mut Counts)>;
+/// Sends one window's part of a span, on an output of its own.
+pub(super) type Lane<T> = Box<dyn FnMut(&Capability<T>, &Span<T>, &Log, &mut Counts)>;
 
 /// The operator, while its lanes are being added: one for each window.
 pub(super) struct Lanes<'s, T: Time> {
@@ -52,14 +59,14 @@ pub(super) fn exchange<'s, T: Time, R>(
     let mut spans = builder.new_input(spans, addressed());
     let log = Log::new(scope, &builder, Stage::Exchange);
     ignore_frontiers(&mut builder);
-    let mut open = Lanes { builder, lanes: Vec::new(), source: scope.index(), workers: scope.peers() };
-    let parcels = add_lanes(&mut open);
-    let Lanes { builder, mut lanes, .. } = open;
+    let (parcels, builder, mut lanes) = Lanes::fill(scope, builder, add_lanes);
     builder.build(|_| {
         move |_| {
             spans.for_each(|message, spans| {
                 for (_, span) in spans.drain(..) {
-                    log.timed(|counts| lanes.iter_mut().for_each(|lane| lane(&message, &span, &log, counts)));
+                    for (output, lane) in lanes.iter_mut().enumerate() {
+                        log.timed(|counts| lane(&message.delayed(&span.times[0], output), &span, &log, counts));
+                    }
                 }
             });
         }
@@ -68,11 +75,21 @@ pub(super) fn exchange<'s, T: Time, R>(
 }
 
 impl<'s, T: Time> Lanes<'s, T> {
+    /// Lends `add_lanes` an operator that has no outputs yet.
+    pub fn fill<R>(
+        scope: Scope<'s, T>,
+        builder: OperatorBuilder<'s, T>,
+        add_lanes: impl FnOnce(&mut Self) -> R,
+    ) -> (R, OperatorBuilder<'s, T>, Vec<Lane<T>>) {
+        let mut open = Self { builder, lanes: Vec::new(), source: scope.index(), workers: scope.peers() };
+        (add_lanes(&mut open), open.builder, open.lanes)
+    }
+
     pub fn add<K: Key, G: Key>(&mut self, queue: Queue<T, K, G>, spread: Spread) -> Parcels<'s, T, T, K, G> {
         let (&mut Self { source, workers, .. }, mut cells) = (&mut *self, None::<Arc<CellMap>>);
         let mut router = Router::new(workers, matches!(spread, Spread::ByCell(_, Mode::Once)));
         let (mut output, parcels) = self.builder.new_output();
-        self.lanes.push(Box::new(move |message, span, log, counts| {
+        self.lanes.push(Box::new(move |at, span, log, counts| {
             let delta = queue.borrow_mut().take(&span.times);
             let parcel =
                 |(worker, delta)| (worker, (Parcel { source, delta }, (worker == source).then(|| span.clone())));
@@ -87,7 +104,7 @@ impl<'s, T: Time> Lanes<'s, T> {
                 }
             };
             counts.bytes += log.bytes(&parcels);
-            send(&mut output, message, parcels);
+            send(&mut output, at, parcels);
         }));
         parcels
     }

@@ -7,13 +7,13 @@ use std::rc::Rc;
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
-use super::changes::changes;
-use super::exchange::{Delivery, Spread, exchange};
+use super::changes::changes_at_own_times;
+use super::exchange::{Delivery, Spread};
 use super::live::{Opened, SavedPoints, rejects};
 use super::matching::{Job, Jobs, Loan, matching};
-use super::plumbing::{Log, Pending, addressed, at_own_times, ignore_frontiers, send};
+use super::plumbing::{Log, Pending, addressed, ignore_frontiers, send};
 use super::snapshot::saved_queries;
-use super::spans::{census, sequence};
+use super::spans::{census, in_spans};
 use super::{Live, Time};
 use crate::answers::{Mode, Outbox, Outcome, Owner};
 use crate::packer::Accepts;
@@ -79,9 +79,9 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Partitioned<'s, T, K, P, G> {
         let (scope, workers, settings) = (ranges.scope(), ranges.scope().peers(), &self.points.plan.settings);
         let (ranges, rejected_ranges) = self.points.open_queries(ranges, Mode::Standing, Accepts::OnlyRanges);
         let (points, queries) = (census(self.points.deltas, false, None), census(ranges.deltas, true, None));
-        let (spans, gate) = sequence(vec![points.1, queries.1]);
-        let (points, copies) =
-            exchange(spans, |lanes| (lanes.add(points.0, Spread::ByKey), lanes.add(queries.0, Spread::Everywhere)));
+        let ((points, copies), gate) = in_spans(scope, vec![points.1, queries.1], |lanes| {
+            (lanes.add(points.0, Spread::ByKey), lanes.add(queries.0, Spread::Everywhere))
+        });
 
         let mut builder = OperatorBuilder::new("QueryIndex".into(), scope);
         let mut points = builder.new_input(points, addressed());
@@ -126,12 +126,7 @@ impl<'s, T: Time, Q: Key, K: Key, P, G: Key> Indexed<'s, T, Q, K, P, G> {
     pub fn matches(self) -> Matches<'s, T, Q, K, P, G> {
         let Self { jobs, rejected, saved_points, saved_queries } = self;
         let outcomes = matching(jobs, 1, |_, _| 0).remove(0);
-        Matches {
-            changes: at_own_times(changes(outcomes, false), |change| change),
-            rejected,
-            saved_points,
-            saved_queries,
-        }
+        Matches { changes: changes_at_own_times(outcomes, false), rejected, saved_points, saved_queries }
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Answers<'s, T: Time, Q, K, P, G = ()> {
     pub saved_points: StreamVec<'s, T, SavedPoint<T, K, P, G>>,
     /// The live queries at those times. A self-join has none.
     pub saved_queries: StreamVec<'s, T, Query<Q, P, G>>,
-    /// The changes, many times to a message.
+    /// The changes again, as the caller may replace that field.
     rows: StreamVec<'s, T, Change<T, Q, K>>,
     points: Deltas<'s, T, K, G>,
     queries: Deltas<'s, T, Q, G>,
@@ -96,7 +96,7 @@ impl<'s, T: Time, Q: Key, K: Key, P: Clone + 'static, G: Key> Answers<'s, T, Q, 
         queries: Deltas<'s, T, Q, G>,
         points: &Opened<'s, T, K, P, G>,
     ) -> Self {
-        let (changes, saved_points) = (at_own_times(rows.clone(), |change| change), points.saved.clone());
+        let (changes, saved_points) = (rows.clone(), points.saved.clone());
         Self { changes, rejected, saved_points, saved_queries, rows, points: points.deltas.clone(), queries }
     }
 }

@@ -4,16 +4,16 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use timely::dataflow::StreamVec;
 use timely::dataflow::operators::{Concatenate, ConnectLoop, Enter, Feedback, Leave};
+use timely::dataflow::{Scope, StreamVec};
 
 use super::Time;
 use super::answers::{OwnerSetup, answers};
-use super::exchange::{Lanes, Parcels, Spread, exchange};
+use super::exchange::{Lanes, Parcels, Queue, Spread};
 use super::matching::matching;
 use super::plumbing::Addressed;
 use super::query_index::query_index;
-use super::spans::{Censuses, Queue, census, sequence};
+use super::spans::{Counted, census, in_spans};
 use super::window::Deltas;
 use crate::answers::{Mode, Outcome, Own, Owner};
 use crate::batch::{Orders, Report};
@@ -34,12 +34,13 @@ impl<'s, T: Time, Q, K> Later<'s, T, Q, K> {
 
 /// The questions asked of one window so far.
 pub(crate) struct Questions<'s, T: Time, K, G> {
+    outer: Scope<'s, T>,
     settings: Arc<Settings>,
     by_cell: bool,
     /// Nothing is reported at this time or before.
     silent_until: Option<T>,
     points: Queue<T, K, G>,
-    censuses: Vec<Censuses<'s, T>>,
+    censuses: Vec<Counted<'s, T>>,
     asked: Vec<Box<dyn Question<'s, T, K, G> + 's>>,
     self_searches: bool,
 }
@@ -105,14 +106,15 @@ impl<'s, T: Time, Q: Key, K: Key, G: Key> Question<'s, T, K, G> for Typed<'s, T,
 
 impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
     pub fn new(points: Deltas<'s, T, K, G>, settings: &Arc<Settings>, silent_until: Option<T>) -> Self {
-        let by_cell = points.scope().peers() > 1
+        let outer = points.scope();
+        let by_cell = outer.peers() > 1
             && match settings.routing {
                 Routing::Auto => settings.index == Index::Grid && size_of::<G>() == 0,
                 routing => routing == Routing::Cell,
             };
         let (points, census) = census(points, false, by_cell.then(|| settings.space.clone()));
         let (settings, censuses) = (Arc::clone(settings), vec![census]);
-        Self { settings, by_cell, silent_until, points, censuses, asked: Vec::new(), self_searches: false }
+        Self { outer, settings, by_cell, silent_until, points, censuses, asked: Vec::new(), self_searches: false }
     }
 
     /// Whether a query may change its worker.
@@ -150,11 +152,10 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
     }
 
     pub fn build(self) {
-        let Self { settings, by_cell, silent_until, points, censuses, mut asked, self_searches } = self;
+        let Self { outer, settings, by_cell, silent_until, points, censuses, mut asked, self_searches } = self;
         let spread = |mode| if by_cell { Spread::ByCell(settings.space.clone(), mode) } else { Spread::ByKey };
-        let (spans, gate) = sequence(censuses);
-        let (outer, workers) = (spans.scope(), spans.scope().peers());
-        let points = exchange(spans, |lanes| {
+        let workers = outer.peers();
+        let (points, gate) = in_spans(outer, censuses, |lanes| {
             let points = lanes.add(points, spread(Mode::Standing));
             asked.iter_mut().for_each(|question| question.add_lane(lanes, &points, &spread));
             points

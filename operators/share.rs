@@ -5,7 +5,7 @@ use timely::dataflow::operators::generic::operator::empty;
 use timely::dataflow::operators::{ConnectLoop, Feedback};
 
 use super::Time;
-use super::changes::{changes, whole_answers};
+use super::changes::{changes_at_own_times, whole_answers};
 use super::knn::Answers;
 use super::live::{Live, Opened, rejects};
 use super::plumbing::at_own_times;
@@ -73,7 +73,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         let (outcomes, by_cell) = self.add(|questions| questions.ask(deltas, Mode::Standing, None));
         let rejected = rejects(self.points.rejected.clone(), Some(refused));
         let saved_queries = saved_queries(queries.saved, &self.points.plan);
-        Answers::new(changes(outcomes, by_cell), rejected, saved_queries, queries.deltas, &self.points)
+        Answers::new(changes_at_own_times(outcomes, by_cell), rejected, saved_queries, queries.deltas, &self.points)
     }
 
     /// As [`Live::knn_self`].
@@ -81,7 +81,13 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         self.points.plan.check_self_queries(limit)?;
         let (outcomes, by_cell) = self.add(|questions| questions.join_self(limit));
         let (rejected, no_queries) = (rejects(self.points.rejected.clone(), None), empty(outcomes.scope()));
-        Ok(Answers::new(changes(outcomes, by_cell), rejected, no_queries, self.points.deltas.clone(), &self.points))
+        Ok(Answers::new(
+            changes_at_own_times(outcomes, by_cell),
+            rejected,
+            no_queries,
+            self.points.deltas.clone(),
+            &self.points,
+        ))
     }
 
     /// As [`Live::search`].

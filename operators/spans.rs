@@ -3,62 +3,56 @@
 //! Each window's output waits in a queue on its own worker, and only a census of it goes to worker 0. That worker
 //! announces a span as soon as a time is complete, unless the last span has not started yet. So a lone time is not
 //! kept waiting, and the further the job falls behind, the longer its spans get.
+//!
+//! Most of the cost of a small time is progress tracking, which grows with the number of operators. So a lone worker
+//! does the counting, the choosing and the exchange in one.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::Rc;
 
+use timely::dataflow::Scope;
 use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::InputCapability;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::scheduling::Activator;
 
 use super::Time;
+use super::exchange::{Lanes, Queue, exchange};
 use super::plumbing::{Addressed, Earliest, Log, addressed, ignore_frontiers, is_complete, send, wake_only_with_work};
 use super::window::Deltas;
-use crate::batch::DeltaQueue;
 use crate::metric::Space;
 use crate::routing::{Census, Sample, Sampler, Sequencer, Span};
 use crate::{Key, Stage};
 
-/// A window's output, until a span claims it.
-pub(super) type Queue<T, K, G> = Rc<RefCell<DeltaQueue<T, K, G>>>;
+/// Moves the deltas that have come to their queue, and hands on a census of each. So a delta is in the queue before any
+/// span that covers it is announced.
+type Counter<T> = Box<dyn FnMut(&mut dyn FnMut(&InputCapability<T>, Census<T>))>;
 
-pub(super) type Censuses<'s, T> = Addressed<'s, T, Census<T>>;
+/// A window's output, with its key type erased. Calling it makes that an input of an operator.
+pub(super) type Counted<'s, T> = Box<dyn FnOnce(&mut OperatorBuilder<'s, T>) -> Counter<T> + 's>;
 
-/// Moves the deltas to a queue. With `cells`, the space that is routed by cell, the census says where some of them lie.
-///
-/// A delta is in the queue before its census leaves, and so before any span that covers it is announced.
+/// With `cells`, the space that is routed by cell, a census says where some of the records lie.
 pub(super) fn census<'s, T: Time, K: Key, G: Key>(
     deltas: Deltas<'s, T, K, G>,
     of_queries: bool,
     cells: Option<Space>,
-) -> (Queue<T, K, G>, Censuses<'s, T>) {
-    let (scope, workers) = (deltas.scope(), deltas.scope().peers());
-    let mut builder = OperatorBuilder::new("Census".into(), scope);
-    let mut input = builder.new_input(deltas, Pipeline);
-    let (mut output, censuses) = builder.new_output();
-    let log = Log::new(scope, &builder, Stage::Exchange);
-    ignore_frontiers(&mut builder);
-
-    let (queue, mut sampler) = (Queue::default(), Sampler::default());
+) -> (Queue<T, K, G>, Counted<'s, T>) {
+    let (queue, mut sampler, workers) = (Queue::default(), Sampler::default(), deltas.scope().peers());
     let waiting = Rc::clone(&queue);
-    builder.build(|_| {
-        move |_| {
+    let counted = move |builder: &mut OperatorBuilder<'s, T>| -> Counter<T> {
+        let mut input = builder.new_input(deltas, Pipeline);
+        Box::new(move |take| {
             input.for_each(|message, deltas| {
-                log.timed(|counts| {
-                    let mut censuses = Vec::new();
-                    for timed in deltas.drain(..) {
-                        let places =
-                            cells.iter().flat_map(|space| sampler.sample(&timed.delta, space, workers)).collect();
-                        censuses.push((0, Census::of(&timed, Sample { of_queries, places })));
-                        waiting.borrow_mut().push(timed);
-                    }
-                    counts.bytes += log.bytes(&censuses);
-                    send(&mut output, &message, censuses);
-                });
+                for timed in deltas.drain(..) {
+                    let places = cells.iter().flat_map(|space| sampler.sample(&timed.delta, space, workers)).collect();
+                    let census = Census::of(&timed, Sample { of_queries, places });
+                    waiting.borrow_mut().push(timed);
+                    take(&message, census);
+                }
             });
-        }
-    });
-    (queue, censuses)
+        })
+    };
+    (queue, Box::new(counted))
 }
 
 /// How a shard tells the sequencer on its worker that it has started the last span.
@@ -70,47 +64,127 @@ pub(super) struct SpanGate {
 }
 
 impl SpanGate {
+    fn new<T: Time>(scope: Scope<'_, T>, sequencer: &OperatorBuilder<'_, T>) -> Rc<Self> {
+        let sequencer = scope.activator_for(sequencer.operator_info().address);
+        Rc::new(Self { started: Cell::new(true), wanted: Cell::new(false), sequencer })
+    }
+
     pub fn start_span(&self) {
         self.started.set(true);
         if self.wanted.take() {
             self.sequencer.activate();
         }
     }
+
+    /// The next span, if one is complete and the last has started.
+    fn next_span<T: Time>(&self, sequencer: &mut Sequencer<T>, is_complete: impl Fn(&T) -> bool) -> Option<Span<T>> {
+        let span = self.started.get().then(|| sequencer.next_span(&is_complete)).flatten();
+        self.started.set(self.started.get() && span.is_none());
+        self.wanted.set(sequencer.next_time().is_some_and(is_complete));
+        span
+    }
+}
+
+/// Cuts the windows' output into spans, and sends it down the lanes that `add_lanes` makes.
+pub(super) fn in_spans<'s, T: Time, R>(
+    scope: Scope<'s, T>,
+    windows: Vec<Counted<'s, T>>,
+    add_lanes: impl FnOnce(&mut Lanes<'s, T>) -> R,
+) -> (R, Rc<SpanGate>) {
+    if scope.peers() == 1 {
+        return alone(scope, windows, add_lanes);
+    }
+    let (spans, gate) = sequence(count(scope, windows));
+    (exchange(spans, add_lanes), gate)
+}
+
+fn alone<'s, T: Time, R>(
+    scope: Scope<'s, T>,
+    windows: Vec<Counted<'s, T>>,
+    add_lanes: impl FnOnce(&mut Lanes<'s, T>) -> R,
+) -> (R, Rc<SpanGate>) {
+    let mut builder = OperatorBuilder::new("Exchange".into(), scope);
+    let mut counters: Vec<_> = windows.into_iter().map(|window| window(&mut builder)).collect();
+    let (log, gate) = (Log::new(scope, &builder, Stage::Exchange), SpanGate::new(scope, &builder));
+    wake_only_with_work(&mut builder);
+    let (parcels, builder, mut lanes) = Lanes::fill(scope, builder, add_lanes);
+
+    let (mut sequencer, mut earliest, shard) = (Sequencer::new(1), Earliest::new(lanes.len()), Rc::clone(&gate));
+    // A window gives each time once and in order, which tells that a time is complete a step before its frontier does.
+    let mut latest = vec![None; counters.len()];
+    builder.build(|_| {
+        move |frontiers| {
+            log.timed(|counts| {
+                for (counter, latest) in counters.iter_mut().zip(&mut latest) {
+                    counter(&mut |message, census| {
+                        earliest.cover(message);
+                        *latest = census.last_time().cloned();
+                        sequencer.receive(census);
+                    });
+                }
+                let is_complete = |time: &T| {
+                    let mut windows = frontiers.iter().zip(&latest);
+                    windows.all(|(frontier, latest)| latest.as_ref() >= Some(time) || !frontier.less_equal(time))
+                };
+                earliest.delay_to(sequencer.next_time());
+                if let Some((span, at)) = shard.next_span(&mut sequencer, is_complete).zip(earliest.get()) {
+                    lanes.iter_mut().zip(at).for_each(|(lane, at)| lane(at, &span, &log, counts));
+                    earliest.delay_to(sequencer.next_time());
+                }
+            });
+        }
+    });
+    (parcels, gate)
+}
+
+/// Sends worker 0 the censuses.
+fn count<'s, T: Time>(scope: Scope<'s, T>, windows: Vec<Counted<'s, T>>) -> Addressed<'s, T, Census<T>> {
+    let mut builder = OperatorBuilder::new("Census".into(), scope);
+    let mut counters: Vec<_> = windows.into_iter().map(|window| window(&mut builder)).collect();
+    let (mut output, censuses) = builder.new_output();
+    let log = Log::new(scope, &builder, Stage::Exchange);
+    ignore_frontiers(&mut builder);
+    builder.build(|_| {
+        move |_| {
+            log.timed(|counts| {
+                for counter in &mut counters {
+                    counter(&mut |message, census| {
+                        let censuses = vec![(0, census)];
+                        counts.bytes += log.bytes(&censuses);
+                        send(&mut output, message, censuses);
+                    });
+                }
+            });
+        }
+    });
+    censuses
 }
 
 /// Sends every worker each span, at its first time.
-pub(super) fn sequence<'s, T: Time>(censuses: Vec<Censuses<'s, T>>) -> (Addressed<'s, T, Span<T>>, Rc<SpanGate>) {
-    let (scope, workers) = (censuses[0].scope(), censuses[0].scope().peers());
+fn sequence<'s, T: Time>(censuses: Addressed<'s, T, Census<T>>) -> (Addressed<'s, T, Span<T>>, Rc<SpanGate>) {
+    let (scope, workers) = (censuses.scope(), censuses.scope().peers());
     let mut builder = OperatorBuilder::new("Spans".into(), scope);
-    let mut inputs: Vec<_> = censuses.into_iter().map(|censuses| builder.new_input(censuses, addressed())).collect();
+    let mut input = builder.new_input(censuses, addressed());
     let (mut output, spans) = builder.new_output();
-    let log = Log::new(scope, &builder, Stage::Exchange);
+    let (log, gate) = (Log::new(scope, &builder, Stage::Exchange), SpanGate::new(scope, &builder));
     wake_only_with_work(&mut builder);
 
-    let sequencer = scope.activator_for(builder.operator_info().address);
-    let gate = Rc::new(SpanGate { started: Cell::new(true), wanted: Cell::new(false), sequencer });
     let (mut sequencer, mut earliest, shard) = (Sequencer::new(workers), Earliest::new(1), Rc::clone(&gate));
     builder.build(|_| {
         move |frontiers| {
             log.timed(|counts| {
-                for input in &mut inputs {
-                    input.for_each(|message, censuses| {
-                        earliest.cover(&message);
-                        censuses.drain(..).for_each(|(_, census)| sequencer.receive(census));
-                    });
-                }
-                let is_complete = |time: &T| is_complete(frontiers, time);
+                input.for_each(|message, censuses| {
+                    earliest.cover(&message);
+                    censuses.drain(..).for_each(|(_, census)| sequencer.receive(census));
+                });
                 earliest.delay_to(sequencer.next_time());
-                if let Some(at) = earliest.get().filter(|_| shard.started.get())
-                    && let Some(span) = sequencer.next_span(is_complete)
-                {
+                let span = shard.next_span(&mut sequencer, |time| is_complete(frontiers, time));
+                if let Some((span, at)) = span.zip(earliest.get()) {
                     let copies: Vec<_> = vec![span; workers].into_iter().enumerate().collect();
                     counts.bytes += log.bytes(&copies);
                     send(&mut output, &at[0], copies);
                     earliest.delay_to(sequencer.next_time());
-                    shard.started.set(false);
                 }
-                shard.wanted.set(sequencer.next_time().is_some_and(is_complete));
             });
         }
     });

@@ -16,7 +16,7 @@ use timely::progress::operate::FrontierInterest;
 pub(crate) use earliest::Earliest;
 pub(crate) use log::Log;
 pub(crate) use pending::Pending;
-pub(crate) use rows::{RowQueue, Timed, at_own_times};
+pub(crate) use rows::{RowQueue, Timed, at_own_times, split_by_time};
 
 use super::Time;
 

@@ -37,18 +37,25 @@ pub(crate) fn at_own_times<'s, T: Time, R: Timed<T>, D: 'static>(
     builder.build(|_| {
         move |_| {
             input.for_each(|message, rows| {
-                rows.sort_by(|a, b| b.time().cmp(a.time()));
-                while let Some(time) = rows.last().map(|row| row.time().clone()) {
-                    let due = match rows.partition_point(|row| *row.time() > time) {
-                        0 => std::mem::take(rows),
-                        later => rows.split_off(later),
-                    };
-                    send(&mut output, &message.delayed(&time, 0), due.into_iter().map(&record).collect());
-                }
+                split_by_time(std::mem::take(rows), |time, due| {
+                    send(&mut output, &message.delayed(time, 0), due.into_iter().map(&record).collect());
+                });
             });
         }
     });
     stream
+}
+
+/// Hands `take` each time's rows, earliest first.
+pub(crate) fn split_by_time<T: Time, R: Timed<T>>(mut rows: Vec<R>, mut take: impl FnMut(&T, Vec<R>)) {
+    rows.sort_by(|a, b| b.time().cmp(a.time()));
+    while let Some(time) = rows.last().map(|row| row.time().clone()) {
+        let due = match rows.partition_point(|row| *row.time() > time) {
+            0 => std::mem::take(&mut rows),
+            later => rows.split_off(later),
+        };
+        take(&time, due);
+    }
 }
 
 /// Rows that wait for their times to be complete.

@@ -44,6 +44,10 @@ pub(crate) struct Census<T> {
 }
 
 impl<T: Clone> Census<T> {
+    pub fn last_time(&self) -> Option<&T> {
+        self.loads.last().map(|(time, _)| time)
+    }
+
     pub fn of<K, G>(TimedDelta { times, delta }: &TimedDelta<T, K, G>, sample: Sample) -> Self {
         let mut counts = vec![[0; 2]; times.len()];
         if let [only] = &mut counts[..] {
