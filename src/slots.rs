@@ -67,6 +67,11 @@ impl SlotMap {
     }
 
     #[inline]
+    pub fn table(&self, source: usize) -> &[u32] {
+        self.by_source.get(source).map_or(&[], Vec::as_slice)
+    }
+
+    #[inline]
     pub fn insert(&mut self, source: usize, theirs: u32) -> u32 {
         let (table, ours) = (grown(&mut self.by_source, source as u32), self.slots.take());
         if table.len() <= theirs as usize {

@@ -21,13 +21,14 @@ impl<G: Key> Groups<G> {
     }
 
     #[inline]
-    pub fn join(&mut self, group: G) -> u32 {
+    pub fn join(&mut self, group: &G) -> u32 {
         if Self::ONE {
             return 0;
         }
-        let number = *self.numbers.entry(group).or_insert_with_key(|group| {
+        let number = self.numbers.get(group).copied().unwrap_or_else(|| {
             let number = self.slots.take();
             put(&mut self.members, number, (group.clone(), 0));
+            self.numbers.insert(group.clone(), number);
             number
         });
         self.members[number as usize].1 += 1;

@@ -94,7 +94,7 @@ impl<K: Key, G: Key> Shard<K, G> {
         for ask in asks {
             let (asker, want) = (Asker { owner: owner as u32, query: ask.query }, ask.want);
             if let Some(group) = ask.group {
-                let (slot, group) = (self.query_slots.insert(owner, ask.query), self.groups.join(group));
+                let (slot, group) = (self.query_slots.insert(owner, ask.query), self.groups.join(&group));
                 put(&mut self.askers, slot, asker);
                 put(&mut self.query_details, slot, QueryDetail { group, want });
                 self.index.insert_query(slot, group, rows.next().expect("an ask with a group has a row"));

@@ -2,12 +2,16 @@
 
 use super::Shard;
 use super::groups::Groups;
-use super::stacks::{Movement, Sighting};
+use super::stacks::{Movement, Sighting, hash};
 use crate::batch::{Batch, Removed, Step};
 use crate::index::Changed;
+use crate::kernel::prefetch;
 use crate::routing::Parcel;
 use crate::slots::{NONE, put};
 use crate::{Counts, Key};
+
+/// How many points ahead their memory is requested.
+const AHEAD: usize = 16;
 
 impl<K: Key, G: Key> Shard<K, G> {
     /// Starts a span. [`run`](Self::run) must follow before any orders.
@@ -20,7 +24,7 @@ impl<K: Key, G: Key> Shard<K, G> {
             for batch in delta.added {
                 self.insert(source, batch, &mut removed, &mut changed, &mut gone);
             }
-            removed.iter().for_each(|removed| self.remove(source, removed, &mut changed, &mut gone));
+            self.remove_until(Step::MAX, source, &mut removed, &mut changed, &mut gone);
         }
         gone.sort_unstable();
         changed.leaving.sort_unstable();
@@ -75,6 +79,28 @@ impl<K: Key, G: Key> Shard<K, G> {
         }
     }
 
+    #[inline]
+    fn prefetch_slot(&self, source: usize, theirs: u32) {
+        self.point_slots.table(source).get(theirs as usize).inspect(|&ours| prefetch(std::slice::from_ref(ours)));
+    }
+
+    /// Applies the removals up to this step, and takes them off the list.
+    #[inline]
+    fn remove_until(
+        &mut self,
+        step: Step,
+        source: usize,
+        removed: &mut &[Removed],
+        changed: &mut Changed,
+        gone: &mut Vec<u32>,
+    ) {
+        while let Some((next, rest)) = removed.split_first().filter(|(next, _)| next.step <= step) {
+            rest.get(AHEAD).inspect(|ahead| self.prefetch_slot(source, ahead.slot));
+            self.remove(source, next, changed, gone);
+            *removed = rest;
+        }
+    }
+
     /// `gone` collects the points that leave at the first step, which no pull of the span can see.
     #[inline]
     fn remove(&mut self, source: usize, removed: &Removed, changed: &mut Changed, gone: &mut Vec<u32>) {
@@ -106,17 +132,20 @@ impl<K: Key, G: Key> Shard<K, G> {
         changed: &mut Changed,
         gone: &mut Vec<u32>,
     ) {
-        let (mut slots, mut groups) =
-            (Vec::with_capacity(batch.entries.len()), Vec::with_capacity(batch.entries.len()));
-        let live = self.point_slots.slots.in_use();
-        for (entry, row) in batch.entries.into_iter().zip(batch.rows.iter()) {
-            while removed.first().is_some_and(|next| next.step <= entry.step) {
-                self.remove(source, &removed[0], changed, gone);
-                *removed = &removed[1..];
+        let (mut slots, live) = (Vec::with_capacity(batch.entries.len()), self.point_slots.slots.in_use());
+        let groups: Vec<_> = batch.entries.iter().map(|entry| self.groups.join(&entry.group)).collect();
+        let hashes: Vec<_> = groups.iter().zip(batch.rows.iter()).map(|(&group, row)| hash(group, row)).collect();
+        let mut entries = batch.entries.into_iter();
+        for (index, (row, &group)) in batch.rows.iter().zip(&groups).enumerate() {
+            if let Some((ahead, &hash)) = entries.as_slice().get(AHEAD).zip(hashes.get(index + AHEAD)) {
+                self.prefetch_slot(source, ahead.slot);
+                self.roles.stacks.prefetch(hash);
             }
-            let (slot, group) = (self.point_slots.insert(source, entry.slot), self.groups.join(entry.group));
+            let entry = entries.next().expect("each row has an entry");
+            self.remove_until(entry.step, source, removed, changed, gone);
+            let slot = self.point_slots.insert(source, entry.slot);
             self.name_point(slot, entry.key, group);
-            let (indexed, home) = match self.roles.stacks.sight(group, row, live) {
+            let (indexed, home) = match self.roles.stacks.sight(group, row, hashes[index], live) {
                 Sighting::Alone => (slot, None),
                 Sighting::InStack(home) => (NONE, Some(home)),
                 Sighting::Frequent => {
@@ -137,7 +166,6 @@ impl<K: Key, G: Key> Shard<K, G> {
                 changed.arrived.push(indexed);
             }
             slots.push(indexed);
-            groups.push(group);
         }
         self.index.insert_points(&slots, &groups, &batch.rows);
     }

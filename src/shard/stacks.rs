@@ -13,6 +13,7 @@ use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
 use crate::batch::{Row, Step};
+use crate::kernel::prefetch;
 use crate::slots::NONE;
 
 /// A position that comes up this often starts a stack.
@@ -59,7 +60,7 @@ pub(super) struct Stacks<K> {
 }
 
 #[inline]
-fn hash(group: u32, row: &[u64]) -> u64 {
+pub(super) fn hash(group: u32, row: &[u64]) -> u64 {
     FixedState::with_seed(group.into()).hash_one(row)
 }
 
@@ -69,10 +70,19 @@ impl<K: Ord> Stacks<K> {
         Self { by_slot, by_hash, homes: Vec::new(), sightings: Vec::new(), salt: 1, until_salted: 0 }
     }
 
+    #[inline]
+    fn cell(&self, hash: u64) -> usize {
+        (hash.wrapping_mul(self.salt) >> 32) as usize & self.sightings.len().wrapping_sub(1)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, hash: u64) {
+        self.sightings.get(self.cell(hash)).inspect(|&cell| prefetch(std::slice::from_ref(cell)));
+    }
+
     /// Counts an arrival at this position, with about `live` points in the shard.
     #[inline]
-    pub fn sight(&mut self, group: u32, row: &[u64], live: usize) -> Sighting {
-        let hash = hash(group, row);
+    pub fn sight(&mut self, group: u32, row: &[u64], hash: u64, live: usize) -> Sighting {
         if !self.by_hash.is_empty()
             && let Some(&slot) = self.by_hash.get(&hash)
         {
@@ -84,8 +94,7 @@ impl<K: Ord> Stacks<K> {
             (self.salt, self.until_salted) = (self.salt.wrapping_mul(0x9e37_79b9_7f4a_7c15), 8 * self.sightings.len());
         }
         self.until_salted -= 1;
-        let (place, tag) =
-            ((hash.wrapping_mul(self.salt) >> 32) as usize & (self.sightings.len() - 1), hash as u32 & !0xff);
+        let (place, tag) = (self.cell(hash), hash as u32 & !0xff);
         let cell = &mut self.sightings[place];
         *cell = if *cell & !0xff == tag { *cell + 1 } else { tag + 1 };
         if *cell < tag + SIGHTINGS {
