@@ -1,4 +1,6 @@
 //! Moving objects against shapes on the globe, on one worker: the time of a tick, and the bytes allocated.
+//!
+//! An argument picks the workloads whose names contain it.
 
 use std::cell::Cell;
 use std::f64::consts::TAU;
@@ -144,5 +146,6 @@ fn main() {
         few("a diagonal of 100,000 corners, within 1 km", 1, 1000.0, diagonal),
         few("100 long routes, within 100 m", 100, 100.0, route),
     ];
-    workloads.into_iter().for_each(run);
+    let wanted = std::env::args().nth(1).filter(|word| !word.starts_with('-')).unwrap_or_default();
+    workloads.into_iter().filter(|workload| workload.name.contains(&wanted)).for_each(run);
 }

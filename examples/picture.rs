@@ -1,15 +1,20 @@
-//! Draws the README's picture: points, the query index's cells and leaves, and queries with their neighbours.
+//! Draws the README's picture: points, the query index's cells and leaves, queries with their neighbours, and a
+//! polygon with the points in it.
 //!
 //! `cargo run --example picture --features internals > docs/picture.svg`
 
 use std::sync::mpsc::channel;
 
+use timely_knn::geo_types::{Geometry, Point, Polygon};
 use timely_knn::internals::QueryIndex;
 use timely_knn::timely::dataflow::operators::{Inspect, ToStream};
-use timely_knn::{ConfigError, Euclidean, Limit, Plan, Points, Query, Update, Window};
+use timely_knn::{ConfigError, Euclidean, Limit, Metric, Plan, Points, Query, Shapes, Update, Window};
 
 const VIEW: [[f64; 2]; 2] = [[0.0, 900.0], [0.0, 400.0]];
 const TOWNS: [([f64; 2], f64); 3] = [([210.0, 190.0], 110.0), ([660.0, 240.0], 190.0), ([450.0, 200.0], 520.0)];
+const BORDER: [[f64; 2]; 7] =
+    [[355.0, 75.0], [450.0, 35.0], [530.0, 90.0], [480.0, 150.0], [505.0, 235.0], [410.0, 260.0], [385.0, 165.0]];
+const HOLE: [[f64; 2]; 4] = [[420.0, 95.0], [465.0, 85.0], [455.0, 135.0], [425.0, 140.0]];
 
 fn places(rng: &mut fastrand::Rng, count: usize) -> Vec<[f64; 2]> {
     let place = || {
@@ -27,6 +32,18 @@ fn rectangle([[left, right], [top, bottom]]: [[f64; 2]; 2]) -> String {
 fn dots<'a>(places: impl IntoIterator<Item = &'a [f64; 2]>, colour: &str, size: f64) {
     let path: String = places.into_iter().map(|[x, y]| format!("M{x} {y}h0")).collect();
     println!(r#"<path d="{path}" stroke="{colour}" stroke-width="{size}"/>"#);
+}
+
+/// Draws the polygon, and the points that it holds.
+fn fence(points: &[[f64; 2]]) {
+    let ring = |corners: &[[f64; 2]]| corners.iter().map(|[x, y]| format!(" {x} {y}")).collect::<String>();
+    let path = format!("M{}zM{}z", ring(&BORDER), ring(&HOLE));
+    println!(
+        r##"<path d="{path}" stroke="#188038" stroke-width="2" fill="#188038" fill-opacity=".14" fill-rule="evenodd"/>"##
+    );
+    let polygon = Geometry::from(Polygon::new(BORDER.to_vec().into(), vec![HOLE.to_vec().into()]));
+    let is_inside = |at: &&[f64; 2]| Shapes::plane().distance(&polygon, &Point::from(**at).into()) == 0.0;
+    dots(points.iter().filter(is_inside), "#0d652d", 3.5);
 }
 
 fn main() -> Result<(), ConfigError> {
@@ -52,6 +69,7 @@ fn main() -> Result<(), ConfigError> {
     let cells: String = outlines.iter().map(|&(cell, _)| rectangle(cell)).collect();
     println!(r##"<path d="{leaves}" stroke="#a9c6e8"/><path d="{cells}" stroke="#2b5d9b" stroke-width="1.5"/>"##);
     dots(&points, "#9a9a9a", 2.0);
+    fence(&points);
     for answer @ [.., last] in answers.iter().filter(|[.., last]| last.distance > 17.0).take(28) {
         let [x, y] = queries[last.query];
         let spokes: String =

@@ -80,3 +80,7 @@ pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, Peers};
 #[cfg_attr(feature = "differential", doc = include_str!("../docs/embedding.md"))]
 #[doc = include_str!("../docs/alerts.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "shapes"))]
+#[doc = include_str!("../docs/fences.md")]
+struct Fences;

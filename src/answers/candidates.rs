@@ -1,5 +1,6 @@
 //! One query's candidates, as hits change them.
 
+use super::cancel::Canceller;
 use super::{Held, Outbox};
 use crate::Key;
 use crate::batch::{Candidate, Hit, Step};
@@ -9,15 +10,17 @@ use crate::index::EVERYTHING;
 pub(super) struct Scratch<K> {
     /// Which hits to replay.
     pub order: Vec<u32>,
-    /// The hits of one step, each list nearest first, and room to merge them.
+    /// The hits of one step, and room to merge them.
     arrived: Vec<Candidate<K>>,
     left: Vec<Candidate<K>>,
     merged: Vec<Candidate<K>>,
+    canceller: Canceller,
 }
 
 impl<K: Key> Scratch<K> {
     pub fn new() -> Self {
-        Self { order: Vec::new(), arrived: Vec::new(), left: Vec::new(), merged: Vec::new() }
+        let (order, arrived, left, merged, canceller) = Default::default();
+        Self { order, arrived, left, merged, canceller }
     }
 }
 
@@ -32,7 +35,7 @@ impl<Q: Key, K: Key> Held<Q, K> {
         losses: &mut Vec<Candidate<K>>,
         out: &mut Outbox<'_, T, Q, K>,
     ) -> Result<(), Step> {
-        let Scratch { order, arrived, left, merged } = scratch;
+        let Scratch { order, arrived, left, merged, canceller } = scratch;
         for run in order.chunk_by(|&a, &b| hits[a as usize].step == hits[b as usize].step) {
             let first = &hits[run[0] as usize];
             if run.len() == 1 && self.k != EVERYTHING {
@@ -46,7 +49,7 @@ impl<Q: Key, K: Key> Held<Q, K> {
             }
             out.at(first.step);
             if self.k == EVERYTHING {
-                self.apply_to_range(arrived, left, losses, out);
+                self.apply_to_range([arrived, left], losses, canceller, out);
             } else if self.candidates.len() + arrived.len() < self.k as usize + left.len() && self.cut.is_some() {
                 return Err(first.step);
             } else {
@@ -119,29 +122,25 @@ impl<Q: Key, K: Key> Held<Q, K> {
     /// Every hit changes a range query's answer, except a point that leaves and arrives at one distance.
     fn apply_to_range<T: Clone>(
         &mut self,
-        arrived: &mut Vec<Candidate<K>>,
-        left: &mut Vec<Candidate<K>>,
+        [arrived, left]: [&mut Vec<Candidate<K>>; 2],
         losses: &mut Vec<Candidate<K>>,
+        canceller: &mut Canceller,
         out: &mut Outbox<'_, T, Q, K>,
     ) {
-        if !arrived.is_empty() && !left.is_empty() {
-            arrived.sort_unstable_by(Candidate::rank);
-            left.sort_unstable_by(Candidate::rank);
-        }
-        out.difference(&self.key, left, arrived);
+        canceller.cancel(arrived, left);
+        out.change_all(&self.key, left, -1);
+        out.change_all(&self.key, arrived, 1);
         self.candidates.append(arrived);
         losses.append(left);
         if 2 * losses.len() > self.candidates.len() {
-            subtract(&mut self.candidates, losses);
+            self.subtract(losses, canceller);
         }
     }
-}
 
-/// Sorts `points`, and takes out one copy of each of `losses`, which it empties.
-pub(super) fn subtract<K: Key>(points: &mut Vec<Candidate<K>>, losses: &mut Vec<Candidate<K>>) {
-    points.sort_by(Candidate::rank);
-    losses.sort_unstable_by(Candidate::rank);
-    let mut losses = losses.drain(..).peekable();
-    points.retain(|point| losses.next_if(|lost| lost.rank(point).is_eq()).is_none());
-    points.shrink_to(2 * points.len());
+    /// Takes one copy of each of a range query's losses out of its candidates, and empties that list.
+    pub(super) fn subtract(&mut self, losses: &mut Vec<Candidate<K>>, canceller: &mut Canceller) {
+        canceller.cancel(&mut self.candidates, losses);
+        losses.clear();
+        self.candidates.shrink_to(4 * self.candidates.len());
+    }
 }

@@ -50,6 +50,8 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
                 scratch.order.extend(std::iter::successors(Some(last), |&hit| {
                     Some(earlier[hit as usize]).filter(|&hit| hit != NONE)
                 }));
+                // In the order of the push, keys often ascend, which spares whoever sorts the changes most of the work.
+                scratch.order.reverse();
                 if out.span.times.len() > 1 {
                     scratch.order.sort_unstable_by_key(|&hit| hits[hit as usize].step);
                 }

@@ -22,6 +22,7 @@
 //! A query that is replaced after a span's first step counts as two: one that ends at that step, and one that starts.
 
 mod asking;
+mod cancel;
 mod candidates;
 mod hits;
 mod outcome;
@@ -37,6 +38,7 @@ use crate::routing::{Parcel, Workers};
 use crate::slots::{NONE, SlotMap, put};
 use crate::{Counts, Index, Key, Limit};
 use asking::Why;
+use cancel::Canceller;
 use post::Post;
 
 /// How long queries last.
@@ -295,7 +297,8 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
     fn keep_answer_alone(&mut self, slot: u32) {
         let held = &mut self.held[slot as usize];
         if held.state == State::Guarded && held.k == EVERYTHING {
-            candidates::subtract(&mut held.candidates, &mut self.details[slot as usize].losses);
+            held.subtract(&mut self.details[slot as usize].losses, &mut Canceller::default());
+            held.candidates.sort_by(Candidate::rank);
         }
         held.candidates.truncate(held.k as usize);
     }

@@ -73,7 +73,7 @@ impl<'a, T: Clone, Q: Key, K: Key> Outbox<'a, T, Q, K> {
     }
 
     #[inline(always)]
-    fn change_all(&mut self, query: &Q, points: &[Candidate<K>], diff: isize) {
+    pub(super) fn change_all(&mut self, query: &Q, points: &[Candidate<K>], diff: isize) {
         if self.changes.len() + points.len() > CHUNK {
             self.start_chunk();
         }
@@ -95,8 +95,7 @@ impl<'a, T: Clone, Q: Key, K: Key> Outbox<'a, T, Q, K> {
         self.answers.push((Answer { query: query.clone(), neighbors }, self.time.clone()));
     }
 
-    /// Reports the difference between two answers, and gives the number of points that joined. They must be sorted
-    /// unless one is empty.
+    /// Reports the difference between two answers, and gives the number of points that joined. They must be sorted.
     #[inline]
     pub(super) fn difference(&mut self, query: &Q, old: &[Candidate<K>], new: &[Candidate<K>]) -> usize {
         if share_no_distance(old, new) {

@@ -79,7 +79,7 @@ pub(crate) fn place_in(row: &[u64]) -> Xy {
 }
 
 impl<'a> Outline<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn read(surface: Surface, row: &'a [u64]) -> Self {
         if row[0] < MARK {
             let (bounds, corners) = (Bounds::at(surface.wrap(place_in(row))), bytemuck::cast_slice(&row[..2]));

@@ -15,8 +15,6 @@ use crate::kernel::prefetch;
 
 /// Up to this many corners, going through all the edges costs no more than an index of them.
 const FEW_CORNERS: usize = 20;
-/// From this many, the indexes no longer stay in the cache.
-const MANY_CORNERS: usize = 2000;
 /// Ends a search, as no floor is below it.
 const STOP: f64 = -1.0;
 
@@ -66,11 +64,6 @@ impl Shape {
     }
 
     #[inline]
-    pub fn is_intricate(&self) -> bool {
-        self.row.len() > 2 * MANY_CORNERS
-    }
-
-    #[inline]
     pub fn prefetch(&self) {
         prefetch(if self.has_indexes() { &self.row[..1] } else { &self.row });
     }
@@ -79,13 +72,22 @@ impl Shape {
     #[inline]
     pub fn distance_within(&self, given: Xy, bound: f64) -> Option<f64> {
         let (outline, place) = (self.outline(), self.surface.wrap(given));
-        if self.holds(&outline, place) {
-            Some(0.0)
-        } else if bound == 0.0 && outline.kind.has_length() {
-            None
-        } else {
-            Some(self.distance_outside(&outline, given, bound)).filter(|&distance| distance <= bound)
+        // The search for the nearest edge of a line shows whether the place may be on it.
+        if (outline.kind.has_area() || bound == 0.0) && self.holds(&outline, place) {
+            return Some(0.0);
         }
+        if bound == 0.0 && outline.kind.has_length() {
+            return None;
+        }
+        let at = Bounds::at(place);
+        let distance = match self.surface.weights(place, &outline.bounds, bound) {
+            Some([x, y]) => self.distance_to_edges(&outline, given, bound, |bounds| {
+                let [east, north] = [at.gap(bounds, 0), at.gap(bounds, 1)];
+                x * (east * east) + y * (north * north)
+            }),
+            None => self.distance_to_edges(&outline, given, bound, |bounds| self.surface.floor(&at, bounds)),
+        };
+        (distance <= bound).then_some(distance)
     }
 
     /// What the shape is to a box of wrapped places. `Unclear` is never wrong.
@@ -136,29 +138,34 @@ impl Shape {
         touched
     }
 
-    /// Finds the feet whose sizes are too close to the least to tell apart, and measures only those. The result is exact
-    /// if it is at most `bound`, and otherwise above it.
-    fn distance_outside(&self, outline: &Outline<'_>, given: Xy, bound: f64) -> f64 {
-        let (surface, place) = (self.surface, self.surface.wrap(given));
+    /// For a place that is in none of the shape's polygons. The result is exact if it is at most `bound`, and otherwise
+    /// above it. Only the feet whose sizes are too close to the least to tell apart are measured.
+    #[inline(never)]
+    fn distance_to_edges(&self, outline: &Outline<'_>, given: Xy, bound: f64, floor: impl Fn(&Bounds) -> f64) -> f64 {
+        let (surface, place, mut grazes) = (self.surface, self.surface.wrap(given), false);
         let (mut limit, mut feet) = (surface.limit(bound), SmallVec::<[(f64, Xy); 8]>::new());
-        self.search(
-            outline,
-            |bounds| surface.floor(&Bounds::at(place), bounds),
-            limit,
-            |edges| {
-                for [a, b] in edges.map(|edge| outline.ends(edge)) {
-                    let foot @ (size, _) = surface.foot(a, b, place);
-                    if size <= limit && feet.last() != Some(&foot) {
-                        limit = limit.min(surface.padded(size));
-                        if feet.last().is_some_and(|&(size, _)| size > limit) {
-                            feet.pop();
-                        }
-                        feet.push(foot);
-                    }
+        let visit = |edges: Range<usize>| {
+            for ends @ [a, b] in edges.map(|edge| outline.ends(edge)) {
+                let floor = floor(&Bounds::around(&ends));
+                grazes |= floor == 0.0;
+                if floor > limit {
+                    continue;
                 }
-                limit
-            },
-        );
+                let foot @ (size, _) = surface.foot(a, b, place);
+                if size <= limit && feet.last() != Some(&foot) {
+                    limit = limit.min(surface.padded(size));
+                    if feet.last().is_some_and(|&(size, _)| size > limit) {
+                        feet.pop();
+                    }
+                    feet.push(foot);
+                }
+            }
+            limit
+        };
+        self.search(outline, &floor, surface.limit(bound), visit);
+        if grazes && !outline.kind.has_area() && self.holds(outline, place) {
+            return 0.0;
+        }
         let least = feet.iter().filter(|&&(size, _)| size <= limit);
         least.map(|&(_, foot)| outline.distance_to_foot(given, foot)).fold(f64::INFINITY, f64::min)
     }

@@ -128,6 +128,20 @@ impl Surface {
         haversine([x, y], shortest_parallel(places) * shortest_parallel(corners))
     }
 
+    /// Makes the globe flat for a short way around a place, if it can be. A way from there to `corners` that is at most
+    /// `distance` long then has a size of at least its squared sides times these weights.
+    #[inline]
+    pub fn weights(self, place: Xy, corners: &Bounds, distance: f64) -> Option<Xy> {
+        if self == Self::Plane {
+            return Some([1.0; 2]);
+        }
+        let [east, north] = self.margins(&Bounds::at(place), distance);
+        let wraps = place[0] + 358.0 < corners.high[0] || place[0] - 358.0 > corners.low[0];
+        // Up to a degree, a sine is less than 2e-5 below its angle. A cosine changes by no more than its angle does.
+        let (weight, parallel) = (0.9999 * (PI / 360.0) * (PI / 360.0), parallel(place[1]));
+        (east <= 1.0 && !wraps).then(|| [weight * parallel * (parallel - north.to_radians()), weight])
+    }
+
     /// Above the size of any way whose canonical distance may be as low as that of a way of this size.
     #[inline]
     pub fn padded(self, size: f64) -> f64 {

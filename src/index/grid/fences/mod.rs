@@ -21,6 +21,8 @@ use tiles::Tiles;
 
 struct Fence {
     shape: Shape,
+    /// No other fence has had it.
+    serial: u64,
     /// Negative while there is none.
     guard: f64,
     group: u32,
@@ -58,6 +60,8 @@ pub(crate) struct FenceIndex {
     fences: Fences,
     tiles: Tiles,
     spares: Spares,
+    /// Counts fences.
+    inserted: u64,
     /// Counts pushes. Should it wrap, a query is at worst searched for once too often.
     round: u32,
 }
@@ -65,7 +69,7 @@ pub(crate) struct FenceIndex {
 impl FenceIndex {
     pub fn new(surface: Surface, isa: Isa) -> Self {
         let (places, fences, spares) = Default::default();
-        Self { surface, isa, places, fences, tiles: Tiles::new(surface), spares, round: 0 }
+        Self { surface, isa, places, fences, tiles: Tiles::new(surface), spares, inserted: 0, round: 0 }
     }
 }
 
@@ -84,7 +88,8 @@ impl Matcher for FenceIndex {
 
     fn insert_query(&mut self, slot: u32, group: u32, row: &[u64]) {
         let shape = self.spares.take(row).unwrap_or_else(|| Shape::new(self.surface, row));
-        let fence = Fence { shape, guard: -1.0, group, want: EVERYTHING, hits: 0, round: 0 };
+        self.inserted += 1;
+        let fence = Fence { shape, serial: self.inserted, guard: -1.0, group, want: EVERYTHING, hits: 0, round: 0 };
         *grown(&mut self.fences.0, slot) = Some(fence);
     }
 

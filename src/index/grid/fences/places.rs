@@ -2,16 +2,33 @@
 //!
 //! Fences that stand still never pull, so their points come and go without ever entering the tree.
 
+use crate::index::Scored;
 use crate::index::grid::point_tree::{PointTree, Site};
 use crate::kernel::prefetch_entry;
 use crate::metric::shapes::{Surface, Xy};
 use crate::slots::grown;
+
+/// The queries that were told of a point, and must hear when it leaves. Most points are in one fence or none, and so
+/// leave without a search.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Told {
+    #[default]
+    None,
+    /// The query's slot may have gone to another fence since.
+    One {
+        query: u32,
+        serial: u64,
+        distance: f64,
+    },
+    Several,
+}
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Place {
     /// Not wrapped, which could change the last bit of a distance.
     pub given: Xy,
     pub group: u32,
+    pub told: Told,
     live: bool,
     /// The slot is in `waiting`. A live point is in the tree unless it is.
     waits: bool,
@@ -38,9 +55,21 @@ impl Places {
 
     #[inline]
     pub fn insert(&mut self, slot: u32, given: Xy, group: u32) {
-        if !std::mem::replace(grown(&mut self.by_slot, slot), Place { given, group, live: true, waits: true }).waits {
+        let place = Place { given, group, told: Told::None, live: true, waits: true };
+        if !std::mem::replace(grown(&mut self.by_slot, slot), place).waits {
             self.waiting.push(slot);
         }
+    }
+
+    /// Notes that a query is told of the point.
+    #[inline]
+    pub fn tell(&mut self, query: u32, serial: u64, Scored { distance, point }: Scored) {
+        let told = &mut self.by_slot[point as usize].told;
+        *told = match *told {
+            Told::One { query: other, .. } if other != query => Told::Several,
+            Told::Several => Told::Several,
+            _ => Told::One { query, serial, distance },
+        };
     }
 
     pub fn remove(&mut self, slots: &[u32]) {

@@ -37,11 +37,16 @@ impl FenceIndex {
         order.sort_unstable();
         let mut stack = Vec::new();
         for (_, index) in order {
-            let Pull { query, want, within, filtered, .. } = pulls[index];
+            let Pull { query, want, within, filtered, guarding, .. } = pulls[index];
             let mut best = Best::new(query, want, within, filtered);
             self.search(&mut best, &mut stack, keys, counts);
             best.finish(keys);
-            reply(index, best.found());
+            let found = best.found();
+            if guarding {
+                let points = found.steady.iter().chain(found.extras.iter().map(|(scored, _)| scored));
+                points.for_each(|&scored| self.places.tell(query, self.fences[query].serial, scored));
+            }
+            reply(index, found);
         }
     }
 

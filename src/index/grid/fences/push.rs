@@ -1,6 +1,7 @@
 //! Finds the changed points that lie within the guards of fences.
 
-use super::FenceIndex;
+use super::places::Told;
+use super::{Fence, FenceIndex};
 use crate::Counts;
 use crate::index::grid::probe::{self, PROBES};
 use crate::index::grid::pull::FLOOD;
@@ -10,15 +11,43 @@ use crate::kernel::prefetch_entry;
 /// Tiles are cut after this many points, so that the rest of a large push gains by it.
 const POINTS_PER_REVIEW: usize = if cfg!(test) { PROBES } else { 32 * PROBES };
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum List {
+    Arrived,
+    Leaving,
+    Stacks,
+}
+
 /// The state of one push.
 struct Push<'a> {
     keys: &'a dyn PointFacts,
     /// A pair is a hit only if `keys` admits it.
     screened: bool,
+    round: u32,
     counts: &'a mut Counts,
     /// `(tile, point)`.
     pairs: Vec<(u32, u32)>,
     flooded: Vec<u32>,
+}
+
+impl Push<'_> {
+    /// Says whether a point within the guard is to be reported, and withdraws a guard that has had too many.
+    #[inline]
+    fn takes(&mut self, list: List, query: u32, fence: &mut Fence, Scored { distance, point }: Scored) -> bool {
+        if fence.want == EVERYTHING {
+            return true;
+        }
+        // All the points in a polygon tie, and most of them lose on their keys.
+        if distance == fence.guard && list != List::Stacks && !self.keys.wins_tie(query, point) {
+            return false;
+        }
+        fence.hits = 1 + fence.hits * u32::from(std::mem::replace(&mut fence.round, self.round) == self.round);
+        if fence.hits > fence.want.saturating_mul(FLOOD) {
+            fence.guard = -1.0;
+            self.flooded.push(query);
+        }
+        true
+    }
 }
 
 impl FenceIndex {
@@ -30,26 +59,55 @@ impl FenceIndex {
         counts: &mut Counts,
     ) {
         let Pushed { arrived, left, stacks, cuts } = pushed;
-        let mut push = Push { keys, screened: changed.screened, counts, pairs: Vec::new(), flooded: Vec::new() };
         self.round = self.round.wrapping_add(1);
-        let mut lists =
-            [(&changed.leaving, left, false), (&changed.arrived, arrived, false), (&changed.stacks, stacks, true)];
-        for (points, hits, are_stacks) in &mut lists {
-            for (index, chunk) in points.chunks(PROBES).enumerate() {
-                if (index * PROBES).is_multiple_of(POINTS_PER_REVIEW) {
-                    self.tiles.settle(&self.fences);
-                }
-                points.iter().skip((index + 1) * PROBES).take(PROBES).for_each(|&point| self.places.prefetch(point));
-                self.find_tiles(chunk, &mut push);
-                self.test_pairs(*are_stacks, hits, &mut push);
+        let (screened, round) = (changed.screened, self.round);
+        let push = &mut Push { keys, screened, round, counts, pairs: Vec::new(), flooded: Vec::new() };
+        // Arrivals go first, as a point may also leave.
+        self.probe(List::Arrived, &changed.arrived, arrived, push);
+        let others = self.recall(&changed.leaving, left, push);
+        self.probe(List::Leaving, &others, left, push);
+        self.probe(List::Stacks, &changed.stacks, stacks, push);
+        if !push.flooded.is_empty() {
+            for hits in [arrived, left, stacks] {
+                hits.retain(|&(query, _)| self.fences[query].guard >= 0.0);
             }
         }
-        if !push.flooded.is_empty() {
-            lists.iter_mut().for_each(|(_, hits, _)| hits.retain(|&(query, _)| self.fences[query].guard >= 0.0));
-        }
-        for query in push.flooded {
+        for &query in &push.flooded {
             self.tiles.uncover(query);
             cuts.push((query, None));
+        }
+    }
+
+    /// Reports the leaving points that one query was told of, and gives those that several were.
+    fn recall(&mut self, leaving: &[u32], hits: &mut Vec<(u32, Scored)>, push: &mut Push<'_>) -> Vec<u32> {
+        let mut others = Vec::new();
+        for (index, &point) in leaving.iter().enumerate() {
+            leaving.get(index + 16).inspect(|&&ahead| self.places.prefetch(ahead));
+            match self.places.get(point).told {
+                Told::None => {}
+                Told::Several => others.push(point),
+                Told::One { query, serial, distance } => {
+                    if let Some(fence) = &mut self.fences.0[query as usize]
+                        && fence.serial == serial
+                        && distance <= fence.guard
+                        && push.takes(List::Leaving, query, fence, Scored { distance, point })
+                    {
+                        hits.push((query, Scored { distance, point }));
+                    }
+                }
+            }
+        }
+        others
+    }
+
+    fn probe(&mut self, list: List, points: &[u32], hits: &mut Vec<(u32, Scored)>, push: &mut Push<'_>) {
+        for (index, chunk) in points.chunks(PROBES).enumerate() {
+            if (index * PROBES).is_multiple_of(POINTS_PER_REVIEW) {
+                self.tiles.settle(&self.fences);
+            }
+            points.iter().skip((index + 1) * PROBES).take(PROBES).for_each(|&point| self.places.prefetch(point));
+            self.find_tiles(chunk, push);
+            self.test_pairs(list, hits, push);
         }
     }
 
@@ -78,9 +136,10 @@ impl FenceIndex {
         }
     }
 
-    /// Records the pairs that are hits, and withdraws the guards that have had too many.
-    fn test_pairs(&mut self, are_stacks: bool, hits: &mut Vec<(u32, Scored)>, push: &mut Push<'_>) {
-        for (slot, point) in push.pairs.drain(..) {
+    /// Records the pairs that are hits.
+    fn test_pairs(&mut self, list: List, hits: &mut Vec<(u32, Scored)>, push: &mut Push<'_>) {
+        for index in 0..push.pairs.len() {
+            let (slot, point) = push.pairs[index];
             let tile = &self.tiles.by_slot[slot as usize];
             let (query, fence) = (tile.query, &mut self.fences[tile.query]);
             if fence.guard < 0.0 || push.screened && !push.keys.admits(query, point) {
@@ -91,22 +150,18 @@ impl FenceIndex {
             } else {
                 push.counts.distances += 1;
                 let distance = fence.shape.distance_within(self.places.get(point).given, fence.guard);
-                self.tiles.note_test(slot, distance.is_none() | fence.shape.is_intricate());
+                // Were the tile inside the shape, that would have spared a walk through its indexes.
+                self.tiles
+                    .note_test(slot, distance.is_none_or(|distance| distance == 0.0 && fence.shape.has_indexes()));
                 distance
             };
-            let Some(distance) = distance else { continue };
-            if fence.want != EVERYTHING {
-                // All the points in a polygon tie, and most of them lose on their keys.
-                if distance == fence.guard && !are_stacks && !push.keys.wins_tie(query, point) {
-                    continue;
-                }
-                fence.hits = 1 + fence.hits * u32::from(std::mem::replace(&mut fence.round, self.round) == self.round);
-                if fence.hits > fence.want.saturating_mul(FLOOD) {
-                    fence.guard = -1.0;
-                    push.flooded.push(query);
-                }
+            if let Some(scored) = distance.map(|distance| Scored { distance, point })
+                && push.takes(list, query, fence, scored)
+            {
+                self.places.tell(query, fence.serial, scored);
+                hits.push((query, scored));
             }
-            hits.push((query, Scored { distance, point }));
         }
+        push.pairs.clear();
     }
 }
