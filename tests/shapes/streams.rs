@@ -132,7 +132,7 @@ impl<P: Clone + serde::Serialize + serde::de::DeserializeOwned + 'static> Stream
     fn check(mut self) -> usize {
         let case = format!("{:?}, {:?}, {} workers", self.scene, self.plan, self.workers);
         let (mut engine, mut held, mut checked) = (self.builder().start().unwrap(), Pairs::new(), 0);
-        for round in 0..if self.scene.is_polar() { 3 } else { 6 } {
+        for round in 0..if self.scene.is_polar() { 4 } else { 10 } {
             let mut expected = Vec::new();
             for _ in 0..self.rng.usize(1..7) {
                 self.time += 1;
@@ -179,7 +179,7 @@ fn builders(scene: &Scene) -> [PlanBuilder<Shapes>; 3] {
 #[test]
 fn every_scene_under_every_index_and_routing() {
     for (seed, scene) in (0..).zip(SCENES) {
-        let count = if seed % 3 == 1 && !scene.is_polar() { 3 } else { 1 };
+        let count = if seed % 3 == 1 && !scene.is_polar() { 3 } else { 2 };
         let streams = (seed..)
             .zip(builders(&scene))
             .take(count)
@@ -190,7 +190,7 @@ fn every_scene_under_every_index_and_routing() {
 
 #[test]
 fn with_conditions() {
-    for (seed, scene) in (100..).zip(SCENES.into_iter().step_by(2)) {
+    for (seed, scene) in (100..).zip(SCENES) {
         let builder = builders(&scene).into_iter().nth(seed as usize / 2 % 2).unwrap();
         let stream = Stream { needs: 3, ..Stream::new(scene, seed, plan(builder), Tagged::point) };
         assert!(stream.check() > 20, "{scene:?}");
