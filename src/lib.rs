@@ -28,6 +28,9 @@ mod batch;
 mod dealt_tree;
 mod engine;
 mod error;
+#[cfg(feature = "expressions")]
+#[doc(hidden)]
+pub mod expression;
 mod index;
 #[cfg(feature = "internals")]
 #[doc(hidden)]

@@ -1,0 +1,109 @@
+//! How two values are compared. Here and in `tree`, a result of `None` is SQL's NULL.
+
+use std::cmp::Ordering;
+
+use super::cell::Cell;
+use super::number::Number;
+
+/// The orderings that a comparison accepts, a bit for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relation(u8);
+
+impl Relation {
+    pub const LESS: Self = Self(0b001);
+    pub const EQUAL: Self = Self(0b010);
+    pub const AT_MOST: Self = Self(0b011);
+    pub const GREATER: Self = Self(0b100);
+    pub const UNEQUAL: Self = Self(0b101);
+    pub const AT_LEAST: Self = Self(0b110);
+
+    #[inline]
+    fn accepts(self, ordering: Ordering) -> bool {
+        self.0 >> (ordering as i8 + 1) & 1 == 1
+    }
+
+    #[inline]
+    fn needs_order(self) -> bool {
+        self != Self::EQUAL && self != Self::UNEQUAL
+    }
+}
+
+/// What the two sides are compared as. Each side calls for a rule, and the later in this list wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rule {
+    /// As numbers if both are, and else as texts.
+    Cells,
+    Texts,
+    Numbers,
+    /// As numbers, with true and false as 1 and 0. Any other text is unequal to both.
+    Truths,
+}
+
+/// One side of a comparison, for one pair.
+#[derive(Clone, Copy)]
+pub enum Value<'a> {
+    Cell(&'a Cell),
+    /// The result of arithmetic or of a test, which is never compared as text.
+    Computed(Option<Number>),
+}
+
+impl Value<'_> {
+    #[inline]
+    pub fn is_null(self) -> bool {
+        match self {
+            Self::Cell(cell) => cell.is_null(),
+            Self::Computed(number) => number.is_none(),
+        }
+    }
+
+    #[inline]
+    pub fn number(self) -> Option<Number> {
+        match self {
+            Self::Cell(cell) => cell.number(),
+            Self::Computed(number) => number,
+        }
+    }
+
+    #[inline]
+    pub fn number_or_truth(self) -> Option<Number> {
+        match self {
+            Self::Cell(cell) => cell.number_or_truth(),
+            Self::Computed(number) => number,
+        }
+    }
+}
+
+impl Rule {
+    #[inline]
+    pub fn compare(self, left: Value, relation: Relation, right: Value) -> Option<bool> {
+        match (self, left, right) {
+            (_, Value::Cell(left), Value::Cell(right)) => self.compare_cells(left, relation, right),
+            (Self::Truths, ..) => compare_truths(left, relation, right),
+            _ => Some(relation.accepts(left.number()?.compare(right.number()?))),
+        }
+    }
+
+    #[inline]
+    pub fn compare_cells(self, left: &Cell, relation: Relation, right: &Cell) -> Option<bool> {
+        if matches!(self, Self::Cells | Self::Numbers)
+            && let Some(ordering) = left.compare_numbers(right)
+        {
+            return Some(relation.accepts(ordering));
+        }
+        match self {
+            Self::Numbers => None,
+            Self::Truths => compare_truths(Value::Cell(left), relation, Value::Cell(right)),
+            _ if left.is_null() || right.is_null() => None,
+            _ if relation.needs_order() => Some(relation.accepts(left.compare_texts(right))),
+            _ => Some(left.has_text_of(right) == (relation == Relation::EQUAL)),
+        }
+    }
+}
+
+fn compare_truths(left: Value, relation: Relation, right: Value) -> Option<bool> {
+    match (left.number_or_truth(), right.number_or_truth()) {
+        (Some(left), Some(right)) => Some(relation.accepts(left.compare(right))),
+        _ if left.is_null() || right.is_null() || relation.needs_order() => None,
+        _ => Some(relation == Relation::UNEQUAL),
+    }
+}

@@ -1,0 +1,23 @@
+//! The language of conditions, for this project's own front ends. It is no part of the API.
+//!
+//! `docs/conditions.md` defines the language. A front end parses an [`Expression`], reads the cells that it
+//! [mentions](Expression::mentions) into each record's [`Attributes`], and gives the plan a closure over [`admits`].
+
+mod attributes;
+mod cell;
+mod comparison;
+mod error;
+mod grammar;
+mod number;
+mod parsed;
+mod row;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod words;
+
+pub use attributes::{Attributes, admits};
+pub use cell::Cell;
+pub use error::SyntaxError;
+pub use parsed::Expression;
+pub use row::{ColumnKey, Mention, Owner, Row};

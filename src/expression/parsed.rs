@@ -1,0 +1,64 @@
+//! An expression with its text.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::error::SyntaxError;
+use super::grammar;
+use super::row::{Mention, Row};
+use super::tree::{Pair, Test};
+
+/// A condition on a query and a point. It is cheap to clone, and travels and is stored as its text.
+#[derive(Clone, Debug)]
+pub struct Expression(Arc<Parts>);
+
+#[derive(Debug)]
+struct Parts {
+    test: Test,
+    text: Box<str>,
+    mentions: Vec<Mention>,
+}
+
+impl Expression {
+    /// As it was written.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// The columns that it reads, each once.
+    pub fn mentions(&self) -> &[Mention] {
+        &self.0.mentions
+    }
+
+    /// `None` is NULL. So is a cell that a row lacks.
+    #[inline]
+    pub fn evaluate(&self, query: &Row, point: &Row) -> Option<bool> {
+        self.0.test.evaluate(Pair { query, point })
+    }
+}
+
+impl FromStr for Expression {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let (test, mut mentions) = grammar::parse(text)?;
+        let mut seen = HashSet::default();
+        mentions.retain(|mention| seen.insert((mention.owner, mention.key)));
+        Ok(Self(Arc::new(Parts { test, text: text.into(), mentions })))
+    }
+}
+
+impl Serialize for Expression {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.text())
+    }
+}
+
+impl<'de> Deserialize<'de> for Expression {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}

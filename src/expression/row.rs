@@ -1,0 +1,83 @@
+//! A record's cells, found by the names of their columns.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use xxhash_rust::xxh64::xxh64;
+
+use super::cell::Cell;
+
+/// Rows of up to this many cells are searched from the front, which is quicker than halving.
+const SCANNED: usize = 8;
+
+/// Stands for a column's name, whatever its letter case.
+///
+/// It is a hash of the name and not a place in a header. So a stored row, or a query that comes later and names any
+/// column, needs no header to be understood, and the processes of a cluster need not agree on one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ColumnKey(u64);
+
+impl ColumnKey {
+    /// Spaces around the name do not count.
+    pub fn of(name: &str) -> Self {
+        Self(xxh64(name.trim().to_lowercase().as_bytes(), 0))
+    }
+}
+
+/// Which record of a pair a name refers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Owner {
+    /// `NAME` or `point.NAME`.
+    Point,
+    /// `query.NAME`.
+    Query,
+}
+
+/// A column that an expression reads.
+#[derive(Clone, Debug)]
+pub struct Mention {
+    /// Whose column it is.
+    pub owner: Owner,
+    /// As it was first written, without quotes or `point.` or `query.`.
+    pub name: String,
+    /// The key of that name.
+    pub key: ColumnKey,
+}
+
+/// The cells that are not NULL, in the order of their keys. So equal rows are stored as equal bytes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Row(SmallVec<[(ColumnKey, Cell); 3]>);
+
+impl Row {
+    #[inline]
+    pub(super) fn get(&self, key: ColumnKey) -> &Cell {
+        let cells = self.0.as_slice();
+        let found = match cells.len() {
+            ..=SCANNED => cells.iter().find(|(other, _)| *other == key),
+            _ => cells.binary_search_by_key(&key, |(other, _)| *other).ok().map(|at| &cells[at]),
+        };
+        found.map_or(Cell::NULL, |(_, cell)| cell)
+    }
+
+    /// Roughly how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|entry| size_of_val(entry) + entry.1.heap_bytes()).sum()
+    }
+}
+
+/// Of several cells with one key, the first counts.
+impl Extend<(ColumnKey, Cell)> for Row {
+    fn extend<I: IntoIterator<Item = (ColumnKey, Cell)>>(&mut self, cells: I) {
+        self.0.extend(cells);
+        self.0.sort_by_key(|(key, _)| *key);
+        self.0.dedup_by_key(|(key, _)| *key);
+        self.0.retain(|(_, cell)| !cell.is_null());
+    }
+}
+
+impl FromIterator<(ColumnKey, Cell)> for Row {
+    fn from_iter<I: IntoIterator<Item = (ColumnKey, Cell)>>(cells: I) -> Self {
+        let mut row = Self::default();
+        row.extend(cells);
+        row
+    }
+}
