@@ -50,6 +50,17 @@ fn three_processes_match_brute_force_and_resume_as_one() {
 }
 
 #[test]
+fn conditions_reach_the_other_processes() {
+    let (cluster, points, window) = (Cluster::new(2), records(6, 400, 90), Window::Last(70));
+    let rules = csv(&points, "").replace('\n', ",kind >= query.kind\n").replacen("kind >= query.kind", "rule", 1);
+    cluster.folder.write("p.csv", rules);
+    let flags = window.flags().replace("--group kind", "--where `kind <= query.kind` --query-where rule");
+    let [second, first] = [1, 0].map(|process| cluster.start(process, &format!("watch --points p.csv --self {flags}")));
+    assert!(first.finish().succeeded() == Model { points: &points, queries: None, window }.changes());
+    assert_eq!(second.finish().succeeded(), "");
+}
+
+#[test]
 fn a_tree_spread_over_processes_keeps_groups_apart() {
     let cluster = Cluster::new(2);
     let points: String = (0..900).map(|x| format!("{x},0,{}\n", x % 3)).collect();

@@ -259,3 +259,33 @@ fn damage_never_makes_a_reader_panic() {
         }
     }
 }
+
+#[test]
+fn conditions_read_typed_and_nested_cells() {
+    let field = |name: &str, array: ArrayRef| (Arc::new(Field::new(name, array.data_type().clone(), true)), array);
+    let sizes = ListArray::from_iter_primitive::<Int64Type, _, _>([Some(vec![Some(1), Some(7)]), None, Some(vec![])]);
+    let meta = StructArray::from(vec![
+        field("Price", Arc::new(Float32Array::from(vec![Some(0.5), Some(0.1), None]))),
+        field("sizes", Arc::new(sizes)),
+    ]);
+    let points = batch([
+        ("x", Arc::new(Float64Array::from(vec![1.0, 2.0, 3.0]))),
+        ("y", Arc::new(Int64Array::from(vec![0; 3]))),
+        ("free", Arc::new(BooleanArray::from(vec![Some(false), None, Some(true)]))),
+        ("day", Arc::new(Date32Array::from(vec![0, 40, 1]))),
+        ("meta", Arc::new(meta)),
+    ]);
+    let folder = Folder::new();
+    folder.write("p.parquet", parquet(&points));
+    for (rule, point) in [("meta.sizes.1 = 7", 0), ("meta.price = 0.1", 1), ("day >= '1970-02-01'", 1), ("free", 2)] {
+        folder.write("q.csv", format!("x,y,rule\n0,0,{rule}\n"));
+        for flags in [&format!("--where `{rule}`"), "--query-where rule", &format!("--skip `({rule}) IS NOT TRUE`")] {
+            let output = folder.run(&format!("search --points p.parquet --queries q.csv {flags}"));
+            assert!(
+                output.lines().count() == 2 && output.ends_with(&format!(",{}.0\n", point + 1)),
+                "{flags}: {output}"
+            );
+        }
+    }
+    folder.refuses("search --points p.parquet --self --where meta.colour", &["meta.colour", "free"]);
+}

@@ -36,11 +36,14 @@ impl Folder {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// The line is split at spaces. Words like `NAME=value` at its start set the environment.
+    /// The line is split at spaces, except between backticks. Words like `NAME=value` at its start set the environment.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_timely-knn"));
         command.envs(line.split_whitespace().map_while(|word| word.split_once('=')));
-        command.args(line.split_whitespace().skip_while(|word| word.contains('=')));
+        let parts = line.split('`').enumerate();
+        let words =
+            parts.flat_map(|(at, part)| if at % 2 == 1 { vec![part] } else { part.split_whitespace().collect() });
+        command.args(words.skip_while(|word| word.contains('=')));
         command.current_dir(self.0.path()).env("TZ", "America/New_York");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -5,6 +5,7 @@ mod cluster;
 #[cfg(feature = "parquet")]
 mod columnar;
 mod columns;
+mod conditions;
 mod harness;
 mod history;
 mod hostile;

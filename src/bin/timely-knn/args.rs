@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{ArgAction, Parser, Subcommand, ValueEnum, value_parser};
 use encoding_rs::Encoding;
+use timely_knn::expression::{Expression, Owner};
 use timely_knn::{Backend, Index, Routing};
 
 use crate::clock::{Span, Unit};
@@ -21,6 +22,8 @@ Examples:
   Ships that come within 2 km of a port, or leave it:
     timely-knn watch --points ais.csv --id MMSI --time BaseDateTime --window 5m \\
         --queries ports.csv --radius 2km --emit events --keep VesselName
+  The nearest free van that has enough seats for each order:
+    timely-knn watch --points vans.csv --queries orders.csv -k 1 --where 'free AND seats >= query.riders'
   Saved searches over a live feed of embeddings:
     feed | timely-knn watch --points - --input-format jsonl --queries saved.jsonl \\
         --metric cosine -k 5 --clock arrival --window 1h --slide 1s";
@@ -156,6 +159,9 @@ pub struct InputArgs {
     /// Columns of the queries to print
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub query_keep: Vec<String>,
+    /// Leave out the points' records for which this is true, such as "valid = 0"; may be repeated
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true, value_parser = about_a_point)]
+    pub skip: Vec<Expression>,
 }
 
 #[derive(clap::Args)]
@@ -170,6 +176,12 @@ pub struct QuestionArgs {
     /// The distance [default: haversine for latitude and longitude, levenshtein for text, else euclidean]
     #[arg(long, value_parser = one_of(&Metric::NAMES))]
     pub metric: Option<Metric>,
+    /// A query sees only the points for which this is true, in SQL such as "seats >= query.need"; may be repeated
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    pub conditions: Vec<Expression>,
+    /// The column with each query's own condition, which must be true too
+    #[arg(long, value_name = "COL")]
+    pub query_where: Option<String>,
     /// A point lives this long: a plain integer for integer stamps, or 250ms, 10s, 5m, 2h, 30d for dates
     #[arg(long, value_name = "D", conflicts_with = "last")]
     pub window: Option<Span>,
@@ -299,6 +311,17 @@ fn watch_modes() -> impl TypedValueParser<Value = Mode> {
 
 fn count(most: usize) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most as u64)
+}
+
+fn about_a_point(text: &str) -> anyhow::Result<Expression> {
+    let expression: Expression = text.parse()?;
+    if let Some(mention) = expression.mentions().iter().find(|mention| mention.owner == Owner::Query) {
+        anyhow::bail!(
+            "query.{} has no meaning where a point is read: to compare with a query, use --where",
+            mention.name
+        );
+    }
+    Ok(expression)
 }
 
 fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
+use timely_knn::expression::{Expression, Owner};
 
 use crate::args::{Args, Clock, EngineArgs};
 use crate::clock::{StampFormat, TimeSettings, Timing};
@@ -16,7 +17,7 @@ use crate::host::Host;
 use crate::run::RunSettings;
 use crate::sink::{Mode, OutputFormat, OutputSettings};
 use crate::source::{Format, InputSettings};
-use crate::table::{ColumnChoice, LimitChoice, Side, expand_number_ranges, normal};
+use crate::table::{ColumnChoice, ConditionChoice, LimitChoice, Side, expand_number_ranges, normal};
 
 pub fn run_settings(
     args: Args,
@@ -56,6 +57,8 @@ pub fn run_settings(
         query_format: input.query_format,
         metric: question.metric,
         limit: LimitChoice { k: question.k, radius: question.radius },
+        conditions: (!question.conditions.is_empty() || question.query_where.is_some())
+            .then(|| question.conditions.clone()),
         last: question.last,
         timing: Arc::new(timing),
         output: OutputSettings {
@@ -94,6 +97,7 @@ fn input_settings(args: &Args, path: &Path, side: Side, mode: Mode) -> InputSett
         labelled: mode != Mode::Counts,
         decimal: input.decimal,
         stamps: StampFormat { unit: args.time.time_unit, pattern: args.time.time_format.clone() },
+        conditions: condition_choice(args, side),
         ..ColumnChoice::default()
     };
     let mut columns = match side {
@@ -121,6 +125,20 @@ fn input_settings(args: &Args, path: &Path, side: Side, mode: Mode) -> InputSett
         encoding: input.encoding,
         columns,
         checksummed: args.output.checkpoint.is_some(),
+    }
+}
+
+fn condition_choice(args: &Args, side: Side) -> ConditionChoice {
+    let (is_points, own) = (side == Side::Points, &args.question.query_where);
+    let asks = !is_points || args.input.self_join;
+    let mentions = args.question.conditions.iter().flat_map(Expression::mentions);
+    let ours = mentions.filter(|mention| if mention.owner == Owner::Query { asks } else { is_points });
+    ConditionChoice {
+        names: ours.map(|mention| mention.name.clone()).collect(),
+        skip: if is_points { args.input.skip.clone() } else { Vec::new() },
+        own: own.clone().filter(|_| asks),
+        keeps_all: is_points && own.is_some(),
+        of_points: None,
     }
 }
 

@@ -3,6 +3,8 @@
 pub const DIMENSIONS: usize = 65_536;
 pub const RECORD_BYTES: usize = 16 << 20;
 pub const COLUMNS: usize = 100_000;
+/// A position of more columns is not among the attributes that a query's own condition may name.
+pub const KEPT_COORDINATES: usize = 64;
 pub const JSON_NESTING: usize = 128;
 /// Lines above a table's header.
 pub const TITLE_LINES: usize = 100;

@@ -86,6 +86,7 @@ impl<'a> Driver<'a> {
         self.warn_of_groups(outcome.is_ok() && !self.summary.interrupted && self.spec.resumed_at.is_none());
         outcome.and(self.output.printer.finish())?;
         self.job.stop()?;
+        self.summary.skipped = self.feeds.points.skipped();
         Ok(Summary { ticks: self.summary.ticks + self.output.ticks, rows: self.output.printer.rows, ..self.summary })
     }
 

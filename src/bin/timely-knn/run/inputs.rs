@@ -38,7 +38,7 @@ impl Inputs {
         refuse_overwriting(settings)?;
         let (host, census) = (&settings.host, GroupCensus::default());
         let points = Input::new(&settings.points, host)?;
-        let queries = settings.queries.as_ref().map(|queries| Input::new(queries, host)).transpose()?;
+        let mut queries = settings.queries.as_ref().map(|queries| Input::new(queries, host)).transpose()?;
         let inputs: Vec<_> = [&points].into_iter().chain(&queries).collect();
         let found = settings.checkpoint.as_deref().map(|directory| open_store(directory, settings, &inputs));
         let (store, resumed) = found.transpose()?.unzip();
@@ -46,6 +46,9 @@ impl Inputs {
 
         let (length, (point_format, query_format)) = (points.length(), formats(settings, &points, queries.as_ref()));
         let points = points.open(point_format, &census)?;
+        if let Some(queries) = &mut queries {
+            queries.settings.columns.conditions.of_points = Some(Arc::clone(&points.schema.catalog));
+        }
         let queries_live = queries.as_ref().is_some_and(|input| input.length().is_none());
         // The points have to be stamped as they arrive, however long the first query takes.
         let (awaited, queries) = match queries {
@@ -92,6 +95,7 @@ impl Unstarted {
         let at_the_end = spec.asks_at_the_end(settings);
         // Timed queries interleave with the points, in checkpoints and in the rejects file.
         let ticks_matter = settings.timing.window.is_some() || spec.timed_queries;
+        let input = settings.queries.as_ref().filter(|_| self.side == Side::Queries).unwrap_or(&settings.points);
         let reader = ReaderSettings {
             name: self.name,
             side: self.side,
@@ -99,6 +103,7 @@ impl Unstarted {
             timing: Arc::clone(&settings.timing),
             checks: Checks::new(spec.metric, spec.dimensions)?,
             limit: settings.limit,
+            conditions: settings.conditions.is_some().then(|| input.columns.conditions.clone()),
             position_type: spec.position_type(),
             latitude_first: spec.latitude_first,
             keeps_rejects: settings.rejects.is_some(),
@@ -124,7 +129,7 @@ fn announce(inputs: &[&Opened], metric: Metric, host: &dyn Host) {
         inputs.iter().map(|input| format!("{}: {}", input.name, input.schema.describe(metric))).collect();
     host.note(&format!("metric {}; {}", metric.name(), each.join("; ")));
     for input in inputs {
-        input.schema.doubt.iter().for_each(|doubt| host.warn(&format!("{}: {doubt}", input.name)));
+        input.schema.doubts.iter().for_each(|doubt| host.warn(&format!("{}: {doubt}", input.name)));
     }
 }
 

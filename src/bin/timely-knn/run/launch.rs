@@ -3,9 +3,10 @@
 use std::thread;
 
 use anyhow::{Context, Result};
+use timely_knn::expression::{Attributes, admits};
 use timely_knn::{
     Cluster, Coordinates, Cosine, Dot, Engine, EngineBuilder, Euclidean, Haversine, Levenshtein, Manhattan, Plan,
-    Reporting, Snapshot, Supersteps, Window,
+    Reporting, Snapshot, Supersteps, Tagged, Window,
 };
 
 use super::job::{Job, Typed};
@@ -31,19 +32,61 @@ pub trait Launch {
 /// The workers' code is compiled once for each [`KeyType`], whatever the positions are.
 pub fn prepare(settings: &RunSettings, spec: &JobSpec, cluster: Cluster, stats: &Stats) -> Result<Box<dyn Launch>> {
     let choices = Choices { settings, spec, cluster, stats };
+    if settings.conditions.is_some() { prepare_as::<Conditioned>(choices) } else { prepare_as::<Plain>(choices) }
+}
+
+/// Whether positions carry attributes. It is a type so that a job without a condition has no room for them.
+trait Carrying {
+    type Position<P: Position>: Position;
+
+    fn plan<M>(metric: M, settings: &RunSettings) -> Result<Plan<Self::Position<M::Point>>>
+    where
+        M: timely_knn::Metric<Point: Position>;
+}
+
+struct Plain;
+struct Conditioned;
+
+impl Carrying for Plain {
+    type Position<P: Position> = P;
+
+    fn plan<M: timely_knn::Metric<Point: Position>>(metric: M, settings: &RunSettings) -> Result<Plan<M::Point>> {
+        plan(Plan::builder(metric), settings)
+    }
+}
+
+impl Carrying for Conditioned {
+    type Position<P: Position> = Tagged<P, Attributes>;
+
+    fn plan<M>(metric: M, settings: &RunSettings) -> Result<Plan<Self::Position<M::Point>>>
+    where
+        M: timely_knn::Metric<Point: Position>,
+    {
+        plan(Plan::builder(metric).condition(condition(settings)), settings)
+    }
+}
+
+/// One type of closure serves every metric, so the code that calls it is compiled once.
+fn condition(settings: &RunSettings) -> impl Fn(&Attributes, &Attributes) -> bool + use<> {
+    let shared = settings.conditions.clone().unwrap_or_default();
+    move |query, point| admits(&shared, query, point)
+}
+
+fn prepare_as<C: Carrying>(choices: Choices) -> Result<Box<dyn Launch>> {
+    let Choices { settings, spec, .. } = choices;
     if spec.metric == Metric::Levenshtein {
-        return choices.with_types::<Id, _, Id>(plan(Levenshtein::new(), settings)?);
+        return choices.with_types::<Id, _, Id>(C::plan(Levenshtein::new(), settings)?);
     }
     if spec.single {
-        let plan = vector_plan::<Vector<f32>>(settings, spec)?;
+        let plan = vector_plan::<C, Vector<f32>>(settings, spec)?;
         return match spec.keys {
             KeyType::Grouped => choices.with_types::<Id, _, Id>(plan),
             KeyType::Ids | KeyType::Numbers => choices.with_types::<Id, _, ()>(plan),
         };
     }
     let plan = match spec.metric {
-        Metric::Haversine => plan(Haversine::<Vector<f64>>::new(), settings)?,
-        _ => vector_plan(settings, spec)?,
+        Metric::Haversine => C::plan(Haversine::<Vector<f64>>::new(), settings)?,
+        _ => vector_plan::<C, Vector<f64>>(settings, spec)?,
     };
     match spec.keys {
         KeyType::Grouped => choices.with_types::<Id, _, Id>(plan),
@@ -52,12 +95,15 @@ pub fn prepare(settings: &RunSettings, spec: &JobSpec, cluster: Cluster, stats: 
     }
 }
 
-fn vector_plan<P: Coordinates>(settings: &RunSettings, spec: &JobSpec) -> Result<Plan<P>> {
+fn vector_plan<C: Carrying, P: Coordinates + Position>(
+    settings: &RunSettings,
+    spec: &JobSpec,
+) -> Result<Plan<C::Position<P>>> {
     match spec.metric {
-        Metric::Manhattan => plan(Manhattan::new(spec.dimensions), settings),
-        Metric::Cosine => plan(Cosine::new(spec.dimensions), settings),
-        Metric::Dot => plan(Dot::new(spec.dimensions), settings),
-        _ => plan(Euclidean::new(spec.dimensions), settings),
+        Metric::Manhattan => C::plan(Manhattan::<P>::new(spec.dimensions), settings),
+        Metric::Cosine => C::plan(Cosine::<P>::new(spec.dimensions), settings),
+        Metric::Dot => C::plan(Dot::<P>::new(spec.dimensions), settings),
+        _ => C::plan(Euclidean::<P>::new(spec.dimensions), settings),
     }
 }
 

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
-use timely_knn::{Coordinates, Query, Scalar, Update};
+use timely_knn::expression::Attributes;
+use timely_knn::{Coordinates, Query, Scalar, Tagged, Update};
 
 use crate::id::IdKey;
 use crate::source::Run;
@@ -10,14 +11,14 @@ use crate::table;
 
 pub trait Position: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The readers hold positions as the job does.
-    fn of(position: table::Position) -> Self;
+    fn of(position: table::Position, attributes: impl FnOnce() -> Attributes) -> Self;
 }
 
 pub fn updates<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item = Update<K, P, G>> {
     run.rows.clone().map(|row| {
         let (change, _) = run.changes.get(row);
-        match change.position {
-            Some(position) => Update::upsert_in(K::from_id(change.id), P::of(position), G::from_id(change.group)),
+        match change.position.map(|position| P::of(position, || run.changes.attributes(row))) {
+            Some(position) => Update::upsert_in(K::from_id(change.id), position, G::from_id(change.group)),
             None => Update::delete(K::from_id(change.id)),
         }
     })
@@ -26,17 +27,25 @@ pub fn updates<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item
 pub fn queries<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item = Query<K, P, G>> {
     run.rows.clone().map(|row| {
         let (change, _) = run.changes.get(row);
-        match change.position.zip(change.limit) {
+        match change.position.map(|position| P::of(position, || run.changes.attributes(row))).zip(change.limit) {
             Some((position, limit)) => {
-                Query::upsert_in(K::from_id(change.id), P::of(position), limit, G::from_id(change.group))
+                Query::upsert_in(K::from_id(change.id), position, limit, G::from_id(change.group))
             }
             None => Query::delete(K::from_id(change.id)),
         }
     })
 }
 
+/// Points and queries have one type of attributes, so the engine takes either tag for both.
+impl<P: Position> Position for Tagged<P, Attributes> {
+    #[inline]
+    fn of(position: table::Position, attributes: impl FnOnce() -> Attributes) -> Self {
+        Tagged::point(P::of(position, Attributes::default), attributes())
+    }
+}
+
 impl Position for String {
-    fn of(position: table::Position) -> Self {
+    fn of(position: table::Position, _: impl FnOnce() -> Attributes) -> Self {
         let table::Position::Text(text) = position else { unreachable!("numbers in a job on text") };
         text.to_owned()
     }
@@ -59,7 +68,7 @@ impl<S: Copy> Vector<S> {
 
 impl Position for Vector<f64> {
     #[inline]
-    fn of(position: table::Position) -> Self {
+    fn of(position: table::Position, _: impl FnOnce() -> Attributes) -> Self {
         let table::Position::Doubles(numbers) = position else { unreachable!("another type in a job on f64") };
         Self::new(numbers)
     }
@@ -67,7 +76,7 @@ impl Position for Vector<f64> {
 
 impl Position for Vector<f32> {
     #[inline]
-    fn of(position: table::Position) -> Self {
+    fn of(position: table::Position, _: impl FnOnce() -> Attributes) -> Self {
         let table::Position::Singles(numbers) = position else { unreachable!("another type in a job on f32") };
         Self::new(numbers)
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use timely_knn::expression::Expression;
 use timely_knn::{Backend, Index, Routing};
 
 use crate::clock::Timing;
@@ -22,6 +23,8 @@ pub struct RunSettings {
     pub query_format: Option<Format>,
     pub metric: Option<Metric>,
     pub limit: LimitChoice,
+    /// Those of `--where`. `None` unless there is one, or queries may have their own.
+    pub conditions: Option<Vec<Expression>>,
     /// The length of a window that counts upserts.
     pub last: Option<u64>,
     pub timing: Arc<Timing>,

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use timely_knn::{ConfigError, Index, Plan};
+use timely_knn::{ConfigError, Index, Plan, PlanBuilder};
 
 use super::settings::RunSettings;
 use crate::clock::{StampKind, Time};
@@ -120,7 +120,8 @@ impl JobSpec {
     /// Whether the points are a fixed collection, to be searched in one tree that is dealt over the workers.
     pub fn is_fixed(&self, settings: &RunSettings) -> bool {
         let plain = settings.timing.window.is_none() && settings.last.is_none() && settings.checkpoint.is_none();
-        settings.output.mode == Mode::Search && settings.index == Index::Sat && self.asks_at_the_end(settings) && plain
+        let wants_tree = settings.index == Index::Sat && settings.conditions.is_none();
+        settings.output.mode == Mode::Search && wants_tree && self.asks_at_the_end(settings) && plain
     }
 
     /// Whether nothing is asked before the last tick.
@@ -130,8 +131,8 @@ impl JobSpec {
     }
 }
 
-pub fn plan<M: timely_knn::Metric>(metric: M, settings: &RunSettings) -> Result<Plan<M::Point>> {
-    let builder = Plan::builder(metric).backend(settings.backend).index(settings.index).routing(settings.routing);
+pub fn plan<M: timely_knn::Metric>(builder: PlanBuilder<M>, settings: &RunSettings) -> Result<Plan<M::Point>> {
+    let builder = builder.backend(settings.backend).index(settings.index).routing(settings.routing);
     #[cfg(feature = "rayon")]
     let builder = builder.threads(settings.threads);
     ensure!(cfg!(feature = "rayon") || settings.threads == 1, "--threads needs a build with the `rayon` feature");

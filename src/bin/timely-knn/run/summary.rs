@@ -18,6 +18,7 @@ pub struct Summary {
     pub interrupted: bool,
     pub records: u64,
     pub rejects: u64,
+    pub skipped: u64,
     pub ticks: u64,
     pub rows: u64,
     /// In microseconds, to within 1%, so that a long run needs little memory.
@@ -34,6 +35,7 @@ impl Summary {
             interrupted: false,
             records: 0,
             rejects: 0,
+            skipped: 0,
             ticks: 0,
             rows: 0,
             latencies,
@@ -48,6 +50,8 @@ impl Summary {
         let host = &*settings.host;
         host.end_progress();
         let Self { records, rejects, ticks, rows, .. } = self;
+        let skips = !settings.points.columns.conditions.skip.is_empty();
+        let skipped = if skips { format!("{} skipped, ", self.skipped) } else { String::new() };
         let seconds = self.start.elapsed().as_secs_f64();
         let noun = match settings.output.mode {
             Mode::Changes | Mode::Counts => "changes",
@@ -59,7 +63,7 @@ impl Summary {
             tick.map(|tick| format!("; {what} after tick {tick}")).unwrap_or_default()
         };
         host.note(&format!(
-            "{records} records, {rejects} rejects, {ticks} ticks, {rows} {noun} in {seconds:.2} s ({:.0} records/s){}{}",
+            "{records} records, {rejects} rejects, {skipped}{ticks} ticks, {rows} {noun} in {seconds:.2} s ({:.0} records/s){}{}",
             *records as f64 / seconds,
             after("resumed from the checkpoint", self.resumed_at),
             after("interrupted", self.last_tick.filter(|_| self.interrupted)),

@@ -7,6 +7,7 @@ use std::thread::{self, Thread};
 use std::vec;
 
 use anyhow::Result;
+use timely_knn::expression::Attributes;
 
 use super::meter::Progress;
 use crate::clock::Time;
@@ -49,6 +50,8 @@ struct Batch {
     /// No run to come is before this.
     frontier: Time,
     progress: Progress,
+    /// The records left out by `--skip`, up to the end of this batch.
+    skipped: u64,
     end: Option<Result<()>>,
 }
 
@@ -68,6 +71,7 @@ pub fn channel(name: String, live: bool, position_type: PositionType, merge_tick
         capacity,
         merge_ticks,
         sent_tick: Time::MIN,
+        skipped: 0,
     };
     let batch = writer.take(Time::MIN, Progress::default(), None);
     (writer, Feed { name, live, receiver, batch, next_row: 0 })
@@ -85,6 +89,7 @@ pub struct BatchWriter {
     /// Nothing is asked before the last tick, so records may take effect later than they are due, many ticks at once.
     merge_ticks: bool,
     sent_tick: Time,
+    skipped: u64,
 }
 
 impl BatchWriter {
@@ -110,6 +115,18 @@ impl BatchWriter {
             self.bytes += label.bytes();
             self.labels.push(*label);
         }
+    }
+
+    /// For the upsert that was pushed last.
+    pub fn attach(&mut self, attributes: Attributes) {
+        let condition = attributes.condition.as_ref().map_or(0, |condition| condition.text().len());
+        self.bytes += size_of::<Attributes>() + attributes.row.bytes() + condition;
+        self.changes.attach(attributes);
+    }
+
+    /// A skipped record belongs to no tick.
+    pub fn count_skipped(&mut self) {
+        self.skipped += 1;
     }
 
     pub fn push_reject(&mut self, tick: Time, line: String) {
@@ -159,6 +176,7 @@ impl BatchWriter {
             rejects: std::mem::take(&mut self.rejects).into_iter(),
             frontier,
             progress,
+            skipped: self.skipped,
             end,
         }
     }
@@ -177,6 +195,10 @@ impl Feed {
     /// Covers every run received so far.
     pub fn progress(&self) -> Progress {
         self.batch.progress
+    }
+
+    pub fn skipped(&self) -> u64 {
+        self.batch.skipped
     }
 
     fn next_tick(&self) -> Option<Time> {

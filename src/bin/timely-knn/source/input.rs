@@ -147,5 +147,5 @@ fn open_txt(mut lines: Lines, choice: &ColumnChoice, census: &GroupCensus) -> Re
         let (id, coords) = (choice.flag("id"), choice.flag("coords"));
         format!("it looks like a table, and each whole line is taken as a text: name a column with {id} or {coords}")
     });
-    Ok((records, Schema { doubt, ..schema }))
+    Ok((records, Schema { doubts: doubt.into_iter().collect(), ..schema }))
 }

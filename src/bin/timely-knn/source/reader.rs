@@ -5,6 +5,7 @@ use std::thread;
 
 use anyhow::{Context, Result, anyhow};
 use timely_knn::Limit;
+use timely_knn::expression::{Attributes, Cell, ColumnKey};
 
 use super::feed::{self, BatchWriter, Feed};
 use super::input::Opened;
@@ -14,7 +15,8 @@ use crate::fault::{Fault, bad};
 use crate::host::{Host, Interrupted};
 use crate::id::Id;
 use crate::table::{
-    Axes, Change, Checks, HeldPosition, LabelChange, LimitChoice, Op, Position, PositionType, Record, Side,
+    Axes, Change, Checks, ConditionChoice, HeldPosition, LabelChange, LimitChoice, Op, Position, PositionType, Record,
+    Side,
 };
 
 /// An input that never ends is judged by its rejects once it has had this many.
@@ -27,6 +29,8 @@ pub struct ReaderSettings {
     pub timing: Arc<Timing>,
     pub checks: Checks,
     pub limit: LimitChoice,
+    /// `None` if the job has no condition, so that records carry no attributes.
+    pub conditions: Option<ConditionChoice>,
     pub position_type: PositionType,
     /// The job's positions start with the latitude, so a geometry's coordinates are swapped.
     pub latitude_first: bool,
@@ -58,7 +62,7 @@ fn ending(error: anyhow::Error) -> Result<()> {
 }
 
 /// A record that waits for its place in time. A heartbeat has no change.
-type Held = (Option<Change<HeldPosition>>, Option<Box<LabelChange>>);
+type Held = (Option<Change<HeldPosition>>, Option<Box<LabelChange>>, Option<Box<Attributes>>);
 
 struct Reader<'a> {
     settings: &'a ReaderSettings,
@@ -76,6 +80,7 @@ struct Reader<'a> {
     last_reason: String,
     warned_of_rejects: bool,
     warned_of_radius: bool,
+    warned_of_doubt: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -94,6 +99,7 @@ impl<'a> Reader<'a> {
             last_reason: String::new(),
             warned_of_rejects: false,
             warned_of_radius: false,
+            warned_of_doubt: false,
         }
     }
 
@@ -110,6 +116,12 @@ impl<'a> Reader<'a> {
         loop {
             let outcome = match self.input.records.read(&mut record) {
                 Ok(false) => return Ok(()),
+                Ok(true) if record.op == Op::Skip => {
+                    if Some(self.frontier()) > self.settings.resumed_at {
+                        self.batches.count_skipped();
+                    }
+                    continue;
+                }
                 Ok(true) => self.accept(&mut record),
                 Err(fault) => Err(fault),
             };
@@ -144,6 +156,10 @@ impl<'a> Reader<'a> {
         let id = record.id.unwrap_or(Id::from_number(self.accepted));
         let mut label = record.label.take();
         label.iter_mut().for_each(|label| label.id = id);
+        let mut attributes = match &self.settings.conditions {
+            Some(conditions) if record.op == Op::Upsert => Some(self.take_attributes(record, conditions)),
+            _ => None,
+        };
         let position_type = self.settings.position_type;
         let position = (record.op == Op::Upsert).then(|| match position_type {
             PositionType::Text => Position::Text(&record.text),
@@ -153,13 +169,25 @@ impl<'a> Reader<'a> {
         match stamp {
             Some(stamp) if !self.order.is_strict() => {
                 let held = change.map(|change| change.map(|&position| HeldPosition::new(position, position_type)));
-                self.order.hold(stamp, self.accepted, (held, label));
+                self.order.hold(stamp, self.accepted, (held, label, attributes.map(Box::new)));
                 self.release(false);
             }
-            _ => self.pass_on(stamp, change, label),
+            _ => self.pass_on(stamp, change, label, attributes.as_mut()),
         }
         self.accepted += 1;
         Ok(())
+    }
+
+    fn take_attributes(&mut self, record: &mut Record, conditions: &ConditionChoice) -> Attributes {
+        if let Some(doubt) = record.doubt.take().filter(|_| !self.warned_of_doubt) {
+            self.warned_of_doubt = true;
+            self.settings.host.warn(&format!("{}, line {}: {doubt}", self.settings.name, self.input.records.line()));
+        }
+        let mut attributes = std::mem::take(&mut record.attributes);
+        if record.id.is_none() && conditions.reads_id(attributes.condition.as_ref()) {
+            attributes.row.extend([(ColumnKey::of("id"), Cell::from(self.accepted as i64))]);
+        }
+        attributes
     }
 
     /// Gives a query's limit.
@@ -207,13 +235,20 @@ impl<'a> Reader<'a> {
     }
 
     fn release(&mut self, input_ended: bool) {
-        while let Some((stamp, (change, label))) = self.order.release(input_ended) {
-            self.pass_on(Some(stamp), change.as_ref().map(|change| change.map(HeldPosition::view)), label);
+        while let Some((stamp, (change, label, mut attributes))) = self.order.release(input_ended) {
+            let change = change.as_ref().map(|change| change.map(HeldPosition::view));
+            self.pass_on(Some(stamp), change, label, attributes.as_deref_mut());
         }
     }
 
     #[inline]
-    fn pass_on(&mut self, stamp: Option<Time>, change: Option<Change<Position>>, label: Option<Box<LabelChange>>) {
+    fn pass_on(
+        &mut self,
+        stamp: Option<Time>,
+        change: Option<Change<Position>>,
+        label: Option<Box<LabelChange>>,
+        attributes: Option<&mut Attributes>,
+    ) {
         if let Some(stamp) = stamp.filter(|&stamp| stamp > self.tick) {
             self.tick = self.settings.timing.tick_of(stamp);
         }
@@ -222,6 +257,9 @@ impl<'a> Reader<'a> {
             return;
         }
         self.batches.push(self.tick, change, self.released, label);
+        if let Some(attributes) = attributes {
+            self.batches.attach(std::mem::take(attributes));
+        }
         if self.batches.is_full() {
             self.send(self.tick, None);
         }

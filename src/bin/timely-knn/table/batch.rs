@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 use timely_knn::Limit;
+use timely_knn::expression::Attributes;
 
 use crate::id::Id;
 
@@ -48,9 +49,10 @@ pub struct Changes {
     singles: Vec<f32>,
     doubles: Vec<f64>,
     texts: String,
-    /// These two stop after the last change that has one, so an input without them pays nothing.
+    /// These three stop after the last change that has one, so an input without them pays nothing.
     groups: Vec<Id>,
     limits: Vec<Option<Limit>>,
+    attributes: Vec<Attributes>,
 }
 
 impl Changes {
@@ -65,6 +67,7 @@ impl Changes {
             texts: String::new(),
             groups: Vec::new(),
             limits: Vec::new(),
+            attributes: Vec::new(),
         }
     }
 
@@ -80,6 +83,7 @@ impl Changes {
             texts: String::with_capacity(self.texts.len()),
             groups: Vec::with_capacity(self.groups.len()),
             limits: Vec::with_capacity(self.limits.len()),
+            attributes: Vec::with_capacity(self.attributes.len()),
         };
         std::mem::replace(self, empty)
     }
@@ -111,6 +115,16 @@ impl Changes {
         self.ends.push(self.singles.len() + self.doubles.len() + self.texts.len());
         self.sequences.push(sequence);
         self.ids.push(change.id);
+    }
+
+    /// For the change that was pushed last.
+    pub fn attach(&mut self, attributes: Attributes) {
+        self.attributes.resize_with(self.ids.len() - 1, Attributes::default);
+        self.attributes.push(attributes);
+    }
+
+    pub fn attributes(&self, row: usize) -> Attributes {
+        self.attributes.get(row).cloned().unwrap_or_default()
     }
 
     /// A change and its sequence number.

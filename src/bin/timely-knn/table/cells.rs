@@ -12,9 +12,25 @@ pub trait Table: Send + 'static {
     /// The columns. There are none if the input holds nothing at all.
     fn names(&self) -> &[String];
 
-    /// Adds a column that later rows may have, in a format whose rows name their own cells.
+    /// Makes a column of a path into nested cells, or of a name that later rows may have, if the format has such.
     fn reserve(&mut self, _name: &str) -> Option<usize> {
         None
+    }
+
+    /// Whether no later row can bring a name that the first ones lack.
+    fn has_shown_all_names(&self) -> bool {
+        true
+    }
+
+    /// Visits the paths that [`for_each_field`](Self::for_each_field) is known to give, before any row is read. One
+    /// index may stand for all of a list's.
+    fn for_each_path(&self, _bulk: Option<&str>, _visit: &mut dyn FnMut(&str)) {}
+
+    /// Visits what the row has beyond its columns: the fields within selected cells, and keys that the header lacks.
+    ///
+    /// The cell whose name in normal form is `bulk` is left out, and so is the text of any that holds it.
+    fn for_each_field(&self, _bulk: Option<&str>, _visit: VisitField) -> Result<(), Fault> {
+        Ok(())
     }
 
     /// Says, before any row is read, which columns will be. A row that brings a `forbidden` name is bad.
@@ -68,6 +84,14 @@ pub trait Table: Send + 'static {
 
     /// The row, for the rejects file.
     fn row_text(&self) -> String;
+}
+
+/// Takes a field's path and its text.
+pub type VisitField<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(), Fault>;
+
+/// Whether `path` is `outer` or a field within it.
+pub fn is_within(path: &str, outer: &str) -> bool {
+    path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 #[cfg_attr(not(feature = "parquet"), allow(dead_code))]

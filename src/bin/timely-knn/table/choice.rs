@@ -1,8 +1,13 @@
 //! What the user has said about one input's columns.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use timely_knn::expression::{Expression, Owner};
 
+use super::catalog::Catalog;
+use super::header::normal;
 use super::numbers::DecimalMark;
 use crate::clock::StampFormat;
 
@@ -58,6 +63,34 @@ pub struct ColumnChoice {
     pub labelled: bool,
     pub decimal: Option<DecimalMark>,
     pub stamps: StampFormat,
+    pub conditions: ConditionChoice,
+}
+
+/// What the conditions need of one input.
+#[derive(Clone, Default)]
+pub struct ConditionChoice {
+    /// The columns that `--where` names.
+    pub names: Vec<String>,
+    pub skip: Vec<Expression>,
+    /// The column with each query's own condition.
+    pub own: Option<String>,
+    /// These are points, and queries have conditions of their own.
+    pub keeps_all: bool,
+    /// For the queries, what their own conditions may name among the points.
+    pub of_points: Option<Arc<Catalog>>,
+}
+
+impl ConditionChoice {
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.skip.is_empty() && self.own.is_none() && !self.keeps_all
+    }
+
+    /// Whether a record that has this condition of its own, if any, needs its id among its attributes.
+    pub fn reads_id(&self, own: Option<&Expression>) -> bool {
+        let of_query = own.iter().flat_map(|own| own.mentions()).filter(|mention| mention.owner == Owner::Query);
+        let mut names = self.names.iter().chain(of_query.map(|mention| &mention.name));
+        self.keeps_all || names.any(|name| name.trim().eq_ignore_ascii_case("id"))
+    }
 }
 
 impl ColumnChoice {
@@ -84,6 +117,11 @@ impl ColumnChoice {
         ];
         for (flag, given) in given {
             ensure!(!given, "this format has no columns for {} to name: see --input-format", self.flag(flag));
+        }
+        let ConditionChoice { names, skip, own, .. } = &self.conditions;
+        let named = names.iter().any(|name| normal(name) != "id");
+        for (flag, given) in [("--where", named), ("--skip", !skip.is_empty()), ("--query-where", own.is_some())] {
+            ensure!(!given, "this format has no columns for {flag} to name: see --input-format");
         }
         Ok(())
     }

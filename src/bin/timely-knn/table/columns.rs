@@ -24,6 +24,8 @@ pub struct Columns {
     pub position: Vec<usize>,
     pub axes: Axes,
     pub keep: Vec<usize>,
+    /// Those that conditions read.
+    pub attributes: Vec<usize>,
     pub doubt: Option<String>,
 }
 
@@ -58,6 +60,7 @@ impl Columns {
             k: of_queries("k")?,
             radius: of_queries("radius")?,
             keep: choice.keep.iter().map(|name| header.named(name, &choice.flag("keep"))).collect::<Result<_>>()?,
+            attributes: Vec::new(),
             doubt: position::doubt(&header, choice, &found),
             position: found.columns,
             axes: found.axes,
@@ -71,7 +74,8 @@ impl Columns {
             *column = column.or_else(|| table.reserve(name));
         }
         let single = [self.id, self.op, self.deleted, self.k, self.radius].into_iter().flatten().collect();
-        let used = [&single, &self.time, &self.group, &self.position, &self.keep].map(Vec::as_slice).concat();
+        let used = [&single, &self.time, &self.group, &self.position, &self.keep, &self.attributes];
+        let used = used.map(Vec::as_slice).concat();
         // These would change the meaning of the rows before them.
         let absent = [(ID, self.id.is_none()), (TIME, self.time.is_empty())].into_iter().filter(|(_, absent)| *absent);
         table.select(&used, &absent.flat_map(|(names, _)| names).copied().collect::<Vec<_>>())

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 use foldhash::HashSet;
 
+use super::attributes::AttributeReader;
 use super::cells::{Crs, Table, Typed};
 use super::choice::{ColumnChoice, Side};
 use super::columns::Columns;
@@ -58,6 +59,10 @@ struct Decoder<T> {
     /// Of the first coordinate, over the rows so far.
     sum: f64,
     summed_rows: u64,
+    attributes: Option<AttributeReader>,
+    /// What was read in looking for the first row that is not skipped: how many were, and how the look ended.
+    skipped_ahead: u64,
+    row_ahead: Option<Result<bool, Fault>>,
 }
 
 /// Finds the columns, and looks at the first rows for what their names do not tell.
@@ -79,18 +84,41 @@ pub fn decode(
             _ => vec![header.quote(&columns.position)],
         },
         other_names: columns.describe(&header),
-        doubt: columns.doubt.take(),
+        doubts: columns.doubt.take().into_iter().collect(),
         ..Schema::default()
     };
+    let attributes = AttributeReader::new(&mut table, choice, &mut columns, &mut schema)?;
     columns.select_in(&mut table, choice.side)?;
+    let numbers = NumberReader::new(choice.decimal, table.expects_decimal_commas());
+    let (mut skipped_ahead, mut row_ahead) = (0, None);
+    let name = columns.position.first().map(|&column| normal(&table.names()[column]));
+    let is_called_vector = matches!(name.as_deref(), Some("vector" | "embedding"));
+    let first_cell = |column| {
+        let early = table.peek(column)?;
+        let Some(attributes) = attributes.as_ref().filter(|_| !choice.conditions.skip.is_empty()) else {
+            return Ok(early);
+        };
+        // A skipped row must not decide the dimensions.
+        let outcome = row_ahead.insert(loop {
+            match table.advance().and_then(|found| Ok((found, found && attributes.skips(&table, &numbers)?))) {
+                Ok((_, true)) => skipped_ahead += 1,
+                other => break other.map(|(found, _)| found),
+            }
+        });
+        Ok(match outcome {
+            Ok(true) => table.cell(column).ok().filter(|cell| !cell.is_empty()).map(Cow::into_owned).or(early),
+            Ok(false) => None,
+            Err(_) => early,
+        })
+    };
     let is_vector;
-    (columns.axes, schema.dimensions, is_vector) = inspect_position(&mut table, &columns)?;
+    (columns.axes, schema.dimensions, is_vector) = inspect_position(&columns, is_called_vector, first_cell)?;
     let (found, most) = (schema.dimensions.unwrap_or(0), limits::DIMENSIONS);
     ensure!(found <= most, "the first position has {found} dimensions, and the limit is {most}");
     schema.axes = columns.axes;
     schema.single = is_vector && table.has_single_vectors(columns.position[0]) || columns.axes == Axes::Unknown;
     let decoder = Decoder {
-        numbers: NumberReader::new(choice.decimal, table.expects_decimal_commas()),
+        numbers,
         stamps: StampReader::new(&choice.stamps),
         table,
         columns,
@@ -103,25 +131,32 @@ pub fn decode(
         joined: String::new(),
         sum: 0.0,
         summed_rows: 0,
+        attributes,
+        skipped_ahead,
+        row_ahead,
     };
     Ok((Box::new(decoder), schema))
 }
 
 /// The axes, the dimensions, and whether one cell holds a vector.
-fn inspect_position(table: &mut impl Table, columns: &Columns) -> Result<(Axes, Option<usize>, bool)> {
+fn inspect_position(
+    columns: &Columns,
+    is_called_vector: bool,
+    first_cell: impl FnOnce(usize) -> Result<Option<Vec<u8>>>,
+) -> Result<(Axes, Option<usize>, bool)> {
     let (axes, column) = match (columns.axes, &columns.position[..]) {
         (axes @ (Axes::Text | Axes::Unknown), _) => return Ok((axes, None, false)),
         (axes @ (Axes::Numbers | Axes::Geometry(Crs::Unknown)), &[column]) => (axes, column),
         (axes @ Axes::Geometry(_), _) => return Ok((axes, Some(2), false)),
         (axes, all) => return Ok((axes, Some(all.len()), false)),
     };
-    let first = table.peek(column)?.map(|cell| String::from_utf8_lossy(&cell).into_owned());
+    let first = first_cell(column)?.map(|cell| String::from_utf8_lossy(&cell).into_owned());
     let cell = first.as_deref().unwrap_or_default();
     if axes != Axes::Numbers || geometry::is_geometry(cell) {
         let crs = if geometry::is_geojson(cell) { Crs::GeoJson } else { Crs::Unknown };
         return Ok((Axes::Geometry(crs), Some(2), false));
     }
-    let is_vector = matches!(&*normal(&table.names()[column]), "vector" | "embedding") || cell.starts_with(['[', '{']);
+    let is_vector = is_called_vector || cell.starts_with(['[', '{']);
     let items = cell.split([',', ' ', '\t', '\r', '\n', '[', ']', '{', '}']).filter(|item| !item.is_empty()).count();
     Ok((axes, first.as_ref().map(|_| if is_vector { items } else { 1 }), is_vector))
 }
@@ -297,8 +332,18 @@ impl<T: Table> Decoder<T> {
 
 impl<T: Table> Records for Decoder<T> {
     fn read(&mut self, record: &mut Record) -> Result<bool, Fault> {
-        if !self.table.advance()? {
+        if self.skipped_ahead > 0 {
+            (self.skipped_ahead, record.op) = (self.skipped_ahead - 1, Op::Skip);
+            return Ok(true);
+        }
+        if !self.row_ahead.take().unwrap_or_else(|| self.table.advance())? {
             return Ok(false);
+        }
+        if let Some(attributes) = &self.attributes
+            && attributes.skips(&self.table, &self.numbers)?
+        {
+            record.op = Op::Skip;
+            return Ok(true);
         }
         (record.op, record.label) = (self.read_op()?, None);
         if record.op == Op::Upsert {
@@ -306,6 +351,9 @@ impl<T: Table> Records for Decoder<T> {
             self.read_position(record)?;
             self.read_limit(record)?;
             record.group = self.read_group()?;
+            if let Some(attributes) = &mut self.attributes {
+                attributes.read(&self.table, &self.numbers, record)?;
+            }
         }
         if record.op != Op::Tick {
             self.read_id(record)?;

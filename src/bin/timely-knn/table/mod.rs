@@ -1,6 +1,8 @@
 //! From a table's cells to checked records: which column means what, and how its cells are read.
 
+mod attributes;
 mod batch;
+mod catalog;
 mod cells;
 mod checks;
 mod choice;
@@ -16,9 +18,9 @@ mod record;
 pub use batch::{Change, Changes, HeldPosition, Position, PositionType};
 #[cfg(feature = "parquet")]
 pub use cells::Typed;
-pub use cells::{CellType, Crs, Table};
+pub use cells::{CellType, Crs, Table, VisitField, is_within};
 pub use checks::{Checks, LimitChoice};
-pub use choice::{ColumnChoice, Metric, Side};
+pub use choice::{ColumnChoice, ConditionChoice, Metric, Side};
 pub use decoder::decode;
 pub use groups::GroupCensus;
 pub use header::{expand_number_ranges, normal};

@@ -36,6 +36,15 @@ impl NumberReader {
         self.read_unusual(String::from_utf8_lossy(cell).trim(), what)
     }
 
+    /// Whether `text`, if it is a number at all, has a comma for its decimal mark. This settles nothing.
+    #[inline]
+    pub fn has_decimal_comma(&self, text: &str) -> bool {
+        match self.mark {
+            Some(mark) => mark == DecimalMark::Comma,
+            None => text.contains(',') && (self.expects_commas || !could_be_thousands(&text.trim().replace(',', "."))),
+        }
+    }
+
     fn read_unusual(&mut self, text: &str, what: &str) -> Result<f64, Fault> {
         let plain: String = text
             .chars()

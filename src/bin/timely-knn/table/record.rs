@@ -1,7 +1,11 @@
 //! One record of an input, and what holds for all of them.
 
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+use timely_knn::expression::Attributes;
+
+use super::catalog::Catalog;
 use super::cells::{CellType, Crs};
 use super::choice::Metric;
 use super::numbers::Radius;
@@ -15,6 +19,8 @@ pub enum Op {
     Upsert,
     Delete,
     Tick,
+    /// Left out by `--skip`. Nothing else of the record has been read.
+    Skip,
 }
 
 /// One record, in buffers that the next one reuses. An input sets only the fields that it has.
@@ -29,6 +35,9 @@ pub struct Record {
     pub k: Option<usize>,
     pub radius: Option<Radius>,
     pub label: Option<Box<LabelChange>>,
+    pub attributes: Attributes,
+    /// Why the record may not be read as was meant.
+    pub doubt: Option<String>,
 }
 
 pub trait Records: Send {
@@ -58,7 +67,9 @@ pub struct Schema {
     /// The other columns that are read, each with its meaning.
     pub other_names: Vec<String>,
     /// Why the input may not be read as was meant.
-    pub doubt: Option<String>,
+    pub doubts: Vec<String>,
+    /// What a query's own condition may name, if there can be such conditions.
+    pub catalog: Arc<Catalog>,
 }
 
 impl Schema {

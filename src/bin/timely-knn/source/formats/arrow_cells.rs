@@ -50,6 +50,16 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Visits a struct's fields by name, or a list's elements by index, but for those that are null.
+    pub fn try_for_each_child(self, mut visit: impl FnMut(&str, Self) -> Result<(), Fault>) -> Result<(), Fault> {
+        let mut visit = |name: &str, index| self.child(index).map_or(Ok(()), |child| visit(name, child));
+        if let DataType::Struct(fields) = self.array.data_type() {
+            return fields.iter().enumerate().try_for_each(|(index, field)| visit(field.name(), index));
+        }
+        let length = item_type(self.array.data_type()).and(self.list()).map_or(0, |(_, range)| range.len());
+        (0..length).try_for_each(|index| visit(&index.to_string(), index))
+    }
+
     fn get<T: ArrowPrimitiveType>(self) -> T::Native {
         self.array.as_primitive::<T>().value(self.row)
     }

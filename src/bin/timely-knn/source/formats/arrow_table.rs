@@ -10,7 +10,7 @@ use arrow_schema::{DataType, SchemaRef};
 use super::arrow_cells::{Value, cell_type, item_type, member};
 use crate::fault::{Fault, bad, catch_panic};
 use crate::limits;
-use crate::table::{CellType, Crs, Table, Typed, normal};
+use crate::table::{CellType, Crs, Table, Typed, VisitField, is_within, normal};
 
 /// How many batches are searched for a column's first value.
 const PEEKED_BATCHES: usize = 16;
@@ -61,6 +61,19 @@ impl Column {
         }
         let (index, rest) = path.split_at(path.find('.').unwrap_or(path.len()));
         self.child(index.parse().ok()?, item_type(&self.stored)?).descend(rest)
+    }
+
+    /// Visits the paths within this column, which is at `path`.
+    fn for_each_path(&self, path: &str, visit: &mut dyn FnMut(&str)) {
+        let children: Vec<_> = match &self.stored {
+            DataType::Struct(fields) => fields.iter().map(|field| (field.name().trim(), field.data_type())).collect(),
+            other => item_type(other).map(|item| ("0", item)).into_iter().collect(),
+        };
+        for (index, (name, stored)) in children.into_iter().enumerate() {
+            let path = format!("{path}.{name}");
+            visit(&path);
+            self.child(index, stored).for_each_path(&path, visit);
+        }
     }
 
     #[inline]
@@ -139,7 +152,26 @@ fn declared_geometry(geo: &str, names: &[String]) -> Option<(usize, Crs)> {
     Some((names.iter().position(|other| other == name)?, crs))
 }
 
+/// Visits all within the value at `path`, as `Table::for_each_field` does.
+fn unfold(path: &str, value: Value, bulk: Option<&str>, visit: VisitField) -> Result<(), Fault> {
+    value.try_for_each_child(|name, child| {
+        let path = format!("{path}.{}", name.trim());
+        match bulk.map(|bulk| (bulk, normal(&path))) {
+            Some((bulk, path)) if path == bulk => return Ok(()),
+            Some((bulk, path)) if is_within(bulk, &path) => {}
+            _ => visit(&path, &child.text()?)?,
+        }
+        unfold(&path, child, bulk, visit)
+    })
+}
+
 impl ArrowTable {
+    /// The schema's own fields that hold others, and their names.
+    fn nested(&self) -> impl Iterator<Item = (usize, &str)> {
+        let fields = self.columns.iter().zip(&self.names).take(self.arrays.len());
+        fields.filter(|(column, _)| column.stored.is_nested()).map(|(column, name)| (column.field, name.trim()))
+    }
+
     fn read_batch(&mut self) -> Result<Option<RecordBatch>> {
         catch_panic(|| self.batches.next())
     }
@@ -154,6 +186,27 @@ impl ArrowTable {
 impl Table for ArrowTable {
     fn names(&self) -> &[String] {
         &self.names
+    }
+
+    fn reserve(&mut self, name: &str) -> Option<usize> {
+        let path = normal(name);
+        let within = |(field, name): (usize, &str)| {
+            self.columns[field].descend(path.strip_prefix(&normal(name)).filter(|rest| !rest.is_empty())?)
+        };
+        let column = self.nested().find_map(within)?;
+        self.names.push(name.to_owned());
+        self.columns.push(column);
+        Some(self.columns.len() - 1)
+    }
+
+    fn for_each_path(&self, _: Option<&str>, visit: &mut dyn FnMut(&str)) {
+        self.nested().for_each(|(field, name)| self.columns[field].for_each_path(name, visit));
+    }
+
+    fn for_each_field(&self, bulk: Option<&str>, visit: VisitField) -> Result<(), Fault> {
+        let fields = self.nested().filter(|(_, name)| bulk.is_none_or(|bulk| normal(name) != bulk));
+        let mut values = fields.filter_map(|(field, name)| Some((name, self.value(field)?)));
+        values.try_for_each(|(name, value)| unfold(name, value, bulk, visit))
     }
 
     fn select(&mut self, used: &[usize], _: &[&'static str]) -> Result<()> {

@@ -8,11 +8,11 @@ use std::ops::Range;
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::json_members::{at_path, for_each_member};
+use super::json_members::{at_path, cell_text, for_each_member, unfold};
 use super::json_objects::Objects;
 use crate::fault::{Fault, bad, quoted};
 use crate::limits;
-use crate::table::{CellType, Crs, Table, normal};
+use crate::table::{CellType, Crs, Table, VisitField, normal};
 
 /// How far ahead keys are looked for.
 const SAMPLED_RECORDS: usize = 1_000;
@@ -103,10 +103,7 @@ pub fn open(objects: Objects, paths: &[&str], is_live: bool, enough: &dyn Fn(&[S
     }
     for path in found_paths.iter().take(limits::COLUMNS) {
         // A key with exactly this name wins.
-        let (Some(column), path) = (table.add(path), normal(path)) else { continue };
-        for (dot, _) in path.match_indices('.') {
-            table.nested.entry(path[..dot].to_owned()).or_default().push((path[dot + 1..].to_owned(), column));
-        }
+        table.reserve(path);
     }
     Ok(table)
 }
@@ -174,17 +171,6 @@ fn for_each_cell(
     })
 }
 
-/// Appends a value as a cell's text, and says whether it could.
-fn append(text: &mut Vec<u8>, value: &str) -> bool {
-    match value.strip_prefix('"') {
-        None if value == "null" => {}
-        None => text.extend(value.as_bytes()),
-        Some(rest) if !rest.contains('\\') => text.extend(&rest.as_bytes()[..rest.len() - 1]),
-        Some(_) => return serde_json::from_str::<String>(value).map(|value| text.extend(value.as_bytes())).is_ok(),
-    }
-    true
-}
-
 impl JsonTable {
     /// Returns the column if it is new.
     fn add(&mut self, name: &str) -> Option<usize> {
@@ -194,6 +180,17 @@ impl JsonTable {
             self.cells.push(Cell::Missing);
             column
         })
+    }
+
+    fn unfold_record(&self, record: &[u8], bulk: Option<&str>, visit: VisitField) -> Result<(), Fault> {
+        let mut outcome = Ok(());
+        for_each_cell(record, self.features, |key, value, origin| {
+            let has_column = || self.columns.contains_key(key) || self.columns.contains_key(&normal(key));
+            if outcome.is_ok() {
+                outcome = unfold(key.trim(), value, origin.is_some() && !has_column(), bulk, visit);
+            }
+        })?;
+        outcome
     }
 
     /// Calls `visit` with each sampled value of the column that is not empty, and its line's number.
@@ -218,7 +215,32 @@ impl Table for JsonTable {
     }
 
     fn reserve(&mut self, name: &str) -> Option<usize> {
-        self.add(name)
+        let path = normal(name);
+        let Some(column) = self.add(name) else { return self.columns.get(&path).copied() };
+        for (dot, _) in path.match_indices('.') {
+            self.nested.entry(path[..dot].to_owned()).or_default().push((path[dot + 1..].to_owned(), column));
+        }
+        Some(column)
+    }
+
+    fn has_shown_all_names(&self) -> bool {
+        self.sampled_all
+    }
+
+    fn for_each_path(&self, bulk: Option<&str>, visit: &mut dyn FnMut(&str)) {
+        for (_, record, _) in &self.replay {
+            // A record that fails here is reported when it is read.
+            let mut bytes = 0;
+            drop(self.unfold_record(record, bulk, &mut |path, text| {
+                visit(path);
+                bytes += path.len() + text.len();
+                if bytes > limits::RECORD_BYTES { Err(bad!("the record unfolds too far")) } else { Ok(()) }
+            }));
+        }
+    }
+
+    fn for_each_field(&self, bulk: Option<&str>, visit: VisitField) -> Result<(), Fault> {
+        self.unfold_record(&self.objects.lines.text, bulk, visit)
     }
 
     fn select(&mut self, used: &[usize], forbidden: &[&'static str]) -> Result<()> {
@@ -250,8 +272,9 @@ impl Table for JsonTable {
         let (mut not_text, mut forbidden) = (None, None);
         let mut store = |column: usize, value: &str, origin| {
             let start = self.text.len();
-            if !append(&mut self.text, value) {
-                not_text = Some(bad!("the value of {} is not Unicode text", quoted(&self.names[column])));
+            match cell_text(value) {
+                Some(text) => self.text.extend(text.as_bytes()),
+                None => not_text = Some(bad!("the value of {} is not Unicode text", quoted(&self.names[column]))),
             }
             let range = start..self.text.len();
             self.cells[column] = match (&self.cells[column], origin) {

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::fault::{Fault, bad, printable, utf8};
+use crate::fault::{Fault, bad, printable, quoted, utf8};
 use crate::limits;
-use crate::table::normal;
+use crate::table::{VisitField, is_within, normal};
 
 /// The value at a path such as `a.b.0` within `value`. The path is in normal form.
 pub fn at_path<'a>(value: &'a str, path: &str) -> Option<&'a str> {
@@ -24,6 +24,46 @@ pub fn at_path<'a>(value: &'a str, path: &str) -> Option<&'a str> {
     };
     value.starts_with('{').then(|| for_each_member(value.as_bytes(), visit).ok())??;
     found
+}
+
+/// A value as a cell's text. `None` if it is a string with an escape that is not Unicode.
+pub fn cell_text(value: &str) -> Option<Cow<'_, str>> {
+    match value.strip_prefix('"') {
+        None if value == "null" => Some("".into()),
+        None => Some(value.into()),
+        Some(rest) if !rest.contains('\\') => Some(rest[..rest.len() - 1].into()),
+        Some(_) => serde_json::from_str::<String>(value).ok().map(Cow::Owned),
+    }
+}
+
+/// Visits the value at `path` if it is `wanted`, and then all within it, as `Table::for_each_field` does.
+pub fn unfold(path: &str, value: &str, wanted: bool, bulk: Option<&str>, visit: VisitField) -> Result<(), Fault> {
+    let is_nested = value.starts_with(['{', '[']);
+    if !is_nested && !wanted {
+        return Ok(());
+    }
+    match bulk.map(|bulk| (bulk, normal(path))) {
+        Some((bulk, path)) if path == bulk => return Ok(()),
+        Some((bulk, path)) if is_within(bulk, &path) => {}
+        _ if wanted => {
+            visit(path, &cell_text(value).ok_or_else(|| bad!("the value of {} is not Unicode text", quoted(path)))?)?;
+        }
+        _ => {}
+    }
+    let mut inner = |name: &str, value| unfold(&format!("{path}.{}", name.trim()), value, true, bulk, visit);
+    if value.starts_with('[') {
+        let items: Vec<&RawValue> = serde_json::from_str(value).map_err(|error| bad!("{error}"))?;
+        return items.iter().enumerate().try_for_each(|(index, item)| inner(&index.to_string(), item.get()));
+    }
+    let mut outcome = Ok(());
+    if is_nested {
+        for_each_member(value.as_bytes(), |key, value| {
+            if outcome.is_ok() {
+                outcome = inner(key, value);
+            }
+        })?;
+    }
+    outcome
 }
 
 /// Calls `visit` with each key of an object, and the JSON text of its value.
