@@ -13,6 +13,9 @@ pub fn row(alert: &Alert<u8, u8>, time: i128) -> Row {
     (time, alert.neighbor.query, alert.kind, alert.neighbor.distance as i64, alert.neighbor.point, alert.cause)
 }
 
+/// A position and a radius.
+type Circle = (i64, i64);
+
 #[derive(Clone)]
 pub struct History {
     pub margin: i64,
@@ -22,8 +25,7 @@ pub struct History {
     pub self_radius: Option<i64>,
     /// By time. `None` deletes.
     points: Vec<Vec<(u8, Option<i64>)>>,
-    /// With a position and a radius.
-    queries: Vec<Vec<(u8, Option<(i64, i64)>)>>,
+    queries: Vec<Vec<(u8, Option<Circle>)>>,
 }
 
 impl History {

@@ -18,6 +18,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+use crate::fences::yard_as_multipolygon_wkb;
 use crate::harness::{Folder, gzip};
 use crate::places::{PLACES, check, folder, neighbours, wkb};
 
@@ -104,6 +105,20 @@ fn geoparquet_says_whether_it_holds_degrees() {
     folder.write("p.parquet", with_crs(r#","crs":{"type":"ProjectedCRS"}"#));
     assert_eq!(neighbours(&folder, "p.parquet --queries wkt.csv"), ["hill 0", "quay 0"]);
     folder.refuses("search --points p.parquet --queries q.csv", &["projected"]);
+}
+
+#[test]
+fn geoparquet_holds_fences() {
+    let yards = batch([("geom", Arc::new(BinaryArray::from_iter_values([yard_as_multipolygon_wkb()])))]);
+    let geo = r#"{"primary_column":"geom","columns":{"geom":{"encoding":"WKB"}}}"#;
+    let schema = Schema::clone(&yards.schema())
+        .with_metadata(std::collections::HashMap::from([("geo".to_owned(), geo.to_owned())]));
+    let folder = Folder::with(&[("p.csv", "id,lat,lon\nin,1,7\nhole,4,4\nout,9,1\n")]);
+    folder.write("q.parquet", parquet(&yards.with_schema(Arc::new(schema)).unwrap()));
+    assert_eq!(
+        folder.run("search --points p.csv --queries q.parquet"),
+        "time,query,rank,point,distance\n3,0,1,in,0.0\n"
+    );
 }
 
 #[test]

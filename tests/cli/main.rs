@@ -6,6 +6,7 @@ mod cluster;
 mod columnar;
 mod columns;
 mod conditions;
+mod fences;
 mod harness;
 mod history;
 mod hostile;

@@ -20,8 +20,10 @@ Examples:
   The three nearest quakes of the last 360 days to each port, every 30 days:
     timely-knn watch --points quakes.csv.gz --queries ports.csv -k 3 --window 360d --slide 30d
   Ships that come within 2 km of a port, or leave it:
-    timely-knn watch --points ais.csv --id MMSI --time BaseDateTime --window 5m \\
-        --queries ports.csv --radius 2km --emit events --keep VesselName
+    timely-knn watch --points ais.csv --id MMSI --time BaseDateTime --window 30m \\
+        --queries ports.csv --radius 2km --exit-margin 200m --emit events --keep VesselName
+  Vans that enter a polygon, stay for ten minutes, or leave it:
+    timely-knn watch --points vans.csv --queries yards.geojson --emit events --exit-margin 25m --dwell 10m
   The nearest free van that has enough seats for each order:
     timely-knn watch --points vans.csv --queries orders.csv -k 1 --where 'free AND seats >= query.riders'
   Saved searches over a live feed of embeddings:
@@ -108,7 +110,7 @@ pub struct InputArgs {
     /// The points: a table, JSON, GeoJSON, Parquet, Arrow, a matrix or a word list, perhaps .gz, .zst or .zip; - is standard input
     #[arg(long, value_name = "FILE")]
     pub points: PathBuf,
-    /// The queries, in any of the same formats
+    /// The queries, in any of the same formats; a geometry may be a line or a polygon
     #[arg(long, value_name = "FILE", required_unless_present = "self")]
     pub queries: Option<PathBuf>,
     /// Make every point a query too
@@ -167,7 +169,7 @@ pub struct InputArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "What is asked")]
 pub struct QuestionArgs {
-    /// The N nearest points [default: 10, unless there is a radius]
+    /// The N nearest points [default: 10, unless there is a radius or the query is a polygon]
     #[arg(short, value_name = "N", value_parser = count(timely_knn::Limit::MAX_K))]
     pub k: Option<usize>,
     /// The points within R, inclusive; under haversine it may end in m, km, mi or nmi
@@ -188,6 +190,12 @@ pub struct QuestionArgs {
     /// A point lives while it is among the last N upserts
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub last: Option<u64>,
+    /// With --emit events, a point that has entered leaves only beyond the radius plus D
+    #[arg(long, value_name = "D", allow_hyphen_values = true)]
+    pub exit_margin: Option<Radius>,
+    /// With --emit events, report a point once more when it has been inside for T
+    #[arg(long, value_name = "T")]
+    pub dwell: Option<Span>,
 }
 
 #[derive(clap::Args)]

@@ -43,6 +43,7 @@ pub fn run_settings(
         slide: time.slide,
         lateness: time.lateness,
         max_jump: time.max_jump,
+        dwell: question.dwell,
         sort: time.sort,
         arrival,
     })?;
@@ -57,6 +58,7 @@ pub fn run_settings(
         query_format: input.query_format,
         metric: question.metric,
         limit: LimitChoice { k: question.k, radius: question.radius },
+        exit_margin: question.exit_margin,
         conditions: (!question.conditions.is_empty() || question.query_where.is_some())
             .then(|| question.conditions.clone()),
         last: question.last,

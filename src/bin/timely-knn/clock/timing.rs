@@ -12,6 +12,7 @@ pub struct TimeSettings {
     pub slide: Option<Span>,
     pub lateness: Option<Span>,
     pub max_jump: Option<Span>,
+    pub dwell: Option<Span>,
     pub sort: bool,
     /// Records are stamped by the wall clock.
     pub arrival: bool,
@@ -22,6 +23,8 @@ pub struct Timing {
     pub window: Option<Time>,
     pub lateness: Time,
     pub max_jump: Option<Time>,
+    /// Rounded up, so that it ends at a tick.
+    pub dwell: Option<Time>,
     pub sort: bool,
     pub arrival: bool,
     pub slide: Time,
@@ -33,10 +36,11 @@ impl Timing {
     pub fn new(settings: &TimeSettings) -> Result<Self> {
         let TimeSettings { window, arrival, .. } = *settings;
         let length = |span: Option<Span>| span.map(|span| span.length);
-        let timing = Self {
+        let mut timing = Self {
             window: length(window),
             lateness: length(settings.lateness).unwrap_or(0),
             max_jump: length(settings.max_jump),
+            dwell: None,
             sort: settings.sort,
             arrival,
             slide: length(settings.slide).unwrap_or(if arrival { MILLISECOND } else { 1 }),
@@ -52,6 +56,7 @@ impl Timing {
             ("--slide", settings.slide),
             ("--lateness", settings.lateness),
             ("--max-jump", settings.max_jump),
+            ("--dwell", settings.dwell),
         ];
         for (flag, span) in spans {
             match span {
@@ -64,6 +69,7 @@ impl Timing {
         }
         ensure!(timing.slide > 0 && timing.window != Some(0), "--window and --slide must be more than 0");
         ensure!(timing.window.unwrap_or(0) % timing.slide == 0, "--window must be a multiple of --slide");
+        timing.dwell = length(settings.dwell).map(|dwell| timing.tick_of(dwell));
         Ok(timing)
     }
 

@@ -77,6 +77,9 @@ fn prepare_as<C: Carrying>(choices: Choices) -> Result<Box<dyn Launch>> {
     if spec.metric == Metric::Levenshtein {
         return choices.with_types::<Id, _, Id>(C::plan(Levenshtein::new(), settings)?);
     }
+    if let Some(shapes) = spec.shape_metric() {
+        return choices.with_keys(C::plan(shapes, settings)?);
+    }
     if spec.single {
         let plan = vector_plan::<C, Vector<f32>>(settings, spec)?;
         return match spec.keys {
@@ -88,11 +91,7 @@ fn prepare_as<C: Carrying>(choices: Choices) -> Result<Box<dyn Launch>> {
         Metric::Haversine => C::plan(Haversine::<Vector<f64>>::new(), settings)?,
         _ => vector_plan::<C, Vector<f64>>(settings, spec)?,
     };
-    match spec.keys {
-        KeyType::Grouped => choices.with_types::<Id, _, Id>(plan),
-        KeyType::Ids => choices.with_types::<Id, _, ()>(plan),
-        KeyType::Numbers => choices.with_types::<u64, _, ()>(plan),
-    }
+    choices.with_keys(plan)
 }
 
 fn vector_plan<C: Carrying, P: Coordinates + Position>(
@@ -115,6 +114,14 @@ struct Choices<'a> {
 }
 
 impl Choices<'_> {
+    fn with_keys<P: Position>(self, plan: Plan<P>) -> Result<Box<dyn Launch>> {
+        match self.spec.keys {
+            KeyType::Grouped => self.with_types::<Id, _, Id>(plan),
+            KeyType::Ids => self.with_types::<Id, _, ()>(plan),
+            KeyType::Numbers => self.with_types::<u64, _, ()>(plan),
+        }
+    }
+
     fn with_types<K: IdKey, P: Position, G: IdKey>(self, plan: Plan<P>) -> Result<Box<dyn Launch>> {
         let Self { settings, spec, cluster, stats } = self;
         let (mode, self_join, limit) = (settings.output.mode, settings.output.self_join, settings.limit.limit());
@@ -132,6 +139,9 @@ impl Choices<'_> {
             Mode::Counts => Reporting::Counts,
             Mode::Final | Mode::Search => Reporting::Nothing,
         });
+        if let Some(rules) = settings.alert_rules()? {
+            builder = builder.alerts(rules);
+        }
         builder = match mode {
             Mode::Search if spec.is_fixed(settings) => builder.fixed_collection(Supersteps::default()),
             Mode::Search if self_join => builder.self_search(limit),

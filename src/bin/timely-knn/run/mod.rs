@@ -27,6 +27,8 @@ use stats::Stats;
 use summary::Summary;
 
 pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox) -> Result<()> {
+    // Before any input is opened, since a pipe may take long to give its header.
+    settings.alert_rules().map(drop)?;
     let stats = Stats::new(settings);
     if settings.cluster.process > 0 {
         // Process 0 sends none if it was interrupted before it had read the headers.

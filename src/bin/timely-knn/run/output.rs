@@ -50,12 +50,13 @@ impl Output {
             bail!("internal error: a record that was checked has been refused: {reason}");
         }
         let (mut changes, mut events, mut counts) = (&results.changes[..], &results.events[..], &results.counts[..]);
-        let (mut answers, mut points) = (&results.answers[..], &results.points[..]);
+        let (mut alerts, mut answers, mut points) = (&results.alerts[..], &results.answers[..], &results.points[..]);
         loop {
             let firsts = [
                 self.fed.front().map(|fed| fed.0),
                 changes.first().map(|row| row.1),
                 events.first().map(|row| row.1),
+                alerts.first().map(|row| row.1),
                 counts.first().map(|row| row.0),
                 answers.first().map(|row| row.1),
                 points.first().map(|row| row.2),
@@ -78,6 +79,9 @@ impl Output {
             }
             for (event, _) in take_while(&mut events, |row| row.1 == tick) {
                 write(&event.neighbor, Remark::Event(if event.entered { "enter" } else { "exit" }, Some(event.cause)))?;
+            }
+            for (alert, _) in take_while(&mut alerts, |row| row.1 == tick) {
+                write(&alert.neighbor, Remark::Event(alert.kind.name(), alert.cause))?;
             }
             for (answer, _) in take_while(&mut answers, |row| row.1 == tick) {
                 for (rank, &(point, distance)) in (1..).zip(&answer.neighbors) {

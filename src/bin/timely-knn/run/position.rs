@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
 use timely_knn::expression::Attributes;
+use timely_knn::geo_types::{Geometry, Point};
 use timely_knn::{Coordinates, Query, Scalar, Tagged, Update};
 
 use crate::id::IdKey;
@@ -16,7 +17,7 @@ pub trait Position: Clone + Serialize + DeserializeOwned + Send + Sync + 'static
 
 pub fn updates<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item = Update<K, P, G>> {
     run.rows.clone().map(|row| {
-        let (change, _) = run.changes.get(row);
+        let change = run.changes.get(row);
         match change.position.map(|position| P::of(position, || run.changes.attributes(row))) {
             Some(position) => Update::upsert_in(K::from_id(change.id), position, G::from_id(change.group)),
             None => Update::delete(K::from_id(change.id)),
@@ -26,7 +27,7 @@ pub fn updates<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item
 
 pub fn queries<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item = Query<K, P, G>> {
     run.rows.clone().map(|row| {
-        let (change, _) = run.changes.get(row);
+        let change = run.changes.get(row);
         match change.position.map(|position| P::of(position, || run.changes.attributes(row))).zip(change.limit) {
             Some((position, limit)) => {
                 Query::upsert_in(K::from_id(change.id), position, limit, G::from_id(change.group))
@@ -48,6 +49,17 @@ impl Position for String {
     fn of(position: table::Position, _: impl FnOnce() -> Attributes) -> Self {
         let table::Position::Text(text) = position else { unreachable!("numbers in a job on text") };
         text.to_owned()
+    }
+}
+
+impl Position for Geometry {
+    #[inline]
+    fn of(position: table::Position, _: impl FnOnce() -> Attributes) -> Self {
+        match position {
+            table::Position::Doubles(&[x, y]) => Point::new(x, y).into(),
+            table::Position::Shape(shape) => shape.0.clone(),
+            _ => unreachable!("another type in a job on shapes"),
+        }
     }
 }
 

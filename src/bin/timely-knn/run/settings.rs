@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::{Context, Result, ensure};
 use timely_knn::expression::Expression;
-use timely_knn::{Backend, Index, Routing};
+use timely_knn::{AlertRules, Backend, Index, Routing};
 
-use crate::clock::Timing;
+use crate::clock::{Time, Timing};
 use crate::cluster::ClusterSettings;
 use crate::flags::Flags;
 use crate::host::Host;
-use crate::sink::OutputSettings;
+use crate::sink::{Mode, OutputSettings};
 use crate::source::{Format, InputSettings};
-use crate::table::{LimitChoice, Metric};
+use crate::table::{LimitChoice, Metric, Radius};
 
 pub struct RunSettings {
     pub points: InputSettings,
@@ -23,6 +24,7 @@ pub struct RunSettings {
     pub query_format: Option<Format>,
     pub metric: Option<Metric>,
     pub limit: LimitChoice,
+    pub exit_margin: Option<Radius>,
     /// Those of `--where`. `None` unless there is one, or queries may have their own.
     pub conditions: Option<Vec<Expression>>,
     /// The length of a window that counts upserts.
@@ -41,4 +43,21 @@ pub struct RunSettings {
     pub cluster: ClusterSettings,
     pub flags: Flags,
     pub host: Arc<dyn Host>,
+}
+
+impl RunSettings {
+    /// A flag that makes the events alerts, if one was given.
+    pub fn alert_flag(&self) -> Option<&'static str> {
+        self.exit_margin.map(|_| "--exit-margin").or(self.timing.dwell.map(|_| "--dwell"))
+    }
+
+    pub fn alert_rules(&self) -> Result<Option<AlertRules<Time>>> {
+        let Some(flag) = self.alert_flag() else { return Ok(None) };
+        ensure!(self.output.mode == Mode::Events, "{flag} needs watch --emit events");
+        ensure!(self.limit.k.is_none(), "{flag} is for queries with a radius: leave out -k");
+        ensure!(!self.output.self_join || self.limit.radius.is_some(), "{flag} needs --radius under --self");
+        let margin = self.exit_margin.map_or(0.0, |margin| margin.value);
+        let rules = AlertRules::default().exit_margin(margin).context("bad --exit-margin")?;
+        Ok(Some(self.timing.dwell.into_iter().try_fold(rules, AlertRules::dwell)?))
+    }
 }

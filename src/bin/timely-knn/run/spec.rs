@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use timely_knn::{ConfigError, Index, Plan, PlanBuilder};
+use timely_knn::{ConfigError, Index, Plan, PlanBuilder, Shapes};
 
 use super::settings::RunSettings;
 use crate::clock::{StampKind, Time};
@@ -19,6 +19,8 @@ pub struct JobSpec {
     pub latitude_first: bool,
     /// Positions are `f32`.
     pub single: bool,
+    /// The queries may be lines and polygons, so positions are geometries.
+    pub shapes: bool,
     pub group_columns: usize,
     pub append_only: bool,
     pub keys: KeyType,
@@ -51,11 +53,22 @@ impl JobSpec {
         };
         let has_unit = settings.limit.radius.is_some_and(|radius| radius.in_metres);
         ensure!(!has_unit || metric == Metric::Haversine, "--radius has a unit, which only --metric haversine takes");
+        let has_unit = settings.exit_margin.is_some_and(|margin| margin.in_metres);
+        ensure!(
+            !has_unit || metric == Metric::Haversine,
+            "--exit-margin has a unit, which only --metric haversine takes"
+        );
         if !points.1.timed && points.1.axes != Axes::Unknown && !timing.arrival {
             let because = "has no time column (see --time and --clock), so it is stamped with record numbers";
             timing.settle(StampKind::Integer, &format!("{} {because}", points.0))?;
         }
         let is_whole = queries.is_some() || self_join;
+        let dimensions = schemas().find_map(|(_, schema)| schema.dimensions).unwrap_or(2);
+        let may_have_shapes = queries.map_or(!self_join, |(_, schema)| matches!(schema.axes, Axes::Geometry(_)));
+        // A tree of distances cannot hold shapes, but it can serve geometries that are all points.
+        let shapes = may_have_shapes
+            && settings.index != Index::Sat
+            && (metric == Metric::Haversine || metric == Metric::Euclidean && dimensions == 2);
         let single = metric != Metric::Haversine && schemas().all(|(_, schema)| schema.single) && is_whole;
         // Each pairing of keys and positions costs compile time, so only those that gain speed have their own.
         let keys = if !settings.points.columns.group.is_empty() || metric == Metric::Levenshtein {
@@ -67,7 +80,8 @@ impl JobSpec {
         };
         let spec = Self {
             metric,
-            dimensions: schemas().find_map(|(_, schema)| schema.dimensions).unwrap_or(2),
+            dimensions,
+            shapes,
             latitude_first: metric == Metric::Haversine || has(Axes::LatLon),
             group_columns: points.1.group_columns,
             single,
@@ -107,6 +121,11 @@ impl JobSpec {
             "--metric haversine takes a latitude and a longitude, and {name} has {found} dimensions"
         );
         Ok(())
+    }
+
+    /// The metric of a job whose queries may be shapes.
+    pub fn shape_metric(&self) -> Option<Shapes> {
+        self.shapes.then(|| if self.metric == Metric::Haversine { Shapes::globe() } else { Shapes::plane() })
     }
 
     pub fn position_type(&self) -> PositionType {

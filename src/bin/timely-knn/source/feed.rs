@@ -95,13 +95,7 @@ pub struct BatchWriter {
 impl BatchWriter {
     /// Adds a record, which is a heartbeat if it has no change. Ticks never go back.
     #[inline]
-    pub fn push(
-        &mut self,
-        tick: Time,
-        change: Option<Change<Position>>,
-        sequence: u64,
-        label: Option<Box<LabelChange>>,
-    ) {
+    pub fn push(&mut self, tick: Time, change: Option<Change<Position>>, label: Option<Box<LabelChange>>) {
         let run = self.run_at(tick);
         run.records += 1;
         run.changes += usize::from(change.is_some());
@@ -109,7 +103,7 @@ impl BatchWriter {
         self.bytes += RECORD_BYTES;
         if let Some(change) = change {
             self.bytes += change.position.map_or(0, Position::bytes);
-            self.changes.push(change, sequence);
+            self.changes.push(change);
         }
         if let Some(label) = label {
             self.bytes += label.bytes();

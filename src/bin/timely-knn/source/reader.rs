@@ -16,7 +16,7 @@ use crate::host::{Host, Interrupted};
 use crate::id::Id;
 use crate::table::{
     Axes, Change, Checks, ConditionChoice, HeldPosition, LabelChange, LimitChoice, Op, Position, PositionType, Record,
-    Side,
+    Shape, Side,
 };
 
 /// An input that never ends is judged by its rejects once it has had this many.
@@ -34,6 +34,8 @@ pub struct ReaderSettings {
     pub position_type: PositionType,
     /// The job's positions start with the latitude, so a geometry's coordinates are swapped.
     pub latitude_first: bool,
+    /// The job's positions are geometries, so a point's are swapped back once they have been checked.
+    pub shapes: bool,
     /// A bad record goes to the rejects, and does not stop the run.
     pub keeps_rejects: bool,
     pub merge_ticks: bool,
@@ -71,15 +73,14 @@ struct Reader<'a> {
     order: ReorderBuffer<'a, Held>,
     /// `None` until a record has been accepted.
     kind: Option<StampKind>,
-    /// Records accepted, in file order, and records passed on, in time order.
     accepted: u64,
-    released: u64,
     /// The tick of the last record passed on.
     tick: Time,
     rejected: u64,
     last_reason: String,
     warned_of_rejects: bool,
     warned_of_radius: bool,
+    warned_of_shape: bool,
     warned_of_doubt: bool,
 }
 
@@ -93,12 +94,12 @@ impl<'a> Reader<'a> {
             order: ReorderBuffer::new(&settings.timing),
             kind: None,
             accepted: 0,
-            released: 0,
             tick: Time::MIN,
             rejected: 0,
             last_reason: String::new(),
             warned_of_rejects: false,
             warned_of_radius: false,
+            warned_of_shape: false,
             warned_of_doubt: false,
         }
     }
@@ -161,8 +162,9 @@ impl<'a> Reader<'a> {
             _ => None,
         };
         let position_type = self.settings.position_type;
-        let position = (record.op == Op::Upsert).then(|| match position_type {
-            PositionType::Text => Position::Text(&record.text),
+        let position = (record.op == Op::Upsert).then(|| match (position_type, &record.shape) {
+            (PositionType::Text, _) => Position::Text(&record.text),
+            (_, Some(shape)) => Position::Shape(shape),
             _ => Position::Doubles(&record.numbers),
         });
         let change = (record.op != Op::Tick).then_some(Change { id, position, group: record.group, limit });
@@ -194,10 +196,10 @@ impl<'a> Reader<'a> {
     #[inline]
     fn check_upsert(&mut self, record: &mut Record) -> Result<Option<Limit>, Fault> {
         let settings = self.settings;
-        if settings.latitude_first && matches!(self.input.schema.axes, Axes::Geometry(_)) {
-            record.numbers.swap(0, 1);
+        match &record.shape {
+            Some(shape) => self.check_shape(shape)?,
+            None => self.check_point(record)?,
         }
-        settings.checks.position(record)?;
         if settings.side == Side::Points {
             return Ok(None);
         }
@@ -212,6 +214,27 @@ impl<'a> Reader<'a> {
             ));
         }
         settings.checks.limit(asked).map(Some)
+    }
+
+    #[inline]
+    fn check_point(&self, record: &mut Record) -> Result<(), Fault> {
+        let settings = self.settings;
+        if settings.latitude_first && matches!(self.input.schema.axes, Axes::Geometry(_)) {
+            record.numbers.swap(0, 1);
+        }
+        settings.checks.position(record)?;
+        if settings.latitude_first && settings.shapes {
+            record.numbers.swap(0, 1);
+        }
+        Ok(())
+    }
+
+    fn check_shape(&mut self, shape: &Shape) -> Result<(), Fault> {
+        if let Some(warning) = self.settings.checks.shape(shape)?.filter(|_| !self.warned_of_shape) {
+            self.warned_of_shape = true;
+            self.settings.host.warn(&format!("{}, line {}: {warning}", self.settings.name, self.input.records.line()));
+        }
+        Ok(())
     }
 
     /// The record's stamp, if it has one. This is the last check, so that a bad record takes no part in time.
@@ -252,11 +275,10 @@ impl<'a> Reader<'a> {
         if let Some(stamp) = stamp.filter(|&stamp| stamp > self.tick) {
             self.tick = self.settings.timing.tick_of(stamp);
         }
-        self.released += 1;
         if Some(self.tick) <= self.settings.resumed_at && !self.settings.replay {
             return;
         }
-        self.batches.push(self.tick, change, self.released, label);
+        self.batches.push(self.tick, change, label);
         if let Some(attributes) = attributes {
             self.batches.attach(std::mem::take(attributes));
         }

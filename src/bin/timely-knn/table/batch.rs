@@ -1,9 +1,12 @@
 //! Many upserts and deletes, a column for each field, so that a record needs no allocation of its own.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 use timely_knn::Limit;
 use timely_knn::expression::Attributes;
 
+use super::shape::Shape;
 use crate::id::Id;
 
 /// How a job holds positions.
@@ -19,6 +22,7 @@ pub enum Position<'a> {
     Singles(&'a [f32]),
     Doubles(&'a [f64]),
     Text(&'a str),
+    Shape(&'a Arc<Shape>),
 }
 
 /// One row of [`Changes`].
@@ -42,14 +46,13 @@ impl<P> Change<P> {
 pub struct Changes {
     position_type: PositionType,
     ids: Vec<Id>,
-    /// Each change's place in its input, in time order.
-    sequences: Vec<u64>,
-    /// Where each position ends in the one buffer that is used. No position is empty, so an empty one is a delete.
+    /// Where each position ends in the one buffer that is used. An empty one is a shape or a delete.
     ends: Vec<usize>,
     singles: Vec<f32>,
     doubles: Vec<f64>,
     texts: String,
-    /// These three stop after the last change that has one, so an input without them pays nothing.
+    /// These stop after the last change that has one, so an input without them pays nothing.
+    shapes: Vec<Option<Arc<Shape>>>,
     groups: Vec<Id>,
     limits: Vec<Option<Limit>>,
     attributes: Vec<Attributes>,
@@ -60,11 +63,11 @@ impl Changes {
         Self {
             position_type,
             ids: Vec::new(),
-            sequences: Vec::new(),
             ends: Vec::new(),
             singles: Vec::new(),
             doubles: Vec::new(),
             texts: String::new(),
+            shapes: Vec::new(),
             groups: Vec::new(),
             limits: Vec::new(),
             attributes: Vec::new(),
@@ -76,11 +79,11 @@ impl Changes {
         let empty = Self {
             position_type: self.position_type,
             ids: Vec::with_capacity(self.len()),
-            sequences: Vec::with_capacity(self.len()),
             ends: Vec::with_capacity(self.len()),
             singles: Vec::with_capacity(self.singles.len()),
             doubles: Vec::with_capacity(self.doubles.len()),
             texts: String::with_capacity(self.texts.len()),
+            shapes: Vec::with_capacity(self.shapes.len()),
             groups: Vec::with_capacity(self.groups.len()),
             limits: Vec::with_capacity(self.limits.len()),
             attributes: Vec::with_capacity(self.attributes.len()),
@@ -93,7 +96,7 @@ impl Changes {
     }
 
     #[inline]
-    pub fn push(&mut self, change: Change<Position>, sequence: u64) {
+    pub fn push(&mut self, change: Change<Position>) {
         match change.position {
             // A job holds `f32` only when every input does, so nothing is rounded.
             Some(Position::Doubles(numbers)) if self.position_type == PositionType::Singles => {
@@ -102,6 +105,10 @@ impl Changes {
             Some(Position::Doubles(numbers)) => self.doubles.extend(numbers),
             Some(Position::Singles(numbers)) => self.singles.extend(numbers),
             Some(Position::Text(text)) => self.texts.push_str(text),
+            Some(Position::Shape(shape)) => {
+                self.shapes.resize(self.ids.len(), None);
+                self.shapes.push(Some(Arc::clone(shape)));
+            }
             None => {}
         }
         if change.group != Id::default() {
@@ -113,7 +120,6 @@ impl Changes {
             self.limits.push(change.limit);
         }
         self.ends.push(self.singles.len() + self.doubles.len() + self.texts.len());
-        self.sequences.push(sequence);
         self.ids.push(change.id);
     }
 
@@ -127,9 +133,8 @@ impl Changes {
         self.attributes.get(row).cloned().unwrap_or_default()
     }
 
-    /// A change and its sequence number.
     #[inline]
-    pub fn get(&self, row: usize) -> (Change<Position<'_>>, u64) {
+    pub fn get(&self, row: usize) -> Change<Position<'_>> {
         let range = row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row];
         let position = (!range.is_empty()).then(|| match self.position_type {
             PositionType::Singles => Position::Singles(&self.singles[range]),
@@ -138,7 +143,8 @@ impl Changes {
         });
         let (group, limit) =
             (self.groups.get(row).copied().unwrap_or_default(), self.limits.get(row).copied().flatten());
-        (Change { id: self.ids[row], position, group, limit }, self.sequences[row])
+        let shape = || self.shapes.get(row)?.as_ref().map(Position::Shape);
+        Change { id: self.ids[row], position: position.or_else(shape), group, limit }
     }
 }
 
@@ -149,6 +155,7 @@ impl Position<'_> {
             Self::Singles(numbers) => size_of_val(numbers),
             Self::Doubles(numbers) => size_of_val(numbers),
             Self::Text(text) => text.len(),
+            Self::Shape(shape) => shape.bytes(),
         }
     }
 }
@@ -158,6 +165,7 @@ pub enum HeldPosition {
     Singles(SmallVec<[f32; 4]>),
     Doubles(SmallVec<[f64; 3]>),
     Text(Box<str>),
+    Shape(Arc<Shape>),
 }
 
 impl HeldPosition {
@@ -169,6 +177,7 @@ impl HeldPosition {
             Position::Doubles(numbers) => Self::Doubles(SmallVec::from_slice(numbers)),
             Position::Singles(numbers) => Self::Singles(SmallVec::from_slice(numbers)),
             Position::Text(text) => Self::Text(text.into()),
+            Position::Shape(shape) => Self::Shape(Arc::clone(shape)),
         }
     }
 
@@ -177,6 +186,7 @@ impl HeldPosition {
             Self::Singles(numbers) => Position::Singles(numbers),
             Self::Doubles(numbers) => Position::Doubles(numbers),
             Self::Text(text) => Position::Text(text),
+            Self::Shape(shape) => Position::Shape(shape),
         }
     }
 }

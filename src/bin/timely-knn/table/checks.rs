@@ -1,11 +1,12 @@
 //! Refuses a record that the operators would, while its line is still known.
 
 use anyhow::Result;
-use timely_knn::{Backend, Cosine, Dot, Euclidean, Haversine, Limit, Manhattan, Plan};
+use timely_knn::{Backend, Cosine, Dot, Euclidean, Haversine, Limit, Manhattan, Metric as _, Plan, Shapes};
 
 use super::choice::Metric;
 use super::numbers::Radius;
 use super::record::Record;
+use super::shape::Shape;
 use crate::fault::{Fault, bad};
 
 /// What the flags or a query ask for, before the default is applied.
@@ -27,7 +28,10 @@ impl LimitChoice {
     }
 
     pub fn overridden_by(self, record: &Record) -> Self {
-        Self { k: record.k.or(self.k), radius: record.radius.or(self.radius) }
+        let (k, radius) = (record.k.or(self.k), record.radius.or(self.radius));
+        // A polygon that asks for nothing else asks for what is inside it.
+        let is_fence = k.is_none() && record.shape.as_ref().is_some_and(|shape| shape.has_area());
+        Self { k, radius: radius.or(is_fence.then_some(Radius { value: 0.0, in_metres: false })) }
     }
 }
 
@@ -35,10 +39,19 @@ pub struct Checks {
     metric: Metric,
     /// Numbers are checked alike whether the job holds them as `f32` or `f64`, and any text is good.
     plan: Plan<Vec<f64>>,
+    /// The job's metric, if its queries may be shapes.
+    shapes: Option<Shapes>,
+    /// The flag that needs every query to be a range, if there is one.
+    only_ranges: Option<&'static str>,
 }
 
 impl Checks {
-    pub fn new(metric: Metric, dimensions: usize) -> Result<Self> {
+    pub fn new(
+        metric: Metric,
+        dimensions: usize,
+        shapes: Option<Shapes>,
+        only_ranges: Option<&'static str>,
+    ) -> Result<Self> {
         let plan = match metric {
             Metric::Euclidean | Metric::Levenshtein => plan(Euclidean::new(dimensions)),
             Metric::Manhattan => plan(Manhattan::new(dimensions)),
@@ -46,7 +59,7 @@ impl Checks {
             Metric::Dot => plan(Dot::new(dimensions)),
             Metric::Haversine => plan(Haversine::new()),
         };
-        Ok(Self { metric, plan: plan? })
+        Ok(Self { metric, plan: plan?, shapes, only_ranges })
     }
 
     #[inline]
@@ -60,9 +73,23 @@ impl Checks {
         Ok(())
     }
 
+    /// Gives what the user should be warned of.
+    pub fn shape(&self, shape: &Shape) -> Result<Option<&'static str>, Fault> {
+        let needs = "a line or a polygon needs --metric haversine, or euclidean in two dimensions";
+        let metric = self.shapes.ok_or_else(|| bad!("{needs}, and no --index sat"))?;
+        metric.check(&shape.0).map_err(|reason| bad!("{reason}"))?;
+        Ok((self.metric == Metric::Haversine && shape.has_long_edge()).then_some(
+            "an edge spans more than 180 degrees of longitude, and is taken as written. To cross the antimeridian, \
+             split the shape there, or write its longitudes from 0 to 360",
+        ))
+    }
+
     pub fn limit(&self, asked: LimitChoice) -> Result<Limit, Fault> {
         if asked.radius.is_some_and(|radius| radius.in_metres) && self.metric != Metric::Haversine {
             return Err(bad!("the radius has a unit, which only --metric haversine takes"));
+        }
+        if let Some(flag) = self.only_ranges.filter(|_| asked.limit().k().is_some()) {
+            return Err(bad!("{flag} needs a query with a radius and no k: see --radius"));
         }
         self.plan.check_limit(asked.limit()).map(|()| asked.limit()).map_err(|reason| bad!("{reason}"))
     }

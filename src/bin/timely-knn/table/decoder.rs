@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use foldhash::HashSet;
+use timely_knn::geo_types::Geometry;
 
 use super::attributes::AttributeReader;
 use super::cells::{Crs, Table, Typed};
@@ -15,6 +18,7 @@ use super::groups::{GROUPS_COMPARED, GroupCensus};
 use super::header::{Header, normal};
 use super::numbers::{NumberReader, Radius};
 use super::record::{Axes, Label, LabelChange, Op, Record, Records, Schema};
+use super::shape::Shape;
 use crate::clock::{StampKind, StampReader, Time, whole_number};
 use crate::fault::{Fault, bad, quoted, utf8};
 use crate::id::Id;
@@ -223,6 +227,7 @@ impl<T: Table> Decoder<T> {
 
     fn read_position(&mut self, record: &mut Record) -> Result<(), Fault> {
         record.numbers.clear();
+        record.shape = None;
         let (table, numbers) = (&self.table, &mut self.numbers);
         let mut number = |column| match table.typed(column) {
             Some(Typed::Float(number)) => Ok(number),
@@ -236,10 +241,16 @@ impl<T: Table> Decoder<T> {
                     return Err(bad!("the text is empty"));
                 }
             }
-            (Axes::Geometry(_), &[column]) => record.numbers.extend(match table.typed(column) {
-                Some(Typed::Binary(bytes)) => geometry::point_from_wkb(bytes)?,
-                _ => geometry::point_from_text(&table.cell(column)?)?,
-            }),
+            (Axes::Geometry(_), &[column]) => {
+                let geometry = match table.typed(column) {
+                    Some(Typed::Binary(bytes)) => geometry::from_wkb(bytes, self.side)?,
+                    _ => geometry::from_text(&table.cell(column)?, self.side)?,
+                };
+                match geometry {
+                    Geometry::Point(point) => record.numbers.extend([point.x(), point.y()]),
+                    other => record.shape = Some(Arc::new(Shape(other))),
+                }
+            }
             (_, &[column]) if self.is_vector => {
                 if !table.append_list(column, &mut record.numbers) {
                     NumberReader::read_list(&table.cell(column)?, self.single, &mut record.numbers)?;

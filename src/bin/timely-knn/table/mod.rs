@@ -14,6 +14,7 @@ mod header;
 mod numbers;
 mod position;
 mod record;
+mod shape;
 
 pub use batch::{Change, Changes, HeldPosition, Position, PositionType};
 #[cfg(feature = "parquet")]
@@ -27,3 +28,4 @@ pub use header::{expand_number_ranges, normal};
 pub use numbers::{DecimalMark, Radius};
 pub use position::{HeaderMatch, match_header};
 pub use record::{Axes, Label, LabelChange, Op, Record, Records, Schema};
+pub use shape::Shape;

@@ -9,6 +9,7 @@ use super::catalog::Catalog;
 use super::cells::{CellType, Crs};
 use super::choice::Metric;
 use super::numbers::Radius;
+use super::shape::Shape;
 use crate::clock::{StampKind, Time};
 use crate::fault::Fault;
 use crate::id::Id;
@@ -32,6 +33,8 @@ pub struct Record {
     pub group: Id,
     pub numbers: Vec<f64>,
     pub text: String,
+    /// A query's geometry, unless that is a point. It has no numbers then.
+    pub shape: Option<Arc<Shape>>,
     pub k: Option<usize>,
     pub radius: Option<Radius>,
     pub label: Option<Box<LabelChange>>,
