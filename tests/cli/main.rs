@@ -5,6 +5,8 @@ mod cluster;
 #[cfg(feature = "parquet")]
 mod columnar;
 mod columns;
+mod conditions;
+mod fences;
 mod harness;
 mod history;
 mod hostile;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{ArgAction, Parser, Subcommand, ValueEnum, value_parser};
 use encoding_rs::Encoding;
+use timely_knn::expression::{Expression, Owner};
 use timely_knn::{Backend, Index, Routing};
 
 use crate::clock::{Span, Unit};
@@ -19,8 +20,12 @@ Examples:
   The three nearest quakes of the last 360 days to each port, every 30 days:
     timely-knn watch --points quakes.csv.gz --queries ports.csv -k 3 --window 360d --slide 30d
   Ships that come within 2 km of a port, or leave it:
-    timely-knn watch --points ais.csv --id MMSI --time BaseDateTime --window 5m \\
-        --queries ports.csv --radius 2km --emit events --keep VesselName
+    timely-knn watch --points ais.csv --id MMSI --time BaseDateTime --window 30m \\
+        --queries ports.csv --radius 2km --exit-margin 200m --emit events --keep VesselName
+  Vans that enter a polygon, stay for ten minutes, or leave it:
+    timely-knn watch --points vans.csv --queries yards.geojson --emit events --exit-margin 25m --dwell 10m
+  The nearest free van that has enough seats for each order:
+    timely-knn watch --points vans.csv --queries orders.csv -k 1 --where 'free AND seats >= query.riders'
   Saved searches over a live feed of embeddings:
     feed | timely-knn watch --points - --input-format jsonl --queries saved.jsonl \\
         --metric cosine -k 5 --clock arrival --window 1h --slide 1s";
@@ -105,7 +110,7 @@ pub struct InputArgs {
     /// The points: a table, JSON, GeoJSON, Parquet, Arrow, a matrix or a word list, perhaps .gz, .zst or .zip; - is standard input
     #[arg(long, value_name = "FILE")]
     pub points: PathBuf,
-    /// The queries, in any of the same formats
+    /// The queries, in any of the same formats; a geometry may be a line or a polygon
     #[arg(long, value_name = "FILE", required_unless_present = "self")]
     pub queries: Option<PathBuf>,
     /// Make every point a query too
@@ -156,12 +161,15 @@ pub struct InputArgs {
     /// Columns of the queries to print
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub query_keep: Vec<String>,
+    /// Leave out the points' records for which this is true, such as "valid = 0"; may be repeated
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true, value_parser = about_a_point)]
+    pub skip: Vec<Expression>,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "What is asked")]
 pub struct QuestionArgs {
-    /// The N nearest points [default: 10, unless there is a radius]
+    /// The N nearest points [default: 10, unless there is a radius or the query is a polygon]
     #[arg(short, value_name = "N", value_parser = count(timely_knn::Limit::MAX_K))]
     pub k: Option<usize>,
     /// The points within R, inclusive; under haversine it may end in m, km, mi or nmi
@@ -170,12 +178,24 @@ pub struct QuestionArgs {
     /// The distance [default: haversine for latitude and longitude, levenshtein for text, else euclidean]
     #[arg(long, value_parser = one_of(&Metric::NAMES))]
     pub metric: Option<Metric>,
+    /// A query sees only the points for which this is true, in SQL such as "seats >= query.need"; may be repeated
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    pub conditions: Vec<Expression>,
+    /// The column with each query's own condition, which must be true too
+    #[arg(long, value_name = "COL")]
+    pub query_where: Option<String>,
     /// A point lives this long: a plain integer for integer stamps, or 250ms, 10s, 5m, 2h, 30d for dates
     #[arg(long, value_name = "D", conflicts_with = "last")]
     pub window: Option<Span>,
     /// A point lives while it is among the last N upserts
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub last: Option<u64>,
+    /// With --emit events, a point that has entered leaves only beyond the radius plus D
+    #[arg(long, value_name = "D", allow_hyphen_values = true)]
+    pub exit_margin: Option<Radius>,
+    /// With --emit events, report a point once more when it has been inside for T
+    #[arg(long, value_name = "T")]
+    pub dwell: Option<Span>,
 }
 
 #[derive(clap::Args)]
@@ -299,6 +319,17 @@ fn watch_modes() -> impl TypedValueParser<Value = Mode> {
 
 fn count(most: usize) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most as u64)
+}
+
+fn about_a_point(text: &str) -> anyhow::Result<Expression> {
+    let expression: Expression = text.parse()?;
+    if let Some(mention) = expression.mentions().iter().find(|mention| mention.owner == Owner::Query) {
+        anyhow::bail!(
+            "query.{} has no meaning where a point is read: to compare with a query, use --where",
+            mention.name
+        );
+    }
+    Ok(expression)
 }
 
 fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {

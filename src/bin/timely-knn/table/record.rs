@@ -1,10 +1,15 @@
 //! One record of an input, and what holds for all of them.
 
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+use timely_knn::expression::Attributes;
+
+use super::catalog::Catalog;
 use super::cells::{CellType, Crs};
 use super::choice::Metric;
 use super::numbers::Radius;
+use super::shape::Shape;
 use crate::clock::{StampKind, Time};
 use crate::fault::Fault;
 use crate::id::Id;
@@ -15,6 +20,8 @@ pub enum Op {
     Upsert,
     Delete,
     Tick,
+    /// Left out by `--skip`. Nothing else of the record has been read.
+    Skip,
 }
 
 /// One record, in buffers that the next one reuses. An input sets only the fields that it has.
@@ -26,9 +33,14 @@ pub struct Record {
     pub group: Id,
     pub numbers: Vec<f64>,
     pub text: String,
+    /// A query's geometry, unless that is a point. It has no numbers then.
+    pub shape: Option<Arc<Shape>>,
     pub k: Option<usize>,
     pub radius: Option<Radius>,
     pub label: Option<Box<LabelChange>>,
+    pub attributes: Attributes,
+    /// Why the record may not be read as was meant.
+    pub doubt: Option<String>,
 }
 
 pub trait Records: Send {
@@ -58,7 +70,9 @@ pub struct Schema {
     /// The other columns that are read, each with its meaning.
     pub other_names: Vec<String>,
     /// Why the input may not be read as was meant.
-    pub doubt: Option<String>,
+    pub doubts: Vec<String>,
+    /// What a query's own condition may name, if there can be such conditions.
+    pub catalog: Arc<Catalog>,
 }
 
 impl Schema {
