@@ -28,6 +28,9 @@ mod batch;
 mod dealt_tree;
 mod engine;
 mod error;
+#[cfg(feature = "expressions")]
+#[doc(hidden)]
+pub mod expression;
 mod index;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
@@ -81,3 +84,7 @@ pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, Peers};
 #[cfg_attr(feature = "differential", doc = include_str!("../docs/embedding.md"))]
 #[doc = include_str!("../docs/alerts.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "shapes"))]
+#[doc = include_str!("../docs/fences.md")]
+struct Fences;

@@ -18,6 +18,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+use crate::fences::yard_as_multipolygon_wkb;
 use crate::harness::{Folder, gzip};
 use crate::places::{PLACES, check, folder, neighbours, wkb};
 
@@ -104,6 +105,20 @@ fn geoparquet_says_whether_it_holds_degrees() {
     folder.write("p.parquet", with_crs(r#","crs":{"type":"ProjectedCRS"}"#));
     assert_eq!(neighbours(&folder, "p.parquet --queries wkt.csv"), ["hill 0", "quay 0"]);
     folder.refuses("search --points p.parquet --queries q.csv", &["projected"]);
+}
+
+#[test]
+fn geoparquet_holds_fences() {
+    let yards = batch([("geom", Arc::new(BinaryArray::from_iter_values([yard_as_multipolygon_wkb()])))]);
+    let geo = r#"{"primary_column":"geom","columns":{"geom":{"encoding":"WKB"}}}"#;
+    let schema = Schema::clone(&yards.schema())
+        .with_metadata(std::collections::HashMap::from([("geo".to_owned(), geo.to_owned())]));
+    let folder = Folder::with(&[("p.csv", "id,lat,lon\nin,1,7\nhole,4,4\nout,9,1\n")]);
+    folder.write("q.parquet", parquet(&yards.with_schema(Arc::new(schema)).unwrap()));
+    assert_eq!(
+        folder.run("search --points p.csv --queries q.parquet"),
+        "time,query,rank,point,distance\n3,0,1,in,0.0\n"
+    );
 }
 
 #[test]
@@ -258,4 +273,34 @@ fn damage_never_makes_a_reader_panic() {
             assert!(ended.status == Some(0) || refused, "{name}: {}: {}", bytes.escape_ascii(), ended.stderr);
         }
     }
+}
+
+#[test]
+fn conditions_read_typed_and_nested_cells() {
+    let field = |name: &str, array: ArrayRef| (Arc::new(Field::new(name, array.data_type().clone(), true)), array);
+    let sizes = ListArray::from_iter_primitive::<Int64Type, _, _>([Some(vec![Some(1), Some(7)]), None, Some(vec![])]);
+    let meta = StructArray::from(vec![
+        field("Price", Arc::new(Float32Array::from(vec![Some(0.5), Some(0.1), None]))),
+        field("sizes", Arc::new(sizes)),
+    ]);
+    let points = batch([
+        ("x", Arc::new(Float64Array::from(vec![1.0, 2.0, 3.0]))),
+        ("y", Arc::new(Int64Array::from(vec![0; 3]))),
+        ("free", Arc::new(BooleanArray::from(vec![Some(false), None, Some(true)]))),
+        ("day", Arc::new(Date32Array::from(vec![0, 40, 1]))),
+        ("meta", Arc::new(meta)),
+    ]);
+    let folder = Folder::new();
+    folder.write("p.parquet", parquet(&points));
+    for (rule, point) in [("meta.sizes.1 = 7", 0), ("meta.price = 0.1", 1), ("day >= '1970-02-01'", 1), ("free", 2)] {
+        folder.write("q.csv", format!("x,y,rule\n0,0,{rule}\n"));
+        for flags in [&format!("--where `{rule}`"), "--query-where rule", &format!("--skip `({rule}) IS NOT TRUE`")] {
+            let output = folder.run(&format!("search --points p.parquet --queries q.csv {flags}"));
+            assert!(
+                output.lines().count() == 2 && output.ends_with(&format!(",{}.0\n", point + 1)),
+                "{flags}: {output}"
+            );
+        }
+    }
+    folder.refuses("search --points p.parquet --self --where meta.colour", &["meta.colour", "free"]);
 }
