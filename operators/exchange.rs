@@ -21,7 +21,8 @@ pub(super) type Queue<T, K, G> = Rc<RefCell<DeltaQueue<T, K, G>>>;
 
 /// Each span brings a worker a fixed number of these, empty or not, so it need not wait for a frontier to know that it
 /// has them all. The one that it sends to itself has the span.
-pub(super) type Parcels<'s, I, T, K, G> = Addressed<'s, I, (Parcel<K, G>, Option<Span<T>>)>;
+pub(super) type Parcels<'s, I, T, K, G> = Addressed<'s, I, Posted<T, K, G>>;
+type Posted<T, K, G> = (Parcel<K, G>, Option<Span<T>>);
 
 /// Where a window's records go.
 pub(super) enum Spread {
@@ -123,7 +124,7 @@ impl<T, K, G> Default for Delivery<T, K, G> {
 }
 
 impl<T, K, G> Delivery<T, K, G> {
-    pub fn receive(&mut self, messages: &mut Vec<(usize, (Parcel<K, G>, Option<Span<T>>))>) {
+    pub fn receive(&mut self, messages: &mut Vec<(usize, Posted<T, K, G>)>) {
         for (_, (parcel, span)) in messages.drain(..) {
             self.parcels.push(parcel);
             self.span = span.or(self.span.take());

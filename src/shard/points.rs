@@ -5,7 +5,7 @@ use super::groups::Groups;
 use super::stacks::{Movement, Sighting, hash};
 use crate::batch::{Batch, Removed, Step};
 use crate::index::Changed;
-use crate::kernel::prefetch;
+use crate::kernel::prefetch_entry;
 use crate::routing::Parcel;
 use crate::slots::{NONE, put};
 use crate::{Counts, Key};
@@ -81,7 +81,7 @@ impl<K: Key, G: Key> Shard<K, G> {
 
     #[inline]
     fn prefetch_slot(&self, source: usize, theirs: u32) {
-        self.point_slots.table(source).get(theirs as usize).inspect(|&ours| prefetch(std::slice::from_ref(ours)));
+        prefetch_entry(self.point_slots.table(source), theirs);
     }
 
     /// Applies the removals up to this step, and takes them off the list.

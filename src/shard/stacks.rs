@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
 use crate::batch::{Row, Step};
-use crate::kernel::prefetch;
+use crate::kernel::prefetch_entry;
 use crate::slots::NONE;
 
 /// A position that comes up this often starts a stack.
@@ -77,7 +77,7 @@ impl<K: Ord> Stacks<K> {
 
     #[inline]
     pub fn prefetch(&self, hash: u64) {
-        self.sightings.get(self.cell(hash)).inspect(|&cell| prefetch(std::slice::from_ref(cell)));
+        prefetch_entry(&self.sightings, self.cell(hash) as u32);
     }
 
     /// Counts an arrival at this position, with about `live` points in the shard.

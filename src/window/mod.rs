@@ -21,7 +21,7 @@ use crate::slots::{NONE, Slots};
 use expiries::Expiries;
 use keys::{Claim, Keys};
 use order::Place;
-use waiting::Waiting;
+use waiting::{Chunks, Waiting};
 
 /// One call applies no more times once it has seen this many times and records, so that the worker stays responsive.
 const FUEL: usize = 1 << 13;
@@ -51,15 +51,17 @@ pub(crate) struct Register<T, K, G> {
     /// For a count window on several workers.
     ranks: Backlog<T, Ranks>,
     /// Only an empty window is restored, so all of these have one time.
-    restored: Option<(T, Vec<Saved<T, K, G>>)>,
+    restored: Option<Restored<T, K, G>>,
     snapshots: BTreeSet<T>,
     /// The next slot of the first snapshot, once that has begun.
     saving: Option<u32>,
 }
 
+type Restored<T, K, G> = (T, Vec<Saved<T, K, G>>);
+
 /// Buffers that one time hands on to the next.
 struct Scratch<T, K, G> {
-    chunks: Vec<Box<Due<T, Records<K, G>>>>,
+    chunks: Chunks<T, K, G>,
     order: Vec<Place>,
 }
 
