@@ -21,7 +21,7 @@ use crate::slots::{NONE, Slots};
 use expiries::Expiries;
 use keys::{Claim, Keys};
 use order::Place;
-use waiting::{Chunks, Waiting};
+use waiting::{DueChunks, Waiting};
 
 /// One call applies no more times once it has seen this many times and records, so that the worker stays responsive.
 const FUEL: usize = 1 << 13;
@@ -61,7 +61,7 @@ type Restored<T, K, G> = (T, Vec<Saved<T, K, G>>);
 
 /// Buffers that one time hands on to the next.
 struct Scratch<T, K, G> {
-    chunks: Chunks<T, K, G>,
+    chunks: DueChunks<T, K, G>,
     order: Vec<Place>,
 }
 

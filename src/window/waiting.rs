@@ -9,7 +9,7 @@ use crate::Key;
 use crate::batch::{Backlog, Due, Records, Updates};
 
 /// The chunks that have updates at one time.
-pub(super) type Chunks<T, K, G> = Vec<Box<Due<T, Records<K, G>>>>;
+pub(super) type DueChunks<T, K, G> = Vec<Box<Due<T, Records<K, G>>>>;
 
 /// Fewer updates than this are left as they are. Unit tests thin sooner, to thin often.
 const FEWEST_TO_THIN: usize = if cfg!(test) { 8 } else { 1 << 16 };
@@ -43,7 +43,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Waiting<T, K, G> {
 
     /// Takes the chunks that have updates at `time`, and lists those in order.
     #[inline]
-    pub fn take(&mut self, time: &T, chunks: &mut Chunks<T, K, G>, order: &mut Vec<Place>) {
+    pub fn take(&mut self, time: &T, chunks: &mut DueChunks<T, K, G>, order: &mut Vec<Place>) {
         chunks.extend(std::iter::from_fn(|| self.backlog.take(time)));
         // The heap scrambles them, and their own order usually spares the sort any work.
         chunks.sort_by_key(|due| due.data.upserts.entries.get(due.upserts().start).map(|entry| entry.sequence));

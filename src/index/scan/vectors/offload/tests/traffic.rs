@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use crate::Counts;
 use crate::index::scan::{Sieve, Sweep, Vectors};
-use crate::index::{Best, EVERYTHING, PointFacts};
+use crate::index::{Best, EVERYTHING, PointFacts, Role};
 use crate::kernel::clouds::Cloud;
 use crate::kernel::gpu::testing::with_gpu;
 use crate::kernel::gpu::{Gpu, Limits};
@@ -20,7 +20,11 @@ impl PointFacts for BySlot {
         a.cmp(&b)
     }
 
-    fn admits(&self, _: usize, _: u32) -> bool {
+    fn role(&self, _: u32, _: u32) -> Role {
+        Role::Steady
+    }
+
+    fn wins_tie(&self, _: u32, _: u32) -> bool {
         true
     }
 }
@@ -29,17 +33,18 @@ const DENSE: Dense = Dense { form: Form::Euclidean, dims: 32, single: true, isa:
 
 fn filled(gpu: &Gpu, dense: Dense, cloud: Cloud, rng: &mut Rng) -> Vectors {
     let mut vectors = Vectors::new(dense, Pool::default(), Some(gpu.clone()));
-    (0..8000).for_each(|slot| vectors.insert_point(slot, 0, &cloud.row(rng, &dense, 0.0)));
+    (0..8000).for_each(|slot| vectors.insert_point(slot, 0, cloud.row(rng, &dense, 0.0).into()));
     (0..50).for_each(|slot| vectors.insert_query(slot, &cloud.row(rng, &dense, 0.0)));
     vectors
 }
 
 /// Gives the distance of each query's fifth point, if it found five.
 fn sweep(vectors: &mut Vectors, points: std::ops::Range<u32>, bounds: &[f64]) -> (Vec<f64>, Counts) {
-    let mut best: Vec<_> = (0..).zip(bounds).map(|(query, &bound)| Best::new(query, 5, bound, None)).collect();
+    let mut best: Vec<_> = (0..).zip(bounds).map(|(query, &bound)| Best::new(query, 5, bound, false)).collect();
     let (arrivals, points, mut counts) = (points.start > 0, &points.collect::<Vec<_>>(), Counts::default());
     vectors.sweep(&Sweep { group: 0, points, arrivals, keys: &BySlot }, &mut best, &mut counts);
-    (best.into_iter().filter_map(|best| Some(best.finish(&BySlot).get(4)?.distance)).collect(), counts)
+    best.iter_mut().for_each(|best| best.finish(&BySlot));
+    (best.iter().filter_map(|best| Some(best.found().steady.get(4)?.distance)).collect(), counts)
 }
 
 #[test]
@@ -55,7 +60,7 @@ fn bounds_fall_early_and_only_changes_are_uploaded() {
         assert_eq!(before.codes_sent, 8050);
 
         // The points outgrow their page, and the guard of one query narrows.
-        (8000..8300).for_each(|slot| vectors.insert_point(slot, 0, &Cloud::Uniform.row(&mut rng, &DENSE, 0.0)));
+        (8000..8300).for_each(|slot| vectors.insert_point(slot, 0, Cloud::Uniform.row(&mut rng, &DENSE, 0.0).into()));
         guards[7] *= 0.99;
         sweep(&mut vectors, 8000..8300, &guards);
         let after = gpu.probe.tally();
@@ -87,15 +92,16 @@ fn a_full_buffer_is_retried_even_if_the_device_then_fails() {
             gpu.probe.0.lock().unwrap().fail_at_step = fail_at_step;
             let mut vectors = filled(&gpu, DENSE, Cloud::Uniform, &mut Rng::with_seed(3));
             sweep(&mut vectors, 1..200, &[0.0; 50]);
-            let mut best: Vec<_> = (0..50).map(|query| Best::new(query, EVERYTHING, 1e6, None)).collect();
+            let mut best: Vec<_> = (0..50).map(|query| Best::new(query, EVERYTHING, 1e6, false)).collect();
             let points = &(0..200).collect::<Vec<_>>();
             vectors.sweep(
                 &Sweep { group: 0, points, arrivals: true, keys: &BySlot },
                 &mut best,
                 &mut Counts::default(),
             );
-            for best in best {
-                let mut found: Vec<_> = best.finish(&BySlot).iter().map(|hit| hit.point).collect();
+            for mut best in best {
+                best.finish(&BySlot);
+                let mut found: Vec<_> = best.found().steady.iter().map(|hit| hit.point).collect();
                 found.sort_unstable();
                 assert_eq!(&found, points, "failing at {fail_at_step:?}");
             }
