@@ -14,6 +14,9 @@ pub(crate) mod exact;
 #[cfg_attr(not(feature = "vulkan"), path = "no_gpu.rs")]
 pub(crate) mod gpu;
 pub(crate) mod int8;
+#[cfg(target_arch = "aarch64")]
+#[allow(unsafe_code)]
+mod neon;
 mod pool;
 mod portable;
 pub(crate) mod quick;
@@ -28,12 +31,14 @@ use int8::{Panels, Range, RowTile};
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Isa {
-    /// Plain loops over arrays, which the compiler vectorises for NEON and SSE2.
+    /// Plain loops over arrays, which the compiler vectorises as it can.
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
     #[cfg(target_arch = "x86_64")]
     Avx512(avx512::Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Option<neon::Sdot>),
 }
 
 /// Calls a method on the instruction set's token, or the portable function of the same name.
@@ -45,6 +50,8 @@ macro_rules! dispatch {
             Isa::Avx2(token) => token.$name($($argument),*),
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512(token) => token.$name($($argument),*),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon(_) => neon::$name($($argument),*),
         }
     };
 }
@@ -54,7 +61,9 @@ impl Isa {
     pub fn available() -> impl Iterator<Item = Self> {
         #[cfg(target_arch = "x86_64")]
         let wider = [avx2::Avx2::detect().map(Self::Avx2), avx512::Avx512::detect().map(Self::Avx512)];
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(target_arch = "aarch64")]
+        let wider = [Some(Self::Neon(None)), neon::Sdot::detect().map(|token| Self::Neon(Some(token)))];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let wider = [None];
         std::iter::once(Self::Portable).chain(wider.into_iter().flatten())
     }
@@ -115,6 +124,10 @@ impl Isa {
 
     /// Appends `(row, item)` for each pair of the tile and the panels that passes the int8 test.
     pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+        #[cfg(target_arch = "aarch64")]
+        if let Self::Neon(Some(token)) = self {
+            return token.int8_survivors(tile, panels, survivors);
+        }
         dispatch!(self, int8_survivors(tile, panels, survivors));
     }
 }
@@ -139,15 +152,19 @@ fn whole<S, const N: usize>(sums: [S; N]) -> [S; N] {
 /// Starts loading the first cache lines of `values`, for a loop that will soon reach them.
 #[inline(always)]
 pub(crate) fn prefetch<V>(values: &[V]) {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     {
+        #[cfg(target_arch = "x86_64")]
+        use avx2::prefetch;
+        #[cfg(target_arch = "aarch64")]
+        use neon::prefetch;
         let (start, bytes) = (values.as_ptr().cast::<i8>(), size_of_val(values).min(1024));
-        (0..bytes).step_by(64).for_each(|offset| avx2::prefetch(start.wrapping_add(offset)));
+        (0..bytes).step_by(64).for_each(|offset| prefetch(start.wrapping_add(offset)));
         if align_of::<V>() < 64 && bytes > align_of::<V>() {
-            avx2::prefetch(start.wrapping_add(bytes - 1));
+            prefetch(start.wrapping_add(bytes - 1));
         }
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = values;
 }
 
