@@ -47,4 +47,7 @@ pub enum ConfigError {
     /// The plan's condition cannot be used in this way.
     #[error("bad use of a condition: {0}")]
     Condition(&'static str),
+    /// A text does not name a way of folding.
+    #[error("a fold must be one of `case`, `accents` and `case,accents`")]
+    Fold,
 }

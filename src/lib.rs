@@ -65,8 +65,11 @@ pub use logging::{Counts, LOGGER, LogEvent, Stage};
 #[cfg(feature = "shapes")]
 pub use metric::shapes::Shapes;
 pub use metric::{
-    Attributes, Conditioned, Coordinates, Cosine, Dot, Euclidean, Haversine, Levenshtein, Manhattan, Metric, Scalar,
+    Attributes, Conditioned, Coordinates, Cosine, Dot, Euclidean, Hamming, Haversine, Jaccard, Levenshtein, Manhattan,
+    Metric, Osa, Scalar,
 };
+#[cfg(feature = "fold")]
+pub use metric::{Fold, Folded};
 #[cfg(feature = "differential")]
 pub use operators::Collections;
 pub use operators::{

@@ -57,6 +57,10 @@ impl Best {
         Self { query, bound: within, filtered, full: false, want: want as usize, steady: Vec::new(), others: None }
     }
 
+    pub fn want(&self) -> usize {
+        self.want
+    }
+
     #[inline]
     pub fn admits(&self, point: u32, keys: &dyn PointFacts) -> bool {
         !self.filtered || keys.role(self.query, point) != Role::Hidden

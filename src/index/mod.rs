@@ -155,7 +155,9 @@ fn plain_matcher(settings: &Settings) -> Box<dyn Matcher> {
         (Index::Grid, ..) => Box::new(GridIndex::<8>::new(space, settings.isa)),
         (Index::Sat, ..) => Box::new(ScanIndex::new(sat::Forest::new(space, pool))),
         (_, _, Some(dense)) => Box::new(ScanIndex::new(scan::Vectors::new(dense, pool, settings.gpu.clone()))),
-        _ if matches!(space, Space::Text) => Box::new(ScanIndex::new(scan::Words::new(settings.isa, pool))),
-        _ => Box::new(ScanIndex::new(scan::Pairs::new(space, pool))),
+        _ => match space {
+            Space::Sketched(metric) => Box::new(ScanIndex::new(scan::SketchSieve::new(metric, settings.isa, pool))),
+            _ => Box::new(ScanIndex::new(scan::Pairs::new(space, pool))),
+        },
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod history;
 #[cfg(feature = "shapes")]
 mod shapes;
+mod sketches;
 
 use std::sync::Arc;
 
@@ -104,9 +105,9 @@ impl Suite {
 }
 
 #[derive(Clone)]
-struct Hamming;
+struct OwnBits;
 
-impl Metric for Hamming {
+impl Metric for OwnBits {
     type Point = u16;
 
     fn distance(&self, a: &u16, b: &u16) -> f64 {
@@ -194,7 +195,7 @@ fn scan_on_words_and_other_metrics() {
             |rng, _| (0..rng.usize(4..7)).map(|_| rng.lowercase()).collect(),
         );
         suite.sphere(SMALL);
-        suite.check(Hamming, SMALL, "bits", |rng, _| rng.u16(..));
+        suite.check(OwnBits, SMALL, "bits", |rng, _| rng.u16(..));
         suite.check(Islands, SMALL, "islands", |rng, _| rng.u16(..));
     });
 }
@@ -216,7 +217,7 @@ fn sat_on_every_metric() {
 fn sat_as_its_segments_age() {
     Suite::on(Index::Sat, Isa::best(), 0, |suite| {
         for size in [LONG, Size { points: 200, queries: 400, groups: 2, rounds: 16 }] {
-            suite.check(Hamming, size, "bits", |rng, _| rng.u16(..));
+            suite.check(OwnBits, size, "bits", |rng, _| rng.u16(..));
             suite.check(Islands, size, "islands", |rng, _| rng.u16(..));
             suite.check(Euclidean::new(2), size, "drift", |rng, at| Cloud::Drifting.point(rng, 2, at));
         }

@@ -5,8 +5,8 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use super::balls::{self, BallBlock};
+use super::bits;
 use super::int8::{PANEL_ITEMS, Panels, RUN_STEPS, RowTile, TILE_ROWS};
-use super::{bits, portable};
 
 /// Proof that the CPU has AVX2, FMA, BMI and POPCNT.
 #[derive(Clone, Copy, Debug)]
@@ -52,11 +52,6 @@ impl Avx2 {
         unsafe { at_most(values, bound) }
     }
 
-    pub fn near_signatures(self, signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
-        // SAFETY: `self` proves that the CPU has the features.
-        unsafe { near_signatures(signatures, query, edits, near) }
-    }
-
     pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
         // SAFETY: `self` proves that the CPU has the features.
         unsafe { int8_survivors(tile, panels, survivors) }
@@ -91,33 +86,6 @@ fn at_most(values: &[f64; 32], bound: f64) -> u64 {
         mask |= (_mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LE_OQ>(cast(*four), bound)) as u64) << (4 * index);
     }
     mask
-}
-
-/// A signature within `edits` either way differs in at most `2 edits` bits. That is counted four at a time, by looking
-/// up nibbles, and only the few that pass get the full test.
-#[target_feature(enable = "avx2,fma,bmi1,popcnt")]
-fn near_signatures(signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
-    let ones_in: __m256i = cast([[0u8, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4]; 2]);
-    let (nibble, wanted) = (_mm256_set1_epi8(0x0f), _mm256_set1_epi64x(query.cast_signed()));
-    let too_many = _mm256_set1_epi64x(2 * i64::from(edits) + 1);
-    let (chunks, rest) = signatures.as_chunks::<64>();
-    let mut test = |index: usize| {
-        if portable::is_near(signatures[index], query, edits) {
-            near.push(index as u32);
-        }
-    };
-    for (index, chunk) in chunks.iter().enumerate() {
-        let mut close = 0;
-        for (place, four) in chunk.as_chunks::<4>().0.iter().enumerate() {
-            let different = _mm256_xor_si256(cast(*four), wanted);
-            let low = _mm256_shuffle_epi8(ones_in, _mm256_and_si256(different, nibble));
-            let high = _mm256_shuffle_epi8(ones_in, _mm256_and_si256(_mm256_srli_epi16::<4>(different), nibble));
-            let count = _mm256_sad_epu8(_mm256_add_epi8(low, high), _mm256_setzero_si256());
-            close |= (_mm256_movemask_pd(cast(_mm256_cmpgt_epi64(too_many, count))) as u64) << (4 * place);
-        }
-        bits(close).for_each(|bit| test(index * 64 + bit));
-    }
-    (signatures.len() - rest.len()..signatures.len()).for_each(test);
 }
 
 /// Six rows by one panel, in twelve registers of 16-bit sums. That is one multiply for 32 products, where widening at

@@ -6,8 +6,8 @@ use bytemuck::cast;
 
 use super::avx2::Avx2;
 use super::balls::{self, BallBlock};
+use super::bits;
 use super::int8::{PANEL_ITEMS, Panels, RowTile, TILE_ROWS};
-use super::{bits, portable};
 
 /// Proof that the CPU has AVX-512 F, BW and VNNI, and all that [`Avx2`] needs.
 #[derive(Clone, Copy, Debug)]
@@ -50,11 +50,6 @@ impl Avx512 {
     pub fn compress(self, from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f64; 32], &mut [u32; 32])) {
         // SAFETY: `self` proves that the CPU has the features.
         unsafe { compress(from, lanes, to) }
-    }
-
-    pub fn near_signatures(self, signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
-        // SAFETY: `self` proves that the CPU has the features.
-        unsafe { near_signatures(signatures, query, edits, near) }
     }
 
     /// Four panels at a time fill 24 of the 32 registers with sums.
@@ -113,32 +108,6 @@ fn compress(from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f64; 32], &mu
         let kept: [u32; 16] = cast(_mm512_maskz_compress_epi32((lanes >> lane) as u16, cast(*sixteen)));
         to.1[before(lane)..][..16].copy_from_slice(&kept);
     }
-}
-
-/// Counts bits by looking up nibbles, since some CPUs with VNNI have no vector instruction for it.
-#[target_feature(enable = "avx512f,avx512bw,avx512vnni,bmi1,popcnt")]
-fn near_signatures(signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
-    let ones_in: __m512i = cast([[0u8, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4]; 4]);
-    let (nibble, wanted, most) =
-        (_mm512_set1_epi8(0x0f), _mm512_set1_epi64(query.cast_signed()), _mm512_set1_epi64(edits.into()));
-    let few = |alone: __m512i| {
-        let low = _mm512_shuffle_epi8(ones_in, _mm512_and_si512(alone, nibble));
-        let high = _mm512_shuffle_epi8(ones_in, _mm512_and_si512(_mm512_srli_epi16::<4>(alone), nibble));
-        _mm512_cmple_epi64_mask(_mm512_sad_epu8(_mm512_add_epi8(low, high), _mm512_setzero_si512()), most)
-    };
-    let (chunks, rest) = signatures.as_chunks::<64>();
-    for (index, chunk) in chunks.iter().enumerate() {
-        let mut close = 0;
-        for (place, eight) in chunk.as_chunks::<8>().0.iter().enumerate() {
-            let both = few(_mm512_andnot_si512(wanted, cast(*eight))) & few(_mm512_andnot_si512(cast(*eight), wanted));
-            close |= u64::from(both) << (8 * place);
-        }
-        bits(close).for_each(|bit| near.push((index * 64 + bit) as u32));
-    }
-    let rest = (signatures.len() - rest.len()..).zip(rest);
-    near.extend(
-        rest.filter(|&(_, &signature)| portable::is_near(signature, query, edits)).map(|(index, _)| index as u32),
-    );
 }
 
 /// Six rows by `N` panels, from panel `first`.

@@ -20,6 +20,7 @@ mod neon;
 mod pool;
 mod portable;
 pub(crate) mod quick;
+pub(crate) mod sliced;
 #[cfg(test)]
 mod tests;
 
@@ -105,12 +106,6 @@ impl Isa {
             Self::Avx512(token) => token.compress(from, lanes, to),
             _ => portable::compress(from, lanes, to),
         }
-    }
-
-    /// Appends the index of each signature that lacks at most `edits` bits of `query`'s, and has at most that many more.
-    #[inline]
-    pub fn near_signatures(self, signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
-        dispatch!(self, near_signatures(signatures, query, edits, near));
     }
 
     /// The codes that this instruction set's int8 kernel can multiply without overflow.

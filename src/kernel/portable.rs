@@ -32,17 +32,6 @@ pub(super) fn compress(from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f6
     }
 }
 
-#[inline(always)]
-pub(super) fn is_near(signature: u64, query: u64, edits: u32) -> bool {
-    (signature & !query).count_ones().max((query & !signature).count_ones()) <= edits
-}
-
-pub(super) fn near_signatures(signatures: &[u64], query: u64, edits: u32, near: &mut Vec<u32>) {
-    near.extend(
-        (0..).zip(signatures).filter(|&(_, &signature)| is_near(signature, query, edits)).map(|(index, _)| index),
-    );
-}
-
 pub(super) fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
     for (panel, (steps, terms)) in panels.codes.chunks(panels.steps).zip(&panels.terms).enumerate() {
         for (row, (words, row_terms)) in tile.codes.iter().zip(&tile.terms).enumerate() {

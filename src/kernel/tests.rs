@@ -6,8 +6,7 @@ use super::Isa;
 use super::balls::{BallBlock, LANES};
 use super::clouds::{self, Cloud};
 use super::int8::{self, Panels, Range, RowTile, TILE_ROWS, Terms};
-use crate::metric::{Dense, Form, Pattern};
-use crate::{Levenshtein, Metric};
+use crate::metric::{Dense, Form};
 
 const FORMS: [Form; 4] = [Form::Euclidean, Form::Manhattan, Form::Cosine, Form::Dot];
 const DIMENSIONS: [usize; 18] = [1, 2, 7, 8, 15, 16, 17, 23, 24, 25, 31, 32, 33, 40, 63, 65, 384, 1031];
@@ -175,64 +174,6 @@ fn at_most_marks_each_lane() {
             let values = [(); 32].map(|()| [0.0, 1.0, 1f64.next_up(), f64::INFINITY][rng.usize(..4)]);
             let expected: Vec<_> = (0..32).filter(|&lane| values[lane] <= bound).collect();
             assert_eq!(super::bits(isa.at_most(&values, bound)).collect::<Vec<_>>(), expected, "{isa:?}");
-        }
-    }
-}
-
-#[test]
-fn signatures_are_near_when_few_bits_differ_either_way() {
-    let mut rng = Rng::with_seed(7);
-    for isa in Isa::available() {
-        for len in [0, 1, 3, 4, 5, 63, 64, 65, 128, 200] {
-            let query = rng.u64(..);
-            let mut altered = |_| (0..rng.u32(..12)).fold(query, |signature, _| signature ^ 1 << rng.u32(..64));
-            let signatures: Vec<_> = (0..len).map(&mut altered).collect();
-            let only_in = |a: u64, b: u64| (0..64).filter(|bit| a >> bit & 1 > b >> bit & 1).count() as u32;
-            for edits in [0, 1, 2, 3, 5, 64] {
-                let is_near = |&index: &u32| {
-                    let signature = signatures[index as usize];
-                    only_in(signature, query) <= edits && only_in(query, signature) <= edits
-                };
-                let mut near = Vec::new();
-                isa.near_signatures(&signatures, query, edits, &mut near);
-                assert_eq!(near, (0..len).filter(is_near).collect::<Vec<_>>(), "{isa:?}, {len}, {edits} edits");
-            }
-        }
-    }
-}
-
-fn edits_by_table(a: &[char], b: &[char]) -> usize {
-    let mut row: Vec<_> = (0..=b.len()).collect();
-    for (i, x) in a.iter().enumerate() {
-        let mut next = vec![i + 1];
-        for (j, y) in b.iter().enumerate() {
-            next.push((row[j] + usize::from(x != y)).min(row[j + 1] + 1).min(next[j] + 1));
-        }
-        row = next;
-    }
-    row[b.len()]
-}
-
-#[test]
-fn edit_distance_matches_a_plain_table() {
-    let mut rng = Rng::with_seed(8);
-    // The last alphabet's characters all collide in a pattern's hash table.
-    let colliding = (0..80).map(|i| char::from_u32(i * 128).unwrap()).collect();
-    let lengths = [0, 1, 2, 7, 63, 64, 65, 127, 128, 129, 200];
-    for alphabet in [vec!['a', 'b'], "abcdeñé漢🦀".chars().collect(), colliding] {
-        for (a_len, b_len) in lengths.into_iter().flat_map(|a| lengths.map(|b| (a, b))) {
-            let mut letter = || alphabet[rng.usize(..alphabet.len())];
-            let a: Vec<_> = (0..a_len).map(|_| letter()).collect();
-            let unrelated: Vec<_> = (0..b_len).map(|_| letter()).collect();
-            let similar = (0..b_len).map(|i| a.get(i + i / 50).copied().filter(|_| i % 23 > 0).unwrap_or(letter()));
-            for b in [unrelated, similar.collect()] {
-                let expected = edits_by_table(&a, &b);
-                assert_eq!(Levenshtein::new().distance(&a.iter().collect(), &b.iter().collect()), expected as f64);
-                let [a, b] = [&a, &b].map(|text| text.iter().map(|&c| u32::from(c)).collect::<Vec<_>>());
-                for cutoff in [0, expected / 2, expected.saturating_sub(1), expected, expected + 1] {
-                    assert_eq!(Pattern::new(&a).distance(&b, cutoff).min(cutoff + 1), expected.min(cutoff + 1));
-                }
-            }
         }
     }
 }

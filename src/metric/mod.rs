@@ -4,11 +4,18 @@ mod condition;
 mod coordinates;
 mod custom;
 mod dense;
+mod edits;
+#[cfg(feature = "fold")]
+mod fold;
+mod hamming;
 mod haversine;
-mod levenshtein;
+mod jaccard;
 #[cfg(feature = "shapes")]
 pub(crate) mod shapes;
+mod sketch;
 mod space;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::sync::Arc;
 
@@ -19,9 +26,13 @@ pub use condition::{Attributes, Conditioned};
 pub use coordinates::{Coordinates, Scalar};
 pub use dense::{Cosine, Dot, Euclidean, Manhattan};
 pub(crate) use dense::{Dense, Form};
+pub use edits::{Levenshtein, Osa};
+#[cfg(feature = "fold")]
+pub use fold::{Fold, Folded};
+pub use hamming::Hamming;
 pub use haversine::Haversine;
-pub use levenshtein::Levenshtein;
-pub(crate) use levenshtein::{Pattern, characters};
+pub use jaccard::Jaccard;
+pub(crate) use sketch::{Layout, Measure, Sketched};
 pub(crate) use space::{Item, Space};
 
 use crate::kernel::Isa;
@@ -34,13 +45,13 @@ use crate::{ConfigError, Reason};
 /// ```
 /// use timely_knn::{Metric, Plan};
 ///
-/// struct Hamming;
+/// struct Minutes;
 ///
-/// impl Metric for Hamming {
-///     type Point = u64;
+/// impl Metric for Minutes {
+///     type Point = u32;
 ///
-///     fn distance(&self, a: &u64, b: &u64) -> f64 {
-///         (a ^ b).count_ones().into()
+///     fn distance(&self, a: &u32, b: &u32) -> f64 {
+///         (a.abs_diff(*b) % 60).min(60 - a.abs_diff(*b) % 60).into()
 ///     }
 ///
 ///     fn obeys_triangle_inequality(&self) -> bool {
@@ -48,8 +59,8 @@ use crate::{ConfigError, Reason};
 ///     }
 /// }
 ///
-/// assert_eq!(Hamming.distance(&0b1011, &0b0001), 2.0);
-/// assert!(Plan::builder(Hamming).build().is_ok());
+/// assert_eq!(Minutes.distance(&58, &3), 5.0);
+/// assert!(Plan::builder(Minutes).build().is_ok());
 /// ```
 pub trait Metric: Sized + Send + Sync + 'static {
     /// The type of a position. It travels between workers in bincode.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::custom::Custom;
 #[cfg(feature = "shapes")]
 use super::shapes::{Outline, Surface, place_in};
-use super::{Dense, Form, Pattern, characters, haversine};
+use super::{Dense, Form, Measure, Sketched, haversine};
 
 /// Covers the rounding of a canonical distance and of an embedding, in up to 65,536 dimensions.
 const RELATIVE_ERROR: f64 = 1e-10;
@@ -17,7 +17,7 @@ const FEWEST_QUANTIZED_DIMENSIONS: usize = 8;
 pub(crate) enum Space {
     Dense(Dense),
     Sphere,
-    Text,
+    Sketched(Arc<dyn Sketched>),
     Custom(Arc<dyn Custom>),
     #[cfg(feature = "shapes")]
     Shapes(Surface),
@@ -42,15 +42,15 @@ impl Item {
 pub(crate) struct Probe<'a> {
     space: &'a Space,
     item: &'a Item,
-    pattern: Option<Pattern>,
+    measure: Option<Measure<'a>>,
 }
 
 impl Probe<'_> {
     /// The canonical distance.
     #[inline]
     pub fn distance(&self, other: &Item) -> f64 {
-        match (&self.pattern, other) {
-            (Some(pattern), Item::Row(row)) => pattern.distance(characters(row), usize::MAX) as f64,
+        match (&self.measure, other) {
+            (Some(measure), Item::Row(row)) => measure(row, f64::INFINITY),
             _ => self.space.distance(self.item, other),
         }
     }
@@ -59,11 +59,11 @@ impl Probe<'_> {
 impl Space {
     #[inline]
     pub fn probe<'a>(&'a self, item: &'a Item) -> Probe<'a> {
-        let pattern = match (self, item) {
-            (Self::Text, Item::Row(row)) => Some(Pattern::new(characters(row))),
+        let measure = match (self, item) {
+            (Self::Sketched(metric), Item::Row(row)) => Some(metric.measure_from(row)),
             _ => None,
         };
-        Probe { space: self, item, pattern }
+        Probe { space: self, item, measure }
     }
 
     pub fn has_negative_distances(&self) -> bool {
@@ -94,7 +94,7 @@ impl Space {
         match self {
             Self::Dense(dense) => dense.distance(a, b),
             Self::Sphere => haversine::arc(bytemuck::cast_slice(a), bytemuck::cast_slice(b)),
-            Self::Text => Pattern::new(characters(a)).distance(characters(b), usize::MAX) as f64,
+            Self::Sketched(metric) => metric.measure_from(a)(b, f64::INFINITY),
             #[cfg(feature = "shapes")]
             &Self::Shapes(surface) => Outline::read(surface, a).distance(place_in(b)),
             Self::Custom(_) => unreachable!("a user's positions are decoded first"),
@@ -192,6 +192,7 @@ impl Space {
         match self {
             #[cfg(feature = "shapes")]
             Self::Shapes(_) => false,
+            Self::Sketched(metric) => metric.suits_tree(),
             _ => !self.has_negative_distances(),
         }
     }
@@ -209,9 +210,9 @@ impl Space {
     #[inline]
     pub fn length_error(&self, length: f64) -> f64 {
         match self {
-            Self::Text => 0.0,
+            Self::Sketched(metric) if metric.has_whole_distances() => 0.0,
             Self::Dense(dense) if dense.form == Form::Cosine => 8.0 * Self::cosine_error(dense).sqrt(),
-            Self::Dense(_) => length * RELATIVE_ERROR + 1e-300,
+            Self::Dense(_) | Self::Sketched(_) => length * RELATIVE_ERROR + 1e-300,
             Self::Sphere => length * RELATIVE_ERROR + 1e-6,
             _ => length * 1e-4,
         }

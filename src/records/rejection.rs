@@ -88,4 +88,15 @@ pub enum Reason {
     /// A shape is a geometry collection.
     #[error("a geometry collection cannot be a query: give its members as one multi form, or as a query each")]
     Collection,
+    /// A hash has the wrong length.
+    #[error("the hash has {found} bits, not {expected}")]
+    HashBits {
+        /// The metric's bits.
+        expected: usize,
+        /// The hash's bits.
+        found: usize,
+    },
+    /// A hash has a character that is not a hexadecimal digit.
+    #[error("the hash has a character that is not a hexadecimal digit")]
+    NotHexadecimal,
 }

@@ -7,14 +7,14 @@ mod ledgers;
 mod pairs;
 mod quantizer;
 mod reserve;
+mod sketches;
 mod vectors;
-mod words;
 
 use std::sync::Arc;
 
 pub(super) use pairs::Pairs;
+pub(super) use sketches::SketchSieve;
 pub(super) use vectors::Vectors;
-pub(super) use words::Words;
 
 use super::roster::Roster;
 use super::{Best, Changed, Found, Matcher, PointFacts, Pull, Pushed, Reply};
