@@ -304,3 +304,17 @@ fn conditions_read_typed_and_nested_cells() {
     }
     folder.refuses("search --points p.parquet --self --where meta.colour", &["meta.colour", "free"]);
 }
+
+#[test]
+fn hashes_may_be_bytes_or_integers_and_a_missing_score_is_null() {
+    let folder = Folder::new();
+    let bytes: ArrayRef = Arc::new(BinaryArray::from_iter_values([[0xff, 0xff], [0x0f, 0xfe]]));
+    for hashes in [bytes, Arc::new(Int16Array::from(vec![-1, 0x0ffe]))] {
+        folder.write("p.parquet", parquet(&batch([("hash", hashes)])));
+        folder.run("search --points p.parquet --self --metric hamming --emit scores --output out.parquet");
+        let mut reader = ParquetRecordBatchReader::try_new(File::open(folder.path("out.parquet")).unwrap(), 9).unwrap();
+        let rows = reader.next().unwrap().unwrap();
+        assert_eq!(rows["found"].as_primitive::<Int64Type>().values(), &[0, 1]);
+        assert_eq!(rows["distance"].as_primitive::<Float64Type>().iter().collect::<Vec<_>>(), [None, Some(5.0)]);
+    }
+}

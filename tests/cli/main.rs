@@ -16,5 +16,6 @@ mod matrices;
 mod output;
 mod places;
 mod recovery;
+mod spaces;
 mod tables;
 mod time;

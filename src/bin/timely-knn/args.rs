@@ -7,7 +7,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser, T
 use clap::{ArgAction, Parser, Subcommand, ValueEnum, value_parser};
 use encoding_rs::Encoding;
 use timely_knn::expression::{Expression, Owner};
-use timely_knn::{Backend, Index, Routing};
+use timely_knn::{Backend, Fold, Index, Routing};
 
 use crate::clock::{Span, Unit};
 use crate::limits;
@@ -36,6 +36,8 @@ Examples:
     timely-knn search --points base.fvecs --queries queries.npy -k 100
   Words within two edits:
     timely-knn search --points dictionary.txt --queries typos.txt --radius 2
+  Images whose 64-bit hashes differ in at most 6 bits from an earlier one's:
+    timely-knn search --points images.csv --coords phash --metric hamming --self --radius 6
   Each reading against the 2,000 before it, in a file without a header:
     timely-knn search --points readings.csv --no-header --coords 1-9 --self -k 5 --last 2000";
 
@@ -66,6 +68,9 @@ pub enum Command {
     Search {
         #[command(flatten)]
         args: Args,
+        /// What to print
+        #[arg(long, default_value = "neighbors", help_heading = "Output", value_parser = search_modes())]
+        emit: Mode,
     },
     /// List the Vulkan devices
     Devices,
@@ -137,7 +142,7 @@ pub struct InputArgs {
     /// The points' time, or a date and a time of day as A,B [default: time or timestamp, else the record's number]
     #[arg(long, value_name = "COL")]
     pub time: Option<String>,
-    /// The points' position; f0-f11 is a range, and a.b a nested field [default: lat,lon or x,y[,z] or vector or text or geometry]
+    /// The points' position; f0-f11 is a range, and a.b a nested field [default: lat,lon or x,y[,z] or vector or text or hash or geometry]
     #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
     pub coords: Vec<String>,
     /// A query sees only the points that have its values in these columns; may be repeated
@@ -178,6 +183,9 @@ pub struct QuestionArgs {
     /// The distance [default: haversine for latitude and longitude, levenshtein for text, else euclidean]
     #[arg(long, value_parser = one_of(&Metric::NAMES))]
     pub metric: Option<Metric>,
+    /// Compare texts without regard to case, accents, or both, as case,accents
+    #[arg(long, value_name = "WHAT")]
+    pub fold: Option<Fold>,
     /// A query sees only the points for which this is true, in SQL such as "seats >= query.need"; may be repeated
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     pub conditions: Vec<Expression>,
@@ -315,6 +323,16 @@ fn watch_modes() -> impl TypedValueParser<Value = Mode> {
         ("final", Mode::Final, "The answers at the last tick"),
     ];
     described(modes.map(|(name, mode, help)| (PossibleValue::new(name).help(help), mode)).into())
+}
+
+fn search_modes() -> impl TypedValueParser<Value = Mode> {
+    described(vec![
+        (PossibleValue::new("neighbors").help("Each neighbour, with its rank"), Mode::Search),
+        (
+            PossibleValue::new("scores").help("For each query, how many it found and the farthest's distance"),
+            Mode::Scores,
+        ),
+    ])
 }
 
 fn count(most: usize) -> RangedU64ValueParser<usize> {

@@ -38,6 +38,10 @@ pub fn run_settings(
         output.checkpoint.is_none() || !arrival,
         "--checkpoint cannot repeat the stamps of --clock arrival: give the records a time column"
     );
+    ensure!(
+        mode != Mode::Scores || input.keep.is_empty() || input.self_join,
+        "a row of --emit scores has no point for --keep to show: use --query-keep"
+    );
     let timing = Timing::new(&TimeSettings {
         window: question.window,
         slide: time.slide,
@@ -57,6 +61,7 @@ pub fn run_settings(
         input_format: input.input_format,
         query_format: input.query_format,
         metric: question.metric,
+        fold: question.fold.unwrap_or_default(),
         limit: LimitChoice { k: question.k, radius: question.radius },
         exit_margin: question.exit_margin,
         conditions: (!question.conditions.is_empty() || question.query_where.is_some())

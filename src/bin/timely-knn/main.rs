@@ -41,7 +41,6 @@ use clap::{CommandFactory, FromArgMatches};
 use args::{Cli, Command};
 use console::Console;
 use host::Host;
-use sink::Mode;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -57,8 +56,7 @@ fn run_command() -> Result<()> {
     let mut parser = Cli::command();
     let matches = parser.get_matches_mut();
     let (args, mode) = match Cli::from_arg_matches(&matches)?.command {
-        Command::Watch { args, emit } => (args, emit),
-        Command::Search { args } => (args, Mode::Search),
+        Command::Watch { args, emit } | Command::Search { args, emit } => (args, emit),
         Command::Demo(args) => return demo::run(args),
         Command::Devices => return list_devices(),
     };

@@ -1,13 +1,11 @@
 //! Chooses the engine's types, and builds it as the settings ask.
 
+use std::marker::PhantomData;
 use std::thread;
 
 use anyhow::{Context, Result};
 use timely_knn::expression::{Attributes, admits};
-use timely_knn::{
-    Cluster, Coordinates, Cosine, Dot, Engine, EngineBuilder, Euclidean, Haversine, Levenshtein, Manhattan, Plan,
-    Reporting, Snapshot, Supersteps, Tagged, Window,
-};
+use timely_knn::{Cluster, Engine, EngineBuilder, Haversine, Plan, Reporting, Snapshot, Supersteps, Tagged, Window};
 
 use super::job::{Job, Typed};
 use super::position::{Position, Vector};
@@ -19,7 +17,7 @@ use crate::drill::Step;
 use crate::id::{Id, IdKey, KeyType};
 use crate::sink::Mode;
 use crate::store::Contents;
-use crate::table::Metric;
+use crate::table::{Metric, WithMetric};
 
 /// An engine that is ready to start, whatever its types.
 pub trait Launch {
@@ -74,14 +72,15 @@ fn condition(settings: &RunSettings) -> impl Fn(&Attributes, &Attributes) -> boo
 
 fn prepare_as<C: Carrying>(choices: Choices) -> Result<Box<dyn Launch>> {
     let Choices { settings, spec, .. } = choices;
-    if spec.metric == Metric::Levenshtein {
-        return choices.with_types::<Id, _, Id>(C::plan(Levenshtein::new(), settings)?);
+    let planner = Planner::<C>(settings, PhantomData);
+    if spec.metric.is_on_text() {
+        return choices.with_types::<Id, _, Id>(spec.metric.on_text(spec.dimensions, settings.fold, planner)?);
     }
     if let Some(shapes) = spec.shape_metric() {
         return choices.with_keys(C::plan(shapes, settings)?);
     }
     if spec.single {
-        let plan = vector_plan::<C, Vector<f32>>(settings, spec)?;
+        let plan = spec.metric.on_vectors::<Vector<f32>, _>(spec.dimensions, planner)?;
         return match spec.keys {
             KeyType::Grouped => choices.with_types::<Id, _, Id>(plan),
             KeyType::Ids | KeyType::Numbers => choices.with_types::<Id, _, ()>(plan),
@@ -89,20 +88,18 @@ fn prepare_as<C: Carrying>(choices: Choices) -> Result<Box<dyn Launch>> {
     }
     let plan = match spec.metric {
         Metric::Haversine => C::plan(Haversine::<Vector<f64>>::new(), settings)?,
-        _ => vector_plan::<C, Vector<f64>>(settings, spec)?,
+        _ => spec.metric.on_vectors::<Vector<f64>, _>(spec.dimensions, planner)?,
     };
     choices.with_keys(plan)
 }
 
-fn vector_plan<C: Carrying, P: Coordinates + Position>(
-    settings: &RunSettings,
-    spec: &JobSpec,
-) -> Result<Plan<C::Position<P>>> {
-    match spec.metric {
-        Metric::Manhattan => C::plan(Manhattan::<P>::new(spec.dimensions), settings),
-        Metric::Cosine => C::plan(Cosine::<P>::new(spec.dimensions), settings),
-        Metric::Dot => C::plan(Dot::<P>::new(spec.dimensions), settings),
-        _ => C::plan(Euclidean::<P>::new(spec.dimensions), settings),
+struct Planner<'a, C>(&'a RunSettings, PhantomData<C>);
+
+impl<C: Carrying, P: Position> WithMetric<P> for Planner<'_, C> {
+    type Made = Result<Plan<C::Position<P>>>;
+
+    fn with(self, metric: impl timely_knn::Metric<Point = P>) -> Self::Made {
+        C::plan(metric, self.0)
     }
 }
 
@@ -137,14 +134,14 @@ impl Choices<'_> {
             Mode::Changes => Reporting::Changes,
             Mode::Events => Reporting::Events,
             Mode::Counts => Reporting::Counts,
-            Mode::Final | Mode::Search => Reporting::Nothing,
+            Mode::Final | Mode::Search | Mode::Scores => Reporting::Nothing,
         });
         if let Some(rules) = settings.alert_rules()? {
             builder = builder.alerts(rules);
         }
         builder = match mode {
-            Mode::Search if spec.is_fixed(settings) => builder.fixed_collection(Supersteps::default()),
-            Mode::Search if self_join => builder.self_search(limit),
+            _ if spec.is_fixed(settings) => builder.fixed_collection(Supersteps::default()),
+            Mode::Search | Mode::Scores if self_join => builder.self_search(limit),
             Mode::Changes | Mode::Events | Mode::Counts if self_join => builder.self_join(limit),
             _ => builder,
         };

@@ -84,9 +84,8 @@ impl Output {
                 write(&alert.neighbor, Remark::Event(alert.kind.name(), alert.cause))?;
             }
             for (answer, _) in take_while(&mut answers, |row| row.1 == tick) {
-                for (rank, &(point, distance)) in (1..).zip(&answer.neighbors) {
-                    write(&Neighbor::new(answer.query, point, distance), Remark::Rank(rank))?;
-                }
+                let neighbors = answer.neighbors.iter().map(|&(point, distance)| (point.id(), distance));
+                printer.write_answer(answer.query.id(), neighbors)?;
             }
             printer.end_tick();
         }

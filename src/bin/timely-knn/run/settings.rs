@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use timely_knn::expression::Expression;
-use timely_knn::{AlertRules, Backend, Index, Routing};
+use timely_knn::{AlertRules, Backend, Fold, Index, Routing};
 
 use crate::clock::{Time, Timing};
 use crate::cluster::ClusterSettings;
@@ -23,6 +23,7 @@ pub struct RunSettings {
     pub input_format: Option<Format>,
     pub query_format: Option<Format>,
     pub metric: Option<Metric>,
+    pub fold: Fold,
     pub limit: LimitChoice,
     pub exit_margin: Option<Radius>,
     /// Those of `--where`. `None` unless there is one, or queries may have their own.

@@ -2,13 +2,13 @@
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use timely_knn::{ConfigError, Index, Plan, PlanBuilder, Shapes};
+use timely_knn::{ConfigError, Fold, Index, Plan, PlanBuilder, Shapes};
 
 use super::settings::RunSettings;
 use crate::clock::{StampKind, Time};
 use crate::id::KeyType;
 use crate::sink::Mode;
-use crate::table::{Axes, Crs, Metric, PositionType, Schema};
+use crate::table::{Axes, Compares, Crs, Metric, PositionType, Schema};
 
 /// What every process needs to know to build the same engine.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -51,6 +51,13 @@ impl JobSpec {
             None if has(Axes::Text) => Metric::Levenshtein,
             None => Metric::Euclidean,
         };
+        ensure!(
+            settings.fold == Fold::Nothing
+                || metric.compares() == Compares::Texts
+                || has(Axes::Unknown) && settings.metric.is_none(),
+            "--fold is for metrics on text, and the metric is {}",
+            metric.name()
+        );
         let has_unit = settings.limit.radius.is_some_and(|radius| radius.in_metres);
         ensure!(!has_unit || metric == Metric::Haversine, "--radius has a unit, which only --metric haversine takes");
         let has_unit = settings.exit_margin.is_some_and(|margin| margin.in_metres);
@@ -71,7 +78,7 @@ impl JobSpec {
             && (metric == Metric::Haversine || metric == Metric::Euclidean && dimensions == 2);
         let single = metric != Metric::Haversine && schemas().all(|(_, schema)| schema.single) && is_whole;
         // Each pairing of keys and positions costs compile time, so only those that gain speed have their own.
-        let keys = if !settings.points.columns.group.is_empty() || metric == Metric::Levenshtein {
+        let keys = if !settings.points.columns.group.is_empty() || metric.is_on_text() {
             KeyType::Grouped
         } else if single || !is_whole || schemas().any(|(_, schema)| schema.has_ids) {
             KeyType::Ids
@@ -101,20 +108,26 @@ impl JobSpec {
             ours == theirs || ours == 0 || theirs == 0,
             "the group has {ours} columns in {points} and {theirs} in {name}: see --query-group"
         );
-        match (schema.axes, self.metric) {
-            (Axes::Unknown, _) | (Axes::Text, Metric::Levenshtein) => return Ok(()),
-            (Axes::Text, metric) => bail!(
-                "{name} is read as text, and {} needs coordinates: if it is a table, name its columns with --coords or \
-                 --query-coords. To compare text, use --metric levenshtein",
-                metric.name()
+        let (found, expected) = (schema.dimensions.unwrap_or(self.dimensions), self.dimensions);
+        let metric = self.metric.name();
+        match (schema.axes, self.metric.compares()) {
+            (Axes::Unknown, _) | (Axes::Text, Compares::Texts) => return Ok(()),
+            (Axes::Text, Compares::Hashes) => {
+                ensure!(found == expected, "{points} has hashes of {} bits, and {name} of {}", 4 * expected, 4 * found);
+            }
+            (Axes::Text, Compares::Coordinates) => bail!(
+                "{name} is read as text, and {metric} needs coordinates: if it is a table, name its columns with \
+                 --coords or --query-coords. To compare text, use --metric levenshtein"
             ),
-            (_, Metric::Levenshtein) => bail!(
-                "{name} holds coordinates, and levenshtein needs one column of text: give a --metric for coordinates, \
+            (_, Compares::Texts) => bail!(
+                "{name} holds coordinates, and {metric} needs one column of text: give a --metric for coordinates, \
                  or name the columns with --coords and --query-coords"
             ),
-            _ => {}
+            (_, Compares::Hashes) => {
+                bail!("{name} holds coordinates, and {metric} needs one column of hexadecimal digits: see --coords")
+            }
+            (_, Compares::Coordinates) => {}
         }
-        let (found, expected) = (schema.dimensions.unwrap_or(self.dimensions), self.dimensions);
         ensure!(found == expected, "{points} has {expected} dimensions, and {name} has {found}");
         ensure!(
             self.metric != Metric::Haversine || found == 2,
@@ -130,7 +143,7 @@ impl JobSpec {
 
     pub fn position_type(&self) -> PositionType {
         match self.metric {
-            Metric::Levenshtein => PositionType::Text,
+            metric if metric.is_on_text() => PositionType::Text,
             _ if self.single => PositionType::Singles,
             _ => PositionType::Doubles,
         }
@@ -140,7 +153,7 @@ impl JobSpec {
     pub fn is_fixed(&self, settings: &RunSettings) -> bool {
         let plain = settings.timing.window.is_none() && settings.last.is_none() && settings.checkpoint.is_none();
         let wants_tree = settings.index == Index::Sat && settings.conditions.is_none();
-        settings.output.mode == Mode::Search && wants_tree && self.asks_at_the_end(settings) && plain
+        settings.output.mode.is_search() && wants_tree && self.asks_at_the_end(settings) && plain
     }
 
     /// Whether nothing is asked before the last tick.

@@ -38,7 +38,7 @@ struct Column {
     name: String,
     cell_type: CellType,
     integers: Vec<i64>,
-    floats: Vec<f64>,
+    floats: Vec<Option<f64>>,
     texts: String,
     ends: Vec<usize>,
 }
@@ -125,7 +125,11 @@ impl RowWriter for ParquetWriter {
     }
 
     fn float(&mut self, value: f64) {
-        self.column().floats.push(value);
+        self.column().floats.push(Some(value));
+    }
+
+    fn no_float(&mut self) {
+        self.column().floats.push(None);
     }
 
     fn digits(&mut self, value: u128) {

@@ -16,7 +16,7 @@ use crate::id::{Id, Spelling};
 use crate::mark::Mark;
 use crate::table::{CellType, Label, LabelChange};
 
-/// What a run reports: one of `watch`'s four forms, or `search`'s answers.
+/// What a run reports: one of `watch`'s four forms, or `search`'s answers or their scores.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Changes,
@@ -24,12 +24,17 @@ pub enum Mode {
     Counts,
     Final,
     Search,
+    Scores,
 }
 
 impl Mode {
-    /// Whether answers are printed whole, with ranks.
+    /// Whether answers are printed whole, and not as changes.
     pub fn ranks(self) -> bool {
-        matches!(self, Self::Final | Self::Search)
+        self == Self::Final || self.is_search()
+    }
+
+    pub fn is_search(self) -> bool {
+        matches!(self, Self::Search | Self::Scores)
     }
 
     /// The columns between the time and the attributes.
@@ -39,10 +44,11 @@ impl Mode {
             Self::Events => &["query", "point", "distance", "event", "cause"],
             Self::Counts => &["added", "removed"],
             Self::Final | Self::Search => &["query", "rank", "point", "distance"],
+            Self::Scores => &["query", "found", "distance"],
         };
         let cell_type = |name| match name {
             "distance" => CellType::Float { bits: 64 },
-            "diff" | "added" | "removed" | "rank" => CellType::Integer { bits: 64, signed: true },
+            "diff" | "added" | "removed" | "rank" | "found" => CellType::Integer { bits: 64, signed: true },
             _ => CellType::Text,
         };
         names.iter().map(|&name| (name.to_owned(), cell_type(name))).collect()
@@ -154,7 +160,7 @@ impl Printer {
     /// The rows that follow are this tick's.
     pub fn begin_tick(&mut self, tick: Time, labels: TickLabels) {
         self.points.apply(labels.points, true);
-        self.queries.apply(labels.queries, self.mode == Mode::Search);
+        self.queries.apply(labels.queries, self.mode.is_search());
         self.unused_tick = Some(tick);
     }
 
@@ -180,6 +186,28 @@ impl Printer {
         self.writer.integer(added as i64);
         self.writer.integer(removed as i64);
         self.writer.end_row()
+    }
+
+    /// The neighbours come nearest first.
+    pub fn write_answer(&mut self, query: Id, neighbors: impl ExactSizeIterator<Item = (Id, f64)>) -> Result<()> {
+        if self.mode != Mode::Scores {
+            let mut ranked = (1..).zip(neighbors);
+            return ranked
+                .try_for_each(|(rank, (point, distance))| self.write_pair(query, point, distance, Remark::Rank(rank)));
+        }
+        self.start_row(1)?;
+        let (out, queries) = (&mut *self.writer, if self.self_join { &self.points } else { &self.queries });
+        write_id(out, query, queries);
+        out.integer(neighbors.len() as i64);
+        match neighbors.last() {
+            Some((_, distance)) => out.float(distance),
+            None => out.no_float(),
+        }
+        // Under `--self`, the point's attributes are the asking point's.
+        if self.kept != (0, 0) {
+            queries.of(query).kept.iter().for_each(|text| out.text(text.as_bytes()));
+        }
+        out.end_row()
     }
 
     pub fn write_pair(&mut self, query: Id, point: Id, distance: f64, remark: Remark) -> Result<()> {

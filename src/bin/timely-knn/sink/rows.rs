@@ -12,6 +12,8 @@ pub trait RowWriter {
     fn start_row(&mut self);
     fn integer(&mut self, value: i64);
     fn float(&mut self, value: f64);
+    /// An empty cell in a column of floats.
+    fn no_float(&mut self);
     /// An id that is a plain integer, which is text like any other id.
     fn digits(&mut self, value: u128);
     fn text(&mut self, text: &[u8]);

@@ -76,6 +76,10 @@ impl RowWriter for TextWriter {
         self.bare(zmij::Buffer::new().format(value));
     }
 
+    fn no_float(&mut self) {
+        self.bare(if self.json { "null" } else { "" });
+    }
+
     fn digits(&mut self, value: u128) {
         match u64::try_from(value) {
             Ok(value) if !self.json => self.bare(itoa::Buffer::new().format(value)),

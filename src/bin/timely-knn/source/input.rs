@@ -73,9 +73,9 @@ impl Input {
         let length = bytes.plain_file.as_ref().and(bytes.length);
         let (records, schema) = match format {
             Format::Parquet | Format::Arrow => open_columnar(bytes, format, choice, census),
-            Format::Npy => choice.refuse_columns().and_then(|()| matrix::open_npy(bytes.stream, length)),
-            Format::Fvecs => choice.refuse_columns().and_then(|()| matrix::open_vecs(bytes.stream, "<f4")),
-            Format::Bvecs => choice.refuse_columns().and_then(|()| matrix::open_vecs(bytes.stream, "|u1")),
+            Format::Npy => matrix::open_npy(bytes.stream, length, choice),
+            Format::Fvecs => matrix::open_vecs(bytes.stream, "<f4", choice),
+            Format::Bvecs => matrix::open_vecs(bytes.stream, "|u1", choice),
             _ => open_text(bytes, format, &settings, census),
         }
         .with_context(|| name.clone())?;
@@ -134,18 +134,18 @@ fn open_delimited(lines: Lines, format: Format, choice: &ColumnChoice, census: &
 
 /// A `.txt` file is a list of texts, unless the flags name its columns.
 fn open_txt(mut lines: Lines, choice: &ColumnChoice, census: &GroupCensus) -> Result<Decoded> {
-    let first_line = lines.peek()?;
+    let first_line = lines.peek(|_| true)?;
     let names: Vec<_> = first_line.split([',', '\t', ';', '|']).map(|name| name.trim_matches('"').to_owned()).collect();
     let is_header =
         names.len() > 1 && match_header(&names, &ColumnChoice { metric: None, ..choice.clone() }) != HeaderMatch::No;
     if choice.id.is_some() || !choice.coords.is_empty() || is_header && choice.inherited_coords.len() > 1 {
         return open_delimited(lines, Format::Csv, choice, census);
     }
-    choice.refuse_columns()?;
-    let (records, schema) = words::open(lines);
+    let (records, mut schema) = words::open(lines, choice)?;
     let doubt = is_header.then(|| {
         let (id, coords) = (choice.flag("id"), choice.flag("coords"));
         format!("it looks like a table, and each whole line is taken as a text: name a column with {id} or {coords}")
     });
-    Ok((records, Schema { doubts: doubt.into_iter().collect(), ..schema }))
+    schema.doubts.extend(doubt);
+    Ok((records, schema))
 }

@@ -53,15 +53,17 @@ impl Lines {
         }
     }
 
-    /// The first line that is not blank, or its start if it is very long, without moving to it.
-    pub fn peek(&mut self) -> Result<String, std::io::Error> {
+    /// The first line that is good and not blank, or its start if it is very long, without moving to it.
+    pub fn peek(&mut self, is_good: impl Fn(&[u8]) -> bool) -> Result<String, std::io::Error> {
         let mut wanted = 1;
         loop {
             let ahead = self.reader.peek(wanted)?;
-            let text = ahead.trim_ascii_start();
-            let end = memchr::memchr2(b'\n', b'\r', text);
-            if end.is_some() || ahead.len() < wanted || ahead.len() >= 1 << 16 {
-                return Ok(String::from_utf8_lossy(&text[..end.unwrap_or(text.len())]).into_owned());
+            let is_all = ahead.len() < wanted || ahead.len() >= 1 << 17;
+            let end = if is_all { ahead.len() } else { memchr::memrchr2(b'\n', b'\r', ahead).unwrap_or(0) };
+            let mut lines = ahead[..end].split(|byte| b"\n\r".contains(byte)).map(<[u8]>::trim_ascii_start);
+            let found = lines.find(|line| !line.is_empty() && is_good(line));
+            if found.is_some() || is_all {
+                return Ok(String::from_utf8_lossy(found.unwrap_or_default()).into_owned());
             }
             wanted = ahead.len() + 1;
         }

@@ -38,8 +38,8 @@ pub trait Table: Send + 'static {
         Ok(())
     }
 
-    /// An early cell of this column that is not empty. The rows that were looked at are still to come.
-    fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>>;
+    /// An early cell of this column that is good, and not empty. The rows that were looked at are still to come.
+    fn peek(&mut self, column: usize, is_good: &dyn Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>>;
 
     /// Moves to the next row, or returns `false` at the end.
     fn advance(&mut self) -> Result<bool, Fault>;

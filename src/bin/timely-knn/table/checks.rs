@@ -1,9 +1,9 @@
 //! Refuses a record that the operators would, while its line is still known.
 
 use anyhow::Result;
-use timely_knn::{Backend, Cosine, Dot, Euclidean, Haversine, Limit, Manhattan, Metric as _, Plan, Shapes};
+use timely_knn::{Backend, Fold, Haversine, Limit, Metric as _, Plan, Shapes};
 
-use super::choice::Metric;
+use super::metric::{Metric, WithMetric};
 use super::numbers::Radius;
 use super::record::Record;
 use super::shape::Shape;
@@ -35,10 +35,15 @@ impl LimitChoice {
     }
 }
 
+enum AnyPlan {
+    /// Numbers are checked alike whether the job holds them as `f32` or `f64`.
+    Numbers(Plan<Vec<f64>>),
+    Text(Plan<String>),
+}
+
 pub struct Checks {
     metric: Metric,
-    /// Numbers are checked alike whether the job holds them as `f32` or `f64`, and any text is good.
-    plan: Plan<Vec<f64>>,
+    plan: AnyPlan,
     /// The job's metric, if its queries may be shapes.
     shapes: Option<Shapes>,
     /// The flag that needs every query to be a range, if there is one.
@@ -53,20 +58,20 @@ impl Checks {
         only_ranges: Option<&'static str>,
     ) -> Result<Self> {
         let plan = match metric {
-            Metric::Euclidean | Metric::Levenshtein => plan(Euclidean::new(dimensions)),
-            Metric::Manhattan => plan(Manhattan::new(dimensions)),
-            Metric::Cosine => plan(Cosine::new(dimensions)),
-            Metric::Dot => plan(Dot::new(dimensions)),
-            Metric::Haversine => plan(Haversine::new()),
+            Metric::Haversine => AnyPlan::Numbers(OnCpu.with(Haversine::new())?),
+            _ if metric.is_on_text() => AnyPlan::Text(metric.on_text(dimensions, Fold::Nothing, OnCpu)?),
+            _ => AnyPlan::Numbers(metric.on_vectors(dimensions, OnCpu)?),
         };
-        Ok(Self { metric, plan: plan?, shapes, only_ranges })
+        Ok(Self { metric, plan, shapes, only_ranges })
     }
 
     #[inline]
     pub fn position(&self, record: &Record) -> Result<(), Fault> {
-        if self.metric != Metric::Levenshtein {
-            self.plan.check(&record.numbers).map_err(|reason| bad!("{reason}"))?;
-        }
+        let checked = match &self.plan {
+            AnyPlan::Numbers(plan) => plan.check(&record.numbers),
+            AnyPlan::Text(plan) => plan.check(&record.text),
+        };
+        checked.map_err(|reason| bad!("{reason}"))?;
         if self.metric == Metric::Haversine && record.numbers[1].abs() > 360.0 {
             return Err(bad!("the longitude is beyond 360 degrees"));
         }
@@ -91,10 +96,20 @@ impl Checks {
         if let Some(flag) = self.only_ranges.filter(|_| asked.limit().k().is_some()) {
             return Err(bad!("{flag} needs a query with a radius and no k: see --radius"));
         }
-        self.plan.check_limit(asked.limit()).map(|()| asked.limit()).map_err(|reason| bad!("{reason}"))
+        let checked = match &self.plan {
+            AnyPlan::Numbers(plan) => plan.check_limit(asked.limit()),
+            AnyPlan::Text(plan) => plan.check_limit(asked.limit()),
+        };
+        checked.map(|()| asked.limit()).map_err(|reason| bad!("{reason}"))
     }
 }
 
-fn plan(metric: impl timely_knn::Metric<Point = Vec<f64>>) -> Result<Plan<Vec<f64>>> {
-    Ok(Plan::builder(metric).backend(Backend::Cpu).build()?)
+struct OnCpu;
+
+impl<P> WithMetric<P> for OnCpu {
+    type Made = Result<Plan<P>>;
+
+    fn with(self, metric: impl timely_knn::Metric<Point = P>) -> Result<Plan<P>> {
+        Ok(Plan::builder(metric).backend(Backend::Cpu).build()?)
+    }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
 use timely_knn::expression::{Expression, Owner};
 
 use super::catalog::Catalog;
 use super::header::normal;
+use super::metric::{Compares, Metric};
 use super::numbers::DecimalMark;
 use crate::clock::StampFormat;
 
@@ -16,31 +16,6 @@ pub enum Side {
     #[default]
     Points,
     Queries,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Metric {
-    Euclidean,
-    Manhattan,
-    Cosine,
-    Dot,
-    Haversine,
-    Levenshtein,
-}
-
-impl Metric {
-    pub const NAMES: [(&str, Self); 6] = [
-        ("euclidean", Self::Euclidean),
-        ("manhattan", Self::Manhattan),
-        ("cosine", Self::Cosine),
-        ("dot", Self::Dot),
-        ("haversine", Self::Haversine),
-        ("levenshtein", Self::Levenshtein),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES.iter().find(|(_, metric)| *metric == self).expect("every metric is listed").0
-    }
 }
 
 #[derive(Clone, Default)]
@@ -94,6 +69,11 @@ impl ConditionChoice {
 }
 
 impl ColumnChoice {
+    /// What the metric compares, if one was named.
+    pub fn compares(&self) -> Option<Compares> {
+        self.metric.map(Metric::compares)
+    }
+
     /// The flag for this input, to name in a message.
     pub fn flag(&self, name: &str) -> String {
         format!("--{}{name}", if self.side == Side::Queries { "query-" } else { "" })

@@ -15,7 +15,9 @@ use super::choice::{ColumnChoice, Side};
 use super::columns::Columns;
 use super::geometry;
 use super::groups::{GROUPS_COMPARED, GroupCensus};
+use super::hashes::HashCells;
 use super::header::{Header, normal};
+use super::metric::Compares;
 use super::numbers::{NumberReader, Radius};
 use super::record::{Axes, Label, LabelChange, Op, Record, Records, Schema};
 use super::shape::Shape;
@@ -54,6 +56,7 @@ struct Decoder<T> {
     /// One cell holds all the coordinates.
     is_vector: bool,
     single: bool,
+    hashes: Option<HashCells>,
     numbers: NumberReader,
     stamps: StampReader,
     census: GroupCensus,
@@ -97,8 +100,10 @@ pub fn decode(
     let (mut skipped_ahead, mut row_ahead) = (0, None);
     let name = columns.position.first().map(|&column| normal(&table.names()[column]));
     let is_called_vector = matches!(name.as_deref(), Some("vector" | "embedding"));
-    let first_cell = |column| {
-        let early = table.peek(column)?;
+    let is_hash = columns.axes == Axes::Text && choice.compares() == Some(Compares::Hashes);
+    let hashes = is_hash.then(|| HashCells::of(&table.cell_type(columns.position[0])));
+    let mut first_cell = |column| -> Result<_> {
+        let early = table.peek(column, &|cell| hashes.is_none_or(|hashes| hashes.is_good(cell)))?;
         let Some(attributes) = attributes.as_ref().filter(|_| !choice.conditions.skip.is_empty()) else {
             return Ok(early);
         };
@@ -115,8 +120,12 @@ pub fn decode(
             Err(_) => early,
         })
     };
-    let is_vector;
-    (columns.axes, schema.dimensions, is_vector) = inspect_position(&columns, is_called_vector, first_cell)?;
+    let mut is_vector = false;
+    if let Some(hashes) = hashes {
+        hashes.describe(&first_cell(columns.position[0])?.unwrap_or_default(), &mut schema);
+    } else {
+        (columns.axes, schema.dimensions, is_vector) = inspect_position(&columns, is_called_vector, first_cell)?;
+    }
     let (found, most) = (schema.dimensions.unwrap_or(0), limits::DIMENSIONS);
     ensure!(found <= most, "the first position has {found} dimensions, and the limit is {most}");
     schema.axes = columns.axes;
@@ -130,6 +139,7 @@ pub fn decode(
         labelled: choice.labelled,
         is_vector,
         single: schema.single,
+        hashes,
         census: census.clone(),
         counted_groups: HashSet::default(),
         joined: String::new(),
@@ -236,7 +246,11 @@ impl<T: Table> Decoder<T> {
         };
         match (self.columns.axes, &self.columns.position[..]) {
             (Axes::Text, &[column]) => {
-                utf8(&table.cell(column)?)?.clone_into(&mut record.text);
+                let cell = table.cell(column)?;
+                match self.hashes {
+                    Some(hashes) => hashes.read(utf8(&cell)?, &mut record.text)?,
+                    None => utf8(&cell)?.clone_into(&mut record.text),
+                }
                 if record.text.is_empty() {
                     return Err(bad!("the text is empty"));
                 }

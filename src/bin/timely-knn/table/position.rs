@@ -3,13 +3,15 @@
 use anyhow::{Result, bail, ensure};
 
 use super::cells::Crs;
-use super::choice::{ColumnChoice, Metric};
+use super::choice::ColumnChoice;
 use super::header::{Header, expand_number_ranges, normal};
+use super::metric::{Compares, Metric};
 use super::record::Axes;
 use crate::limits;
 
 const LATITUDE: &[&str] = &["lat", "latitude"];
 const LONGITUDE: &[&str] = &["lon", "lng", "long", "longitude"];
+const HASH: &[&str] = &["hash", "vector", "embedding", "text"];
 const GEOMETRY: &[&str] = &["geometry", "wkt"];
 
 pub struct PositionColumns {
@@ -45,7 +47,7 @@ pub fn find(header: &Header, choice: &ColumnChoice, declared: Option<(usize, Crs
         let found = listed(header, &choice.coords, choice)?;
         return Ok(declared.filter(|(column, _)| found.columns == [*column]).map_or(found, geometry));
     }
-    let is_spatial = !matches!(choice.metric, Some(Metric::Levenshtein | Metric::Cosine | Metric::Dot));
+    let is_spatial = !on_text(choice.metric) && !matches!(choice.metric, Some(Metric::Cosine | Metric::Dot));
     if let Some(declared @ (_, Crs::GeoJson)) = declared.filter(|_| is_spatial) {
         return Ok(geometry(declared));
     }
@@ -64,8 +66,8 @@ pub fn find(header: &Header, choice: &ColumnChoice, declared: Option<(usize, Crs
     match by_lesser_names(header, choice, declared)? {
         Some(found) => Ok(found),
         None => bail!(
-            "no position (lat,lon or x,y or vector or text or geometry) for this metric among the columns {header}: \
-             name it with {}",
+            "no position (lat,lon or x,y or vector or text or hash or geometry) for this metric among the columns \
+             {header}: name it with {}",
             choice.flag("coords")
         ),
     }
@@ -90,6 +92,10 @@ pub fn doubt(header: &Header, choice: &ColumnChoice, found: &PositionColumns) ->
         }
         _ => None,
     }
+}
+
+fn on_text(metric: Option<Metric>) -> bool {
+    metric.is_some_and(Metric::is_on_text)
 }
 
 fn geometry((column, crs): (usize, Crs)) -> PositionColumns {
@@ -117,9 +123,7 @@ fn listed(header: &Header, coords: &[String], choice: &ColumnChoice) -> Result<P
     }
     let metric = choice.metric;
     let (columns, axes) = match columns[..] {
-        [text] if metric == Some(Metric::Levenshtein) || metric.is_none() && header.normal[text] == "text" => {
-            (columns, Axes::Text)
-        }
+        [text] if on_text(metric) || metric.is_none() && header.normal[text] == "text" => (columns, Axes::Text),
         [object] => match pairs(header, &format!("{}.", header.normal[object]))[..] {
             [pair] => (pair.to_vec(), Axes::LatLon),
             _ => (columns, Axes::Numbers),
@@ -150,9 +154,10 @@ fn by_usual_names(header: &Header, metric: Option<Metric>) -> Option<PositionCol
     };
     let numbers =
         || all(&[LATITUDE, LONGITUDE], Axes::LatLon).or_else(xy).or_else(|| all(&[&["vector"]], Axes::Numbers));
-    match metric {
-        Some(Metric::Levenshtein) => text(),
-        Some(_) => numbers(),
+    match metric.map(Metric::compares) {
+        Some(Compares::Texts) => text(),
+        Some(Compares::Hashes) => HASH.iter().find_map(|name| all(&[&[name]], Axes::Text)),
+        Some(Compares::Coordinates) => numbers(),
         None => numbers().or_else(text),
     }
 }
@@ -163,7 +168,7 @@ fn by_lesser_names(
     choice: &ColumnChoice,
     declared: Option<(usize, Crs)>,
 ) -> Result<Option<PositionColumns>> {
-    if choice.metric == Some(Metric::Levenshtein) {
+    if on_text(choice.metric) {
         return Ok(None);
     }
     if let Some(column) = header.find(&["embedding"]).filter(|_| choice.metric != Some(Metric::Haversine)) {

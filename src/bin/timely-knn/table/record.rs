@@ -7,7 +7,7 @@ use timely_knn::expression::Attributes;
 
 use super::catalog::Catalog;
 use super::cells::{CellType, Crs};
-use super::choice::Metric;
+use super::metric::{Compares, Metric};
 use super::numbers::Radius;
 use super::shape::Shape;
 use crate::clock::{StampKind, Time};
@@ -56,7 +56,7 @@ pub trait Records: Send {
 #[derive(Clone, Default)]
 pub struct Schema {
     pub axes: Axes,
-    /// `None` for text, and where there is no record to tell.
+    /// For a hash, its hexadecimal digits. `None` for text, and where there is no record to tell.
     pub dimensions: Option<usize>,
     /// Every coordinate is an `f32`.
     pub single: bool,
@@ -81,6 +81,10 @@ impl Schema {
         let on_globe = metric == Metric::Haversine;
         let position = match (self.axes, &self.position_names[..]) {
             (Axes::Unknown, _) => "no records".to_owned(),
+            (Axes::Text, names) if metric.compares() == Compares::Hashes => {
+                let bits = self.dimensions.map(|digits| format!(" of {} bits", 4 * digits)).unwrap_or_default();
+                format!("{}{bits}", names.first().map_or("hashes".to_owned(), |name| format!("hash {name}")))
+            }
             (Axes::Text, []) => "a text on each line".to_owned(),
             (Axes::Text, [name]) => format!("text {name}"),
             (Axes::Geometry(_), [name]) => {
@@ -108,6 +112,7 @@ pub enum Axes {
     /// A point whose x or longitude comes first.
     Geometry(Crs),
     Numbers,
+    /// A text, or the digits of a hash.
     Text,
 }
 

@@ -216,7 +216,7 @@ impl Table for ArrowTable {
         catch_panic(|| self.batches.project(&self.projection))
     }
 
-    fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>> {
+    fn peek(&mut self, column: usize, is_good: &dyn Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>> {
         let column = self.columns[column].clone();
         let index = self.projection.binary_search(&column.field).ok().context("the column is not selected")?;
         let mut found = None;
@@ -230,7 +230,7 @@ impl Table for ArrowTable {
             {
                 let before: usize = self.peeked.iter().map(RecordBatch::num_rows).sum();
                 let text = value.text().map_err(|fault| fault.at((before + row + 1) as u64))?;
-                if !matches!(&*text, "" | "[]") {
+                if !matches!(&*text, "" | "[]") && is_good(text.as_bytes()) {
                     found = Some(text.as_bytes().to_vec());
                     break;
                 }

@@ -298,12 +298,12 @@ impl Table for Delimited {
         Ok(self.text(column).into())
     }
 
-    fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>> {
+    fn peek(&mut self, column: usize, is_good: &dyn Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>> {
         let (mut seen, mut found, mut bytes) = (VecDeque::new(), None, 0);
         while found.is_none() && bytes < limits::RECORD_BYTES {
             match self.advance() {
                 Ok(false) => break,
-                Ok(true) => found = Some(self.text(column).to_vec()).filter(|cell| !cell.is_empty()),
+                Ok(true) => found = Some(self.text(column).to_vec()).filter(|cell| !cell.is_empty() && is_good(cell)),
                 Err(Fault::Bad(_)) if self.cells.len() > self.widths.end => {}
                 Err(fault) => return Err(fault.at(self.lines.number)),
             }

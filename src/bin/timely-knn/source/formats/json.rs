@@ -251,11 +251,14 @@ impl Table for JsonTable {
     }
 
     /// Of the sampled cells, one with the commonest number of items, so that a bad first vector is just a bad record.
-    fn peek(&mut self, column: usize) -> Result<Option<Vec<u8>>> {
+    fn peek(&mut self, column: usize, is_good: &dyn Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>> {
         let mut by_length = HashMap::default();
         self.sample(column, |number, value| {
-            let first = || (0, Reverse(number), value.trim_matches('"').as_bytes().to_vec());
-            by_length.entry(value.matches(',').count()).or_insert_with(first).0 += 1;
+            let cell = value.trim_matches('"').as_bytes();
+            if is_good(cell) {
+                let first = || (0, Reverse(number), cell.to_vec());
+                by_length.entry(value.matches(',').count()).or_insert_with(first).0 += 1;
+            }
         });
         Ok(by_length.into_values().max().map(|(_, _, cell)| cell))
     }

@@ -8,16 +8,16 @@ use npyz::{DType, NpyHeader, Order};
 use crate::fault::Fault;
 use crate::limits;
 use crate::source::lookahead::Lookahead;
-use crate::table::{Axes, Record, Records, Schema};
+use crate::table::{Axes, ColumnChoice, Compares, Record, Records, Schema, hashes};
 
 const ELEMENTS: &str = "f16, f32, f64, i8 or u8";
 const TRUNCATED: &str = "the file is truncated";
 
-/// Appends the numbers that some bytes hold.
-type Decode = fn(&[u8], &mut Vec<f64>);
+/// Appends the position that a row's bytes hold.
+type Decode = fn(&[u8], &mut Record);
 
-fn decode<const N: usize, V: Into<f64>>(bytes: &[u8], numbers: &mut Vec<f64>, value: impl Fn([u8; N]) -> V) {
-    numbers.extend(bytes.as_chunks().0.iter().map(|&chunk| value(chunk).into()));
+fn decode<const N: usize, V: Into<f64>>(bytes: &[u8], record: &mut Record, value: impl Fn([u8; N]) -> V) {
+    record.numbers.extend(bytes.as_chunks().0.iter().map(|&chunk| value(chunk).into()));
 }
 
 struct Matrix {
@@ -42,14 +42,20 @@ enum Layout {
 }
 
 /// `element` is the numbers' type, as NumPy names it.
-pub fn open_vecs(mut reader: Lookahead, element: &str) -> Result<(Box<dyn Records>, Schema)> {
+pub fn open_vecs(mut reader: Lookahead, element: &str, choice: &ColumnChoice) -> Result<(Box<dyn Records>, Schema)> {
+    choice.refuse_columns()?;
     let first = row_length(&mut reader)?;
     let layout = if first.is_some() { Layout::Counted } else { Layout::ByRow { rows: 0 } };
-    Matrix::open(reader, layout, element, first)
+    Matrix::open(reader, layout, element, first, choice)
 }
 
 /// `length` is that of the whole file, if it is known.
-pub fn open_npy(mut reader: Lookahead, length: Option<u64>) -> Result<(Box<dyn Records>, Schema)> {
+pub fn open_npy(
+    mut reader: Lookahead,
+    length: Option<u64>,
+    choice: &ColumnChoice,
+) -> Result<(Box<dyn Records>, Schema)> {
+    choice.refuse_columns()?;
     let bytes = npy_header(&mut reader)?;
     let header = NpyHeader::from_reader(&bytes[..]).map_err(|_| anyhow!("the .npy header cannot be read"))?;
     let (rows, columns) = match *header.shape() {
@@ -58,7 +64,14 @@ pub fn open_npy(mut reader: Lookahead, length: Option<u64>) -> Result<(Box<dyn R
         _ => bail!("the array has shape {:?}, and must be 2-D, or 1-D for one vector", header.shape()),
     };
     let DType::Plain(element) = header.dtype() else { bail!("the array holds records, and must hold {ELEMENTS}") };
-    let dimensions = check_dimensions(columns as i64)?;
+    // One word is a whole hash, so such an array could as well be a list of them.
+    let is_doubtful = choice.compares() == Some(Compares::Hashes)
+        && header.shape().len() == 1
+        && columns > 1
+        && element.size_field() > 1;
+    let advice = "a 1-D array is one hash: if each number is a hash, save reshape(-1, 1) of it";
+    let explain = |error: anyhow::Error| if is_doubtful { error.context(advice) } else { error };
+    let dimensions = check_dimensions(columns as i64).map_err(explain)?;
     let claimed = (rows * columns).saturating_mul(element.size_field());
     ensure!(claimed <= limits::MATRIX_BYTES, "the header claims {claimed} bytes, beyond the limit of 16 TiB");
     if let Some(held) = length.map(|length| length.saturating_sub(bytes.len() as u64)) {
@@ -75,7 +88,9 @@ pub fn open_npy(mut reader: Lookahead, length: Option<u64>) -> Result<(Box<dyn R
         ensure!(reader.by_ref().take(claimed).read_to_end(&mut all)? as u64 == claimed, TRUNCATED);
         layout = Layout::ByColumn { rows, all };
     }
-    Matrix::open(reader, layout, &element.to_string(), Some(dimensions))
+    let (records, schema) =
+        Matrix::open(reader, layout, &element.to_string(), Some(dimensions), choice).map_err(explain)?;
+    Ok((records, Schema { doubts: is_doubtful.then(|| advice.to_owned()).into_iter().collect(), ..schema }))
 }
 
 /// Reads the header's bytes, and refuses what the parser would spend unbounded memory or time on.
@@ -131,22 +146,47 @@ impl Matrix {
         layout: Layout,
         element: &str,
         width: Option<usize>,
+        choice: &ColumnChoice,
     ) -> Result<(Box<dyn Records>, Schema)> {
-        let (element_bytes, decode): (usize, Decode) = match element {
-            "<f2" => (2, |bytes, numbers| decode(bytes, numbers, half::f16::from_le_bytes)),
-            ">f2" => (2, |bytes, numbers| decode(bytes, numbers, half::f16::from_be_bytes)),
-            "|i1" | "<i1" | ">i1" => (1, |bytes, numbers| decode(bytes, numbers, i8::from_le_bytes)),
-            "<f4" => (4, |bytes, numbers| decode(bytes, numbers, f32::from_le_bytes)),
-            ">f4" => (4, |bytes, numbers| decode(bytes, numbers, f32::from_be_bytes)),
-            "<f8" => (8, |bytes, numbers| decode(bytes, numbers, f64::from_le_bytes)),
-            ">f8" => (8, |bytes, numbers| decode(bytes, numbers, f64::from_be_bytes)),
-            "|u1" | "<u1" | ">u1" => (1, |bytes, numbers| decode(bytes, numbers, u8::from_le_bytes)),
-            _ => bail!("the array holds {element}, and must hold {ELEMENTS}: convert it with astype"),
-        };
-        let schema = Schema { axes: Axes::Numbers, dimensions: width, single: element_bytes < 8, ..Schema::default() };
+        let of_hashes = choice.compares() == Some(Compares::Hashes);
+        let (element_bytes, decode, schema) =
+            if of_hashes { as_hashes(element, width)? } else { as_numbers(element, width)? };
         let dimensions = width.unwrap_or(0);
         Ok((Box::new(Self { reader, layout, decode, element_bytes, dimensions, rows_read: 0 }), schema))
     }
+}
+
+/// The bytes of an element, and how rows of them are read.
+fn as_numbers(element: &str, width: Option<usize>) -> Result<(usize, Decode, Schema)> {
+    let (element_bytes, decode): (usize, Decode) = match element {
+        "<f2" => (2, |bytes, record| decode(bytes, record, half::f16::from_le_bytes)),
+        ">f2" => (2, |bytes, record| decode(bytes, record, half::f16::from_be_bytes)),
+        "|i1" | "<i1" | ">i1" => (1, |bytes, record| decode(bytes, record, i8::from_le_bytes)),
+        "<f4" => (4, |bytes, record| decode(bytes, record, f32::from_le_bytes)),
+        ">f4" => (4, |bytes, record| decode(bytes, record, f32::from_be_bytes)),
+        "<f8" => (8, |bytes, record| decode(bytes, record, f64::from_le_bytes)),
+        ">f8" => (8, |bytes, record| decode(bytes, record, f64::from_be_bytes)),
+        "|u1" | "<u1" | ">u1" => (1, |bytes, record| decode(bytes, record, u8::from_le_bytes)),
+        _ => bail!("the array holds {element}, and must hold {ELEMENTS}: convert it with astype"),
+    };
+    let schema = Schema { axes: Axes::Numbers, dimensions: width, single: element_bytes < 8, ..Schema::default() };
+    Ok((element_bytes, decode, schema))
+}
+
+/// A hash is the row's bytes in the order that they are stored, so every view of an array gives the same hashes.
+fn as_hashes(element: &str, width: Option<usize>) -> Result<(usize, Decode, Schema)> {
+    let (element_bytes, bits, decode): (usize, usize, Decode) = match *element.as_bytes() {
+        [_, b'b', b'1'] => (1, 1, |bytes, record| hashes::append_booleans(bytes, &mut record.text)),
+        [_, b'u' | b'i', size @ (b'1' | b'2' | b'4' | b'8')] => {
+            let size = usize::from(size - b'0');
+            (size, 8 * size, |bytes, record| hashes::append_bytes(bytes, &mut record.text))
+        }
+        _ => bail!("the array holds {element}, and hashes must be integers, such as u8 or u64, or booleans"),
+    };
+    let (found, most) = (bits * width.unwrap_or(0), 4 * limits::DIMENSIONS);
+    ensure!(found <= most, "a hash has {found} bits, and the limit is {most}");
+    let dimensions = width.map(|_| found.div_ceil(4));
+    Ok((element_bytes, decode, Schema { axes: Axes::Text, dimensions, ..Schema::default() }))
 }
 
 impl Records for Matrix {
@@ -154,15 +194,15 @@ impl Records for Matrix {
         let index = self.rows_read;
         self.rows_read += 1;
         record.numbers.clear();
+        record.text.clear();
         match self.layout {
             Layout::ByRow { rows } | Layout::ByColumn { rows, .. } if index == rows => {
                 let ended = self.reader.fill_buf()?.is_empty();
                 return if ended { Ok(false) } else { Err(anyhow!("data follows the header's {rows} rows").into()) };
             }
             Layout::ByColumn { rows, ref all } => {
-                for element in all.chunks_exact(self.element_bytes).skip(index as usize).step_by(rows as usize) {
-                    (self.decode)(element, &mut record.numbers);
-                }
+                let elements = all.chunks_exact(self.element_bytes).skip(index as usize).step_by(rows as usize);
+                (self.decode)(&elements.collect::<Vec<_>>().concat(), record);
                 return Ok(true);
             }
             Layout::Counted if index > 0 => match row_length(&mut self.reader)? {
@@ -172,7 +212,7 @@ impl Records for Matrix {
             _ => {}
         }
         let length = self.dimensions * self.element_bytes;
-        (self.decode)(self.reader.peek(length)?.get(..length).context(TRUNCATED)?, &mut record.numbers);
+        (self.decode)(self.reader.peek(length)?.get(..length).context(TRUNCATED)?, record);
         self.reader.consume(length);
         Ok(true)
     }
@@ -182,6 +222,6 @@ impl Records for Matrix {
     }
 
     fn text_of(&self, record: &Record) -> String {
-        format!("{:?}", record.numbers)
+        if record.text.is_empty() { format!("{:?}", record.numbers) } else { record.text.clone() }
     }
 }

@@ -1,13 +1,37 @@
 //! Plain text, with a record on each line.
 
+use anyhow::{Result, ensure};
+
 use crate::fault::{Fault, bad, utf8};
+use crate::id::Id;
 use crate::source::lines::Lines;
-use crate::table::{Axes, Record, Records, Schema};
+use crate::table::hashes::HashCells;
+use crate::table::{Axes, CellType, ColumnChoice, Compares, Label, LabelChange, Record, Records, Schema, normal};
 
-struct Words(Lines);
+struct Words(Lines, Reading);
 
-pub fn open(lines: Lines) -> (Box<dyn Records>, Schema) {
-    (Box::new(Words(lines)), Schema { axes: Axes::Text, ..Schema::default() })
+struct Reading {
+    hashes: bool,
+    /// How many columns of the output show the line.
+    kept: usize,
+}
+
+/// The line is the only column, and `--keep` knows it as `text`.
+pub fn open(mut lines: Lines, choice: &ColumnChoice) -> Result<(Box<dyn Records>, Schema)> {
+    ensure!(
+        choice.keep.iter().all(|name| normal(name) == "text"),
+        "this format has no columns for {} to name but text: see --input-format",
+        choice.flag("keep")
+    );
+    ColumnChoice { keep: Vec::new(), ..choice.clone() }.refuse_columns()?;
+    let hashes = choice.compares() == Some(Compares::Hashes);
+    let mut schema =
+        Schema { axes: Axes::Text, kept_types: vec![CellType::Text; choice.keep.len()], ..Schema::default() };
+    if hashes {
+        HashCells::TEXT.describe(lines.peek(|line| HashCells::TEXT.is_good(line))?.as_bytes(), &mut schema);
+    }
+    let reading = Reading { hashes, kept: if choice.labelled { choice.keep.len() } else { 0 } };
+    Ok((Box::new(Words(lines, reading)), schema))
 }
 
 impl Records for Words {
@@ -16,7 +40,15 @@ impl Records for Words {
         if self.0.text.contains(&0) {
             return Err(bad!("the line holds a NUL: if the file is UTF-16, use --encoding utf-16le"));
         }
-        utf8(&self.0.text)?.clone_into(&mut record.text);
+        let line = utf8(&self.0.text)?;
+        match self.1 {
+            Reading { hashes: true, .. } if found => HashCells::TEXT.read(line, &mut record.text)?,
+            _ => line.clone_into(&mut record.text),
+        }
+        record.label = (self.1.kept > 0).then(|| {
+            let label = Label { id_text: "".into(), kept: vec![line.into(); self.1.kept].into() };
+            Box::new(LabelChange { id: Id::default(), label: Some(label) })
+        });
         Ok(found)
     }
 
