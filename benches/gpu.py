@@ -73,6 +73,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--slides", type=int, default=30, help="slides timed once the window is full")
     threads = f"--threads {min(os.cpu_count() or 1, 16)}"
     parser.add_argument("--flags", default=threads, help="for both backends, as in --flags='-w 2'")
+    parser.add_argument("--device", type=int, help="its number in `timely-knn devices`, if not the first that works")
     parser.add_argument("--torch-device", default="cuda", help="where PyTorch runs")
     options = parser.parse_args()
     if min(options.queries, options.dimensions, options.slide) < 1 or options.slides < 2:
@@ -91,8 +92,12 @@ def main() -> None:
     binary = options.binary.resolve()
     devices = subprocess.run([binary, "devices"], capture_output=True, text=True, check=False)
     usable = [line for line in devices.stdout.splitlines() if "passed the self-test" in line]
+    flags = shlex.split(options.flags)
+    if options.device is not None:
+        usable = [line for line in usable if f": device {options.device}, " in line]
+        flags += ["--device", str(options.device)]
     if not usable:
-        sys.exit(f"No Vulkan device works:\n{devices.stdout}{devices.stderr}")
+        sys.exit(f"No such Vulkan device works:\n{devices.stdout}{devices.stderr}")
     print(f"Vulkan: {usable[0]}\nPyTorch {torch.__version__} on {options.torch_device}")
     print(f"{options.queries:,} queries of {options.dimensions} dimensions, cosine, k = {K},", end=" ")
     print(f"a window of {options.window:,} in slides of {options.slide:,}, {options.flags}")
@@ -100,7 +105,7 @@ def main() -> None:
     rows = embeddings(options.queries + options.window + options.slides * options.slide, options.dimensions)
     queries, points = rows[: options.queries], rows[options.queries :]
     with tempfile.TemporaryDirectory() as folder:
-        job = Job(binary, Path(folder), options.window, options.slide, shlex.split(options.flags), deadline)
+        job = Job(binary, Path(folder), options.window, options.slide, flags, deadline)
         np.save(job.folder / "points.npy", points)
         np.save(job.folder / "queries.npy", queries)
 

@@ -20,7 +20,7 @@ pub enum ConfigError {
     /// Routing by cell was asked for without the grid index.
     #[error("routing by cell needs the grid index")]
     Routing,
-    /// The Vulkan backend was asked for, and no device works.
+    /// The Vulkan backend or a device was asked for, and no such device works.
     #[error("no usable Vulkan device: {0}")]
     NoDevice(String),
     /// The thread pool could not be started.

@@ -29,7 +29,7 @@ pub enum Index {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {
-    /// A hardware GPU for large batches if there is one, and otherwise the CPU.
+    /// A hardware GPU for large batches, while it is measured to be faster, and otherwise the CPU.
     #[default]
     Auto,
     /// The CPU alone.
@@ -94,7 +94,8 @@ impl<P> std::fmt::Debug for Plan<P> {
 impl<P> Plan<P> {
     /// Starts a plan in which every choice is automatic.
     pub fn builder<M: Metric<Point = P>>(metric: M) -> PlanBuilder<M> {
-        PlanBuilder { metric, index: Index::Auto, backend: Backend::Auto, routing: Routing::Auto, threads: 1 }
+        let (index, backend, routing) = Default::default();
+        PlanBuilder { metric, index, backend, device: None, routing, threads: 1 }
     }
 
     /// Says whether the operators would reject this position, for callers who want to know before sending it.
@@ -138,6 +139,7 @@ pub struct PlanBuilder<M> {
     metric: M,
     index: Index,
     backend: Backend,
+    device: Option<String>,
     routing: Routing,
     threads: usize,
 }
@@ -151,6 +153,12 @@ impl<M: Metric> PlanBuilder<M> {
     /// Chooses the backend.
     pub fn backend(self, backend: Backend) -> Self {
         Self { backend, ..self }
+    }
+
+    /// Chooses the Vulkan device, by its place in the list of [`devices`](crate::devices), as in `"1"`, or by part of
+    /// its name. If no such device works, [`build`](Self::build) fails. [`Backend::Cpu`] uses none.
+    pub fn device(self, number_or_name: impl Into<String>) -> Self {
+        Self { device: Some(number_or_name.into()), ..self }
     }
 
     /// Chooses the routing.
@@ -184,8 +192,8 @@ impl<M: Metric> PlanBuilder<M> {
     where
         F: Fn(&B, &A) -> bool + Send + Sync + 'static,
     {
-        let Self { metric, index, backend, routing, threads } = self;
-        PlanBuilder { metric: Conditioned::new(metric, condition), index, backend, routing, threads }
+        let Self { metric, index, backend, device, routing, threads } = self;
+        PlanBuilder { metric: Conditioned::new(metric, condition), index, backend, device, routing, threads }
     }
 
     /// Checks the choices, and opens the GPU if one is wanted.
@@ -197,9 +205,10 @@ impl<M: Metric> PlanBuilder<M> {
             return Err(ConfigError::Routing);
         }
         let quantized = index == Index::Scan && space.quantizable().is_some();
-        let gpu = match self.backend {
-            Backend::Vulkan => Some(Gpu::required().map_err(ConfigError::NoDevice)?),
-            Backend::Auto if quantized => Gpu::hardware(),
+        let gpu = match (self.backend, self.device.as_deref()) {
+            (Backend::Vulkan, name) => Some(Gpu::required(name).map_err(ConfigError::NoDevice)?),
+            (Backend::Auto, name @ Some(_)) => Some(Gpu::optional(name).map_err(ConfigError::NoDevice)?),
+            (Backend::Auto, None) if quantized => Gpu::optional(None).ok(),
             _ => None,
         };
         let (gpu, pool) = (gpu.filter(|_| quantized), Pool::new(self.threads)?);

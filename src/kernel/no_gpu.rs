@@ -5,12 +5,12 @@
 pub(crate) enum Gpu {}
 
 impl Gpu {
-    pub fn required() -> Result<Self, String> {
+    pub fn required(_: Option<&str>) -> Result<Self, String> {
         Err("timely-knn was built without its `vulkan` feature".into())
     }
 
-    pub fn hardware() -> Option<Self> {
-        None
+    pub fn optional(name: Option<&str>) -> Result<Self, String> {
+        Self::required(name)
     }
 }
 
@@ -34,5 +34,5 @@ impl std::fmt::Display for Device {
 
 /// Lists the Vulkan devices, which needs the `vulkan` feature.
 pub fn devices() -> Result<Vec<Device>, crate::ConfigError> {
-    Gpu::required().map(|gpu| match gpu {}).map_err(crate::ConfigError::NoDevice)
+    Gpu::required(None).map(|gpu| match gpu {}).map_err(crate::ConfigError::NoDevice)
 }

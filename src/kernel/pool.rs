@@ -21,6 +21,15 @@ impl Pool {
         }
     }
 
+    #[cfg(feature = "vulkan")]
+    pub fn threads(&self) -> usize {
+        #[cfg(feature = "rayon")]
+        if let Some(pool) = &self.threads {
+            return pool.current_num_threads();
+        }
+        1
+    }
+
     /// Calls `work` on parts of `items`, none shorter than `least` but the last, and adds up the results.
     pub fn sum<V: Send>(&self, items: &mut [V], least: usize, work: impl Fn(&mut [V]) -> u64 + Send + Sync) -> u64 {
         #[cfg(feature = "rayon")]

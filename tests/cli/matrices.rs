@@ -75,3 +75,10 @@ fn other_arrays_are_refused() {
         folder.refuses(&format!("{SEARCH} p.npy"), words);
     }
 }
+
+#[test]
+fn a_device_that_does_not_exist_is_refused() {
+    let line = format!("{SEARCH} q.fvecs --device abacus");
+    folder().refuses(&line, &["no usable Vulkan device", "timely-knn devices"]);
+    assert_eq!(folder().run(&format!("{line} --backend cpu")), folder().run(&format!("{SEARCH} q.fvecs")));
+}

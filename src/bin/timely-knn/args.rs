@@ -262,6 +262,9 @@ pub struct EngineArgs {
     /// Where vectors are filtered
     #[arg(long, default_value = "auto", value_parser = one_of(BACKENDS))]
     pub backend: Backend,
+    /// The Vulkan device: its number in `timely-knn devices`, or part of its name
+    #[arg(long, value_name = "DEVICE")]
+    pub device: Option<String>,
     /// What finds the pairs worth testing
     #[arg(long, default_value = "auto", value_parser = one_of(INDEXES))]
     pub index: Index,

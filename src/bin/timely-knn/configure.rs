@@ -81,6 +81,7 @@ pub fn run_settings(
         checkpoint_every: output.checkpoint_every,
         stats: output.stats,
         backend: engine.backend,
+        device: engine.device.clone(),
         index: engine.index,
         routing: engine.routing,
         threads: engine.threads,

@@ -3,6 +3,8 @@
 //! The barriers are placed by hand: vulkano's automatic ones would make each upload wait for the job before it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use vulkano::command_buffer::{
     CommandBuffer, CommandBufferBeginInfo, CommandBufferLevel, CommandBufferUsage, CopyBufferInfo,
@@ -14,8 +16,8 @@ use vulkano::sync::fence::Fence;
 use vulkano::sync::{AccessFlags, DependencyInfo, MemoryBarrier, PipelineStages};
 use vulkano::{VulkanError, VulkanObject};
 
-use super::Failure;
-use super::context::{Context, Words};
+use super::context::Words;
+use super::{Failure, Gpu};
 
 /// One side of a barrier.
 #[derive(Clone, Copy)]
@@ -48,20 +50,24 @@ struct Held {
 
 /// The caller puts a barrier between commands that touch the same words, and gives kernels only indices in range.
 pub(super) struct Commands {
-    context: Arc<Context>,
+    gpu: Gpu,
     recording: RecordingCommandBuffer,
     held: Held,
 }
 
 impl Commands {
-    pub fn new(context: &Arc<Context>) -> Result<Self, Failure> {
+    pub fn new(gpu: &Gpu) -> Result<Self, Failure> {
+        if gpu.hung.load(Relaxed) {
+            return Err(timed_out(gpu));
+        }
+        let context = &gpu.context;
         let recording = RecordingCommandBuffer::new(
             context.commands.clone(),
             context.queue.queue_family_index(),
             CommandBufferLevel::Primary,
             CommandBufferBeginInfo { usage: CommandBufferUsage::OneTimeSubmit, ..Default::default() },
         )?;
-        Ok(Self { context: Arc::clone(context), recording, held: Held::default() })
+        Ok(Self { gpu: gpu.clone(), recording, held: Held::default() })
     }
 
     /// Copies as many words as both buffers have.
@@ -99,8 +105,9 @@ impl Commands {
     ) -> Result<(), Failure> {
         let layout = kernel.layout();
         let writes = (0..).zip(buffers).map(|(binding, &buffer)| WriteDescriptorSet::buffer(binding, buffer.clone()));
-        let set = DescriptorSet::new(self.context.descriptors.clone(), layout.set_layouts()[0].clone(), writes, [])?;
-        // SAFETY: `context` keeps the kernel, and `held` keeps the set and so its buffers, until the commands have run.
+        let set =
+            DescriptorSet::new(self.gpu.context.descriptors.clone(), layout.set_layouts()[0].clone(), writes, [])?;
+        // SAFETY: `gpu` keeps the kernel, and `held` keeps the set and so its buffers, until the commands have run.
         unsafe {
             self.recording.bind_pipeline_compute(kernel)?;
             self.recording.bind_descriptor_sets(PipelineBindPoint::Compute, layout, 0, &[set.as_raw()], &[])?;
@@ -114,38 +121,62 @@ impl Commands {
     }
 
     pub fn submit(self) -> Result<Submitted, Failure> {
-        let Self { context, recording, held } = self;
-        let (queue, device) = (&context.queue, context.queue.device());
+        let Self { gpu, recording, held } = self;
+        let (queue, device) = (&gpu.context.queue, gpu.context.queue.device());
         let fence = Fence::new(Arc::clone(device), Default::default())?;
         // SAFETY: no render pass or query is open.
         let commands = unsafe { recording.end() }?;
         let handles = [commands.handle()];
         let info = ash::vk::SubmitInfo::default().command_buffers(&handles);
+        let signal = fence.handle();
+        #[cfg(test)]
+        let signal = if gpu.probe.hangs() { ash::vk::Fence::null() } else { signal };
         let result = queue.with(|_lock| {
             // SAFETY: the queue is locked, the fence is new, and `Submitted` waits before it frees anything.
-            unsafe { (device.fns().v1_0.queue_submit)(queue.handle(), 1, &info, fence.handle()) }
+            unsafe { (device.fns().v1_0.queue_submit)(queue.handle(), 1, &info, signal) }
         });
         result.result().map_err(VulkanError::from)?;
-        Ok(Submitted { fence, _in_use: (commands, held, context) })
+        Ok(Submitted(Some(InUse { fence, _commands: commands, _held: held, gpu })))
     }
 }
 
 /// Commands on their way. Dropping this waits for them.
-pub(super) struct Submitted {
+pub(super) struct Submitted(Option<InUse>);
+
+struct InUse {
     fence: Fence,
-    _in_use: (CommandBuffer, Held, Arc<Context>),
+    _commands: CommandBuffer,
+    _held: Held,
+    gpu: Gpu,
 }
 
 impl Submitted {
     /// Blocks in the driver, without holding the queue.
-    pub fn wait(&self) -> Result<(), Failure> {
-        Ok(self.fence.wait(None)?)
+    pub fn wait(&mut self) -> Result<(), Failure> {
+        let Some(in_use) = self.0.take() else { return Ok(()) };
+        let gpu = &in_use.gpu;
+        let patience = if gpu.hung.load(Relaxed) { Duration::ZERO } else { gpu.limits.longest_wait };
+        let failure = match in_use.fence.wait(Some(patience)) {
+            // A lost device uses nothing any more.
+            result @ (Ok(()) | Err(VulkanError::DeviceLost)) => return Ok(result?),
+            Err(VulkanError::Timeout) => {
+                gpu.hung.store(true, Relaxed);
+                timed_out(gpu)
+            }
+            Err(error) => error.into(),
+        };
+        // The device may yet run the commands, so what they use can never be freed.
+        std::mem::forget(in_use);
+        Err(failure)
     }
 }
 
 impl Drop for Submitted {
     fn drop(&mut self) {
-        // An error means that the device is lost, and then it uses nothing any more.
         _ = self.wait();
     }
+}
+
+fn timed_out(gpu: &Gpu) -> Failure {
+    Failure(format!("it did not finish a job within {:?}", gpu.limits.longest_wait))
 }

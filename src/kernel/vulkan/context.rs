@@ -32,6 +32,23 @@ pub(super) enum Memory {
     HostReads,
 }
 
+impl Memory {
+    pub fn filter(self) -> MemoryTypeFilter {
+        match self {
+            // If this were only preferred, a full card would give host memory, and the kernel would crawl over the bus.
+            Self::Device => {
+                MemoryTypeFilter { required_flags: MemoryPropertyFlags::DEVICE_LOCAL, ..Default::default() }
+            }
+            Self::HostWrites => MemoryTypeFilter::PREFER_HOST | MemoryTypeFilter::HOST_SEQUENTIAL_WRITE,
+            Self::HostReads => MemoryTypeFilter {
+                required_flags: MemoryPropertyFlags::HOST_VISIBLE,
+                preferred_flags: MemoryPropertyFlags::HOST_CACHED,
+                not_preferred_flags: MemoryPropertyFlags::empty(),
+            },
+        }
+    }
+}
+
 pub(super) struct Context {
     pub queue: Arc<Queue>,
     pub kernels: Kernels,
@@ -40,7 +57,7 @@ pub(super) struct Context {
     memory: Arc<StandardMemoryAllocator>,
 }
 
-/// Whether one instruction can multiply four pairs of bytes.
+/// Whether it accepts the instruction that multiplies four pairs of bytes. Its driver may still emulate that.
 pub(super) fn has_packed_products(physical: &PhysicalDevice) -> bool {
     physical.supported_features().shader_integer_dot_product
 }
@@ -101,20 +118,11 @@ impl Gpu {
     pub(super) fn buffer(&self, memory: Memory, words: usize) -> Result<Words, Failure> {
         #[cfg(test)]
         self.probe.step(vulkano::VulkanError::OutOfDeviceMemory)?;
-        let memory_type_filter = match memory {
-            Memory::Device => MemoryTypeFilter::PREFER_DEVICE,
-            Memory::HostWrites => MemoryTypeFilter::PREFER_HOST | MemoryTypeFilter::HOST_SEQUENTIAL_WRITE,
-            Memory::HostReads => MemoryTypeFilter {
-                required_flags: MemoryPropertyFlags::HOST_VISIBLE,
-                preferred_flags: MemoryPropertyFlags::HOST_CACHED,
-                not_preferred_flags: MemoryPropertyFlags::empty(),
-            },
-        };
         let usage = BufferUsage::STORAGE_BUFFER | BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
         Ok(Buffer::new_slice(
             self.context.memory.clone(),
             BufferCreateInfo { usage, ..Default::default() },
-            AllocationCreateInfo { memory_type_filter, ..Default::default() },
+            AllocationCreateInfo { memory_type_filter: memory.filter(), ..Default::default() },
             words as u64,
         )?)
     }

@@ -1,6 +1,6 @@
 //! The int8 filter on a Vulkan device.
 //!
-//! The process opens one device. Each index has a [`Session`] on it, which keeps codes and terms there by slot and
+//! The process opens a device once. Each index has a [`Session`] on it, which keeps codes and terms there by slot and
 //! runs jobs: a list of queries against a list of points. Products are integers, and so the same as the CPU's. The
 //! float test may be fused, reordered or rounded towards zero, which the quantiser's slack covers.
 
@@ -8,6 +8,9 @@
 mod commands;
 mod context;
 mod discovery;
+#[allow(unsafe_code)]
+mod exit;
+mod job_size;
 mod pages;
 mod self_test;
 mod session;
@@ -19,13 +22,17 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
 
 pub use discovery::{Device, devices};
+pub(crate) use exit::is_exiting;
 pub(crate) use pages::Operands;
 pub(crate) use session::{Flight, Outcome, Session, Survivor};
 
 use context::Context;
+use discovery::Wanted;
 
 /// Vectors on each side of the kernel's tile.
 pub(crate) const TILE: usize = 128;
@@ -41,7 +48,7 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
-/// The sizes that work is cut to.
+/// The sizes that work is cut to, and the time that it may take.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     /// The largest buffer of records.
@@ -50,51 +57,58 @@ pub(crate) struct Limits {
     pub side_bytes: usize,
     /// The survivors that one job can give.
     pub survivors: usize,
+    /// An optional device is left idle below this many products.
+    pub fewest_products: u64,
+    /// A device that has not finished a job after this long is given up.
+    pub longest_wait: Duration,
 }
 
-/// The process's device, which has passed its self-test.
+/// A device that has passed its self-test.
 #[derive(Clone)]
 pub(crate) struct Gpu {
     context: Arc<Context>,
+    /// A wait timed out. Whatever else is in the queue will not run either.
+    hung: Arc<AtomicBool>,
     pub limits: Limits,
-    /// It was asked for by name, and so takes small work too.
+    /// It takes small work too, and is kept even if the CPU is faster.
     pub takes_everything: bool,
     #[cfg(test)]
     pub probe: Arc<testing::Probe>,
 }
 
 impl Gpu {
-    /// The best device, which may be a software one.
-    pub fn required() -> Result<Self, String> {
-        static SOFTWARE: OnceLock<Result<Gpu, Vec<String>>> = OnceLock::new();
-        let gpu = Self::shared_hardware().clone().or_else(|mut faults| {
-            SOFTWARE.get_or_init(|| discovery::open_best(false)).clone().map_err(|more| {
-                faults.extend(more);
-                faults.dedup();
-                if faults.is_empty() { "the Vulkan drivers list no device".into() } else { faults.join("; ") }
-            })
-        });
-        gpu.map(|gpu| Self { takes_everything: true, ..gpu })
+    /// The named device, or else the best one, which may be a software one.
+    pub fn required(name: Option<&str>) -> Result<Self, String> {
+        let gpu = discovery::open_best(name.map_or(Wanted::Any, Wanted::Named))?;
+        Ok(Self { takes_everything: true, ..gpu })
     }
 
-    /// The best hardware device, for large work only.
-    pub fn hardware() -> Option<Self> {
-        Self::shared_hardware().clone().ok()
-    }
-
-    fn shared_hardware() -> &'static Result<Self, Vec<String>> {
-        static HARDWARE: OnceLock<Result<Gpu, Vec<String>>> = OnceLock::new();
-        HARDWARE.get_or_init(|| discovery::open_best(true))
+    /// The named device, or else the best one that may beat the CPU. It gets large work, while it is faster.
+    pub fn optional(name: Option<&str>) -> Result<Self, String> {
+        discovery::open_best(name.map_or(Wanted::Promising, Wanted::Named))
     }
 
     fn tested(context: Context) -> Result<Self, Failure> {
+        let (page_bytes, longest_wait) = (context.largest_buffer(), Duration::from_secs(20));
+        // One core does these in about a millisecond.
+        let fewest_products = 1 << 28;
         let gpu = Self {
-            limits: Limits { page_bytes: context.largest_buffer(), side_bytes: 8 << 20, survivors: 1 << 20 },
             context: Arc::new(context),
+            hung: Arc::default(),
+            limits: Limits { page_bytes, side_bytes: 8 << 20, survivors: 1 << 20, fewest_products, longest_wait },
             takes_everything: false,
             #[cfg(test)]
             probe: Arc::default(),
         };
         self_test::run(&gpu).map(|()| gpu)
+    }
+
+    /// How long work on the device has taken. Tests set this, so that they do not depend on the machine's speed.
+    pub fn time_since(&self, start: Instant) -> Duration {
+        #[cfg(test)]
+        if let Some(time) = self.probe.tally().job_time {
+            return time;
+        }
+        start.elapsed()
     }
 }

@@ -49,6 +49,10 @@ impl Pages {
         (self.chunks + 1) * CHUNK_WORDS
     }
 
+    pub fn take(&mut self) -> Vec<Words> {
+        std::mem::take(&mut self.pages)
+    }
+
     /// Makes room for these slots. A page that grows is copied on the device.
     pub fn reserve(&mut self, gpu: &Gpu, slots: &[u32], commands: &mut Commands) -> Result<(), Failure> {
         let end = slots.iter().max().map_or(0, |&last| last as usize + 1);

@@ -1,16 +1,18 @@
 //! One index's vectors on the device, and the jobs that test them.
 
+use std::time::Instant;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::commands::{Commands, Stage, Submitted};
 use super::context::{Memory, Words};
+use super::exit::Visit;
+use super::job_size::JobSize;
 use super::pages::{Operands, Pages};
 use super::{Failure, Gpu, TILE};
 use crate::kernel::int8::Range;
 
 const SCATTER_THREADS: usize = 256;
-/// Keeps a job far below the seconds after which a desktop resets its GPU, even an integrated one.
-const MOST_PRODUCTS: u64 = 1 << 36;
 /// The device counts survivors in 32 bits.
 const MOST_PAIRS: u64 = 1 << 31;
 
@@ -43,22 +45,36 @@ struct Lane {
 pub(crate) struct Flight {
     submitted: Submitted,
     lane: Lane,
+    products: u64,
+    start: Instant,
+    /// Last, so that it ends after the others are dropped.
+    _visit: Visit,
 }
 
 /// After a failure, what the device holds is unknown, and the session must be dropped.
 pub(crate) struct Session {
-    gpu: Gpu,
+    pub gpu: Gpu,
     queries: Pages,
     points: Pages,
     idle: Vec<Lane>,
     inbox: Vec<u32>,
+    job_size: JobSize,
+    last_finish: Instant,
 }
 
 impl Session {
     /// For codes of `steps` words. Nothing is allocated until the first job.
     pub fn new(gpu: Gpu, range: Range, steps: usize) -> Self {
         let [queries, points] = [(); 2].map(|()| Pages::new(&gpu, range, steps));
-        Self { gpu, queries, points, idle: Vec::new(), inbox: Vec::new() }
+        Self {
+            gpu,
+            queries,
+            points,
+            idle: Vec::new(),
+            inbox: Vec::new(),
+            job_size: JobSize::default(),
+            last_finish: Instant::now(),
+        }
     }
 
     /// The most vectors on either side of a job. Its dispatches then stay below the 65,535 groups that Vulkan promises.
@@ -69,12 +85,18 @@ impl Session {
     /// The most pairs that a job should have, if this share of them will survive.
     pub fn most_pairs(&self, share: f64) -> usize {
         let half_full = self.gpu.limits.survivors as f64 / 2.0 / share;
-        (half_full as u64).min(MOST_PRODUCTS / (4 * self.points.record_words() as u64)).clamp(1, MOST_PAIRS) as usize
+        (half_full as u64).min(self.job_size.products / self.products(1)).clamp(1, MOST_PAIRS) as usize
+    }
+
+    /// The terms count as a chunk, which stands for the cost of the test.
+    fn products(&self, pairs: usize) -> u64 {
+        pairs as u64 * 4 * self.points.record_words() as u64
     }
 
     /// Starts a job, after all those submitted before it. Neither side may be empty.
     pub fn submit(&mut self, queries: &Operands<'_>, points: &Operands<'_>) -> Result<Flight, Failure> {
-        let mut commands = Commands::new(&self.gpu.context)?;
+        let visit = Visit::begin()?;
+        let mut commands = Commands::new(&self.gpu)?;
         self.queries.reserve(&self.gpu, &queries.slots, &mut commands)?;
         self.points.reserve(&self.gpu, &points.slots, &mut commands)?;
         self.inbox.clear();
@@ -115,7 +137,8 @@ impl Session {
         commands.barrier(Stage::Kernels, Stage::Host)?;
         #[cfg(test)]
         self.gpu.probe.submit(queries, points)?;
-        Ok(Flight { submitted: commands.submit()?, lane })
+        let products = self.products(queries.slots.len() * points.slots.len());
+        Ok(Flight { submitted: commands.submit()?, lane, products, start: Instant::now(), _visit: visit })
     }
 
     /// A lane with room for the inbox.
@@ -131,12 +154,18 @@ impl Session {
     }
 
     /// Waits for a job, and shows `read` all its survivors, in no order.
-    pub fn finish<R>(&mut self, flight: Flight, read: impl FnOnce(&[Survivor]) -> R) -> Result<Outcome<R>, Failure> {
-        let Flight { submitted, lane } = flight;
-        submitted.wait()?;
+    pub fn finish<R>(
+        &mut self,
+        mut flight: Flight,
+        read: impl FnOnce(&[Survivor]) -> R,
+    ) -> Result<Outcome<R>, Failure> {
+        flight.submitted.wait()?;
+        // This may include the host's work on the job before and other workers' jobs, so it errs towards short jobs.
+        self.job_size.record(flight.products, self.gpu.time_since(flight.start.max(self.last_finish)));
+        self.last_finish = Instant::now();
         #[cfg(test)]
         self.gpu.probe.step(vulkano::VulkanError::DeviceLost)?;
-        let outbox = lane.outbox.read()?;
+        let outbox = flight.lane.outbox.read()?;
         let count = outbox[0] as usize;
         let outcome = match bytemuck::cast_slice(&outbox[1..]).get(..count) {
             Some(survivors) => Outcome::Complete(read(survivors)),
@@ -145,7 +174,18 @@ impl Session {
         drop(outbox);
         #[cfg(test)]
         self.gpu.probe.finish(count, &outcome);
-        self.idle.push(lane);
+        self.idle.push(flight.lane);
         Ok(outcome)
+    }
+}
+
+impl Drop for Session {
+    /// Freeing a buffer is a call to the driver too.
+    fn drop(&mut self) {
+        let buffers = (std::mem::take(&mut self.idle), self.queries.take(), self.points.take());
+        match Visit::begin() {
+            Ok(_visit) => drop(buffers),
+            Err(_) => std::mem::forget(buffers),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use vulkano::VulkanError;
 use vulkano::instance::debug::{
@@ -20,8 +21,8 @@ fn is_required() -> bool {
 
 /// Runs a test on the device. Without one it is skipped, unless Vulkan is required.
 pub(crate) fn with_gpu(test: impl FnOnce(Gpu)) {
-    match Gpu::required() {
-        Ok(gpu) => test(Gpu { probe: Arc::default(), ..gpu }),
+    match Gpu::required(None) {
+        Ok(gpu) => test(gpu.limited(gpu.limits)),
         Err(fault) if is_required() => panic!("Vulkan and its validation layer are required: {fault}"),
         Err(fault) => {
             // Unlike `eprintln`, this shows even though the test passes.
@@ -70,6 +71,10 @@ pub(crate) struct Tally {
     /// Allocations, submissions and waits: the calls that can be made to fail.
     pub steps: usize,
     pub fail_at_step: Option<usize>,
+    /// From this job on, no fence is signalled.
+    pub hang_at_job: Option<usize>,
+    /// What each job seems to take.
+    pub job_time: Option<Duration>,
     pub jobs: usize,
     pub pairs: usize,
     pub survivors: usize,
@@ -92,6 +97,11 @@ impl Probe {
         if tally.fail_at_step == Some(tally.steps) { Err(error) } else { Ok(()) }
     }
 
+    pub(super) fn hangs(&self) -> bool {
+        let tally = self.tally();
+        tally.hang_at_job.is_some_and(|job| tally.jobs >= job)
+    }
+
     pub(super) fn submit(&self, queries: &Operands<'_>, points: &Operands<'_>) -> Result<(), VulkanError> {
         self.step(VulkanError::DeviceLost)?;
         let mut tally = self.0.lock().unwrap();
@@ -110,8 +120,9 @@ impl Probe {
 }
 
 impl Gpu {
-    /// The same device with other limits, and a fresh probe.
+    /// The same device with other limits, and a fresh probe. Its jobs seem to take no time.
     pub fn limited(&self, limits: Limits) -> Self {
-        Self { limits, probe: Arc::default(), ..self.clone() }
+        let probe = Probe(Mutex::new(Tally { job_time: Some(Duration::ZERO), ..Tally::default() }));
+        Self { limits, probe: probe.into(), hung: Arc::default(), ..self.clone() }
     }
 }

@@ -1,18 +1,18 @@
 //! The kernels on a device, against the CPU's products. The index's use of them is tested beside it.
 
-use std::sync::Arc;
+mod choice;
+mod spirv;
 
-use super::context::Context;
+use std::process::Command;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use vulkano::memory::MemoryPropertyFlags;
+
+use super::context::{Context, Memory};
 use super::self_test::compare;
 use super::testing::with_gpu;
-use super::{Gpu, Limits, devices, shaders};
-
-#[test]
-fn the_kernels_compile_with_and_without_packed_products() {
-    let [packed, spelled_out] =
-        [true, false].map(|packed| shaders::spirv(include_str!("filter.wgsl"), packed).unwrap());
-    assert!(packed.len() < spelled_out.len());
-}
+use super::{Gpu, Limits, exit};
 
 #[test]
 fn survivors_are_the_cpus_on_both_sides_of_each_boundary() {
@@ -54,14 +54,51 @@ fn the_self_test_fails_a_device_that_loses_survivors() {
     });
 }
 
+/// A software device has one kind of memory, so only the request can be checked everywhere.
 #[test]
-fn the_process_shares_one_listed_device_and_auto_takes_only_hardware() {
-    with_gpu(|gpu| {
-        let listed = devices().unwrap().into_iter().find(|device| device.fault.is_none()).unwrap();
-        assert_eq!(listed.name, gpu.context.queue.device().physical_device().properties().device_name);
-        assert!(listed.to_string().ends_with("passed the self-test"), "{listed}");
-        assert!(Arc::ptr_eq(&gpu.context, &Gpu::required().unwrap().context));
-        let automatic = Gpu::hardware().map(|auto| (Arc::ptr_eq(&auto.context, &gpu.context), auto.takes_everything));
-        assert_eq!(automatic, listed.hardware.then_some((true, false)));
+fn vectors_never_fall_back_to_host_memory() {
+    assert!(Memory::Device.filter().required_flags.contains(MemoryPropertyFlags::DEVICE_LOCAL));
+}
+
+#[test]
+fn a_wait_that_times_out_ends_every_use_of_the_device() {
+    with_gpu(|healthy| {
+        let gpu = healthy.limited(Limits { longest_wait: Duration::from_millis(20), ..healthy.limits });
+        gpu.probe.0.lock().unwrap().hang_at_job = Some(1);
+        for _ in 0..2 {
+            assert_eq!(compare(&gpu, 9, [20, 20]).unwrap_err().0, "it did not finish a job within 20ms");
+            assert_eq!(gpu.probe.tally().jobs, 1);
+        }
+        // The abandoned job runs before this one, on memory that must still be there.
+        compare(&healthy, 9, [20, 20]).unwrap();
     });
+}
+
+#[test]
+fn exit_waits_for_the_threads_that_are_inside_the_driver() {
+    const IN_CHILD: &str = "TIMELY_KNN_TEST_EXIT";
+    /// It stands for a driver's own handler.
+    extern "C" fn clean_up() {
+        if exit::state().visits > 0 || exit::Visit::begin().is_ok() {
+            std::process::abort();
+        }
+    }
+    if std::env::var_os(IN_CHILD).is_none() {
+        return with_gpu(|_| {
+            let name = std::thread::current().name().unwrap().to_owned();
+            let mut child = Command::new(std::env::current_exe().unwrap());
+            let output = child.args(["--exact", &name]).env(IN_CHILD, "1").output().unwrap();
+            assert_eq!(output.status.code(), Some(42), "{output:?}");
+        });
+    }
+    exit::atexit(clean_up);
+    let (gpu, (started, starts)) = (Gpu::required(None).unwrap(), mpsc::channel());
+    std::thread::spawn(move || {
+        let _visit = exit::Visit::begin().unwrap();
+        while compare(&gpu, 9, [130, 130]).is_ok() {
+            _ = started.send(());
+        }
+    });
+    starts.recv().unwrap();
+    std::process::exit(42);
 }

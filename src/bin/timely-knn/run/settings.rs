@@ -38,6 +38,7 @@ pub struct RunSettings {
     pub checkpoint_every: u64,
     pub stats: bool,
     pub backend: Backend,
+    pub device: Option<String>,
     pub index: Index,
     pub routing: Routing,
     pub threads: usize,

@@ -165,6 +165,7 @@ impl JobSpec {
 
 pub fn plan<M: timely_knn::Metric>(builder: PlanBuilder<M>, settings: &RunSettings) -> Result<Plan<M::Point>> {
     let builder = builder.backend(settings.backend).index(settings.index).routing(settings.routing);
+    let builder = settings.device.iter().fold(builder, PlanBuilder::device);
     #[cfg(feature = "rayon")]
     let builder = builder.threads(settings.threads);
     ensure!(cfg!(feature = "rayon") || settings.threads == 1, "--threads needs a build with the `rayon` feature");

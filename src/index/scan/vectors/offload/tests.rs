@@ -3,6 +3,7 @@
 mod traffic;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -16,7 +17,13 @@ use crate::{Cosine, Counts, Dot, Euclidean, Index, Metric};
 
 const SMALL: Size = Size { points: 140, queries: 20, groups: 2, rounds: 4 };
 /// Several pages, and several jobs in a round.
-const TINY_LIMITS: Limits = Limits { page_bytes: 12_800, side_bytes: 9600, survivors: 700 };
+const TINY_LIMITS: Limits = Limits {
+    page_bytes: 12_800,
+    side_bytes: 9600,
+    survivors: 700,
+    fewest_products: 1 << 16,
+    longest_wait: Duration::from_secs(60),
+};
 
 /// Checks one history, and gives its counts and the index.
 fn check<M>(gpu: &Gpu, metric: M, (cloud, dims): (Cloud, usize), size: Size, seed: u64) -> (Counts, Box<dyn Matcher>)
@@ -83,14 +90,36 @@ fn a_failure_at_any_step_loses_nothing_and_is_reported_once() {
 }
 
 #[test]
-fn an_optional_device_takes_only_large_work() {
+fn a_device_that_hangs_loses_nothing() {
+    with_gpu(|healthy| {
+        let size = Size { points: 280, queries: 20, groups: 1, rounds: 4 };
+        for job in [1, 4] {
+            let gpu = healthy.limited(Limits { longest_wait: Duration::from_secs(1), ..TINY_LIMITS });
+            gpu.probe.0.lock().unwrap().hang_at_job = Some(job);
+            let (_, mut index) = check(&gpu, Euclidean::new(16), (Cloud::Uniform, 16), size, 2);
+            assert_eq!(index.take_failure().unwrap(), "it did not finish a job within 1s");
+            assert!(gpu.probe.tally().jobs <= job + 1, "{:?}", gpu.probe.tally());
+        }
+    });
+}
+
+#[test]
+fn an_optional_device_takes_only_large_work_and_only_while_it_is_faster() {
     with_gpu(|gpu| {
-        let mut gpu = gpu;
-        gpu.takes_everything = false;
-        check(&gpu, Euclidean::new(16), (Cloud::Uniform, 16), SMALL, 1);
-        assert_eq!(gpu.probe.tally().jobs, 0);
-        let size = Size { points: 1100, queries: 250, groups: 1, rounds: 2 };
-        check(&gpu, Cosine::new(1024), (Cloud::Uniform, 1024), size, 3);
-        assert!(gpu.probe.tally().jobs > 0);
+        let optional = |job_time| {
+            let mut gpu = gpu.limited(TINY_LIMITS);
+            gpu.takes_everything = false;
+            gpu.probe.0.lock().unwrap().job_time = Some(job_time);
+            gpu
+        };
+        let (fast, slow) = (optional(Duration::ZERO), optional(Duration::from_secs(3600)));
+        check(&fast, Euclidean::new(16), (Cloud::Uniform, 16), SMALL, 1);
+        assert_eq!(fast.probe.tally().jobs, 0);
+        let size = Size { points: 1100, queries: 40, groups: 1, rounds: 3 };
+        for gpu in [&fast, &slow] {
+            assert_eq!(check(gpu, Cosine::new(16), (Cloud::Uniform, 16), size, 3).1.take_failure(), None);
+        }
+        let (fast, slow) = (fast.probe.tally(), slow.probe.tally());
+        assert!(fast.jobs > 5 && (1..=2).contains(&slow.jobs), "{fast:?}, {slow:?}");
     });
 }

@@ -1,6 +1,7 @@
 //! How much crosses to the device and back.
 
 use std::cmp::Ordering;
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -65,6 +66,20 @@ fn bounds_fall_early_and_only_changes_are_uploaded() {
         sweep(&mut vectors, 8000..8300, &guards);
         let after = gpu.probe.tally();
         assert_eq!((after.codes_sent - before.codes_sent, after.terms_sent - before.terms_sent), (300, 301));
+    });
+}
+
+#[test]
+fn slow_jobs_make_the_next_ones_smaller() {
+    with_gpu(|gpu| {
+        let jobs = |job_time| {
+            let gpu = gpu.limited(gpu.limits);
+            gpu.probe.0.lock().unwrap().job_time = Some(job_time);
+            let mut vectors = filled(&gpu, DENSE, Cloud::Uniform, &mut Rng::with_seed(4));
+            (0..3).for_each(|_| _ = sweep(&mut vectors, 1..8000, &[0.0; 50]));
+            gpu.probe.tally().jobs
+        };
+        assert!(jobs(Duration::from_secs(1)) > jobs(Duration::from_millis(1)));
     });
 }
 
