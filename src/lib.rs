@@ -64,6 +64,9 @@ pub use kernel::gpu::{Device, devices};
 pub use logging::{Counts, LOGGER, LogEvent, Stage};
 #[cfg(feature = "shapes")]
 pub use metric::shapes::Shapes;
+#[cfg(feature = "expressions")]
+#[doc(hidden)]
+pub use metric::viewed::Viewed;
 pub use metric::{
     Attributes, Conditioned, Coordinates, Cosine, Dot, Euclidean, Hamming, Haversine, Jaccard, Levenshtein, Manhattan,
     Metric, Osa, Scalar,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::dataflow::{Blueprint, SelfQueries};
-use super::link::Link;
+use super::link::{Interrupt, Link};
 use super::worker::{LogListener, Waker};
 use super::{Engine, Reporting};
 use crate::runtime::{EngineError, Site};
@@ -17,6 +17,7 @@ pub struct EngineBuilder<Q, K, P, G = ()> {
     site: Box<dyn FnOnce() -> Result<Site, EngineError> + Send>,
     waker: Waker,
     log: Option<LogListener>,
+    interrupt: Option<Interrupt>,
     /// The first bad choice.
     checked: Result<(), ConfigError>,
 }
@@ -36,7 +37,15 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             fixed: None,
         };
         let site = Box::new(|| Site::threads(1));
-        EngineBuilder { plan: plan.clone(), blueprint, site, waker: Arc::new(|| {}), log: None, checked: Ok(()) }
+        EngineBuilder {
+            plan: plan.clone(),
+            blueprint,
+            site,
+            waker: Arc::new(|| {}),
+            log: None,
+            interrupt: None,
+            checked: Ok(()),
+        }
     }
 }
 
@@ -97,6 +106,13 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         Self { log: Some(Arc::new(listener)), ..self }
     }
 
+    /// For the Python package, and no part of the API: calls ask `interrupted` now and then while they wait. Once it
+    /// says so, the `send` calls no longer wait, and a flush is an error that leaves its output to the next one.
+    #[doc(hidden)]
+    pub fn interruptible(self, interrupted: impl Fn() -> bool + Send + 'static) -> Self {
+        Self { interrupt: Some(Box::new(interrupted)), ..self }
+    }
+
     /// For the command line, and no part of the API: answers searches as [`search_fixed`](crate::Live::search_fixed)
     /// does. The first [`Engine::flush`] closes the points.
     #[doc(hidden)]
@@ -116,7 +132,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     /// Starts the workers, with no points and no queries.
     pub fn start(self) -> Result<Engine<Q, K, P, G>, EngineError> {
         self.check()?;
-        let Self { plan, blueprint, site, waker, log, .. } = self;
+        let Self { plan, blueprint, site, waker, log, interrupt, .. } = self;
         let site = site()?;
         if site.process > 0 {
             return Err(EngineError::Connect(format!(
@@ -125,7 +141,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
             )));
         }
         let intake = super::intake::Intake::new(plan, &blueprint, site.workers);
-        Ok(Engine { intake, link: Link::start(site, blueprint, log, waker)? })
+        Ok(Engine { intake, link: Link::start(site, blueprint, log, waker, interrupt)? })
     }
 
     /// Works for the engine in process 0 until that is stopped or dropped.

@@ -1,8 +1,9 @@
 //! The caller's end of the channels to the workers. It bounds the work in flight.
 
 use std::collections::VecDeque;
-use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use timely::progress::Timestamp;
 
@@ -21,6 +22,11 @@ const SAVED_NOTICES: usize = 2;
 /// large times to overlap, and small times have enough to fill spans.
 const BUSY: (usize, usize) = (3, 8192);
 const MOST_COMMANDS: usize = 1024;
+/// The longest wait between two looks at the [`Interrupt`].
+const INTERRUPT_PERIOD: Duration = Duration::from_millis(50);
+
+/// Says whether the caller has stopped waiting.
+pub(super) type Interrupt = Box<dyn Fn() -> bool + Send>;
 
 type Channels<Q, K, G> = (Sender<Command<Q, K, G>>, Receiver<Notice<Q, K, G>>);
 
@@ -40,6 +46,7 @@ pub(super) struct Link<Q, K, G> {
     load: usize,
     /// Commands that are no longer in flight.
     done: u64,
+    interrupt: Option<Interrupt>,
     pub inbox: Inbox<Q, K, G>,
 }
 
@@ -78,6 +85,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
         blueprint: Blueprint<Q, K, G>,
         log: Option<LogListener>,
         waker: Waker,
+        interrupt: Option<Interrupt>,
     ) -> Result<Self, EngineError> {
         let ((commands, orders), (notices, news)) = (mpsc::channel(), mpsc::sync_channel(NOTICES));
         let (saved_places, taken_places) = mpsc::sync_channel(SAVED_NOTICES);
@@ -93,6 +101,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
             in_flight: VecDeque::new(),
             load: 0,
             done: 0,
+            interrupt,
             inbox: Inbox::new(),
         })
     }
@@ -139,6 +148,22 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
         notice.map(|notice| self.take(notice)).ok_or_else(|| self.failed())
     }
 
+    /// Takes in notices while `busy` holds. Gives false if it was interrupted first.
+    pub fn wait_while(&mut self, busy: impl Fn(&Self) -> bool) -> Result<bool, EngineError> {
+        while busy(self) {
+            match self.interrupt.as_ref().zip(self.channels.as_ref()) {
+                None => self.wait()?,
+                Some((interrupted, _)) if interrupted() => return Ok(false),
+                Some((_, (_, news))) => match news.recv_timeout(INTERRUPT_PERIOD) {
+                    Ok(notice) => self.take(notice),
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => return Err(self.failed()),
+                },
+            }
+        }
+        Ok(true)
+    }
+
     fn take(&mut self, notice: Notice<Q, K, G>) {
         match notice {
             Notice::Rows(rows) => {
@@ -178,6 +203,15 @@ impl<Q, K, G> Link<Q, K, G> {
 
 impl<Q, K, G> Drop for Link<Q, K, G> {
     fn drop(&mut self) {
+        // The workers may be deep in the step that was interrupted, so another thread waits for them.
+        if self.interrupt.is_some()
+            && !self.in_flight.is_empty()
+            && let Some(running) = self.running.take()
+        {
+            (self.channels, self.saved_places) = (None, None);
+            running.first_thread().unpark();
+            drop(std::thread::Builder::new().spawn(move || running.join()));
+        }
         drop(self.stop());
     }
 }

@@ -109,6 +109,11 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         Ok(self.link.inbox.ready.answers.pop().map(|(Answer { neighbors, .. }, _)| neighbors))
     }
 
+    /// Whether there is a standing query with this key. An engine without copies knows of none.
+    pub fn has_query(&self, query: &Q) -> bool {
+        self.intake.has_query(query)
+    }
+
     /// Sends one update to a point, without waiting for its changes.
     #[inline]
     pub fn send_point(&mut self, time: i128, point: Update<K, P, G>) -> Result<(), EngineError> {
@@ -206,9 +211,8 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         awaits: Option<Moment>,
         load: usize,
     ) -> Result<(), EngineError> {
-        while self.link.is_behind() {
-            self.link.wait()?;
-        }
+        // After an interrupt the command goes all the same, so that no record is lost.
+        self.link.wait_while(Link::is_behind)?;
         self.link.send(command, awaits, load)
     }
 
@@ -219,10 +223,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         if self.intake.is_fixed {
             self.send_command(Command::ClosePoints, Some(self.intake.now), 0)?;
         }
-        while !self.link.is_idle() {
-            self.link.wait()?;
-        }
-        Ok(())
+        self.link.wait_while(|link| !link.is_idle())?.then_some(()).ok_or(EngineError::Interrupted)
     }
 }
 

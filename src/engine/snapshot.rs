@@ -10,7 +10,7 @@ use super::{Engine, EngineBuilder};
 use crate::batch::Saved;
 use crate::packer::{pack_saved, unpack_saved};
 use crate::runtime::EngineError;
-use crate::{Key, Query, Rejected, SavedAlert, SavedPoint};
+use crate::{Key, Query, Rejected, SavedAlert, SavedPoint, Update};
 
 const MAGIC: &[u8; 8] = b"TKNNSNAP";
 const VERSION: u32 = 1;
@@ -238,5 +238,39 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         engine.intake.now = Moment::start_of(time);
         engine.link.inbox.silent = true;
         Ok(engine)
+    }
+}
+
+impl<K: Key, P: 'static, G: Key> EngineBuilder<K, K, P, G> {
+    /// For the Python package, and no part of the API: as [`restore`](Self::restore), straight from an engine with
+    /// other types. `key` must keep the keys' order. `point` converts a point's position, and `group` any group.
+    #[doc(hidden)]
+    pub fn copy_of<L: Key, H: Key>(
+        self,
+        old: &mut Engine<L, L, P, H>,
+        key: impl Fn(L) -> K,
+        point: impl Fn(&K, P) -> P,
+        group: impl Fn(H) -> G,
+    ) -> Result<Engine<K, K, P, G>, EngineError> {
+        let update = |old: Update<L, P, H>, position: &dyn Fn(&K, P) -> P| {
+            let key = key(old.key);
+            let place = old.place.map(|(at, old_group)| (position(&key, at), group(old_group)));
+            Update { key, sequence: old.sequence, place }
+        };
+        let saved_point =
+            |old: SavedPoint<i128, L, P, H>| SavedPoint { update: update(old.update, &point), expiry: old.expiry };
+        let saved_alert = |old: SavedAlert<i128, L, L>| SavedAlert {
+            query: key(old.query),
+            point: key(old.point),
+            dwells_at: old.dwells_at,
+        };
+        let mut engine = self.start_restoring(old.time())?;
+        old.try_parts(|part| match part {
+            Part::Points(points) => engine.restore_points(points.into_iter().map(saved_point).collect()),
+            Part::Alerts(alerts) => engine.restore_alerts(alerts.into_iter().map(saved_alert).collect()),
+        })?;
+        let query = |old: Query<L, P, H>| Query { update: update(old.update, &|_, at| at), limit: old.limit };
+        engine.restore_queries(old.intake.standing(None).into_iter().flatten().map(query).collect())?;
+        engine.restored()
     }
 }

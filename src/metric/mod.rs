@@ -16,6 +16,8 @@ mod sketch;
 mod space;
 #[cfg(test)]
 pub(crate) mod tests;
+#[cfg(feature = "expressions")]
+pub(crate) mod viewed;
 
 use std::sync::Arc;
 
