@@ -1,0 +1,33 @@
+//! `timely_knn._native`: the library's `Engine` over columns. The Python half turns what users hold into those columns.
+//!
+//! ```text
+//! session  ->  driver  ->  batch, report  ->  plan  ->  position, keys  ->  columns
+//! ```
+
+mod arrow;
+mod batch;
+mod columns;
+mod driver;
+mod file;
+mod keys;
+mod places;
+mod plan;
+mod position;
+mod report;
+mod session;
+mod signals;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::arrow::{from_arrow, to_arrow};
+    #[pymodule_export]
+    use crate::columns::Texts;
+    #[pymodule_export]
+    use crate::session::{Session, read_extra};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const CAUSES: [&str; 6] = crate::report::CAUSES;
+}

@@ -1,0 +1,137 @@
+//! The positions of one call, read in place from NumPy's memory where they are numbers.
+
+use arrow_array::{Array, LargeStringArray};
+use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use timely_knn::Coordinates;
+use timely_knn::geo_types::{Geometry, LineString, MultiLineString, MultiPoint, MultiPolygon, Polygon};
+
+use crate::columns::Texts;
+use crate::plan::{Layout, Settings};
+use crate::position::{Doubles, Place};
+
+/// A kind of GeoJSON geometry, and its polygons' paths. Other kinds have all their paths as one polygon's.
+type Outline<'py> = (String, Vec<Vec<PyReadonlyArray2<'py, f64>>>);
+
+/// What keeps [`Places`] alive. Matrices are in row order, and have at least one column.
+pub enum HeldPlaces<'py> {
+    Singles(PyReadonlyArray2<'py, f32>),
+    Doubles(PyReadonlyArray2<'py, f64>),
+    Bytes(PyReadonlyArray2<'py, u8>),
+    Texts(LargeStringArray),
+    Shapes(Vec<Geometry>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for HeldPlaces<'py> {
+    type Error = PyErr;
+
+    fn extract(places: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if let Ok(matrix) = places.cast::<PyArray2<f64>>() {
+            Ok(Self::Doubles(matrix.try_readonly()?))
+        } else if let Ok(matrix) = places.cast::<PyArray2<f32>>() {
+            Ok(Self::Singles(matrix.try_readonly()?))
+        } else if let Ok(matrix) = places.cast::<PyArray2<u8>>() {
+            Ok(Self::Bytes(matrix.try_readonly()?))
+        } else if let Ok(texts) = places.cast::<Texts>() {
+            Ok(Self::Texts(texts.get().0.clone()))
+        } else {
+            Ok(Self::Shapes(places.extract::<Vec<Outline>>()?.iter().map(geometry).collect()))
+        }
+    }
+}
+
+fn geometry((kind, polygons): &Outline) -> Geometry {
+    let line = |path: &PyReadonlyArray2<f64>| path.as_array().outer_iter().map(|at| (at[0], at[1])).collect();
+    let polygon = |paths: &Vec<_>| {
+        let mut rings = paths.iter().map(line);
+        Polygon::new(rings.next().unwrap_or(LineString(Vec::new())), rings.collect())
+    };
+    let lines = polygons.iter().flatten().map(line);
+    if kind.ends_with("Polygon") {
+        return MultiPolygon(polygons.iter().map(polygon).collect()).into();
+    }
+    if kind.ends_with("LineString") {
+        return MultiLineString(lines.collect()).into();
+    }
+    match lines.flat_map(LineString::into_points).collect::<Vec<_>>() {
+        points if points.len() == 1 => points[0].into(),
+        points => MultiPoint(points).into(),
+    }
+}
+
+impl HeldPlaces<'_> {
+    pub fn lend(&self) -> PyResult<Places<'_>> {
+        Ok(match self {
+            Self::Singles(matrix) => Places::Singles(matrix.as_slice()?, matrix.shape()[1]),
+            Self::Doubles(matrix) => Places::Doubles(matrix.as_slice()?, matrix.shape()[1]),
+            Self::Bytes(matrix) => Places::Bytes(matrix.as_slice()?, matrix.shape()[1]),
+            Self::Texts(texts) => Places::Texts(texts),
+            Self::Shapes(shapes) => Places::Shapes(shapes),
+        })
+    }
+}
+
+/// A matrix comes with its width.
+pub enum Places<'a> {
+    Singles(&'a [f32], usize),
+    Doubles(&'a [f64], usize),
+    Bytes(&'a [u8], usize),
+    Texts(&'a LargeStringArray),
+    Shapes(&'a [Geometry]),
+}
+
+impl Places<'_> {
+    pub fn len(&self) -> usize {
+        match *self {
+            Self::Singles(numbers, width) => numbers.len() / width,
+            Self::Doubles(numbers, width) => numbers.len() / width,
+            Self::Bytes(bytes, width) => bytes.len() / width,
+            Self::Texts(texts) => texts.len(),
+            Self::Shapes(shapes) => shapes.len(),
+        }
+    }
+
+    pub fn has_area(&self, row: usize) -> bool {
+        matches!(self, Self::Shapes(shapes) if matches!(shapes[row], Geometry::MultiPolygon(_)))
+    }
+
+    /// The least layout from `layout` on that holds these places exactly. There must be some.
+    pub fn grow(&self, mut layout: Layout, settings: &Settings) -> Layout {
+        layout.length = layout.length.or(match *self {
+            Self::Singles(_, width) | Self::Doubles(_, width) => Some(width),
+            Self::Bytes(_, width) => Some(2 * width),
+            Self::Texts(texts) if settings.is_on_hashes() => {
+                let hash = texts.value(0);
+                Some(hash.strip_prefix("0x").or(hash.strip_prefix("0X")).unwrap_or(hash).len())
+            }
+            Self::Texts(_) => None,
+            Self::Shapes(_) => Some(2),
+        });
+        match self {
+            Self::Doubles(numbers, _) if !layout.holds_doubles() => {
+                layout.doubles = numbers.iter().any(|&number| f64::from(number as f32) != number);
+            }
+            Self::Shapes(_) => layout.shapes = true,
+            _ => {}
+        }
+        layout
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize, layout: Layout) -> Place {
+        let span = |width: usize| row * width..(row + 1) * width;
+        match *self {
+            Self::Doubles(numbers, width) if layout.holds_doubles() => {
+                Place::Doubles(Doubles::from_coordinates(&numbers[span(width)]))
+            }
+            Self::Doubles(numbers, width) => Place::Singles(numbers[span(width)].iter().map(|&x| x as f32).collect()),
+            Self::Singles(numbers, width) if layout.holds_doubles() => {
+                Place::Doubles(Doubles(numbers[span(width)].iter().copied().map(f64::from).collect()))
+            }
+            Self::Singles(numbers, width) => Place::Singles(numbers[span(width)].to_vec()),
+            Self::Bytes(bytes, width) => Place::Text(hex::encode(&bytes[span(width)])),
+            Self::Texts(texts) => Place::Text(texts.value(row).to_owned()),
+            Self::Shapes(shapes) => Place::Shape(Box::new(shapes[row].clone())),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The class that the Python half calls. It lets go of the interpreter's lock for every call.
+
+use std::io::{BufReader, BufWriter};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyInt;
+use timely_knn::Snapshot;
+
+use crate::batch::{Asks, Batch, Labels, Role};
+use crate::columns::{Column, Times};
+use crate::driver::{Driver, exception};
+use crate::file::File;
+use crate::places::HeldPlaces;
+use crate::plan::{Layout, Settings};
+use crate::report::{Answers, Changes};
+use crate::signals::Signals;
+
+/// Each read or write takes the interpreter's lock.
+const FILE_BUFFER: usize = 1 << 20;
+
+/// The bytes that were saved with an engine.
+#[pyfunction]
+pub fn read_extra(file: Py<PyAny>) -> PyResult<Vec<u8>> {
+    Ok(Snapshot::open(File(file)).map_err(exception)?.extra().to_vec())
+}
+
+/// A running engine. The Python half keeps other threads out, and has checked the columns' lengths and the times.
+#[pyclass(frozen, module = "timely_knn._native")]
+pub struct Session {
+    driver: Mutex<Option<Driver>>,
+    process: u32,
+    interrupted: AtomicBool,
+}
+
+impl Session {
+    fn lock(&self) -> PyResult<MutexGuard<'_, Option<Driver>>> {
+        self.driver.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => PyRuntimeError::new_err("the engine is in the middle of another call"),
+            TryLockError::Poisoned(_) => PyRuntimeError::new_err("the engine failed in an earlier call"),
+        })
+    }
+
+    fn with_driver<R>(&self, call: impl FnOnce(&mut Driver) -> PyResult<R>) -> PyResult<R> {
+        call(self.lock()?.as_mut().ok_or_else(|| PyValueError::new_err("the engine is closed"))?)
+    }
+
+    fn run<R: Send>(&self, py: Python<'_>, call: impl FnOnce(&mut Driver) -> PyResult<R> + Send) -> PyResult<R> {
+        self.with_driver(|driver| {
+            driver.sent = 0;
+            let result = py.detach(|| call(driver));
+            let raised = driver.signals.end_call();
+            self.interrupted.store(raised.is_some(), Ordering::Relaxed);
+            let Some(raised) = raised else { return result };
+            if driver.sent > 0 {
+                raised.add_note(py, format!("The call's first {} rows take effect.", driver.sent))?;
+            }
+            Err(raised)
+        })
+    }
+}
+
+#[pymethods]
+impl Session {
+    #[new]
+    #[pyo3(signature = (settings, length, saved=None))]
+    fn new(
+        py: Python<'_>,
+        settings: Settings,
+        length: Option<usize>,
+        saved: Option<(Layout, Py<PyAny>)>,
+    ) -> PyResult<Self> {
+        let signals = Arc::new(Signals::default());
+        let driver = py.detach(|| {
+            let layout = saved.as_ref().map_or(Layout { length, ..Layout::default() }, |(layout, _)| *layout);
+            let snapshot = saved.map(|(_, file)| Snapshot::open(BufReader::with_capacity(FILE_BUFFER, File(file))));
+            Driver::start(settings, layout, snapshot.transpose().map_err(exception)?, Arc::clone(&signals))
+        });
+        let driver = Mutex::new(Some(signals.end_call().map_or(driver, Err)?));
+        Ok(Self { driver, process: std::process::id(), interrupted: AtomicBool::new(false) })
+    }
+
+    /// Whether a signal ended the latest call, whose changes then come with the next.
+    #[getter]
+    fn interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
+    }
+
+    #[getter]
+    fn time(&self) -> PyResult<Option<i64>> {
+        self.with_driver(|driver| Ok(driver.time()))
+    }
+
+    #[getter]
+    fn layout(&self) -> PyResult<Layout> {
+        self.with_driver(|driver| Ok(driver.layout))
+    }
+
+    fn push(&self, ids: &Bound<'_, PyAny>, places: HeldPlaces, labels: Labels, times: Times) -> PyResult<Changes> {
+        let batch = Batch::new(Role::Points, ids, places.lend()?, labels, None)?;
+        self.run(ids.py(), |driver| driver.push(&batch, &times))
+    }
+
+    fn watch(
+        &self,
+        ids: &Bound<'_, PyAny>,
+        places: HeldPlaces,
+        labels: Labels,
+        asks: Asks,
+        times: Times,
+    ) -> PyResult<Changes> {
+        let batch = Batch::new(Role::Standing, ids, places.lend()?, labels, Some(asks))?;
+        self.run(ids.py(), |driver| driver.watch(&batch, &times))
+    }
+
+    fn search(&self, py: Python<'_>, places: HeldPlaces, labels: Labels, asks: Asks) -> PyResult<Answers> {
+        let batch = Batch::new(Role::Searches, PyInt::new(py, 0).as_any(), places.lend()?, labels, Some(asks))?;
+        self.run(py, |driver| driver.search(&batch))
+    }
+
+    fn search_then_push(
+        &self,
+        ids: &Bound<'_, PyAny>,
+        places: HeldPlaces,
+        labels: Labels,
+        asks: Asks,
+        times: Times,
+    ) -> PyResult<(Answers, Changes)> {
+        let batch = Batch::new(Role::Both, ids, places.lend()?, labels, Some(asks))?;
+        self.run(ids.py(), |driver| driver.search_then_push(&batch, &times))
+    }
+
+    fn remove(&self, py: Python<'_>, ids: Column, of_queries: bool, times: Times) -> PyResult<Changes> {
+        self.run(py, |driver| driver.remove(&ids, of_queries, &times))
+    }
+
+    fn advance(&self, py: Python<'_>, times: Times) -> PyResult<Changes> {
+        self.remove(py, Column::Signed(Vec::new()), false, times)
+    }
+
+    fn first_unknown(&self, py: Python<'_>, ids: Column) -> PyResult<Option<usize>> {
+        self.run(py, |driver| driver.first_unknown(&ids))
+    }
+
+    fn answer(&self, py: Python<'_>, id: Column) -> PyResult<Option<Answers>> {
+        self.run(py, |driver| driver.answer(&id))
+    }
+
+    fn save(&self, py: Python<'_>, file: Py<PyAny>, extra: &[u8]) -> PyResult<()> {
+        self.run(py, |driver| driver.save(BufWriter::with_capacity(FILE_BUFFER, File(file)), extra))
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        let driver = self.lock()?.take();
+        self.interrupted.store(false, Ordering::Relaxed);
+        py.detach(|| drop(driver));
+        Ok(())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // A forked process has none of the workers, and would wait for them for ever.
+        if self.process != std::process::id() {
+            std::mem::forget(std::mem::take(&mut self.driver));
+        }
+    }
+}

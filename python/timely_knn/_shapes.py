@@ -1,0 +1,61 @@
+"""Reads geometries through `__geo_interface__`, or from GeoJSON mappings."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ._sources import Array
+
+# A GeoJSON type, and the paths of each polygon. Points and lines have all their paths as one polygon's.
+Outline: TypeAlias = tuple[str, list[list[Array]]]
+
+# How many lists go around the coordinates to make them those of a MultiPolygon.
+_MISSING_LEVELS = {"Point": 3, "MultiPoint": 2, "LineString": 2, "MultiLineString": 1, "Polygon": 1, "MultiPolygon": 0}
+
+
+def geojson(source: Any) -> Mapping[str, Any] | None:
+    described = getattr(source, "__geo_interface__", source)
+    return described if isinstance(described, Mapping) and isinstance(described.get("type"), str) else None
+
+
+def _path(corners: Any) -> Array:
+    path = np.array([corner[:2] for corner in corners if len(corner)], np.float64)
+    return path.reshape(len(path), 2)
+
+
+def _outline(row: int, source: Any) -> Outline:
+    geometry = geojson(source)
+    if geometry is not None and geometry["type"] == "Feature":
+        geometry = geojson(geometry.get("geometry"))
+    if geometry is None:
+        raise ValueError(f"row {row}: {source!r:.60} stands among geometries, and is none")
+    kind, polygons = geometry["type"], geometry.get("coordinates")
+    if kind not in _MISSING_LEVELS:
+        raise ValueError(f"row {row}: a geometry must be one of {', '.join(_MISSING_LEVELS)}, and this is a {kind}")
+    nested: Any = polygons
+    for _ in range(_MISSING_LEVELS[kind]):
+        nested = [nested]
+    try:
+        return kind, [[_path(path) for path in paths] for paths in nested]
+    except (TypeError, ValueError, KeyError, OverflowError):
+        raise ValueError(f"row {row}: the coordinates are not those of a {kind}") from None
+
+
+def read_shapes(sources: Any, *, on_globe: bool, of_points: bool) -> Array | list[Outline]:
+    """Single points come as a matrix, which on the globe has the latitude first."""
+    outlines = [_outline(row, source) for row, source in enumerate(sources)]
+    shaped = [row for row, (kind, polygons) in enumerate(outlines) if kind != "Point" or not len(polygons[0][0])]
+    if not shaped:
+        matrix = np.array([polygons[0][0][0] for _, polygons in outlines]).reshape(-1, 2)
+        return np.ascontiguousarray(matrix[:, ::-1] if on_globe else matrix)
+    if of_points:
+        raise ValueError(f"row {shaped[0]}: only a query can be a shape, and a point must be a single point")
+    for row, (kind, polygons) in enumerate(outlines):
+        spans = (np.abs(np.diff(path[:, 0])) for paths in polygons for path in paths)
+        if on_globe and kind != "MultiPoint" and any(((span > 180) & (span < 360)).any() for span in spans):
+            message = "an edge spans over 180 degrees, and goes the long way round: it does not cross the antimeridian"
+            warnings.warn(f"row {row}: {message}", stacklevel=5)
+            break
+    return outlines
