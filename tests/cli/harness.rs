@@ -83,6 +83,15 @@ impl Folder {
     }
 }
 
+#[track_caller]
+pub fn wait_until(mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "it never came to that");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
 fn lines_of(pipe: impl Read + Send + 'static) -> Receiver<String> {
     let (sender, lines) = mpsc::channel();
     thread::spawn(move || {
@@ -110,8 +119,9 @@ impl Running {
     }
 
     #[track_caller]
-    pub fn await_note(&self, words: &str) {
-        while !self.stderr.recv_timeout(PATIENCE).expect(words).contains(words) {}
+    pub fn await_note(&self, words: &str) -> String {
+        let mut notes = std::iter::from_fn(|| self.stderr.recv_timeout(PATIENCE).ok());
+        notes.find(|note| note.contains(words)).expect(words)
     }
 
     #[cfg(unix)]

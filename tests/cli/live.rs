@@ -78,3 +78,59 @@ fn ctrl_c_ends_a_wait_for_a_writer() {
     run.signal("INT");
     assert_eq!(run.wait().succeeded(), "");
 }
+
+#[test]
+fn sigterm_releases_the_records_that_lateness_holds() {
+    let folder = Folder::with(&[ORIGIN]);
+    let mut run = folder.start("watch --points - --queries origin.csv --lateness 5");
+    run.send("time,x,y\n1,3,4\n9,6,8\n8,0,1\n");
+    assert_eq!([run.next_row(), run.next_row()], [HEADER, "1,0,0,5.0,1"]);
+    run.signal("TERM");
+    assert_eq!(run.wait().succeeded(), "8,0,2,1.0,1\n9,0,1,10.0,1\n");
+}
+
+#[test]
+fn a_late_record_on_a_pipe_does_not_suggest_sorting() {
+    let folder = Folder::new();
+    let mut run = folder.start("watch --points - --self");
+    run.send("time,x,y\n9,3,4\n1,6,8\n");
+    let ended = run.finish();
+    assert!(!ended.stderr.contains("--sort"));
+    ended.failed(&["line 3", "--lateness 8"]);
+}
+
+#[test]
+fn every_multiple_of_the_slide_is_marked() {
+    let folder = Folder::with(&[ORIGIN, ("p.csv", "time,x,y\n4,3,4\n16,6,8\n")]);
+    let line = "watch --points p.csv --queries origin.csv -k 1 --mark-ticks";
+    assert_eq!(folder.run(line), format!("{HEADER}\n4,0,0,5.0,1\n4,,,,\n16,,,,\n"));
+    let rows = folder.run(&format!("{line} --slide 5 --format jsonl"));
+    let marks = [5, 10, 15, 20].map(|tick| format!(r#"{{"time":{tick},"tick":true}}"#));
+    assert_eq!(rows.lines().skip(1).collect::<Vec<_>>(), marks);
+}
+
+#[test]
+fn an_idle_input_holds_nothing_back_until_it_speaks() {
+    let folder = with_pipe("queries");
+    let mut run = folder.start("watch --points - --queries queries --idle 1s --rejects bad.jsonl");
+    let mut queries = open_pipe(&folder, "queries");
+    queries.write_all(b"time,x,y\n1,0,0\n").unwrap();
+    run.send("time,x,y\n1,3,4\n2,6,8\n3,0,1\n");
+    assert_eq!([run.next_row(), run.next_row(), run.next_row()], [HEADER, "1,0,0,5.0,1", "2,0,1,10.0,1"]);
+    queries.write_all(b"2,5,5\n").unwrap();
+    drop(queries);
+    assert_eq!(run.finish().succeeded(), "3,0,2,1.0,1\n");
+    assert!(matches!(&folder.rejects()[..], [(3, reason)] if reason.contains("late")));
+}
+
+#[test]
+fn queries_on_the_arrival_clock_hold_nothing_back() {
+    let folder = with_pipe("queries");
+    let mut run = folder.start("watch --points - --queries queries --query-clock arrival --mark-ticks -k 1");
+    let mut queries = open_pipe(&folder, "queries");
+    run.send("time,x,y\n1,3,4\n2,6,8\n");
+    assert_eq!([run.next_row(), run.next_row()], [HEADER, "1,,,,"]);
+    queries.write_all(b"x,y\n0,0\n").unwrap();
+    drop(queries);
+    assert_eq!(run.finish().succeeded(), "2,0,0,5.0,1\n2,,,,\n");
+}

@@ -16,6 +16,8 @@ mod matrices;
 mod output;
 mod places;
 mod recovery;
+#[cfg(unix)]
+mod restarts;
 mod spaces;
 mod tables;
 mod time;

@@ -19,9 +19,9 @@ struct Job {
 }
 
 impl Job {
-    fn new(command: &str, window: Window) -> Self {
+    fn new(command: &str, window: Window, count: usize) -> Self {
         let spoil = |text: String| text.replace("0\n", "0\nspoilt,0\n");
-        let points = spoil(csv(&records(1, 1_500, 200), "a-vehicle-with-a-long-id-"));
+        let points = spoil(csv(&records(1, count, 200), "a-vehicle-with-a-long-id-"));
         let queries = spoil(csv(&records(2, 200, 30), "a-rider-with-a-long-id-"));
         let untimed = queries.replacen("time", "when", 1);
         let folder = Folder::with(&[("p.csv", &points), ("q.csv", &queries), ("untimed.csv", &untimed)]);
@@ -33,7 +33,7 @@ impl Job {
     }
 
     fn usual() -> Self {
-        Self::new("watch --queries q.csv --emit events", Window::Time(20))
+        Self::new("watch --queries q.csv --emit events", Window::Time(20), 1_500)
     }
 
     #[track_caller]
@@ -77,11 +77,18 @@ fn every_kind_of_job_resumes() {
     for command in ["watch", "watch --emit final", "search"] {
         for asking in ["--queries q.csv", "--queries untimed.csv", "--self"] {
             for window in [Window::Time(20), Window::Last(90)] {
-                let job = Job::new(&format!("{command} {asking}"), window);
-                // Where ticks are merged, an input this small has none to save before the last.
-                drop(job.folder.start(&format!("TIMELY_KNN_CRASH_AT=commit-done:3 {} -w 3", job.line)).finish());
+                // Where ticks are merged, there is one to save only for every few thousand records.
                 let merged = command != "watch" && asking != "--queries q.csv" && matches!(window, Window::Last(_));
-                assert!(job.finish(2).contains("resumed") || merged, "{}", job.line);
+                let count = if merged { 8_000 } else { 1_500 };
+                let job = Job::new(&format!("{command} {asking}"), window, count);
+                job.crash(if merged { "commit-done:1" } else { "commit-done:3" }, 3);
+                let notes = job.finish(2);
+                let fed = notes.split(" records, ").next().and_then(|start| start.rsplit(' ').next()?.parse().ok());
+                assert!(
+                    notes.contains("resumed") && fed.is_some_and(|fed: usize| fed < count),
+                    "{}: {notes}",
+                    job.line
+                );
             }
         }
     }
@@ -98,6 +105,17 @@ fn merged_ticks_resume() {
     job.crash("commit-done:1", 1);
     job.crash("commit-done:1", 2);
     assert!(job.finish(1).contains("resumed"));
+}
+
+#[test]
+fn a_finished_file_is_read_on_where_it_has_grown() {
+    let folder = Folder::with(&[("p.csv", "time,x,y\n1,1,0\n2,2,0\n"), ("q.csv", "x,y\n0,0\n")]);
+    let line = format!("watch --points p.csv --queries q.csv {SAVING}");
+    folder.run(&line);
+    folder.write("p.csv", folder.read("p.csv") + "2,3,0\n5,4,0\n");
+    assert!(folder.notes(&line).contains("1 records, 1 rejects"));
+    assert_eq!(folder.read("out.csv"), "time,query,point,distance,diff\n1,0,0,1.0,1\n2,0,1,2.0,1\n5,0,2,4.0,1\n");
+    assert!(matches!(&folder.rejects()[..], [(4, reason)] if reason.contains("late")));
 }
 
 #[test]
@@ -128,19 +146,28 @@ fn other_questions_and_changed_files_are_refused() {
     lock.lock().unwrap();
     job.folder.refuses(&job.line, &["checkpoint", "locked"]);
     lock.unlock().unwrap();
-    job.folder.refuses(&job.line.replace("p.csv", "-"), &["--checkpoint", "pipe"]);
+    job.folder.refuses(&job.line.replace("p.csv", "-"), &["checkpoint", "a live input, and was a file"]);
     job.folder.refuses(&job.line.replace("--output out.csv", ""), &["--checkpoint", "--output"]);
     job.finish(1);
 }
 
-/// Resumes from a fixture. Each was written by its version of the format, and is never to be written again.
+/// Each fixture was written by its version of the format, and is never to be written again.
+fn copy_fixture(name: &str) -> Folder {
+    fn copy(from: &Path, to: &Path) {
+        fs::create_dir_all(to).unwrap();
+        for file in fs::read_dir(from).unwrap().map(Result::unwrap) {
+            let (from, to) = (file.path(), to.join(file.file_name()));
+            if from.is_dir() { copy(&from, &to) } else { _ = fs::copy(from, to).unwrap() }
+        }
+    }
+    let folder = Folder::new();
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli").join(name), &folder.path(""));
+    folder
+}
+
 #[track_caller]
 fn resume_fixture(name: &str, flags: &str) {
-    let (fixture, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli").join(name), Folder::new());
-    fs::create_dir(folder.path("state")).unwrap();
-    for name in ["points.csv", "queries.csv", "out.csv", "state/current"] {
-        fs::copy(fixture.join(name), folder.path(name)).unwrap();
-    }
+    let folder = copy_fixture(name);
     let line = format!("watch --points points.csv --queries queries.csv {flags}");
     let saving = format!("{line} --output out.csv --checkpoint state --checkpoint-every 1");
     let resumed = folder.start(&format!("{saving} -w 2")).finish();
@@ -157,6 +184,19 @@ fn every_format_still_opens() {
     resume_fixture("checkpoint-v1", "-k 2 --window 10 --group kind --keep name");
     resume_fixture("checkpoint-v1-numbered", "-k 2 --last 3");
     resume_fixture("checkpoint-v2", "-k 2 --window 10 --group kind --keep name");
+}
+
+#[test]
+fn a_journal_of_version_2_still_opens() {
+    let folder = copy_fixture("checkpoint-v2-journal");
+    let flags = "--queries queries.csv -k 2 --window 10 --group kind --keep name --lateness 7";
+    let mut run = folder.start(&format!("watch --points - {flags} --output out.csv --checkpoint state"));
+    let points = folder.read("points.csv");
+    let lines: Vec<_> = points.split_inclusive('\n').collect();
+    run.send(&[lines[0], lines[7]].concat());
+    assert!(run.await_note("goes on after").contains("the 6 records"));
+    run.finish().succeeded();
+    assert_eq!(folder.read("out.csv"), folder.run(&format!("watch --points points.csv {flags}")));
 }
 
 #[test]

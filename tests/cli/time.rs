@@ -75,6 +75,22 @@ fn disorder_needs_leave() {
 }
 
 #[test]
+fn a_jump_that_later_stamps_bear_out_is_an_outage() {
+    let rejected = |stamps: Vec<u32>| {
+        let stamps: Vec<_> = stamps.iter().map(u32::to_string).collect();
+        let stamps: Vec<_> = stamps.iter().map(String::as_str).collect();
+        let (folder, ended) = watch(&stamps, "--max-jump 300 --rejects bad.jsonl");
+        ended.succeeded();
+        folder.rejects().iter().map(|(line, _)| stamps[*line as usize - 2].parse().unwrap()).collect::<Vec<u32>>()
+    };
+    assert_eq!(rejected(vec![1, 900, 901]), [0_u32; 0]);
+    assert_eq!(rejected(vec![1, 900]), [900]);
+    assert_eq!(rejected(vec![1, 900, 99_000, 901]), [99_000]);
+    assert_eq!(rejected([1].into_iter().chain(900..916).chain([3]).collect()), Vec::from_iter(900..916));
+    assert_eq!(rejected([1].into_iter().chain(900..917).chain([3]).collect()), [3]);
+}
+
+#[test]
 fn dates_and_integers_do_not_mix() {
     watch(&["5"], "--window 10s").1.failed(&["p.tsv", "--window", "--time-unit"]);
     watch(&["2024-01-01"], "--slide 10 --rejects bad.jsonl").1.failed(&["p.tsv", "--slide"]);

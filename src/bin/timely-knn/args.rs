@@ -11,6 +11,7 @@ use timely_knn::{Backend, Fold, Index, Routing};
 
 use crate::clock::{Span, Unit};
 use crate::limits;
+use crate::run::Interval;
 use crate::sink::{Mode, OutputFormat};
 use crate::source::Format;
 use crate::table::{DecimalMark, Metric, Radius};
@@ -224,12 +225,18 @@ pub struct TimeArgs {
     /// Read each input whole, and order it by time
     #[arg(long)]
     pub sort: bool,
-    /// A stamp more than D past the latest one is a bad record
+    /// A stamp more than D past the latest one is a bad record, unless those after it bear it out
     #[arg(long, value_name = "D")]
     pub max_jump: Option<Span>,
     /// Where stamps come from
     #[arg(long, default_value = "event")]
     pub clock: Clock,
+    /// With arrival, queries carry no stamps and take effect as they come
+    #[arg(long, value_name = "CLOCK", default_value = "event", conflicts_with = "self", hide_possible_values = true)]
+    pub query_clock: Clock,
+    /// A live input or a partition that has been silent for D holds nothing back until it speaks again
+    #[arg(long, value_name = "D", value_parser = Span::timeout, conflicts_with = "sort")]
+    pub idle: Option<Duration>,
 }
 
 #[derive(clap::Args)]
@@ -241,16 +248,18 @@ pub struct OutputArgs {
     /// The format of the output; an --output that ends in .parquet is Parquet
     #[arg(long, default_value = "csv", value_parser = one_of(OUTPUT_FORMATS))]
     pub format: OutputFormat,
+    /// End each tick with a row that has only the time
+    #[arg(long)]
+    pub mark_ticks: bool,
     /// Write bad records here, and go on
     #[arg(long, value_name = "FILE")]
     pub rejects: Option<PathBuf>,
     /// Save progress in this directory, and resume from it
     #[arg(long, value_name = "DIR")]
     pub checkpoint: Option<PathBuf>,
-    /// Records between checkpoints
-    #[arg(long, value_name = "N", default_value_t = 1_000_000, requires = "checkpoint")]
-    #[arg(value_parser = value_parser!(u64).range(1..))]
-    pub checkpoint_every: u64,
+    /// Records between checkpoints, or a duration such as 30s
+    #[arg(long, value_name = "N|D", default_value = "1000000", requires = "checkpoint", value_parser = interval)]
+    pub checkpoint_every: Interval,
     /// Print the work done by each stage and worker, and the latency of ticks
     #[arg(long)]
     pub stats: bool,
@@ -340,6 +349,14 @@ fn search_modes() -> impl TypedValueParser<Value = Mode> {
 
 fn count(most: usize) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most as u64)
+}
+
+fn interval(text: &str) -> Result<Interval, &'static str> {
+    match text.parse() {
+        Ok(0) => Err("it must be more than 0"),
+        Ok(records) => Ok(Interval::Records(records)),
+        Err(_) => Span::timeout(text).map(Interval::Time),
+    }
 }
 
 fn about_a_point(text: &str) -> anyhow::Result<Expression> {

@@ -35,10 +35,6 @@ pub fn run_settings(
         "--points and --queries cannot both be standard input: make one a named pipe, or use --self"
     );
     ensure!(
-        output.checkpoint.is_none() || !arrival,
-        "--checkpoint cannot repeat the stamps of --clock arrival: give the records a time column"
-    );
-    ensure!(
         mode != Mode::Scores || input.keep.is_empty() || input.self_join,
         "a row of --emit scores has no point for --keep to show: use --query-keep"
     );
@@ -54,6 +50,8 @@ pub fn run_settings(
     let format_is_given =
         matches.subcommand().and_then(|(_, flags)| flags.value_source("format")) == Some(ValueSource::CommandLine);
     let named_parquet = output.output.as_deref().and_then(Format::of) == Some(Format::Parquet);
+    let format = if named_parquet && !format_is_given { OutputFormat::Parquet } else { output.format };
+    ensure!(!output.mark_ticks || format != OutputFormat::Parquet, "--mark-ticks needs CSV or JSON Lines output");
     let printed = |names| if mode == Mode::Counts { Vec::new() } else { kept(&args, names) };
     Ok(RunSettings {
         points: input_settings(&args, &input.points, Side::Points, mode),
@@ -68,13 +66,16 @@ pub fn run_settings(
             .then(|| question.conditions.clone()),
         last: question.last,
         timing: Arc::new(timing),
+        query_arrival: time.query_clock == Clock::Arrival,
+        idle: time.idle,
         output: OutputSettings {
             path: output.output.clone(),
-            format: if named_parquet && !format_is_given { OutputFormat::Parquet } else { output.format },
+            format,
             mode,
             self_join: input.self_join,
             point_attributes: printed(&input.keep),
             query_attributes: printed(&input.query_keep),
+            marks_ticks: output.mark_ticks,
         },
         rejects: output.rejects.clone(),
         checkpoint: output.checkpoint.clone(),
@@ -101,7 +102,8 @@ fn input_settings(args: &Args, path: &Path, side: Side, mode: Mode) -> InputSett
         side,
         no_header: input.no_header,
         metric: args.question.metric,
-        ignore_time: args.time.clock == Clock::Arrival,
+        ignore_time: args.time.clock == Clock::Arrival
+            || side == Side::Queries && args.time.query_clock == Clock::Arrival,
         labelled: mode != Mode::Counts,
         decimal: input.decimal,
         stamps: StampFormat { unit: args.time.time_unit, pattern: args.time.time_format.clone() },

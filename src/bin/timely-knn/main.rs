@@ -18,6 +18,7 @@ mod cluster;
 mod configure;
 mod console;
 mod demo;
+mod disk;
 mod drill;
 mod fault;
 mod flags;

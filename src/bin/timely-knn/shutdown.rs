@@ -1,4 +1,4 @@
-//! The ways that a run ends early: a failure here or in another process, a panic, a closed pipe and Ctrl-C.
+//! The ways that a run ends early: a failure here or in another process, a panic, a closed pipe and a signal.
 
 use std::process::exit;
 use std::sync::{Mutex, OnceLock};
@@ -20,19 +20,49 @@ static PEERS: OnceLock<Peers> = OnceLock::new();
 /// What follows from a failure is not worth reporting.
 static FIRST_CAUSE: OnceLock<String> = OnceLock::new();
 
-/// From now on, the other processes hear of a failure or a Ctrl-C here.
+/// From now on, the other processes hear of a failure or a signal here.
 pub fn share_with(peers: Peers) {
     PEERS.get_or_init(|| peers);
 }
 
-/// The first Ctrl-C lets the current tick finish. The second does not wait.
+/// The first signal lets the run stop in good order. A second Ctrl-C or SIGTERM does not wait.
+///
+/// Call it before any thread is started.
 pub fn catch_interrupts() -> Result<()> {
-    let handler = || match (Console.interrupt(), PEERS.get()) {
-        (true, _) => exit(130),
+    #[cfg(unix)]
+    catch_terminations().context("cannot catch SIGTERM")?;
+    ctrlc::set_handler(|| on_signal(Some(130))).context("cannot catch Ctrl-C")
+}
+
+/// `status` is that of a run which had been asked to stop already.
+fn on_signal(status: Option<i32>) {
+    match (Console.interrupt(), PEERS.get()) {
+        (true, _) => status.into_iter().for_each(|status| exit(status)),
         (false, Some(peers)) => cluster::interrupt(peers),
         (false, None) => end(None),
-    };
-    ctrlc::set_handler(handler).context("cannot catch Ctrl-C")
+    }
+}
+
+#[cfg(unix)]
+fn catch_terminations() -> Result<()> {
+    use nix::sys::signal::{SigSet, Signal};
+    let signals: SigSet = [Signal::SIGTERM].into_iter().chain(heeds_hang_ups().then_some(Signal::SIGHUP)).collect();
+    signals.thread_block()?;
+    thread::Builder::new().name("signals".into()).spawn(move || {
+        while let Ok(signal) = signals.wait() {
+            // A terminal that closes sends SIGHUP, and then its shell does.
+            on_signal((signal == Signal::SIGTERM).then_some(143));
+        }
+    })?;
+    Ok(())
+}
+
+/// Under `nohup`, SIGHUP is ignored and has to stay so. Where the system does not tell, it is left as it is.
+#[cfg(unix)]
+fn heeds_hang_ups() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|signals| signals & 1 == 0)
 }
 
 pub fn on_alarm(alarm: Alarm) {

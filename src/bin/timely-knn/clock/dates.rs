@@ -23,13 +23,13 @@ pub struct DateReader {
     given: Option<String>,
     /// The pattern that last worked.
     found: Option<String>,
-    /// `MONTH_FIRST` or `DAY_FIRST`, once a date such as 25/03/2024 has shown which this input uses.
-    order: Option<&'static [&'static str]>,
+    /// Known once a date such as 25/03/2024 has shown it.
+    pub day_first: Option<bool>,
 }
 
 impl DateReader {
     pub fn new(given: Option<String>) -> Self {
-        Self { given, found: None, order: None }
+        Self { given, found: None, day_first: None }
     }
 
     pub fn has_pattern(&self) -> bool {
@@ -50,17 +50,18 @@ impl DateReader {
             let why = why.map_or("its zone is not an offset".to_owned(), |error| error.to_string());
             return Err(bad!("the time {} does not fit --time-format {pattern}: {why}", quoted(text)));
         }
-        let mut found = search(DAYS, text).or_else(|| search(self.order?, text));
-        if found.is_none() && self.order.is_none() {
-            (found, self.order) = match (search(MONTH_FIRST, text), search(DAY_FIRST, text)) {
+        let mut found =
+            search(DAYS, text).or_else(|| search(if self.day_first? { DAY_FIRST } else { MONTH_FIRST }, text));
+        if found.is_none() && self.day_first.is_none() {
+            (found, self.day_first) = match (search(MONTH_FIRST, text), search(DAY_FIRST, text)) {
                 (Some((_, one)), Some((_, other))) if one == other => return Ok(one),
                 // Not a bad record: the whole column would go to the rejects.
                 (Some((month_first, _)), Some((day_first, _))) => {
                     let cures = format!("--time-format '{month_first}' or --time-format '{day_first}'");
                     return Err(anyhow!("the date {} could be read two ways: use {cures}", quoted(text)).into());
                 }
-                (found @ Some(_), None) => (found, Some(MONTH_FIRST)),
-                (None, found @ Some(_)) => (found, Some(DAY_FIRST)),
+                (found @ Some(_), None) => (found, Some(false)),
+                (None, found @ Some(_)) => (found, Some(true)),
                 (None, None) => (None, None),
             };
         }

@@ -7,7 +7,7 @@ mod stamps;
 mod time;
 mod timing;
 
-pub use order::ReorderBuffer;
+pub use order::{Lane, ReorderBuffer};
 pub use span::Span;
 pub use stamps::{StampFormat, StampReader, whole_number};
 pub use time::{StampKind, Time, Unit, wall_clock};

@@ -16,7 +16,7 @@ pub struct StampFormat {
 
 pub struct StampReader {
     unit: Option<Unit>,
-    dates: DateReader,
+    pub dates: DateReader,
     /// Neighbouring records often share a stamp.
     last: Option<(StampKind, Time)>,
     last_text: Vec<u8>,

@@ -1,15 +1,23 @@
 //! The time line that stamps and ticks lie on.
 
+use serde::{Deserialize, Serialize};
+
 /// An integer stamp, or a date in nanoseconds from the Unix epoch.
 pub type Time = i128;
 
 pub const MILLISECOND: Time = 1_000_000;
 pub const SECOND: Time = 1_000 * MILLISECOND;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StampKind {
     Integer,
     Date,
+}
+
+impl StampKind {
+    pub fn plural(self) -> &'static str {
+        if self == Self::Date { "dates" } else { "integer stamps" }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -28,6 +28,8 @@ pub struct Timing {
     pub sort: bool,
     pub arrival: bool,
     pub slide: Time,
+    /// It was given, so that each of its multiples is a tick, whether or not anything happens then.
+    pub has_slide: bool,
     /// The kind of all stamps, and the flag or input that settled it.
     kind: OnceLock<(StampKind, String)>,
 }
@@ -44,6 +46,7 @@ impl Timing {
             sort: settings.sort,
             arrival,
             slide: length(settings.slide).unwrap_or(if arrival { MILLISECOND } else { 1 }),
+            has_slide: settings.slide.is_some(),
             kind: OnceLock::new(),
         };
         if arrival {

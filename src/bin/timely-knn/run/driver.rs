@@ -1,27 +1,29 @@
 //! Process 0's loop: merge the inputs by tick, feed the engine without outrunning it, and write what completes.
 //!
-//! It parks when it has nothing to do. A reader's batch or the engine's output wakes it.
+//! It parks when it has nothing to do. A reader's news or the engine's output wakes it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
 use super::feeds::Feeds;
+use super::guest::{Guest, Status};
 use super::inputs::Inputs;
 use super::job::Job;
 use super::launch::Launch;
 use super::output::Output;
+use super::saver::{Parts, Saver};
 use super::settings::RunSettings;
 use super::spec::JobSpec;
 use super::summary::Summary;
 use crate::clock::{Time, wall_clock};
-use crate::source::Run;
-use crate::store::{Checkpoint, Store};
-use crate::table::GroupCensus;
+use crate::source::{Feed, Run};
+use crate::table::{GroupCensus, Side};
 
-/// How often a quiet job looks at the clock and for Ctrl-C.
+/// How often a quiet job looks at the clock and for signals.
 const POLL: Duration = Duration::from_millis(100);
 /// Results are written after about this many records, if nothing else has stopped the feeding.
 const RECORDS_PER_ROUND: u64 = 16_384;
@@ -40,42 +42,66 @@ pub struct Driver<'a> {
     job: Box<dyn Job>,
     feeds: Feeds,
     output: Output,
-    store: Option<Store>,
+    saver: Option<Saver>,
+    guest: Option<Box<dyn Guest + 'a>>,
     census: GroupCensus,
     /// The size of the points' file, and how much of it was last shown as done.
     progress: Option<(u64, u64)>,
     summary: Summary,
     /// Queries without a time, until the tick at which they are asked.
     untimed: Vec<Run>,
-    /// The tick being fed, and how many records it has had.
+    /// The open tick's records wait outside the engine, which can then be saved or asked at any moment.
+    stages: bool,
+    staged: Vec<(Side, Run)>,
+    /// The journals have not been caught up with yet.
+    replaying: bool,
+    /// The open tick, and how many records it has had.
     now: Time,
     records_now: u64,
-    records_unsaved: u64,
+    /// Those that the engine has been fed and no checkpoint had before this run.
+    records_fed: u64,
     /// Under `--stats`: the ticks that are fed and not written, and when each had its last record.
     in_flight: VecDeque<(Time, Instant)>,
 }
 
 impl<'a> Driver<'a> {
-    pub fn start(launch: Box<dyn Launch>, inputs: Inputs, settings: &'a RunSettings, spec: JobSpec) -> Result<Self> {
-        let Inputs { points, queries, length, kept_types, census, store, resumed } = inputs;
-        let (checkpoint, contents) = resumed.unzip();
-        let output = Output::open(settings, &kept_types, checkpoint)?;
-        let summary = Summary::new(spec.resumed_at);
-        let points = points.start(settings, spec)?;
-        let queries = queries.map(|queries| queries.start(settings, spec)).transpose()?;
+    pub fn start(
+        launch: Box<dyn Launch>,
+        mut inputs: Inputs,
+        settings: &'a RunSettings,
+        spec: JobSpec,
+        guest: Option<Box<dyn Guest + 'a>>,
+    ) -> Result<Self> {
+        let (blank, is_journalled) = (inputs.blank_checkpoint(settings, spec)?, inputs.is_journalled(settings));
+        let (checkpoint, contents) = inputs.resumed.take().unzip();
+        let is_new = checkpoint.as_ref().is_none_or(|checkpoint| checkpoint.tick == Time::MIN);
+        let saved = checkpoint.as_ref().map(|checkpoint| checkpoint.reading.inputs.clone()).unwrap_or_default();
+        let seen = if is_journalled { saved.iter().map(|input| input.seen).sum() } else { 0 };
+        let mut output = Output::open(settings, spec, &inputs.kept_types, checkpoint, &blank.reading.job)?;
+        let saver = inputs.store.clone().map(|store| Saver::new(store, settings.checkpoint_every, blank, seen));
+        if let Some(saver) = saver.as_ref().filter(|_| is_new && (is_journalled || settings.output.is_topic())) {
+            saver.begin(&mut output)?;
+        }
+        let (length, census, summary) = (inputs.length, inputs.census.clone(), Summary::new(spec.resumed_at));
+        let feeds = inputs.start(settings, spec)?;
+        output.journals = feeds.iter().map(|feed| Arc::clone(&feed.sorter)).collect();
         Ok(Self {
             job: launch.start(settings, spec.resumed_at.zip(contents))?,
-            feeds: Feeds::new(points, queries),
+            feeds: Feeds::new(feeds),
             progress: length.map(|length| (length, 0)),
             untimed: Vec::new(),
+            stages: is_journalled || guest.is_some(),
+            staged: Vec::new(),
+            replaying: is_journalled,
             now: spec.resumed_at.unwrap_or(Time::MIN),
             records_now: 0,
-            records_unsaved: 0,
+            records_fed: 0,
             in_flight: VecDeque::new(),
             settings,
             spec,
             output,
-            store,
+            saver,
+            guest,
             census,
             summary,
         })
@@ -84,9 +110,13 @@ impl<'a> Driver<'a> {
     pub fn run(mut self) -> Result<Summary> {
         let outcome = self.feed_all();
         self.warn_of_groups(outcome.is_ok() && !self.summary.interrupted && self.spec.resumed_at.is_none());
-        outcome.and(self.output.printer.finish())?;
+        self.summary.skipped = self.feeds.points().skipped();
+        let kept = match self.summary.interrupted {
+            true => self.feeds.all.drain(..).try_for_each(Feed::suspend),
+            false => self.feeds.all.iter().try_for_each(|feed| feed.sorter.sync()),
+        };
+        outcome.and(kept).and(self.output.printer.finish())?;
         self.job.stop()?;
-        self.summary.skipped = self.feeds.points.skipped();
         Ok(Summary { ticks: self.summary.ticks + self.output.ticks, rows: self.output.printer.rows, ..self.summary })
     }
 
@@ -96,36 +126,56 @@ impl<'a> Driver<'a> {
 
     fn feed_all(&mut self) -> Result<()> {
         loop {
+            self.feeds.pull();
             match self.feed()? {
                 Pause::Busy => {
-                    self.write()?;
+                    self.write(false)?;
                     if self.job.is_behind() {
                         thread::park_timeout(POLL);
-                        self.write()?;
+                        self.write(false)?;
                     }
                 }
-                Pause::Starved => {
-                    if let Some(message) = self.feeds.failure(self.now) {
-                        self.job.flush(&mut self.output, self.now)?;
-                        bail!(message);
-                    }
-                    self.write()?;
-                    self.feeds.report_waiting(self.now, self.spec.timed_queries, self.settings);
-                    if self.feeds.points.live {
-                        self.warn_of_groups(false);
-                    }
-                    thread::park_timeout(self.patience());
-                }
+                Pause::Starved if self.stages && self.stops_early() => return self.finish(),
+                Pause::Starved => self.wait_for_input()?,
                 Pause::Ended => return self.finish(),
             }
         }
     }
 
-    /// Takes runs from the two inputs in tick order, and moves time on when both have passed a tick.
+    fn wait_for_input(&mut self) -> Result<()> {
+        if let Some(message) = self.feeds.failure(self.now) {
+            self.job.flush(&mut self.output, self.now)?;
+            bail!(message);
+        }
+        self.write(true)?;
+        if self.stages {
+            self.save_if(Saver::is_due, self.last_complete())?;
+        }
+        if let Some(patience) = self.settings.idle {
+            self.feeds.idle_after(patience, self.spec.timed_queries)?;
+        }
+        self.feeds.report_waiting(self.now, self.spec.timed_queries, self.settings);
+        if self.feeds.points().settings.live {
+            self.warn_of_groups(false);
+        }
+        // A wait for the engine may have used up the wake-up that came with news.
+        if !self.feeds.pull() && !self.guest.as_mut().is_some_and(|guest| guest.has_questions()) {
+            thread::park_timeout(self.patience());
+        }
+        Ok(())
+    }
+
+    /// Whether a signal has come, and the inputs are not to be followed to their end. A pipe ends at a signal, and
+    /// without a checkpoint all that was read of it has to take effect now.
+    fn stops_early(&self) -> bool {
+        self.settings.host.interrupted() && (self.saver.is_some() || !self.feeds.points().settings.live)
+    }
+
+    /// Takes runs from the inputs in tick order, and moves time on when all have passed a tick.
     fn feed(&mut self) -> Result<Pause> {
         let fed_before = self.summary.records + self.summary.rejects;
         while self.summary.records + self.summary.rejects - fed_before < RECORDS_PER_ROUND {
-            if self.summary.records == 0 && !self.feeds.points.live && self.settings.host.interrupted() {
+            if self.summary.records == 0 && !self.stages && self.stops_early() {
                 return Ok(Pause::Ended);
             }
             if !self.gather_untimed()? {
@@ -134,39 +184,60 @@ impl<'a> Driver<'a> {
             if self.job.is_behind() {
                 return Ok(Pause::Busy);
             }
-            let horizons = self.feeds.horizons();
-            let Some(mut next) = horizons.0.into_iter().chain(horizons.1).min() else { return Ok(Pause::Ended) };
-            if self.settings.timing.arrival {
-                next = self.settings.timing.tick_of(wall_clock());
+            let Some(next) = self.next_tick() else { return Ok(Pause::Ended) };
+            let moves_on = next > self.now;
+            if moves_on && !self.feeds.pass(self.now, next) {
+                continue;
             }
-            if next > self.now {
-                self.end_tick();
-                if self.summary.records > 0 && self.settings.host.interrupted() {
-                    self.checkpoint_after(1)?;
-                    return Ok(Pause::Ended);
-                }
-                self.checkpoint_after(self.settings.checkpoint_every)?;
-                self.now = next;
-                self.job.move_to(next)?;
+            if moves_on && !self.move_to(next)? {
+                return Ok(Pause::Ended);
             }
-            if let Some(run) = self.feeds.points.take_due(self.now) {
-                self.feed_points(run)?;
-            } else if let Some(run) = self.feeds.due_queries(self.now) {
-                self.feed_queries(run)?;
-            } else if self.feeds.horizons() == horizons {
-                return Ok(Pause::Starved);
+            match self.feeds.take_due(self.now) {
+                Some((side, run)) => self.take_in(side, run)?,
+                None if !moves_on || self.settings.timing.arrival => return Ok(Pause::Starved),
+                None => {}
             }
         }
         Ok(Pause::Busy)
     }
 
+    /// The earliest tick that is not complete, or `None` at the end.
+    fn next_tick(&mut self) -> Option<Time> {
+        let (horizon, timing) = (self.feeds.horizon(), &self.settings.timing);
+        let have_ended = horizon.is_none() && self.feeds.have_ended();
+        if have_ended && (self.guest.is_none() || self.settings.host.interrupted()) {
+            return None;
+        }
+        Some(match horizon {
+            _ if timing.arrival => horizon.unwrap_or(Time::MAX).min(timing.tick_of(wall_clock())),
+            Some(tick) => tick,
+            // No stamp will ever end this tick.
+            None if have_ended && self.records_now > 0 && self.now > Time::MIN => self.now + timing.slide,
+            None => self.now,
+        })
+    }
+
+    /// Ends the open tick. Returns `false` if the run stops here.
+    fn move_to(&mut self, next: Time) -> Result<bool> {
+        self.end_tick()?;
+        let stops = self.summary.records > 0 && self.stops_early();
+        // A later tick is known to come, so a resumed run always has a last tick of its own.
+        self.save_if(if stops { Saver::has_news } else { Saver::is_due }, self.now)?;
+        if stops && self.saver.is_none() {
+            return Ok(false);
+        }
+        self.now = if stops { self.now + self.settings.timing.slide } else { next };
+        self.job.move_to(if self.stages || stops { self.now - 1 } else { next })?;
+        Ok(!stops)
+    }
+
     /// Takes in the queries that have no time, and says whether they are all there.
     fn gather_untimed(&mut self) -> Result<bool> {
-        while let Some(queries) = self.feeds.queries.as_mut().filter(|_| !self.spec.timed_queries) {
+        while let Some(queries) = self.feeds.queries().filter(|_| !self.spec.timed_queries) {
             let Some(horizon) = queries.horizon() else { break };
             let Some(run) = queries.take_due(horizon) else { return Ok(queries.horizon().is_none()) };
             self.account(&run)?;
-            self.untimed.push(run);
+            self.untimed.extend((run.records > 0).then_some(run));
         }
         Ok(true)
     }
@@ -181,35 +252,41 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Counts a run into the current tick, and returns whether it has records. The first such starts the untimed queries.
-    fn take_in(&mut self, run: &Run) -> Result<bool> {
-        self.account(run)?;
+    fn take_in(&mut self, side: Side, run: Run) -> Result<()> {
+        self.account(&run)?;
+        if run.records == 0 {
+            return Ok(());
+        }
+        if self.now == Time::MIN && !self.spec.asks_at_the_end(self.settings) {
+            self.untimed.push(run);
+            return Ok(());
+        }
         // Queries that are read again after a checkpoint are no progress.
         if Some(self.now) > self.spec.resumed_at {
             self.records_now += run.records;
-            self.records_unsaved += run.records;
         }
-        if run.records > 0 && !self.untimed.is_empty() && !self.spec.asks_at_the_end(self.settings) {
+        if self.stages {
+            self.staged.push((side, run));
+            return Ok(());
+        }
+        self.send(side, run)
+    }
+
+    /// The first records start the untimed queries.
+    fn send(&mut self, side: Side, mut run: Run) -> Result<()> {
+        let at_the_end = self.spec.asks_at_the_end(self.settings);
+        if !self.untimed.is_empty() && !at_the_end {
             self.ask_untimed()?;
         }
-        Ok(run.records > 0)
-    }
-
-    fn feed_points(&mut self, mut run: Run) -> Result<()> {
-        if self.take_in(&run)? {
-            self.job.send_points(&run)?;
-            self.output.labels_at(self.now).points.append(&mut run.labels);
+        let labels = self.output.labels_at(self.now);
+        match side {
+            Side::Points => labels.points.append(&mut run.labels),
+            Side::Queries => labels.queries.append(&mut run.labels),
         }
-        Ok(())
-    }
-
-    fn feed_queries(&mut self, mut run: Run) -> Result<()> {
-        if self.take_in(&run)? {
-            match self.spec.asks_at_the_end(self.settings) {
-                true => self.job.hold_queries(&run),
-                false => self.job.send_queries(&run)?,
-            }
-            self.output.labels_at(self.now).queries.append(&mut run.labels);
+        match side {
+            Side::Points => self.job.send_points(&run)?,
+            Side::Queries if at_the_end => self.job.hold_queries(&run),
+            Side::Queries => self.job.send_queries(&run)?,
         }
         Ok(())
     }
@@ -218,22 +295,48 @@ impl<'a> Driver<'a> {
         for mut run in self.untimed.drain(..) {
             self.job.send_queries(&run)?;
             self.output.labels_at(self.now).queries.append(&mut run.labels);
-            self.records_now += run.records;
         }
         Ok(())
     }
 
-    fn end_tick(&mut self) {
+    /// The engine then has all of the open tick.
+    fn end_tick(&mut self) -> Result<()> {
+        self.job.move_to(self.now)?;
+        std::mem::take(&mut self.staged).into_iter().try_for_each(|(side, run)| self.send(side, run))?;
+        self.records_fed += self.records_now;
         if std::mem::take(&mut self.records_now) > 0 && self.settings.stats {
             self.in_flight.push_back((self.now, Instant::now()));
         }
+        Ok(())
     }
 
-    /// Starts the engine on what has been fed, and writes what is complete. It does not wait.
-    fn write(&mut self) -> Result<()> {
-        let end = self.job.receive(&mut self.output)?;
+    /// While the open tick is staged, this is the tick that the engine stands at.
+    fn last_complete(&self) -> Time {
+        self.now.saturating_sub(self.settings.timing.slide).max(self.spec.resumed_at.unwrap_or(Time::MIN))
+    }
+
+    /// Starts the engine on what has been fed, and writes what is complete.
+    fn write(&mut self, is_starved: bool) -> Result<()> {
+        let is_asked = self.guest.as_mut().is_some_and(|guest| guest.has_questions());
+        // Where every integer is a tick, there is no time between the staged tick and the one before to move to.
+        let end = if is_asked || self.stages && is_starved && self.settings.timing.slide == 1 {
+            self.job.flush(&mut self.output, self.now).map(|()| self.now)?
+        } else {
+            self.job.receive(&mut self.output)?
+        };
         self.note_written(end);
-        let done = self.feeds.points.progress().bytes;
+        if let Some(guest) = &mut self.guest {
+            let (records, rejects, now) = (self.summary.records, self.summary.rejects, self.now);
+            let checkpointed = self.saver.as_ref().and_then(|saver| saver.taken);
+            self.replaying &= !is_starved || self.feeds.all.iter().any(Feed::is_replaying);
+            let replaying = self.replaying;
+            let status = Status { complete_before: end, now, records, rejects, checkpointed, replaying };
+            guest.completed(&status, &mut self.output)?;
+            if is_asked {
+                guest.answer(&mut *self.job, &mut self.output)?;
+            }
+        }
+        let done = self.feeds.points().progress().bytes;
         if let Some((length, shown)) = self.progress.as_mut().filter(|(_, shown)| *shown != done) {
             *shown = done;
             self.settings.host.progress(done, *length);
@@ -257,31 +360,45 @@ impl<'a> Driver<'a> {
         if self.records_now > 0 { left } else { left.max(POLL / 5) }
     }
 
-    /// Called only when a later tick is known to come, so that a resumed run always has a last tick of its own.
-    fn checkpoint_after(&mut self, records: u64) -> Result<()> {
-        let Some(store) = self.store.as_ref().filter(|_| self.records_unsaved >= records) else { return Ok(()) };
-        self.job.flush(&mut self.output, self.now + 1)?;
-        // The files reach the disk before the checkpoint that vouches for them.
-        let checkpoint = Checkpoint::new(&self.settings.flags, self.now, self.spec.keys, self.feeds.marks());
-        store.commit(&self.output.save(checkpoint)?, &mut |writer| self.job.save(writer))?;
-        self.records_unsaved = 0;
-        Ok(())
+    /// Takes a checkpoint of `tick`, which is the last that the engine has been fed, if it is `wanted`.
+    fn save_if(&mut self, wanted: fn(&Saver, u64) -> bool, tick: Time) -> Result<()> {
+        let Some(saver) = &mut self.saver else { return Ok(()) };
+        // A journal grows with bad and skipped records too.
+        let records = if self.stages { self.feeds.seen() } else { self.records_fed };
+        let has_unasked = !self.untimed.is_empty() && !self.spec.asks_at_the_end(self.settings);
+        if tick == Time::MIN || has_unasked || !wanted(saver, records) {
+            return Ok(());
+        }
+        let guest = self.guest.as_mut().map(|guest| guest.save()).unwrap_or_default();
+        saver.save(
+            tick,
+            records,
+            Parts { job: &mut *self.job, feeds: &mut self.feeds, output: &mut self.output, guest },
+        )
     }
 
     fn finish(&mut self) -> Result<()> {
         self.summary.interrupted = self.settings.host.interrupted();
+        // An interrupted run that can resume leaves its open tick and its last answers to a later one.
+        if self.summary.interrupted && self.saver.is_some() {
+            let tick = self.last_complete();
+            self.summary.last_tick = (tick > Time::MIN).then_some(tick);
+            self.job.flush(&mut self.output, self.now)?;
+            return if self.stages { self.save_if(Saver::has_news, tick) } else { Ok(()) };
+        }
         self.summary.last_tick = (self.now > Time::MIN).then_some(self.now);
-        // An interrupted run that can resume leaves its last answers to the run that finishes.
-        let resumes = self.summary.interrupted && self.store.is_some();
-        if self.now > Time::MIN && !resumes && self.spec.asks_at_the_end(self.settings) {
+        self.end_tick()?;
+        if self.now > Time::MIN && self.spec.asks_at_the_end(self.settings) {
             self.ask_untimed()?;
-            self.end_tick();
             self.job.finish(&mut self.output)?;
-        } else {
-            self.end_tick();
+            self.output.mark_last_tick(self.now)?;
+        } else if self.now > Time::MIN {
+            self.feeds.pass(self.now, self.now + self.settings.timing.slide);
             self.job.flush(&mut self.output, self.now + 1)?;
+            // It records that the inputs have ended, so that a later run finds these ticks complete.
+            self.save_if(|_, _| true, self.now)?;
         }
         self.note_written(Time::MAX);
-        Ok(())
+        self.output.drop_stale()
     }
 }

@@ -1,15 +1,17 @@
-//! The two inputs as one: how far both have come, and what to say when one holds the other back.
+//! The inputs as one: how far all have come, and what to say when one holds another back.
 
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
+
 use super::settings::RunSettings;
 use crate::clock::Time;
-use crate::mark::Mark;
 use crate::source::{Feed, Run};
+use crate::table::Side;
 
 pub struct Feeds {
-    pub points: Feed,
-    pub queries: Option<Feed>,
+    /// The points, and then any inputs of queries.
+    pub all: Vec<Feed>,
     /// When the wait for an input began, unless it has been reported.
     waiting_since: Option<Instant>,
     /// The tick at which it began.
@@ -17,31 +19,64 @@ pub struct Feeds {
 }
 
 impl Feeds {
-    pub fn new(points: Feed, queries: Option<Feed>) -> Self {
-        Self { points, queries, waiting_since: Some(Instant::now()), waiting_at: Time::MIN }
+    pub fn new(all: Vec<Feed>) -> Self {
+        Self { all, waiting_since: Some(Instant::now()), waiting_at: Time::MIN }
     }
 
-    /// The earliest tick that the points may still have records for, and the queries.
-    pub fn horizons(&mut self) -> (Option<Time>, Option<Time>) {
-        (self.points.horizon(), self.queries.as_mut().and_then(Feed::horizon))
+    pub fn points(&self) -> &Feed {
+        &self.all[0]
+    }
+
+    /// The input of `--queries`.
+    pub fn queries(&mut self) -> Option<&mut Feed> {
+        self.all.get_mut(1).filter(|feed| !feed.settings.is_posted)
+    }
+
+    /// Returns whether any has news.
+    pub fn pull(&mut self) -> bool {
+        self.all.iter_mut().map(Feed::pull).filter(|&has_news| has_news).count() > 0
+    }
+
+    /// The earliest tick that any may still have records for, or `None` if none holds anything back.
+    pub fn horizon(&mut self) -> Option<Time> {
+        self.all.iter_mut().filter_map(Feed::horizon).min()
+    }
+
+    /// Whether all have ended but those that other threads write to.
+    pub fn have_ended(&self) -> bool {
+        self.all.iter().all(|feed| feed.has_ended() || feed.settings.is_posted)
+    }
+
+    /// Tells each that the job goes from `now` to `next`. Returns `false` if one has news that comes first.
+    pub fn pass(&mut self, now: Time, next: Time) -> bool {
+        self.all.iter_mut().all(|feed| feed.pass(now, next))
     }
 
     /// Between files a tick's points go first, so that the rejects have one order. A pipe is never left waiting.
-    pub fn due_queries(&mut self, now: Time) -> Option<Run> {
-        let points_done = self.points.live || self.points.horizon().is_none_or(|tick| tick > now);
-        self.queries.as_mut().filter(|queries| queries.live || points_done)?.take_due(now)
+    pub fn take_due(&mut self, now: Time) -> Option<(Side, Run)> {
+        let (points, queries) = self.all.split_first_mut().expect("there are points");
+        if let Some(run) = points.take_due(now) {
+            return Some((Side::Points, run));
+        }
+        let points_done = points.settings.live || points.horizon().is_none_or(|tick| tick > now);
+        let mut ready = queries.iter_mut().filter(|queries| queries.settings.live || points_done);
+        Some((Side::Queries, ready.find_map(|queries| queries.take_due(now))?))
     }
 
-    /// How far each has been read.
-    pub fn marks(&self) -> Vec<Mark> {
-        [&self.points].into_iter().chain(&self.queries).map(|feed| feed.progress().mark).collect()
+    pub fn seen(&self) -> u64 {
+        self.all.iter().map(Feed::seen).sum()
     }
 
     /// A bad record stops the run once the ticks before it are fed, or sooner if that would mean waiting on a pipe.
     pub fn failure(&self, now: Time) -> Option<String> {
-        let until = |other_is_live| if other_is_live { Time::MAX } else { now };
-        let of_points = self.points.failure_by(until(self.queries.as_ref().is_some_and(Feed::is_open_pipe)));
-        of_points.or_else(|| self.queries.as_ref()?.failure_by(until(self.points.is_open_pipe())))
+        let until = if self.all.iter().any(Feed::is_open) { Time::MAX } else { now };
+        self.all.iter().find_map(|feed| feed.failure_by(until))
+    }
+
+    /// Queries without a time are waited for however long they take.
+    pub fn idle_after(&mut self, patience: Duration, timed_queries: bool) -> Result<()> {
+        let mut timed = self.all.iter_mut().filter(|feed| timed_queries || feed.settings.side == Side::Points);
+        timed.try_for_each(|feed| feed.idle_after(patience))
     }
 
     /// Says, once, which pipe the other input has been waiting on.
@@ -49,24 +84,28 @@ impl Feeds {
         if std::mem::replace(&mut self.waiting_at, now) != now {
             self.waiting_since = self.waiting_since.map(|_| Instant::now());
         }
-        let (points_at, queries_at) = self.horizons();
-        let Some(queries) = self.queries.as_ref().filter(|_| !settings.timing.arrival) else { return };
-        let (points, queries) = ((&self.points.name, self.points.live), (&queries.name, queries.live));
-        let ((slow, live), (ahead, _)) = match (points_at, queries_at) {
+        let [points, queries, ..] = &mut self.all[..] else { return };
+        if queries.settings.arrival || settings.idle.is_some() && timed_queries {
+            return;
+        }
+        let (slow, ahead) = match (points.horizon(), queries.horizon()) {
             (_, Some(_)) if !timed_queries => (queries, points),
             (Some(points_at), Some(queries_at)) if points_at < queries_at => (points, queries),
             (Some(points_at), Some(queries_at)) if queries_at < points_at => (queries, points),
             (None, Some(_)) => (queries, points),
             _ => return self.waiting_since = Some(Instant::now()),
         };
-        if live && self.waiting_since.take_if(|since| since.elapsed() > Duration::from_secs(1)).is_some() {
+        let is_long = |since: &mut Instant| since.elapsed() > Duration::from_secs(1);
+        if slow.settings.live && self.waiting_since.take_if(is_long).is_some() {
             let cure = match timed_queries {
-                true => "a tick needs a later stamp from both; send heartbeats (op = tick)",
+                true => "a tick needs a later stamp from both; send heartbeats (op = tick), or use --idle",
                 false => "queries without a time are read to their end first; give them a time",
             };
+            let clock = if slow.settings.side == Side::Queries { "--query-clock" } else { "--clock" };
+            let (slow, ahead) = (&slow.settings.name, &ahead.settings.name);
             settings
                 .host
-                .note(&format!("waiting for {slow}, which holds back {ahead}: {cure}, or use --clock arrival"));
+                .note(&format!("waiting for {slow}, which holds back {ahead}: {cure}, or use {clock} arrival"));
         }
     }
 }

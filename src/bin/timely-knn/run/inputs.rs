@@ -1,105 +1,219 @@
 //! Process 0's inputs and checkpoint, from opening them to starting their readers.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 
+use super::files::{open_store, refuse_overwriting};
 use super::settings::RunSettings;
 use super::spec::JobSpec;
+use crate::clock::Time;
 use crate::host::Host;
-use crate::sink::OutputFormat;
-use crate::source::{Feed, Format, Input, Opened, ReaderSettings, start_reader};
-use crate::store::{self, Resumed, RunFiles, Store};
-use crate::table::{CellType, Checks, GroupCensus, Metric, Side};
+use crate::source::{
+    Backlog, Checked, Feed, Format, Inlet, Input, Meter, Opened, ReaderSettings, SavedInput, start_reader,
+};
+use crate::store::{Checkpoint, Header, Resumed, Store};
+use crate::table::{CellType, Checks, GroupCensus, Metric, Schema, Side};
+
+const POSTED: &str = "the requests";
+
+/// The sides that other threads hand records to, each with what holds for those. Such points replace `--points`, and
+/// such queries come besides `--queries`.
+#[derive(Default)]
+pub struct Posted {
+    pub points: Option<Schema>,
+    pub queries: Option<Schema>,
+}
 
 pub struct Inputs {
-    pub points: Unstarted,
-    pub queries: Option<Unstarted>,
-    /// The size of the points' file, unless they come down a pipe.
+    /// The points, unless they are posted, and then the queries.
+    unstarted: Vec<Unstarted>,
+    inlets: Vec<Feed>,
+    is_posted: bool,
+    /// In the order of the feeds.
+    saved: Vec<SavedInput>,
+    /// The size of the points' file, unless they are live.
     pub length: Option<u64>,
     /// Of the points' attributes, then of the queries' if their header has come.
     pub kept_types: Vec<CellType>,
     pub census: GroupCensus,
-    pub store: Option<Store>,
+    pub store: Option<Arc<Store>>,
     pub resumed: Resumed,
 }
 
 /// An input whose reader is still to be started.
-pub struct Unstarted {
+struct Unstarted {
     name: String,
     side: Side,
     live: bool,
-    open: Box<dyn FnOnce() -> Result<Opened> + Send>,
+    format: Format,
+    /// `None` while the job is built without it.
+    schema: Option<Schema>,
+    meter: Meter,
+    backlog: Backlog,
+    stage: Stage,
+}
+
+enum Stage {
+    Opened(Opened),
+    /// Its own thread will wait for its header.
+    Awaited(Box<Input>),
 }
 
 impl Inputs {
-    pub fn open(settings: &RunSettings) -> Result<(Self, JobSpec)> {
+    pub fn open(settings: &RunSettings, posted: Posted) -> Result<(Self, JobSpec)> {
         refuse_overwriting(settings)?;
         let (host, census) = (&settings.host, GroupCensus::default());
-        let points = Input::new(&settings.points, host)?;
-        let mut queries = settings.queries.as_ref().map(|queries| Input::new(queries, host)).transpose()?;
-        let inputs: Vec<_> = [&points].into_iter().chain(&queries).collect();
-        let found = settings.checkpoint.as_deref().map(|directory| open_store(directory, settings, &inputs));
+        let is_posted = posted.points.is_some() || posted.queries.is_some();
+        let points = posted.points.is_none().then(|| Input::new(&settings.points, host)).transpose()?;
+        let queries = settings.queries.as_ref().map(|queries| Input::new(queries, host)).transpose()?;
+        let found = settings
+            .checkpoint
+            .as_deref()
+            .map(|directory| open_store(directory, settings, [points.as_ref(), queries.as_ref()], is_posted));
         let (store, resumed) = found.transpose()?.unzip();
-        let resumed = resumed.flatten();
+        let (store, resumed) = (store.map(Arc::new), resumed.flatten());
+        let header = |side: Side| resumed.as_ref()?.0.reading.headers[side as usize].as_ref();
 
-        let (length, (point_format, query_format)) = (points.length(), formats(settings, &points, queries.as_ref()));
-        let points = points.open(point_format, &census)?;
-        if let Some(queries) = &mut queries {
-            queries.settings.columns.conditions.of_points = Some(Arc::clone(&points.schema.catalog));
-        }
-        let queries_live = queries.as_ref().is_some_and(|input| input.length().is_none());
-        // The points have to be stamped as they arrive, however long the first query takes.
-        let (awaited, queries) = match queries {
-            Some(input) if queries_live && settings.timing.arrival => (Some(input), None),
-            input => (None, input.map(|input| input.open(query_format, &census)).transpose()?),
+        let (length, formats) = (points.as_ref().and_then(Input::length), formats(settings, &points, &queries));
+        // A pipe whose journal has to be replayed first is left unread until then.
+        queries.iter().filter(|_| header(Side::Queries).is_none()).for_each(|input| input.backlog().start_reading());
+        let open = |input, format, awaits| Unstarted::new(input, format, awaits, &header, &census);
+        let points = points.map(|input| open(input, formats.0, false)).transpose()?;
+        let of_points = match &points {
+            Some(points) => (points.name.as_str(), points.schema.as_ref().expect("the points are not awaited")),
+            None => (POSTED, posted.points.as_ref().expect("or else there is an input")),
         };
-        let of_queries = queries.as_ref().map(|queries| (queries.name.as_str(), &queries.schema));
-        let spec = JobSpec::new(settings, (&points.name, &points.schema), of_queries)?;
-        let spec = resumed.as_ref().map_or(spec, |(checkpoint, _)| JobSpec {
-            resumed_at: Some(checkpoint.tick),
-            keys: spec.keys.max(checkpoint.keys),
+        let queries = queries.map(|mut input| {
+            input.settings.columns.conditions.of_points = Some(Arc::clone(&of_points.1.catalog));
+            // The points go on, however long the first query takes.
+            open(input, formats.1, settings.queries_arrive() || settings.idle.is_some())
+        });
+        let queries = queries.transpose()?;
+        let of_queries = queries.as_ref().and_then(|queries| Some((queries.name.as_str(), queries.schema.as_ref()?)));
+        let timed_queries = match (&queries, of_queries) {
+            (None, _) => posted.queries.is_some(),
+            (Some(queries), Some((_, schema))) => schema.timed || queries.arrives(settings),
+            (Some(_), None) => true,
+        };
+        // Posted queries may be anything that their schema allows, whatever those of a file are.
+        let spec = JobSpec::new(settings, of_points, posted.queries.as_ref().map(|any| (POSTED, any)).or(of_queries))?;
+        of_queries.map_or(Ok(()), |(name, schema)| spec.check(name, schema, of_points.0))?;
+        let checkpoint = resumed.as_ref().map(|(checkpoint, _)| checkpoint).filter(|saved| saved.tick > Time::MIN);
+        let spec = JobSpec {
+            timed_queries,
+            resumed_at: checkpoint.map(|checkpoint| checkpoint.tick),
+            keys: checkpoint.map_or(spec.keys, |checkpoint| spec.keys.max(checkpoint.keys)),
             ..spec
-        });
-        let opened: Vec<_> = [&points].into_iter().chain(&queries).collect();
-        announce(&opened, spec.metric, &**host);
-        let mut kept_types = points.schema.kept_types.clone();
+        };
+        let mut kept_types = of_points.1.kept_types.clone();
         kept_types.resize(settings.points.columns.keep.len(), CellType::Text);
-        kept_types.extend(queries.iter().flat_map(|queries| queries.schema.kept_types.clone()));
+        kept_types.extend(of_queries.iter().flat_map(|(_, schema)| schema.kept_types.clone()));
 
-        let awaited = awaited.map(|input| {
-            let (name, points, host, census) =
-                (input.name.clone(), points.name.clone(), Arc::clone(host), census.clone());
-            let open = move || {
-                let opened = input.open(query_format, &census)?;
-                spec.check(&opened.name, &opened.schema, &points)?;
-                announce(&[&opened], spec.metric, &*host);
-                Ok(opened)
-            };
-            Unstarted { name, side: Side::Queries, live: true, open: Box::new(open) }
+        let unstarted: Vec<_> = points.into_iter().chain(queries).collect();
+        let opened = unstarted.iter().filter_map(|input| match &input.stage {
+            Stage::Opened(opened) => Some(opened),
+            Stage::Awaited(_) => None,
         });
-        let queries = awaited.or(queries.map(|opened| Unstarted::new(opened, Side::Queries, queries_live)));
-        let points = Unstarted::new(points, Side::Points, length.is_none());
-        Ok((Self { points, queries, length, kept_types, census, store, resumed }, spec))
-    }
-}
-
-impl Unstarted {
-    fn new(opened: Opened, side: Side, live: bool) -> Self {
-        Self { name: opened.name.clone(), side, live, open: Box::new(|| Ok(opened)) }
+        announce(&opened.collect::<Vec<_>>(), spec.metric, &**host);
+        let saved = resumed.as_ref().map(|(checkpoint, _)| checkpoint.reading.inputs.clone()).unwrap_or_default();
+        let inlets = Vec::new();
+        Ok((Self { unstarted, inlets, is_posted, saved, length, kept_types, census, store, resumed }, spec))
     }
 
-    /// Each batch wakes the thread that calls this.
-    pub fn start(self, settings: &RunSettings, spec: JobSpec) -> Result<Feed> {
+    /// Opens a side that is posted, the points first. `replayed` sees each record that its journal still holds.
+    #[expect(dead_code)]
+    pub fn inlet(
+        &mut self,
+        side: Side,
+        settings: &RunSettings,
+        spec: JobSpec,
+        replayed: &mut dyn FnMut(&Checked),
+    ) -> Result<Inlet> {
+        let place = if side == Side::Points { 0 } else { self.unstarted.len() + self.inlets.len() };
+        let journal = self.store.as_ref().map(|store| store.journal(place));
+        let base = self.reader_settings(place, side, settings, spec)?;
+        let reader = ReaderSettings { is_posted: true, arrival: true, merge_ticks: false, journal, ..base };
+        let (inlet, feed) = Inlet::open(reader, replayed)?;
+        self.inlets.push(feed);
+        Ok(inlet)
+    }
+
+    /// What the guest of the run that took the checkpoint had to save.
+    #[expect(dead_code)]
+    pub fn guest_state(&self) -> &[u8] {
+        self.resumed.as_ref().map_or(&[], |(checkpoint, _)| &checkpoint.guest)
+    }
+
+    /// Whether there is a checkpoint, and an input that would not give the same if it were read again.
+    pub(super) fn is_journalled(&self, settings: &RunSettings) -> bool {
+        let is_live = self.is_posted || self.unstarted.iter().any(|input| input.live || input.arrives(settings));
+        settings.checkpoint.is_some() && is_live
+    }
+
+    /// A checkpoint from before the first tick.
+    pub(super) fn blank_checkpoint(&self, settings: &RunSettings, spec: JobSpec) -> Result<Checkpoint> {
+        let earlier = self.resumed.as_ref().map(|(checkpoint, _)| &checkpoint.reading);
+        let mut blank = Checkpoint::new(&settings.flags, spec.keys, earlier)?;
+        for input in self.unstarted.iter().filter(|input| input.live) {
+            blank.reading.headers[input.side as usize] = Some(Header { schema: input.schema.clone() });
+        }
+        Ok(blank)
+    }
+
+    /// Gives the points' feed first. Each wakes the thread that calls this.
+    pub(super) fn start(mut self, settings: &RunSettings, spec: JobSpec) -> Result<Vec<Feed>> {
+        let merges = !self.is_posted && !self.is_journalled(settings);
+        let mut feeds: Vec<_> = self.inlets.extract_if(.., |feed| feed.settings.side == Side::Points).collect();
+        let points = feeds.first().map_or_else(|| self.unstarted[0].name.clone(), |_| POSTED.to_owned());
+        for input in std::mem::take(&mut self.unstarted) {
+            let (arrival, base) =
+                (input.arrives(settings), self.reader_settings(feeds.len(), input.side, settings, spec)?);
+            let Unstarted { name, live, format, schema, meter, backlog, stage, .. } = input;
+            let journal = self.store.as_ref().filter(|_| live || arrival).map(|store| store.journal(feeds.len()));
+            let merge_ticks = merges && base.merge_ticks;
+            let reader = ReaderSettings { name, live, arrival, journal, merge_ticks, meter, backlog, ..base };
+            let (points, host, census) = (points.clone(), Arc::clone(&settings.host), self.census.clone());
+            let open = move || match stage {
+                Stage::Opened(opened) => Ok(Some(opened)),
+                Stage::Awaited(mut input) => {
+                    if schema.is_some() && input.is_empty()? {
+                        return Ok(None);
+                    }
+                    let opened = input.open(format, &census)?;
+                    spec.check(&opened.name, &opened.schema, &points)?;
+                    let is_alike = schema.is_none_or(|earlier| earlier.is_like(&opened.schema));
+                    ensure!(is_alike, "{} has another id, time or position than the checkpoint says", opened.name);
+                    announce(&[&opened], spec.metric, &*host);
+                    Ok(Some(opened))
+                }
+            };
+            feeds.push(start_reader(reader, Box::new(open))?);
+        }
+        feeds.append(&mut self.inlets);
+        Ok(feeds)
+    }
+
+    /// For the feed in this `place`, as far as its side tells.
+    fn reader_settings(
+        &self,
+        place: usize,
+        side: Side,
+        settings: &RunSettings,
+        spec: JobSpec,
+    ) -> Result<ReaderSettings> {
         let at_the_end = spec.asks_at_the_end(settings);
         // Timed queries interleave with the points, in checkpoints and in the rejects file.
         let ticks_matter = settings.timing.window.is_some() || spec.timed_queries;
-        let input = settings.queries.as_ref().filter(|_| self.side == Side::Queries).unwrap_or(&settings.points);
-        let reader = ReaderSettings {
-            name: self.name,
-            side: self.side,
-            live: self.live,
+        let input = settings.queries.as_ref().filter(|_| side == Side::Queries).unwrap_or(&settings.points);
+        let is_resumed = self.store.as_ref().is_some_and(|store| store.was_begun);
+        Ok(ReaderSettings {
+            name: POSTED.to_owned(),
+            side,
+            live: true,
+            is_topic: false,
+            is_posted: false,
+            arrival: false,
             timing: Arc::clone(&settings.timing),
             checks: Checks::new(spec.metric, spec.dimensions, spec.shape_metric(), settings.alert_flag())?,
             limit: settings.limit,
@@ -109,65 +223,56 @@ impl Unstarted {
             shapes: spec.shapes,
             keeps_rejects: settings.rejects.is_some(),
             merge_ticks: at_the_end && !ticks_matter,
+            checkpointed: settings.checkpoint.is_some(),
+            journal: None,
             resumed_at: spec.resumed_at,
-            replay: at_the_end && self.side == Side::Queries,
+            saved: self.saved.get(place).cloned().or((is_resumed && spec.resumed_at.is_none()).then(Default::default)),
+            replay: at_the_end && side == Side::Queries,
+            meter: Meter::default(),
+            backlog: Backlog::default(),
             host: Arc::clone(&settings.host),
+        })
+    }
+}
+
+impl Unstarted {
+    /// A live input keeps the header that the checkpoint has. Without one, it `awaits` its own or reads it now.
+    fn new<'a>(
+        input: Input,
+        format: Format,
+        awaits: bool,
+        header: &dyn Fn(Side) -> Option<&'a Header>,
+        census: &GroupCensus,
+    ) -> Result<Self> {
+        let (name, side, live) = (input.name.clone(), input.settings.columns.side, input.length().is_none());
+        let (meter, backlog) = (input.meter().clone(), input.backlog().clone());
+        let (schema, stage) = match header(side).filter(|header| !header.tells_nothing()) {
+            Some(header) => (header.schema.clone(), Stage::Awaited(Box::new(input))),
+            None if live && awaits => (None, Stage::Awaited(Box::new(input))),
+            None => input.open(format, census).map(|opened| (Some(opened.schema.clone()), Stage::Opened(opened)))?,
         };
-        start_reader(reader, self.open)
+        Ok(Self { name, side, live, format, schema, meter, backlog, stage })
+    }
+
+    /// Under `--query-clock` alone, a file's queries are all there before the first tick.
+    fn arrives(&self, settings: &RunSettings) -> bool {
+        settings.timing.arrival || self.live && self.side == Side::Queries && settings.queries_arrive()
     }
 }
 
 /// The points' format and the queries'.
-fn formats(settings: &RunSettings, points: &Input, queries: Option<&Input>) -> (Format, Format) {
-    let (given, of_queries) = (settings.input_format, settings.query_format.or(queries.and_then(Input::named_format)));
+fn formats(settings: &RunSettings, points: &Option<Input>, queries: &Option<Input>) -> (Format, Format) {
+    let named = |input: &Option<Input>| input.as_ref().and_then(Input::named_format);
+    let (given, of_queries) = (settings.input_format, settings.query_format.or(named(queries)));
     let is_for_queries = queries.is_some() && of_queries.is_none();
-    let of_points = if is_for_queries { points.named_format().or(given) } else { given.or(points.named_format()) };
+    let of_points = if is_for_queries { named(points).or(given) } else { given.or(named(points)) };
     (of_points.unwrap_or(Format::Csv), of_queries.or(given).unwrap_or(Format::Csv))
 }
 
 fn announce(inputs: &[&Opened], metric: Metric, host: &dyn Host) {
-    let each: Vec<_> =
-        inputs.iter().map(|input| format!("{}: {}", input.name, input.schema.describe(metric))).collect();
-    host.note(&format!("metric {}; {}", metric.name(), each.join("; ")));
+    let each = inputs.iter().map(|input| format!("; {}: {}", input.name, input.schema.describe(metric)));
+    host.note(&format!("metric {}{}", metric.name(), each.collect::<String>()));
     for input in inputs {
         input.schema.doubts.iter().for_each(|doubt| host.warn(&format!("{}: {doubt}", input.name)));
     }
-}
-
-fn open_store(directory: &Path, settings: &RunSettings, inputs: &[&Input]) -> Result<(Store, Resumed)> {
-    if let Some(pipe) = inputs.iter().find(|input| input.length().is_none()) {
-        bail!("--checkpoint needs inputs that can be read again, and {} is a pipe", pipe.name);
-    }
-    let output = settings.output.path.as_deref();
-    let output =
-        output.context("--checkpoint needs --output FILE, since rows sent down a pipe cannot be taken back")?;
-    ensure!(
-        settings.output.format != OutputFormat::Parquet,
-        "--checkpoint needs CSV or JSON Lines output, since a Parquet file cannot be cut back and continued"
-    );
-    let inputs = inputs.iter().map(|input| input.settings.path.as_path()).collect();
-    store::open(
-        directory,
-        &settings.flags,
-        &RunFiles { inputs, output, rejects: settings.rejects.as_deref() },
-        &*settings.host,
-    )
-}
-
-fn refuse_overwriting(settings: &RunSettings) -> Result<()> {
-    // Only regular files are compared, since opening a pipe to do so would wait for its other end.
-    let same = |a: &Path, b: &Path| match a.exists() {
-        true => a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false),
-        false => std::path::absolute(a).is_ok_and(|a| std::path::absolute(b).is_ok_and(|b| a == b)),
-    };
-    let read =
-        [("--points", Some(&settings.points.path)), ("--queries", settings.queries.as_ref().map(|input| &input.path))];
-    let written = [("--output", settings.output.path.as_ref()), ("--rejects", settings.rejects.as_ref())];
-    for (flag, path) in written.iter().filter_map(|&(flag, path)| Some((flag, path?))) {
-        for (other, other_path) in read.iter().chain(&written).filter(|(other, _)| *other != flag) {
-            let clash = other_path.is_some_and(|other_path| same(path, other_path));
-            ensure!(!clash, "{flag} would overwrite {}, which is also {other}", path.display());
-        }
-    }
-    Ok(())
 }

@@ -19,6 +19,7 @@ const SELF_BATCH: (usize, usize) = (16_384, 1 << 18);
 
 /// Records take effect at the tick that was last moved to.
 pub trait Job {
+    /// A time that has been passed changes nothing.
     fn move_to(&mut self, tick: Time) -> Result<()>;
     fn send_points(&mut self, run: &Run) -> Result<()>;
     fn send_queries(&mut self, run: &Run) -> Result<()>;
@@ -81,7 +82,7 @@ impl<K: IdKey, P: Position, G: IdKey> Typed<K, P, G> {
 
 impl<K: IdKey, P: Position, G: IdKey> Job for Typed<K, P, G> {
     fn move_to(&mut self, tick: Time) -> Result<()> {
-        Ok(self.engine.send_time(tick)?)
+        Ok(self.engine.send_time(tick.max(self.engine.time()))?)
     }
 
     fn send_points(&mut self, run: &Run) -> Result<()> {

@@ -151,6 +151,8 @@ impl Choices<'_> {
         }
         // The printer has to know when to forget a point's attributes, and the text of a long id.
         builder = match mode {
+            // Without a slide, an expiry is a tick even if it changes no answer.
+            _ if settings.output.marks_ticks && !settings.timing.has_slide => builder.point_changes(),
             Mode::Counts => builder,
             _ if !settings.points.columns.keep.is_empty() => builder.point_changes(),
             _ if !spec.append_only => builder.point_changes_of(|key| key.id().is_hashed()),

@@ -2,11 +2,14 @@
 
 mod driver;
 mod feeds;
+mod files;
+mod guest;
 mod inputs;
 mod job;
 mod launch;
 mod output;
 mod position;
+mod saver;
 mod settings;
 mod spec;
 mod stats;
@@ -15,12 +18,12 @@ mod summary;
 use anyhow::Result;
 use timely_knn::Cluster;
 
-pub use settings::RunSettings;
+pub use settings::{Interval, RunSettings};
 
 use crate::cluster::Mailbox;
 use crate::host::is_quiet;
 use driver::Driver;
-use inputs::Inputs;
+use inputs::{Inputs, Posted};
 use launch::prepare;
 use spec::JobSpec;
 use stats::Stats;
@@ -51,8 +54,8 @@ pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox) -> Resul
 
 /// Process 0's part.
 fn lead(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox, stats: &Stats) -> Result<Summary> {
-    let opened = Inputs::open(settings);
+    let opened = Inputs::open(settings, Posted::default());
     mailbox.send(&opened.as_ref().ok().map(|(_, spec)| spec));
     let (inputs, spec) = opened?;
-    Driver::start(prepare(settings, &spec, cluster, stats)?, inputs, settings, spec)?.run()
+    Driver::start(prepare(settings, &spec, cluster, stats)?, inputs, settings, spec, None)?.run()
 }

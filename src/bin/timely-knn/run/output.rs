@@ -1,39 +1,81 @@
 //! Writes the engine's results tick by tick, each with the labels that were read for that tick.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use timely_knn::{Cause, Neighbor, Rejected};
 
 use super::settings::RunSettings;
+use super::spec::JobSpec;
 use crate::clock::Time;
 use crate::id::IdKey;
 use crate::sink::{OutputFile, Printer, Remark, SavedOutput, TickLabels};
+use crate::source::SharedSorter;
 use crate::store::Checkpoint;
 use crate::table::CellType;
 
 pub struct Output {
     pub printer: Printer,
     pub rejects: Option<OutputFile>,
+    /// The inputs, whose journals reach the disk before the rows that they cause.
+    pub journals: Vec<Arc<SharedSorter>>,
     /// Those that had records or results.
     pub ticks: u64,
     last_tick: Option<Time>,
+    marks: Marks,
     /// The ticks that have had records, and are not written yet.
     fed: VecDeque<(Time, TickLabels)>,
 }
 
+/// Which ticks end with a mark.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Marks {
+    None,
+    /// The one that has all the answers.
+    Last,
+    /// Those that have records or expiries.
+    Eventful,
+    /// Every multiple of the slide, from the first that has records.
+    Every {
+        slide: Time,
+        next: Option<Time>,
+    },
+}
+
 impl Output {
-    /// Opens the files, and cuts them back to where the checkpoint left them.
-    pub fn open(settings: &RunSettings, types: &[CellType], resumed: Option<Checkpoint>) -> Result<Self> {
-        let kept_rejects = resumed.as_ref().map(|checkpoint| checkpoint.rejects);
-        let rejects = settings.rejects.as_deref().map(|path| OutputFile::open(path, kept_rejects)).transpose()?;
+    /// Opens the files where the checkpoint left them. `job` is what all runs with that checkpoint are known by.
+    pub fn open(
+        settings: &RunSettings,
+        spec: JobSpec,
+        types: &[CellType],
+        resumed: Option<Checkpoint>,
+        job: &str,
+    ) -> Result<Self> {
+        let (kept_rejects, job) =
+            (resumed.as_ref().map(|saved| saved.rejects), settings.checkpoint.as_ref().map(|_| job));
+        let rejects = settings.rejects.as_deref().map(|path| OutputFile::open(path, kept_rejects, job.is_some()));
+        let next = resumed.as_ref().and_then(|checkpoint| checkpoint.reading.next_mark);
+        let marks = match settings.output.marks_ticks {
+            false => Marks::None,
+            true if spec.asks_at_the_end(settings) => Marks::Last,
+            true if settings.timing.has_slide => Marks::Every { slide: settings.timing.slide, next },
+            true => Marks::Eventful,
+        };
         let saved = resumed.map(|Checkpoint { output, point_labels, query_labels, .. }| SavedOutput {
             mark: output,
             point_labels,
             query_labels,
         });
-        let printer = Printer::open(&settings.output, types, &settings.timing, saved)?;
-        Ok(Self { printer, rejects, ticks: 0, last_tick: None, fed: VecDeque::new() })
+        Ok(Self {
+            rejects: rejects.transpose()?,
+            printer: Printer::open(&settings.output, types, &settings.timing, saved, job)?,
+            journals: Vec::new(),
+            ticks: 0,
+            last_tick: None,
+            marks,
+            fed: VecDeque::new(),
+        })
     }
 
     /// Ticks never go back.
@@ -51,6 +93,7 @@ impl Output {
         }
         let (mut changes, mut events, mut counts) = (&results.changes[..], &results.events[..], &results.counts[..]);
         let (mut alerts, mut answers, mut points) = (&results.alerts[..], &results.answers[..], &results.points[..]);
+        let mut is_synced = false;
         loop {
             let firsts = [
                 self.fed.front().map(|fed| fed.0),
@@ -60,8 +103,12 @@ impl Output {
                 counts.first().map(|row| row.0),
                 answers.first().map(|row| row.1),
                 points.first().map(|row| row.2),
+                self.next_mark(),
             ];
             let Some(tick) = firsts.into_iter().flatten().min().filter(|&tick| tick < end) else { break };
+            if !std::mem::replace(&mut is_synced, true) {
+                self.sync_journals()?;
+            }
             self.ticks += u64::from(self.last_tick.replace(tick) != Some(tick));
             let (printer, labels) = (&mut self.printer, self.fed.pop_front_if(|fed| fed.0 == tick));
             printer.begin_tick(tick, labels.map(|fed| fed.1).unwrap_or_default());
@@ -87,13 +134,43 @@ impl Output {
                 let neighbors = answer.neighbors.iter().map(|&(point, distance)| (point.id(), distance));
                 printer.write_answer(answer.query.id(), neighbors)?;
             }
+            if let Marks::Every { slide, next } = &mut self.marks {
+                *next = Some(tick + *slide);
+            }
+            if !matches!(self.marks, Marks::None | Marks::Last) {
+                printer.write_mark()?;
+            }
             printer.end_tick();
         }
         self.printer.flush()
     }
 
+    fn next_mark(&self) -> Option<Time> {
+        if let Marks::Every { next, .. } = self.marks { next } else { None }
+    }
+
+    /// For a run that has written all its answers at this tick.
+    pub fn mark_last_tick(&mut self, tick: Time) -> Result<()> {
+        if self.marks == Marks::Last {
+            self.printer.begin_tick(tick, TickLabels::default());
+            self.printer.write_mark()?;
+        }
+        self.printer.flush()
+    }
+
+    fn sync_journals(&self) -> Result<()> {
+        self.journals.iter().try_for_each(|input| input.sync_with_floor())
+    }
+
+    /// At the end of a run: drops what an earlier one wrote and this one did not come to.
+    pub fn drop_stale(&mut self) -> Result<()> {
+        self.rejects.as_mut().map_or(Ok(()), OutputFile::drop_stale).and(self.printer.drop_stale())
+    }
+
     /// Puts the files on the disk, and fills in what a checkpoint says of them.
-    pub fn save(&mut self, checkpoint: Checkpoint) -> Result<Checkpoint> {
+    pub fn save(&mut self, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
+        self.sync_journals()?;
+        checkpoint.reading.next_mark = self.next_mark();
         let SavedOutput { mark, point_labels, query_labels } = self.printer.save()?;
         self.rejects.as_ref().map_or(Ok(()), OutputFile::sync)?;
         let rejects = self.rejects.as_ref().map(|file| file.mark).unwrap_or_default();

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use timely_knn::expression::Expression;
@@ -31,11 +32,14 @@ pub struct RunSettings {
     /// The length of a window that counts upserts.
     pub last: Option<u64>,
     pub timing: Arc<Timing>,
+    /// Queries carry no stamps, even if the points do.
+    pub query_arrival: bool,
+    /// How long a silent input holds time back.
+    pub idle: Option<Duration>,
     pub output: OutputSettings,
     pub rejects: Option<PathBuf>,
     pub checkpoint: Option<PathBuf>,
-    /// In records.
-    pub checkpoint_every: u64,
+    pub checkpoint_every: Interval,
     pub stats: bool,
     pub backend: Backend,
     pub device: Option<String>,
@@ -47,7 +51,17 @@ pub struct RunSettings {
     pub host: Arc<dyn Host>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Interval {
+    Records(u64),
+    Time(Duration),
+}
+
 impl RunSettings {
+    pub fn queries_arrive(&self) -> bool {
+        self.query_arrival || self.timing.arrival
+    }
+
     /// A flag that makes the events alerts, if one was given.
     pub fn alert_flag(&self) -> Option<&'static str> {
         self.exit_margin.map(|_| "--exit-margin").or(self.timing.dwell.map(|_| "--dwell"))

@@ -24,6 +24,7 @@ pub struct JobSpec {
     pub group_columns: usize,
     pub append_only: bool,
     pub keys: KeyType,
+    /// This and `resumed_at` are left for the inputs to settle.
     pub timed_queries: bool,
     pub resumed_at: Option<Time>,
 }
@@ -94,7 +95,7 @@ impl JobSpec {
             single,
             append_only: !points.1.has_ids,
             keys,
-            timed_queries: !self_join && (timing.arrival || queries.is_some_and(|(_, schema)| schema.timed)),
+            timed_queries: false,
             resumed_at: None,
         };
         schemas().try_for_each(|(name, schema)| spec.check(name, schema, points.0))?;

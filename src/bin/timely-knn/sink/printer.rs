@@ -72,6 +72,13 @@ pub struct OutputSettings {
     /// The names of the attributes that are printed.
     pub point_attributes: Vec<String>,
     pub query_attributes: Vec<String>,
+    pub marks_ticks: bool,
+}
+
+impl OutputSettings {
+    pub fn is_topic(&self) -> bool {
+        false
+    }
 }
 
 /// What a row says of its query and point.
@@ -114,7 +121,7 @@ pub struct Printer {
 }
 
 impl Printer {
-    /// Opens the file, and cuts it back to where a checkpoint left it.
+    /// Opens the file, where a checkpoint left it. `job` is given if there are checkpoints, and names their job.
     ///
     /// `types` are those of the points' attributes and then the queries', as far as they are known.
     pub fn open(
@@ -122,6 +129,7 @@ impl Printer {
         types: &[CellType],
         timing: &Arc<Timing>,
         saved: Option<SavedOutput>,
+        job: Option<&str>,
     ) -> Result<Self> {
         let (of_point, of_query) = (&settings.point_attributes, &settings.query_attributes);
         let attributes = (of_point.iter().map(|name| format!("point.{}", name.trim())))
@@ -129,7 +137,7 @@ impl Printer {
         let mut columns = settings.mode.columns();
         columns.extend(attributes.zip(types.iter().cloned().chain(std::iter::repeat(CellType::Text))));
         let file = || match &settings.path {
-            Some(path) => OutputFile::open(path, saved.as_ref().map(|saved| saved.mark)),
+            Some(path) => OutputFile::open(path, saved.as_ref().map(|saved| saved.mark), job.is_some()),
             None => Ok(OutputFile::standard_output()),
         };
         let writer: Box<dyn RowWriter> = match settings.format {
@@ -179,6 +187,12 @@ impl Printer {
         self.rows += counts_as;
         self.writer.start_row();
         Ok(())
+    }
+
+    /// A row that has only the time.
+    pub fn write_mark(&mut self) -> Result<()> {
+        self.start_row(0)?;
+        self.writer.end_mark()
     }
 
     pub fn write_counts(&mut self, added: u64, removed: u64) -> Result<()> {
@@ -251,6 +265,10 @@ impl Printer {
             point_labels: self.points.save(),
             query_labels: self.queries.save(),
         })
+    }
+
+    pub fn drop_stale(&mut self) -> Result<()> {
+        self.writer.drop_stale()
     }
 
     /// Ends the file. Call it after a failure too, so that the complete ticks can be read.

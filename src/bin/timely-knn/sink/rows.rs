@@ -1,6 +1,6 @@
 //! What an output format has to do.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::clock::Time;
 use crate::mark::Mark;
@@ -18,11 +18,19 @@ pub trait RowWriter {
     fn digits(&mut self, value: u128);
     fn text(&mut self, text: &[u8]);
     fn end_row(&mut self) -> Result<()>;
+    /// Ends a row that has only its time, to say that the tick is complete.
+    fn end_mark(&mut self) -> Result<()> {
+        bail!("--mark-ticks needs CSV or JSON Lines output")
+    }
 
     /// Lets a reader see the rows so far, if the format can be read before its end.
     fn flush(&mut self) -> Result<()>;
     /// Puts the rows so far on the disk, and says where a resumed run may go on from.
     fn sync(&mut self) -> Result<Mark>;
+    /// Drops the rows that an earlier run wrote and this one did not come to, if the format can.
+    fn drop_stale(&mut self) -> Result<()> {
+        Ok(())
+    }
     /// No row comes after this.
     fn finish(&mut self) -> Result<()>;
 }

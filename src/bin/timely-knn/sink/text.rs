@@ -110,6 +110,14 @@ impl RowWriter for TextWriter {
         if self.bytes.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
     }
 
+    fn end_mark(&mut self) -> Result<()> {
+        match self.json {
+            true => self.bytes.extend(br#","tick":true"#),
+            false => self.bytes.extend(self.leads[1..].concat()),
+        }
+        self.end_row()
+    }
+
     fn flush(&mut self) -> Result<()> {
         let written = self.file.write(&self.bytes);
         self.bytes.clear();
@@ -119,6 +127,10 @@ impl RowWriter for TextWriter {
     fn sync(&mut self) -> Result<Mark> {
         self.flush()?;
         self.file.sync().map(|()| self.file.mark)
+    }
+
+    fn drop_stale(&mut self) -> Result<()> {
+        self.flush().and_then(|()| self.file.drop_stale())
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
+use super::backlog::Backlog;
 use super::format::extension;
 use super::lookahead::{Lookahead, Stream};
 use super::meter::Meter;
-use super::pipe::{Pipe, ReadAhead};
+use super::pipe::{Pipe, standard_input};
 use super::{archive, compression};
 use crate::host::Host;
 use crate::mark::Mark;
@@ -24,7 +25,7 @@ pub struct Bytes {
     pub length: Option<u64>,
     /// The file, if it is a regular one that holds these very bytes.
     pub plain_file: Option<PathBuf>,
-    pub read_ahead: ReadAhead,
+    pub backlog: Backlog,
     /// Whether a checkpoint will want the file's checksum.
     checksummed: bool,
 }
@@ -34,7 +35,7 @@ impl Bytes {
         let is_stdin = path == Path::new("-");
         let length =
             (!is_stdin).then(|| fs::metadata(path)).transpose()?.filter(fs::Metadata::is_file).map(|file| file.len());
-        let (meter, read_ahead, own_path) = (Meter::default(), ReadAhead::default(), path.to_owned());
+        let (meter, backlog, own_path) = (Meter::default(), Backlog::default(), path.to_owned());
         let is_archive = matches!(&*extension(path), "zip" | "npz");
         ensure!(!is_archive || length.is_some(), "a zip archive cannot be read from a pipe: unpack it");
         let (mut inner_name, mut stream): (_, Stream) = match length {
@@ -43,12 +44,8 @@ impl Bytes {
                 archive::only_member(File::open(path)?, &meter)?
             }
             Some(_) => (own_path, Box::new(meter.wrap(File::open(path)?))),
-            None if is_stdin => {
-                (own_path, Box::new(meter.wrap(Pipe::new(name, &read_ahead, host, || Ok(io::stdin()))?)))
-            }
-            None => {
-                (path.to_owned(), Box::new(meter.wrap(Pipe::new(name, &read_ahead, host, || File::open(own_path))?)))
-            }
+            None if is_stdin => (own_path, Box::new(meter.wrap(Pipe::new(name, &backlog, host, standard_input)?))),
+            None => (path.to_owned(), Box::new(meter.wrap(Pipe::new(name, &backlog, host, || File::open(own_path))?))),
         };
         let decoder = compression::decoder_for(&extension(&inner_name));
         if let Some(decoder) = decoder {
@@ -56,7 +53,7 @@ impl Bytes {
             inner_name.set_extension("");
         }
         let plain_file = (length.is_some() && !is_archive && decoder.is_none()).then(|| path.to_owned());
-        Ok(Self { stream: Lookahead::new(stream), meter, inner_name, length, plain_file, read_ahead, checksummed })
+        Ok(Self { stream: Lookahead::new(stream), meter, inner_name, length, plain_file, backlog, checksummed })
     }
 
     /// The file, for a format that is read out of order.

@@ -1,191 +1,55 @@
-//! The bounded channel that carries an input's records from its reader to the job, many ticks to a batch.
+//! An input as the job sees it: runs of records in the order of their ticks.
 
-use std::ops::Range;
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread::{self, Thread};
-use std::vec;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use timely_knn::expression::Attributes;
 
+use super::batch::{self, Batch, Run};
+use super::bookmark::{Bookmark, SavedInput};
+use super::entry::Entry;
 use super::meter::Progress;
+use super::reader::ReaderSettings;
+use super::shared::SharedSorter;
+use super::sorter::Sorter;
 use crate::clock::Time;
-use crate::table::{Change, Changes, LabelChange, Position, PositionType};
-
-/// What a record is counted as, apart from its position and label, when a batch is filled.
-const RECORD_BYTES: usize = 64;
-
-/// Records of one input that take effect at one tick. A large tick has many runs.
-pub struct Run {
-    /// The whole batch's changes, of which `rows` are this run's.
-    pub changes: Arc<Changes>,
-    pub rows: Range<usize>,
-    pub labels: Vec<LabelChange>,
-    /// Lines for the rejects file.
-    pub rejects: Vec<String>,
-    /// Good records, heartbeats included.
-    pub records: u64,
-    /// Earlier ticks that were folded into this one.
-    pub merged_ticks: u64,
-}
-
-/// How much of a batch's columns one run takes.
-#[derive(Default)]
-struct Counts {
-    /// `Time::MIN` in an input that has no stamps of its own.
-    tick: Time,
-    changes: usize,
-    labels: usize,
-    rejects: usize,
-    records: u64,
-    merged_ticks: u64,
-}
-
-struct Batch {
-    runs: vec::IntoIter<Counts>,
-    changes: Arc<Changes>,
-    labels: vec::IntoIter<LabelChange>,
-    rejects: vec::IntoIter<String>,
-    /// No run to come is before this.
-    frontier: Time,
-    progress: Progress,
-    /// The records left out by `--skip`, up to the end of this batch.
-    skipped: u64,
-    end: Option<Result<()>>,
-}
-
-/// Both ends of a channel. The calling thread is woken by each batch.
-pub fn channel(name: String, live: bool, position_type: PositionType, merge_ticks: bool) -> (BatchWriter, Feed) {
-    // A pipe's batches are often of one record, so more of them may wait.
-    let (slots, capacity) = if live { (32, 1 << 16) } else { (3, 1 << 19) };
-    let (sender, receiver) = mpsc::sync_channel(slots);
-    let mut writer = BatchWriter {
-        sender,
-        consumer: thread::current(),
-        runs: Vec::new(),
-        changes: Changes::new(position_type),
-        labels: Vec::new(),
-        rejects: Vec::new(),
-        bytes: 0,
-        capacity,
-        merge_ticks,
-        sent_tick: Time::MIN,
-        skipped: 0,
-    };
-    let batch = writer.take(Time::MIN, Progress::default(), None);
-    (writer, Feed { name, live, receiver, batch, next_row: 0 })
-}
-
-pub struct BatchWriter {
-    sender: SyncSender<Batch>,
-    consumer: Thread,
-    runs: Vec<Counts>,
-    changes: Changes,
-    labels: Vec<LabelChange>,
-    rejects: Vec<String>,
-    bytes: usize,
-    capacity: usize,
-    /// Nothing is asked before the last tick, so records may take effect later than they are due, many ticks at once.
-    merge_ticks: bool,
-    sent_tick: Time,
-    skipped: u64,
-}
-
-impl BatchWriter {
-    /// Adds a record, which is a heartbeat if it has no change. Ticks never go back.
-    #[inline]
-    pub fn push(&mut self, tick: Time, change: Option<Change<Position>>, label: Option<Box<LabelChange>>) {
-        let run = self.run_at(tick);
-        run.records += 1;
-        run.changes += usize::from(change.is_some());
-        run.labels += usize::from(label.is_some());
-        self.bytes += RECORD_BYTES;
-        if let Some(change) = change {
-            self.bytes += change.position.map_or(0, Position::bytes);
-            self.changes.push(change);
-        }
-        if let Some(label) = label {
-            self.bytes += label.bytes();
-            self.labels.push(*label);
-        }
-    }
-
-    /// For the upsert that was pushed last.
-    pub fn attach(&mut self, attributes: Attributes) {
-        let condition = attributes.condition.as_ref().map_or(0, |condition| condition.text().len());
-        self.bytes += size_of::<Attributes>() + attributes.row.bytes() + condition;
-        self.changes.attach(attributes);
-    }
-
-    /// A skipped record belongs to no tick.
-    pub fn count_skipped(&mut self) {
-        self.skipped += 1;
-    }
-
-    pub fn push_reject(&mut self, tick: Time, line: String) {
-        self.run_at(tick).rejects += 1;
-        self.bytes += line.len();
-        self.rejects.push(line);
-    }
-
-    #[inline]
-    fn run_at(&mut self, tick: Time) -> &mut Counts {
-        match self.runs.last_mut() {
-            Some(run) if run.tick == tick => {}
-            // The rest of a tick that was partly sent stays at that tick, so that a checkpoint has all of it or none.
-            Some(run) if self.merge_ticks && run.tick != self.sent_tick => {
-                run.merged_ticks += u64::from(run.records > 0);
-                run.tick = tick;
-            }
-            _ => {
-                self.runs.push(Counts { tick, ..Counts::default() });
-                self.bytes += size_of::<Counts>();
-            }
-        }
-        self.runs.last_mut().expect("a run was started")
-    }
-
-    #[inline]
-    pub fn is_full(&self) -> bool {
-        self.bytes >= self.capacity
-    }
-
-    /// Sends the batch, with the promise that no run to come is before `frontier`. Waits while the job is behind.
-    pub fn send(&mut self, frontier: Time, progress: Progress, end: Option<Result<()>>) {
-        let batch = self.take(frontier, progress, end);
-        // The job stops listening after Ctrl-C, and the process then ends without waiting for its readers.
-        drop(self.sender.send(batch));
-        self.consumer.unpark();
-    }
-
-    fn take(&mut self, frontier: Time, progress: Progress, end: Option<Result<()>>) -> Batch {
-        self.sent_tick = self.runs.last().map_or(self.sent_tick, |run| run.tick);
-        self.bytes = 0;
-        let room = Vec::with_capacity(self.runs.len());
-        Batch {
-            runs: std::mem::replace(&mut self.runs, room).into_iter(),
-            changes: Arc::new(self.changes.take()),
-            labels: std::mem::take(&mut self.labels).into_iter(),
-            rejects: std::mem::take(&mut self.rejects).into_iter(),
-            frontier,
-            progress,
-            skipped: self.skipped,
-            end,
-        }
-    }
-}
+use crate::host::Interrupted;
 
 pub struct Feed {
-    pub name: String,
-    pub live: bool,
+    pub settings: Arc<ReaderSettings>,
+    pub sorter: Arc<SharedSorter>,
     receiver: Receiver<Batch>,
     /// What is left of the latest batch.
     batch: Batch,
-    next_row: usize,
+    /// The places to resume from that may still be wanted, oldest first.
+    bookmarks: VecDeque<Bookmark>,
+    /// Where the latest checkpoint starts in the journal.
+    journal_kept: u64,
+    /// When a record was last seen, and how many had been by then.
+    last_heard: (Instant, u64),
 }
 
 impl Feed {
+    /// The calling thread is woken when there is news.
+    pub(super) fn new(settings: ReaderSettings) -> Result<Self> {
+        let settings = Arc::new(settings);
+        let (batches, receiver) = batch::channel(&settings);
+        let mut sorter = Sorter::new(&settings, batches)?;
+        sorter.send(None);
+        let bookmark = settings.saved.as_ref().map(|saved| saved.bookmark.clone()).unwrap_or_default();
+        Ok(Self {
+            sorter: SharedSorter::new(Arc::clone(&settings), sorter),
+            settings,
+            batch: receiver.recv()?,
+            receiver,
+            journal_kept: bookmark.journal_offset,
+            bookmarks: [bookmark].into(),
+            last_heard: (Instant::now(), 0),
+        })
+    }
+
     /// Covers every run received so far.
     pub fn progress(&self) -> Progress {
         self.batch.progress
@@ -195,43 +59,148 @@ impl Feed {
         self.batch.skipped
     }
 
-    fn next_tick(&self) -> Option<Time> {
-        self.batch.runs.as_slice().first().map(|run| run.tick)
+    /// The records up to the end of the latest batch, those of earlier runs included.
+    pub fn seen(&self) -> u64 {
+        self.batch.standing.seen.max(self.settings.saved.as_ref().map_or(0, |saved| saved.seen))
     }
 
-    /// The earliest tick that this input may still have records for, or `None` once it has given them all.
-    pub fn horizon(&mut self) -> Option<Time> {
-        while self.next_tick().is_none()
-            && let Ok(batch) = self.receiver.try_recv()
+    /// Moves to the next batch while this one is used up, and returns whether it did.
+    fn receive(&mut self) -> bool {
+        let mut has_moved = false;
+        while self.batch.next_tick().is_none()
+            && let Ok(mut batch) = self.receiver.try_recv()
         {
-            (self.batch, self.next_row) = (batch, 0);
+            self.settings.backlog.add_parsed(-(batch.bytes as isize));
+            if let Some(bookmark) = batch.bookmark.take() {
+                self.bookmarks.pop_back_if(|last| last.needs == bookmark.needs);
+                self.bookmarks.push_back(bookmark);
+            }
+            (self.batch, has_moved) = (batch, true);
         }
-        let ended = matches!(self.batch.end, Some(Ok(())));
-        self.next_tick().or((!ended).then_some(self.batch.frontier))
+        has_moved
+    }
+
+    /// Takes what has gathered if nothing else is at hand, and returns whether there is news.
+    pub fn pull(&mut self) -> bool {
+        let has_moved = self.receive();
+        if self.settings.is_shared() && self.batch.next_tick().is_none() {
+            send_news(&mut self.sorter.lock());
+        }
+        self.receive() || has_moved
+    }
+
+    /// The earliest tick that this input may still have records for, or `None` if it holds nothing back.
+    pub fn horizon(&mut self) -> Option<Time> {
+        self.receive();
+        let standing = &self.batch.standing;
+        let holds_back = standing.end.as_ref().map_or(standing.holds_back, Result::is_err);
+        self.batch.next_tick().or(holds_back.then_some(standing.frontier))
     }
 
     pub fn take_due(&mut self, now: Time) -> Option<Run> {
-        self.horizon();
-        self.next_tick().filter(|&tick| tick <= now)?;
-        let Counts { changes, labels, rejects, records, merged_ticks, .. } = self.batch.runs.next()?;
-        self.next_row += changes;
-        Some(Run {
-            changes: Arc::clone(&self.batch.changes),
-            rows: self.next_row - changes..self.next_row,
-            labels: self.batch.labels.by_ref().take(labels).collect(),
-            rejects: self.batch.rejects.by_ref().take(rejects).collect(),
-            records,
-            merged_ticks,
-        })
+        self.receive();
+        self.batch.next_tick().filter(|&tick| tick <= now)?;
+        self.batch.take_run()
     }
 
-    pub fn is_open_pipe(&self) -> bool {
-        self.live && self.batch.end.is_none()
+    /// Tells the input that the job goes from `now` to `next`. Returns `false` if it has news that comes first.
+    pub fn pass(&mut self, now: Time, next: Time) -> bool {
+        self.drop_bookmarks(now.saturating_sub(1));
+        if !self.settings.is_shared() || self.batch.standing.holds_back && self.batch.standing.end.is_none() {
+            return true;
+        }
+        let shared = Arc::clone(&self.sorter);
+        let mut sorter = shared.lock();
+        if self.batch.next_tick().is_none() {
+            send_news(&mut sorter);
+        }
+        let is_clear = self.horizon().is_none_or(|tick| tick >= next);
+        if is_clear || self.settings.arrival {
+            sorter.raise_floor(next);
+        }
+        is_clear
     }
 
-    /// Why the input stopped short, if it did so and has nothing after `tick`.
+    /// Lets a pipe that has been silent for `patience` hold nothing back.
+    pub fn idle_after(&mut self, patience: Duration) -> Result<()> {
+        if !self.is_open() || self.settings.is_topic || !self.batch.standing.holds_back {
+            return Ok(());
+        }
+        let mut sorter = self.sorter.lock();
+        let (seen, is_replaying) = (sorter.state().seen, self.batch.standing.replaying);
+        if seen != self.last_heard.1 || is_replaying || self.settings.backlog.hides_records() {
+            self.last_heard = (Instant::now(), seen);
+        } else if self.last_heard.0.elapsed() >= patience && sorter.holds_back() {
+            sorter.enter(Entry::Idle(0))?;
+        }
+        Ok(())
+    }
+
+    /// Whether it is live, and more may come.
+    pub fn is_open(&self) -> bool {
+        self.settings.live && self.batch.standing.end.is_none()
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        self.batch.standing.replaying && self.batch.standing.end.is_none()
+    }
+
+    /// Whether it has given all its records.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.batch.standing.end, Some(Ok(()))) && self.batch.next_tick().is_none()
+    }
+
+    /// Why the input stopped short, if it did so and has nothing after `tick`. A signal is no failure.
     pub fn failure_by(&self, tick: Time) -> Option<String> {
-        let error = self.batch.end.as_ref()?.as_ref().err().filter(|_| self.batch.frontier <= tick)?;
-        (self.next_tick().is_none() || tick == Time::MAX).then(|| format!("{error:#}"))
+        let standing = &self.batch.standing;
+        let error = standing.end.as_ref()?.as_ref().err().filter(|_| standing.frontier <= tick)?;
+        let is_due = self.batch.next_tick().is_none() || tick == Time::MAX;
+        (is_due && !Interrupted::caused(error)).then(|| format!("{error:#}"))
+    }
+
+    /// Leaves first the latest that serves a checkpoint of `tick`.
+    fn drop_bookmarks(&mut self, tick: Time) {
+        while self.bookmarks.get(1).is_some_and(|bookmark| bookmark.needs <= tick) {
+            self.bookmarks.pop_front();
+        }
+    }
+
+    /// Call it once all the runs up to `tick` have been taken.
+    pub fn save(&mut self, tick: Time) -> SavedInput {
+        self.drop_bookmarks(tick);
+        if self.has_ended() && self.bookmarks[0].seen == self.seen() {
+            self.bookmarks[0].floor = self.bookmarks[0].floor.max(tick + self.settings.timing.slide);
+        }
+        let rejected = self.batch.standing.rejected - self.batch.rejects.len() as u64;
+        let rejected = rejected.max(self.settings.saved.as_ref().map_or(0, |saved| saved.rejected));
+        SavedInput { bookmark: self.bookmarks[0].clone(), seen: self.seen(), ended: self.has_ended(), rejected }
+    }
+
+    /// After a checkpoint. What the one before it needs stays too, in case this one is damaged.
+    pub fn cut_journal(&mut self) -> Result<()> {
+        if self.settings.journal.is_none() {
+            return Ok(());
+        }
+        let kept = std::mem::replace(&mut self.journal_kept, self.bookmarks[0].journal_offset);
+        self.sorter.lock().journal.as_mut().map_or(Ok(()), |journal| journal.cut(kept))
+    }
+
+    /// After a signal: waits until all that was read is in the journal, for the next run.
+    pub fn suspend(mut self) -> Result<()> {
+        while self.settings.journal.is_some() && self.is_open() && !self.settings.is_posted {
+            self.batch = self.receiver.recv()?;
+            self.settings.backlog.add_parsed(-(self.batch.bytes as isize));
+        }
+        self.sorter.sync()
+    }
+}
+
+fn send_news(sorter: &mut Sorter) {
+    if sorter.batches.has_news {
+        let has_sent = sorter.batches.has_sent;
+        sorter.bookmark_journal();
+        sorter.send(None);
+        // This batch is taken at once, so it is no reason for the reader to wait.
+        sorter.batches.has_sent = has_sent;
     }
 }

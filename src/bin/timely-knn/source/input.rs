@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use encoding_rs::Encoding;
 
+use super::backlog::Backlog;
 use super::bytes::Bytes;
 use super::foreign;
 use super::format::{Format, extension};
@@ -14,7 +15,6 @@ use super::formats::json_objects::Objects;
 use super::formats::{delimited, json, matrix, words};
 use super::lines::Lines;
 use super::meter::Meter;
-use super::pipe::ReadAhead;
 use crate::host::Host;
 use crate::table::{ColumnChoice, GroupCensus, HeaderMatch, Records, Schema, Side, Table, decode, match_header};
 
@@ -42,8 +42,6 @@ pub struct Opened {
     pub name: String,
     pub schema: Schema,
     pub(super) records: Box<dyn Records>,
-    pub(super) meter: Meter,
-    pub(super) read_ahead: ReadAhead,
 }
 
 impl Input {
@@ -60,6 +58,20 @@ impl Input {
         self.bytes.length
     }
 
+    pub fn meter(&self) -> &Meter {
+        &self.bytes.meter
+    }
+
+    pub fn backlog(&self) -> &Backlog {
+        &self.bytes.backlog
+    }
+
+    /// Waits for the first byte.
+    pub fn is_empty(&mut self) -> Result<bool> {
+        self.bytes.backlog.start_reading();
+        Ok(self.bytes.stream.fill_buf().with_context(|| self.name.clone())?.is_empty())
+    }
+
     /// The format that the name tells. For an archive, that of its member comes first.
     pub fn named_format(&self) -> Option<Format> {
         let in_archive = self.bytes.inner_name != self.settings.path && extension(&self.settings.path) == "zip";
@@ -69,7 +81,8 @@ impl Input {
 
     pub fn open(self, format: Format, census: &GroupCensus) -> Result<Opened> {
         let Self { name, settings, bytes } = self;
-        let (meter, read_ahead, choice) = (bytes.meter.clone(), bytes.read_ahead.clone(), &settings.columns);
+        let choice = &settings.columns;
+        bytes.backlog.start_reading();
         let length = bytes.plain_file.as_ref().and(bytes.length);
         let (records, schema) = match format {
             Format::Parquet | Format::Arrow => open_columnar(bytes, format, choice, census),
@@ -79,7 +92,7 @@ impl Input {
             _ => open_text(bytes, format, &settings, census),
         }
         .with_context(|| name.clone())?;
-        Ok(Opened { name, schema, records, meter, read_ahead })
+        Ok(Opened { name, schema, records })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Numbered lines of bounded length, ended by LF, CRLF or CR.
 
-use std::io::BufRead;
+use std::io::{self, BufRead};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -8,6 +8,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::lookahead::Lookahead;
 use crate::fault::{Fault, bad};
 use crate::limits;
+use crate::table::Cursor;
 
 /// DOS ends a text file with this byte.
 pub const END_OF_TEXT: u8 = 0x1a;
@@ -54,7 +55,7 @@ impl Lines {
     }
 
     /// The first line that is good and not blank, or its start if it is very long, without moving to it.
-    pub fn peek(&mut self, is_good: impl Fn(&[u8]) -> bool) -> Result<String, std::io::Error> {
+    pub fn peek(&mut self, is_good: impl Fn(&[u8]) -> bool) -> Result<String, io::Error> {
         let mut wanted = 1;
         loop {
             let ahead = self.reader.peek(wanted)?;
@@ -107,6 +108,28 @@ impl Lines {
             }
             self.reader.consume(length);
         }
+    }
+
+    /// The place after the current record.
+    pub fn cursor(&self) -> Option<Cursor> {
+        let (bytes, lines, after_return) = (self.reader.consumed(), self.lines_read, self.last_end == b'\r');
+        (!self.overlong).then_some(Cursor { bytes, lines, after_return, ..Cursor::default() })
+    }
+
+    /// Goes there without looking at what lies between. Returns `false` if that place has been passed.
+    pub fn skip_to(&mut self, cursor: Cursor) -> io::Result<bool> {
+        let Some(mut left) = cursor.bytes.checked_sub(self.reader.consumed()) else { return Ok(false) };
+        while left > 0 {
+            let count = (self.reader.fill_buf()?.len() as u64).min(left);
+            if count == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            self.reader.consume(count as usize);
+            left -= count;
+        }
+        (self.lines_read, self.overlong) = (cursor.lines, false);
+        self.last_end = if cursor.after_return { b'\r' } else { b'\n' };
+        Ok(true)
     }
 
     /// The current record for the rejects file. Of an overlong one, only the start.

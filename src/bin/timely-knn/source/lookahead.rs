@@ -12,11 +12,17 @@ pub struct Lookahead {
     /// The part of the buffer that is read and not yet consumed.
     start: usize,
     end: usize,
+    /// All that has been read from the stream.
+    taken: u64,
 }
 
 impl Lookahead {
     pub fn new(stream: impl Read + Send + 'static) -> Self {
-        Self { stream: Box::new(stream), buffer: Vec::new(), start: 0, end: 0 }
+        Self { stream: Box::new(stream), buffer: Vec::new(), start: 0, end: 0, taken: 0 }
+    }
+
+    pub fn consumed(&self) -> u64 {
+        self.taken - (self.end - self.start) as u64
     }
 
     /// All that is buffered, which is `wanted` bytes or more unless the input ends sooner.
@@ -34,6 +40,7 @@ impl Lookahead {
         self.buffer.resize(self.buffer.len().max(self.end + CHUNK_BYTES), 0);
         let count = self.stream.read(&mut self.buffer[self.end..self.end + CHUNK_BYTES])?;
         self.end += count;
+        self.taken += count as u64;
         Ok(count > 0)
     }
 }
@@ -41,7 +48,7 @@ impl Lookahead {
 impl Read for Lookahead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.start == self.end && buffer.len() >= CHUNK_BYTES {
-            return self.stream.read(buffer);
+            return self.stream.read(buffer).inspect(|&count| self.taken += count as u64);
         }
         let count = self.peek(1)?.read(buffer)?;
         self.consume(count);

@@ -1,20 +1,38 @@
 //! From files and pipes to batches of checked records in time order.
 
 mod archive;
+mod backlog;
+mod batch;
+mod bookmark;
 mod bytes;
+mod checker;
 mod compression;
+mod entry;
 mod feed;
 mod foreign;
 mod format;
 mod formats;
+mod inlet;
 mod input;
+mod journal;
+mod jumps;
 mod lines;
 mod lookahead;
 mod meter;
 mod pipe;
 mod reader;
+mod rejects;
+mod shared;
+mod sorter;
 
-pub use feed::{Feed, Run};
+pub use backlog::Backlog;
+pub use batch::Run;
+pub use bookmark::SavedInput;
+pub use checker::Checked;
+pub use feed::Feed;
 pub use format::Format;
+pub use inlet::Inlet;
 pub use input::{Input, InputSettings, Opened};
+pub use meter::Meter;
 pub use reader::{ReaderSettings, start_reader};
+pub use shared::SharedSorter;

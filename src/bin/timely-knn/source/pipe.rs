@@ -1,81 +1,115 @@
-//! Reads a pipe on a thread of its own, so that neither a missing writer nor a pause keeps Ctrl-C waiting.
+//! Reads a pipe on a thread of its own, so that neither a missing writer nor a pause keeps a signal waiting.
 
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::{Duration, Instant};
 
+use super::backlog::Backlog;
 use crate::host::{Host, Interrupted};
 
-/// How many bytes of a pipe may wait to be parsed.
-#[derive(Clone)]
-pub struct ReadAhead(Arc<AtomicUsize>);
-
-impl Default for ReadAhead {
-    /// Many, so that a writer who fills one pipe before it starts on the other's header is not left blocked.
-    fn default() -> Self {
-        Self(Arc::new(AtomicUsize::new(64 << 20)))
-    }
-}
-
-impl ReadAhead {
-    /// For once the headers have been read.
-    pub fn shorten(&self) {
-        self.0.store(256 << 10, Relaxed);
-    }
-}
+const POLL_MILLISECONDS: u8 = 100;
+const POLL: Duration = Duration::from_millis(POLL_MILLISECONDS as u64);
+const CHUNK_BYTES: usize = 1 << 16;
 
 pub struct Pipe {
     chunks: Receiver<io::Result<Vec<u8>>>,
     current: Cursor<Vec<u8>>,
-    queued_bytes: Arc<AtomicUsize>,
-    pump: Thread,
+    backlog: Backlog,
+    /// The pump will notice a signal itself, and say so after the last bytes that it has read.
+    is_pumping: Arc<AtomicBool>,
     host: Arc<dyn Host>,
     /// The input's name, until it has said something.
     silent: Option<String>,
 }
 
 impl Pipe {
-    pub fn new<R: Read>(
+    pub fn new<R: Source>(
         name: &str,
-        read_ahead: &ReadAhead,
+        backlog: &Backlog,
         host: &Arc<dyn Host>,
         open: impl FnOnce() -> io::Result<R> + Send + 'static,
     ) -> io::Result<Self> {
-        let (sender, chunks) = mpsc::channel();
-        let queued_bytes = Arc::new(AtomicUsize::new(0));
-        let (queued, read_ahead) = (Arc::clone(&queued_bytes), read_ahead.clone());
-        let pump = thread::Builder::new().name("pipe".into()).spawn(move || {
-            if let Err(error) = open().and_then(|pipe| pump(pipe, &sender, &queued, &read_ahead)) {
-                drop(sender.send(Err(error)));
+        let ((sender, chunks), is_pumping) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
+        let pump = Pump { chunks: sender, backlog: backlog.clone(), host: Arc::clone(host) };
+        let has_opened = Arc::clone(&is_pumping);
+        thread::Builder::new().name("pipe".into()).spawn(move || {
+            let opened = open().inspect(|_| has_opened.store(cfg!(unix), SeqCst));
+            if let Err(error) = opened.and_then(|pipe| pump.run(pipe)) {
+                drop(pump.chunks.send(Err(error)));
             }
         })?;
-        let (pump, silent) = (pump.thread().clone(), Some(name.to_owned()));
-        Ok(Self { chunks, current: Cursor::default(), queued_bytes, pump, host: Arc::clone(host), silent })
+        let (backlog, host, silent) = (backlog.clone(), Arc::clone(host), Some(name.to_owned()));
+        Ok(Self { chunks, current: Cursor::default(), backlog, is_pumping, host, silent })
     }
 }
 
-fn pump(
-    mut pipe: impl Read,
-    chunks: &Sender<io::Result<Vec<u8>>>,
-    queued: &AtomicUsize,
-    read_ahead: &ReadAhead,
-) -> io::Result<()> {
-    let mut buffer = vec![0; 1 << 16];
-    loop {
-        while queued.load(Relaxed) > read_ahead.0.load(Relaxed) {
-            thread::park();
+pub trait Source: Read {
+    /// Waits a little, and says whether a read would return at once.
+    fn is_ready(&self) -> io::Result<bool>;
+}
+
+#[cfg(unix)]
+impl<R: Read + std::os::fd::AsFd> Source for R {
+    fn is_ready(&self) -> io::Result<bool> {
+        use nix::poll::{PollFd, PollFlags, poll};
+        match poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], POLL_MILLISECONDS) {
+            Err(nix::errno::Errno::EINTR) => Ok(false),
+            ready => Ok(ready? > 0),
         }
-        let count = match pipe.read(&mut buffer) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            result => result?,
+    }
+}
+
+#[cfg(not(unix))]
+impl<R: Read> Source for R {
+    fn is_ready(&self) -> io::Result<bool> {
+        Ok(true)
+    }
+}
+
+struct Pump {
+    chunks: Sender<io::Result<Vec<u8>>>,
+    backlog: Backlog,
+    host: Arc<dyn Host>,
+}
+
+impl Pump {
+    fn run(&self, mut pipe: impl Source) -> io::Result<()> {
+        let (mut buffer, mut in_line) = (vec![0; CHUNK_BYTES], false);
+        while !self.host.interrupted() {
+            if self.backlog.wait_to_read(POLL) && pipe.is_ready()? {
+                let Some(last) = self.pass_on(&mut pipe, &mut buffer)? else { return self.end() };
+                in_line = last != b'\n';
+            }
+        }
+        // If the pipe outlives this run, the next finds it at the start of a line.
+        for _ in 0..CHUNK_BYTES {
+            if !in_line || !pipe.is_ready()? {
+                break;
+            }
+            in_line = self.pass_on(&mut pipe, &mut buffer[..1])?.is_some_and(|last| last != b'\n');
+        }
+        self.end()
+    }
+
+    /// Gives the last byte, or `None` at the end.
+    fn pass_on(&self, pipe: &mut impl Source, buffer: &mut [u8]) -> io::Result<Option<u8>> {
+        let count = loop {
+            match pipe.read(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                result => break result?,
+            }
         };
-        queued.fetch_add(count, Relaxed);
-        if count == 0 || chunks.send(Ok(buffer[..count].to_vec())).is_err() {
-            return Ok(());
-        }
+        self.backlog.add_unparsed(count as isize);
+        let is_heard = count > 0 && self.chunks.send(Ok(buffer[..count].to_vec())).is_ok();
+        Ok(is_heard.then(|| buffer[count - 1]))
+    }
+
+    /// Ctrl-C also ends the writer, perhaps in the middle of a record.
+    fn end(&self) -> io::Result<()> {
+        if self.host.interrupted() { Err(io::Error::other(Interrupted)) } else { Ok(()) }
     }
 }
 
@@ -83,22 +117,32 @@ impl Read for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let start = Instant::now();
         while self.current.position() == self.current.get_ref().len() as u64 {
-            match self.chunks.recv_timeout(Duration::from_millis(100)) {
+            match self.chunks.recv_timeout(POLL) {
                 Ok(chunk) => {
                     (self.current, self.silent) = (Cursor::new(chunk?), None);
-                    self.queued_bytes.fetch_sub(self.current.get_ref().len(), Relaxed);
-                    self.pump.unpark();
+                    self.backlog.add_unparsed(-(self.current.get_ref().len() as isize));
                 }
-                // Ctrl-C also ends the writer, perhaps in the middle of a record.
-                Err(_) if self.host.interrupted() => return Err(io::Error::other(Interrupted)),
-                Err(RecvTimeoutError::Disconnected) => return Ok(0),
-                Err(RecvTimeoutError::Timeout) => {
+                Err(RecvTimeoutError::Disconnected) if !self.host.interrupted() => return Ok(0),
+                Err(RecvTimeoutError::Timeout) if !self.host.interrupted() || self.is_pumping.load(SeqCst) => {
                     if let Some(name) = self.silent.take_if(|_| start.elapsed() > Duration::from_secs(1)) {
                         self.host.note(&format!("waiting for {name}, which has sent nothing yet"));
                     }
                 }
+                Err(_) => return Err(io::Error::other(Interrupted)),
             }
         }
         self.current.read(buffer)
     }
+}
+
+/// Without the buffer of `io::stdin`, which would read more than is asked for.
+#[cfg(unix)]
+pub fn standard_input() -> io::Result<impl Source> {
+    use std::os::fd::AsFd;
+    io::stdin().as_fd().try_clone_to_owned().map(std::fs::File::from)
+}
+
+#[cfg(not(unix))]
+pub fn standard_input() -> io::Result<impl Source> {
+    Ok(io::stdin())
 }

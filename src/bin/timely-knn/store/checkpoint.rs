@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -12,7 +12,8 @@ use crate::drill::Step;
 use crate::flags::Flags;
 use crate::id::{Id, KeyType};
 use crate::mark::Mark;
-use crate::table::Label;
+use crate::source::SavedInput;
+use crate::table::{Axes, Label, Schema};
 
 pub const VERSION: u32 = 2;
 
@@ -21,13 +22,14 @@ pub const VERSION: u32 = 2;
 const FREE_FLAGS: &[&str] = &[
     "--points", "--queries", "--output", "--rejects", "--checkpoint", "--checkpoint-every", "--stats", "--backend",
     "--index", "--routing", "--threads", "--workers", "--processes", "--process", "--hostfile", "--peer-timeout",
-    "--device",
+    "--device", "--listen", "--until-end", "--idle",
 ];
 
 /// The run's own state after a tick. Any change to these fields needs a new version of the format.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub asked: Flags,
+    /// `Time::MIN` in the one that a job with journals starts with, which has no part from the engine.
     pub tick: Time,
     pub keys: KeyType,
     /// The points, then the queries if there are any.
@@ -36,6 +38,52 @@ pub struct Checkpoint {
     pub rejects: Mark,
     pub point_labels: Vec<(Id, Label)>,
     pub query_labels: Vec<(Id, Label)>,
+    #[serde(with = "as_json")]
+    pub reading: Reading,
+    #[serde(with = "serde_bytes")]
+    pub guest: Vec<u8>,
+}
+
+/// How to go on with the inputs and the output. It is stored as JSON, so that fields can be added.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reading {
+    /// A random name that all the job's runs share.
+    pub job: String,
+    /// Of the points and of the queries, if they are live.
+    pub headers: [Option<Header>; 2],
+    /// In the order of `Checkpoint::inputs`.
+    pub inputs: Vec<SavedInput>,
+    /// Under `--mark-ticks` with `--slide`, once a tick has been marked.
+    pub next_mark: Option<Time>,
+}
+
+/// What the job was built on, of an input whose start will not be seen again.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Header {
+    /// `None` if it was built before the input had said anything.
+    pub schema: Option<Schema>,
+}
+
+impl Header {
+    /// The input was empty.
+    pub fn tells_nothing(&self) -> bool {
+        self.schema.as_ref().is_some_and(|schema| schema.axes == Axes::Unknown)
+    }
+}
+
+mod as_json {
+    use serde::{Deserialize, Deserializer, Serializer, de, ser};
+
+    use super::Reading;
+
+    pub fn serialize<S: Serializer>(reading: &Reading, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&serde_json::to_string(reading).map_err(ser::Error::custom)?)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Reading, D::Error> {
+        serde_json::from_str(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
 }
 
 /// The engine's state after that tick.
@@ -69,10 +117,15 @@ struct Version1 {
 }
 
 impl Checkpoint {
-    /// It says nothing yet of what was written.
-    pub fn new(flags: &Flags, tick: Time, keys: KeyType, inputs: Vec<Mark>) -> Self {
-        let (output, rejects, point_labels, query_labels) = Default::default();
-        Self { asked: flags.without(FREE_FLAGS), tick, keys, inputs, output, rejects, point_labels, query_labels }
+    /// From before the first tick of a job that is new, or that goes on from `earlier`.
+    pub fn new(flags: &Flags, keys: KeyType, earlier: Option<&Reading>) -> Result<Self> {
+        let job = match earlier.filter(|earlier| !earlier.job.is_empty()) {
+            Some(earlier) => earlier.job.clone(),
+            None => format!("{:016x}", getrandom::u64().map_err(|error| anyhow!("no random numbers: {error}"))?),
+        };
+        let (inputs, output, rejects, point_labels, query_labels, guest) = Default::default();
+        let (asked, reading) = (flags.without(FREE_FLAGS), Reading { job, ..Reading::default() });
+        Ok(Self { asked, tick: Time::MIN, keys, inputs, output, rejects, point_labels, query_labels, reading, guest })
     }
 
     /// Reads what follows the version's number.
@@ -83,8 +136,9 @@ impl Checkpoint {
                 let Version1 { asked, tick, inputs, output, rejects, points, queries, point_labels, query_labels } =
                     bincode::deserialize_from(body)?;
                 // That version stored record numbers as ids too.
-                let keys = KeyType::Ids;
-                let checkpoint = Self { asked, tick, keys, inputs, output, rejects, point_labels, query_labels };
+                let (keys, reading, guest) = (KeyType::Ids, Reading::default(), Vec::new());
+                let checkpoint =
+                    Self { asked, tick, keys, inputs, output, rejects, point_labels, query_labels, reading, guest };
                 Ok((checkpoint, Contents::Lists { points, queries }))
             }
             _ => bail!("it has format version {version}, and this release reads up to {VERSION}"),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::{Checkpoint, Contents, VERSION};
+use crate::disk;
 use crate::drill::Step;
 use crate::host::Host;
 use crate::mark::Mark;
@@ -18,29 +19,37 @@ const BUFFER_BYTES: usize = 1 << 16;
 const CURRENT: &str = "current";
 const PREVIOUS: &str = "previous";
 const NEXT: &str = "next";
+const JOURNALS: &str = "journals";
 
 /// Writes the engine's part of a checkpoint.
 type SaveEngine<'a> = &'a mut dyn FnMut(&mut dyn Write) -> Result<()>;
 
 pub struct Store {
     directory: PathBuf,
+    /// An earlier run has left a checkpoint.
+    pub was_begun: bool,
     /// The system releases the lock however the process ends.
     _lock: File,
 }
 
 impl Store {
     pub fn lock(directory: &Path) -> Result<Self> {
-        fs::create_dir_all(directory)?;
+        disk::create_directory(directory)?;
         let lock = File::create(directory.join("lock"))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { directory: directory.to_owned(), _lock: lock }),
+            Ok(()) => Ok(Self { directory: directory.to_owned(), was_begun: false, _lock: lock }),
             Err(TryLockError::WouldBlock) => bail!("another run has locked it"),
             Err(TryLockError::Error(error)) => Err(error.into()),
         }
     }
 
+    /// The directory of the journal of the input in this place.
+    pub fn journal(&self, place: usize) -> PathBuf {
+        self.directory.join(JOURNALS).join(place.to_string())
+    }
+
     /// The newest whole checkpoint. `None` means that none was ever committed.
-    pub fn load(&self, host: &dyn Host) -> Result<Option<(Checkpoint, Contents)>> {
+    pub fn load(&mut self, host: &dyn Host) -> Result<Option<(Checkpoint, Contents)>> {
         let mut damaged = Vec::new();
         for name in [CURRENT, PREVIOUS] {
             let path = self.directory.join(name);
@@ -58,9 +67,15 @@ impl Store {
                 // Otherwise the next commit would put it in the place of the good one.
                 fs::remove_file(self.directory.join(CURRENT))?;
             }
+            self.was_begun = true;
             return Ok(Some(checkpoint));
         }
         ensure!(damaged.is_empty(), "it is damaged (the checksum fails in {})", damaged.join(" and "));
+        // A journal has no entry until there is a checkpoint.
+        let journals = fs::read_dir(self.directory.join(JOURNALS)).into_iter().flatten().flatten();
+        let mut segments = journals.flat_map(|journal| fs::read_dir(journal.path())).flatten().flatten();
+        let is_used = |segment: fs::DirEntry| segment.metadata().is_ok_and(|file| file.len() > 0);
+        ensure!(!segments.any(is_used), "it has a journal, and the checkpoint that goes with it is missing");
         Ok(None)
     }
 
@@ -87,10 +102,8 @@ impl Store {
             fs::rename(&current, previous)?;
         }
         Step::CommitRotated.reach();
-        fs::rename(next, current)?;
-        if cfg!(unix) {
-            File::open(&self.directory)?.sync_all()?;
-        }
+        fs::rename(next, &current)?;
+        disk::sync_name(&current)?;
         Step::CommitDone.reach();
         Ok(())
     }

@@ -4,6 +4,6 @@ mod checkpoint;
 mod directory;
 mod resume;
 
-pub use checkpoint::{Checkpoint, Contents};
+pub use checkpoint::{Checkpoint, Contents, Header};
 pub use directory::Store;
 pub use resume::{Resumed, RunFiles, open};

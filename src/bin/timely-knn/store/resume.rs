@@ -15,19 +15,19 @@ pub type Resumed = Option<(Checkpoint, Contents)>;
 
 /// The files that a checkpoint vouches for.
 pub struct RunFiles<'a> {
-    /// The points, then the queries if there are any.
-    pub inputs: Vec<&'a Path>,
-    pub output: &'a Path,
+    /// The points and the queries, each with whether it is live.
+    pub inputs: [Option<(&'a Path, bool)>; 2],
+    pub output: Option<&'a Path>,
     pub rejects: Option<&'a Path>,
 }
 
 /// Locks the directory, and returns the checkpoint to resume from if it has one. No other file is touched.
 pub fn open(directory: &Path, flags: &Flags, files: &RunFiles, host: &dyn Host) -> Result<(Store, Resumed)> {
-    for path in files.rejects.into_iter().chain([files.output]) {
+    for path in files.rejects.into_iter().chain(files.output) {
         ensure!(path.is_file() || !path.exists(), "--checkpoint needs {} to be a regular file", path.display());
     }
     let name = directory.display();
-    let store = Store::lock(directory).with_context(|| format!("cannot use the checkpoint directory {name}"))?;
+    let mut store = Store::lock(directory).with_context(|| format!("cannot use the checkpoint directory {name}"))?;
     let checkpoint = store.load(host).and_then(|found| {
         found.as_ref().map_or(Ok(()), |(checkpoint, _)| check(checkpoint, flags, files))?;
         Ok(found)
@@ -42,9 +42,19 @@ fn check(checkpoint: &Checkpoint, flags: &Flags, files: &RunFiles) -> Result<()>
     if let Some(difference) = checkpoint.difference(flags) {
         bail!("it is for another question: {difference}");
     }
-    let read = files.inputs.iter().copied().zip(checkpoint.inputs.iter().copied());
-    let written =
-        [(files.output, checkpoint.output)].into_iter().chain(files.rejects.map(|path| (path, checkpoint.rejects)));
+    let mut read = Vec::new();
+    for (side, input) in files.inputs.iter().enumerate() {
+        let Some((path, is_live)) = *input else { continue };
+        let was_live = checkpoint.reading.headers[side].is_some();
+        let kinds = if was_live { "a file, and was a live input" } else { "a live input, and was a file" };
+        ensure!(is_live == was_live, "{} is {kinds}", path.display());
+        // Version 1 cannot tell what was added to a file from what it has dealt with.
+        let may_grow = !checkpoint.reading.inputs.is_empty();
+        let mark = checkpoint.inputs.get(side).filter(|_| !is_live);
+        read.extend(mark.map(|&mark| (path, Mark { ended: mark.ended && !may_grow, ..mark })));
+    }
+    let written = [(files.output, checkpoint.output), (files.rejects, checkpoint.rejects)];
+    let (read, written) = (read.into_iter(), written.into_iter().filter_map(|(path, mark)| Some((path?, mark))));
     for (path, mark) in read.chain(written).filter(|(_, mark)| *mark != Mark::default()) {
         let unchanged = mark.holds_for(path).with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(unchanged, "{} has changed since", path.display());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use timely_knn::Limit;
 use timely_knn::expression::Attributes;
@@ -26,7 +27,7 @@ pub enum Position<'a> {
 }
 
 /// One row of [`Changes`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Change<P> {
     pub id: Id,
     /// `None` for a delete.
@@ -160,7 +161,8 @@ impl Position<'_> {
     }
 }
 
-/// The position of a record that waits for its place in time.
+/// The position of a record that waits for its place in time. Journals store these.
+#[derive(Serialize, Deserialize)]
 pub enum HeldPosition {
     Singles(SmallVec<[f32; 4]>),
     Doubles(SmallVec<[f64; 3]>),

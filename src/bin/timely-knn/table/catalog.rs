@@ -1,6 +1,7 @@
 //! Which names a condition may use on an input.
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use super::cells::{Table, is_within};
 use super::header::{Header, normal};
@@ -9,7 +10,8 @@ use crate::fault::quoted;
 /// The names that an input is known to have. It outlives the header, to judge each query's own condition.
 ///
 /// The default is that of a format without columns.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Catalog {
     /// The column of each name. `None` if two have it.
     columns: HashMap<String, Option<usize>>,

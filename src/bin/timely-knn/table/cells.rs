@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
+use super::cursor::Cursor;
 use crate::clock::{Time, Unit};
 use crate::fault::Fault;
 
@@ -79,6 +81,16 @@ pub trait Table: Send + 'static {
         false
     }
 
+    /// The place after the last row, if the format can go straight there in a later run.
+    fn cursor(&self) -> Option<Cursor> {
+        None
+    }
+
+    /// Goes there before any row is read, or returns `false` and stays.
+    fn skip_to(&mut self, _cursor: Cursor) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Where the row began, from 1.
     fn line(&self) -> u64;
 
@@ -136,8 +148,7 @@ pub enum CellType {
 }
 
 /// What a file says about the coordinates of its geometry.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Crs {
     /// Longitude and latitude, and the geometry is the position whatever the other columns are called.
     GeoJson,

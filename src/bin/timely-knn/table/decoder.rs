@@ -13,6 +13,7 @@ use super::attributes::AttributeReader;
 use super::cells::{Crs, Table, Typed};
 use super::choice::{ColumnChoice, Side};
 use super::columns::Columns;
+use super::cursor::{Cursor, Habits};
 use super::geometry;
 use super::groups::{GROUPS_COMPARED, GroupCensus};
 use super::hashes::HashCells;
@@ -393,5 +394,27 @@ impl<T: Table> Records for Decoder<T> {
 
     fn text_of(&self, _: &Record) -> String {
         self.table.row_text()
+    }
+
+    fn cursor(&self) -> Option<Cursor> {
+        let cursor = self.table.cursor().filter(|_| self.skipped_ahead == 0 && self.row_ahead.is_none())?;
+        Some(Cursor { totals: (self.sum.to_bits(), self.summed_rows), ..cursor })
+    }
+
+    fn skip_to(&mut self, cursor: Cursor) -> Result<bool> {
+        let skipped = self.table.skip_to(cursor)?;
+        if skipped {
+            (self.skipped_ahead, self.row_ahead) = (0, None);
+            (self.sum, self.summed_rows) = (f64::from_bits(cursor.totals.0), cursor.totals.1);
+        }
+        Ok(skipped)
+    }
+
+    fn habits(&self) -> Habits {
+        Habits { decimal: self.numbers.mark, day_first: self.stamps.dates.day_first }
+    }
+
+    fn set_habits(&mut self, Habits { decimal, day_first }: Habits) {
+        (self.numbers.mark, self.stamps.dates.day_first) = (self.numbers.mark.or(decimal), day_first);
     }
 }

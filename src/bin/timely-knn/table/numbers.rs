@@ -2,9 +2,11 @@
 
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::fault::{Fault, bad, quoted};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DecimalMark {
     Point,
     Comma,
@@ -12,7 +14,7 @@ pub enum DecimalMark {
 
 /// Reads an input's numbers. They all have to use one decimal mark, so that a thousands mark is never taken for it.
 pub struct NumberReader {
-    mark: Option<DecimalMark>,
+    pub mark: Option<DecimalMark>,
     /// Whether 1,234 is a fraction before any other number has told, as it is between semicolons.
     expects_commas: bool,
 }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use timely_knn::expression::Attributes;
 
 use super::catalog::Catalog;
 use super::cells::{CellType, Crs};
+use super::cursor::{Cursor, Habits};
 use super::metric::{Compares, Metric};
 use super::numbers::Radius;
 use super::shape::Shape;
@@ -50,10 +52,28 @@ pub trait Records: Send {
     fn line(&self) -> u64;
     /// The last record, for the rejects file.
     fn text_of(&self, record: &Record) -> String;
+
+    /// The place after the last record, if the format can go straight there in a later run.
+    fn cursor(&self) -> Option<Cursor> {
+        None
+    }
+
+    /// Goes there before any record is read, or returns `false` and stays.
+    fn skip_to(&mut self, _cursor: Cursor) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn habits(&self) -> Habits {
+        Habits::default()
+    }
+
+    /// Takes on what an earlier run had learned.
+    fn set_habits(&mut self, _habits: Habits) {}
 }
 
-/// What the start of an input tells about all its records.
-#[derive(Clone, Default)]
+/// What the start of an input tells about all its records. Checkpoints store that of a live input, in JSON.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Schema {
     pub axes: Axes,
     /// For a hash, its hexadecimal digits. `None` for text, and where there is no record to tell.
@@ -64,18 +84,26 @@ pub struct Schema {
     pub has_radii: bool,
     pub timed: bool,
     pub group_columns: usize,
+    #[serde(skip)]
     pub kept_types: Vec<CellType>,
     /// The position's columns in quotes: each of two, or else all in one. Empty in a format without columns.
     pub position_names: Vec<String>,
     /// The other columns that are read, each with its meaning.
     pub other_names: Vec<String>,
     /// Why the input may not be read as was meant.
+    #[serde(skip)]
     pub doubts: Vec<String>,
     /// What a query's own condition may name, if there can be such conditions.
     pub catalog: Arc<Catalog>,
 }
 
 impl Schema {
+    /// Whether `later` can be more of the same input.
+    pub fn is_like(&self, later: &Self) -> bool {
+        let outline = |schema: &Self| (schema.axes, schema.has_ids, schema.timed);
+        later.axes == Axes::Unknown || outline(self) == outline(later)
+    }
+
     /// How the input is read, for the user to check.
     pub fn describe(&self, metric: Metric) -> String {
         let on_globe = metric == Metric::Haversine;
@@ -101,7 +129,7 @@ impl Schema {
 }
 
 /// What a position's numbers stand for.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Axes {
     /// The input is empty.
     #[default]
@@ -124,6 +152,7 @@ pub struct Label {
     pub kept: Box<[Box<str>]>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct LabelChange {
     pub id: Id,
     /// `None` for a delete.

@@ -1,8 +1,10 @@
 //! A query's position that is more than a point.
 
+use serde::{Deserialize, Serialize};
 use timely_knn::geo_types::{Coord, Geometry, LineString, Polygon};
 
 /// A line, a polygon, or the Multi form of one of those or of a point. Its x is the longitude.
+#[derive(Serialize, Deserialize)]
 pub struct Shape(pub Geometry);
 
 impl Shape {

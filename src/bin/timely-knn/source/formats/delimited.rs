@@ -10,7 +10,7 @@ use csv_core::{ReadFieldResult, ReaderBuilder};
 use crate::fault::{Fault, bad};
 use crate::limits;
 use crate::source::lines::Lines;
-use crate::table::{HeaderMatch, Table};
+use crate::table::{Cursor, HeaderMatch, Table};
 
 /// Says how much like a header some names are.
 pub type Judge<'a> = &'a dyn Fn(&[String]) -> HeaderMatch;
@@ -317,6 +317,16 @@ impl Table for Delimited {
 
     fn expects_decimal_commas(&self) -> bool {
         self.separator == b';'
+    }
+
+    fn cursor(&self) -> Option<Cursor> {
+        self.lines.cursor().filter(|_| self.replay.is_empty())
+    }
+
+    fn skip_to(&mut self, cursor: Cursor) -> Result<bool> {
+        let skipped = self.lines.skip_to(cursor)?;
+        self.replay.retain(|_| !skipped);
+        Ok(skipped)
     }
 
     fn line(&self) -> u64 {

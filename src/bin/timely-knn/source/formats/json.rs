@@ -12,7 +12,7 @@ use super::json_members::{at_path, cell_text, for_each_member, unfold};
 use super::json_objects::Objects;
 use crate::fault::{Fault, bad, quoted};
 use crate::limits;
-use crate::table::{CellType, Crs, Table, VisitField, normal};
+use crate::table::{CellType, Crs, Cursor, Table, VisitField, normal};
 
 /// How far ahead keys are looked for.
 const SAMPLED_RECORDS: usize = 1_000;
@@ -338,6 +338,16 @@ impl Table for JsonTable {
 
     fn geometry(&self) -> Option<(usize, Crs)> {
         self.columns.get("geometry").filter(|_| self.features).map(|&column| (column, Crs::GeoJson))
+    }
+
+    fn cursor(&self) -> Option<Cursor> {
+        self.objects.cursor().filter(|_| self.replay.is_empty())
+    }
+
+    fn skip_to(&mut self, cursor: Cursor) -> Result<bool> {
+        let skipped = self.objects.skip_to(cursor)?;
+        self.replay.retain(|_| !skipped);
+        Ok(skipped)
     }
 
     fn line(&self) -> u64 {

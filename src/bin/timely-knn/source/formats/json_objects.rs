@@ -1,6 +1,6 @@
 //! Cuts JSON text into its records, without holding more than one: lines, an array's elements, or a collection's features.
 
-use std::io::BufRead;
+use std::io::{self, BufRead};
 
 use anyhow::anyhow;
 use memchr::memmem;
@@ -8,6 +8,7 @@ use memchr::memmem;
 use crate::fault::Fault;
 use crate::limits;
 use crate::source::lines::{END_OF_TEXT, Lines};
+use crate::table::Cursor;
 
 /// Starts each record of a JSON text sequence.
 const RECORD_SEPARATOR: u8 = 0x1e;
@@ -43,6 +44,19 @@ struct Scan {
 impl Objects {
     pub fn new(lines: Lines, one_on_each_line: bool) -> Self {
         Self { lines, place: if one_on_each_line { Place::Lines } else { Place::Start } }
+    }
+
+    pub fn cursor(&self) -> Option<Cursor> {
+        Some(Cursor { layout: self.place as u8, ..self.lines.cursor()? })
+    }
+
+    /// As [`Lines::skip_to`].
+    pub fn skip_to(&mut self, cursor: Cursor) -> io::Result<bool> {
+        let places = [Place::Start, Place::Lines, Place::Sequence, Place::Array, Place::Features];
+        let Some(place) = places.into_iter().find(|&place| place as u8 == cursor.layout) else { return Ok(false) };
+        let skipped = self.lines.skip_to(cursor)?;
+        self.place = if skipped { place } else { self.place };
+        Ok(skipped)
     }
 
     /// Moves to the next record, or returns `false` at the end.

@@ -6,7 +6,9 @@ use crate::fault::{Fault, bad, utf8};
 use crate::id::Id;
 use crate::source::lines::Lines;
 use crate::table::hashes::HashCells;
-use crate::table::{Axes, CellType, ColumnChoice, Compares, Label, LabelChange, Record, Records, Schema, normal};
+use crate::table::{
+    Axes, CellType, ColumnChoice, Compares, Cursor, Label, LabelChange, Record, Records, Schema, normal,
+};
 
 struct Words(Lines, Reading);
 
@@ -50,6 +52,14 @@ impl Records for Words {
             Box::new(LabelChange { id: Id::default(), label: Some(label) })
         });
         Ok(found)
+    }
+
+    fn cursor(&self) -> Option<Cursor> {
+        self.0.cursor()
+    }
+
+    fn skip_to(&mut self, cursor: Cursor) -> Result<bool> {
+        Ok(self.0.skip_to(cursor)?)
     }
 
     fn line(&self) -> u64 {

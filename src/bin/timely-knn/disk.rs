@@ -1,0 +1,20 @@
+//! Syncing a file does not put its name on the disk. These do.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+/// Syncs the directory that holds `path`.
+pub fn sync_name(path: &Path) -> io::Result<()> {
+    match fs::canonicalize(path)?.parent() {
+        Some(directory) if cfg!(unix) => File::open(directory)?.sync_all(),
+        _ => Ok(()),
+    }
+}
+
+/// With any parents that are missing.
+pub fn create_directory(path: &Path) -> io::Result<()> {
+    let missing: Vec<_> = path.ancestors().take_while(|path| !path.exists() && *path != Path::new("")).collect();
+    fs::create_dir_all(path)?;
+    missing.into_iter().try_for_each(sync_name)
+}

@@ -1,0 +1,52 @@
+//! Whether a run's files fit one another, and its checkpoint.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::settings::RunSettings;
+use crate::sink::OutputFormat;
+use crate::source::Input;
+use crate::store::{self, Resumed, RunFiles, Store};
+
+/// `inputs` are the points and the queries. A run that is posted to has other ways to give its results.
+pub fn open_store(
+    directory: &Path,
+    settings: &RunSettings,
+    inputs: [Option<&Input>; 2],
+    is_posted: bool,
+) -> Result<(Store, Resumed)> {
+    let output = settings.output.path.as_deref();
+    ensure!(
+        output.is_some() || is_posted,
+        "--checkpoint needs --output FILE, since there is no telling which rows have gone down a pipe"
+    );
+    ensure!(
+        settings.output.format != OutputFormat::Parquet,
+        "--checkpoint needs CSV or JSON Lines output, since a Parquet file cannot be continued"
+    );
+    let files = RunFiles {
+        inputs: inputs.map(|input| input.map(|input| (input.settings.path.as_path(), input.length().is_none()))),
+        output: output.filter(|_| !settings.output.is_topic()),
+        rejects: settings.rejects.as_deref(),
+    };
+    store::open(directory, &settings.flags, &files, &*settings.host)
+}
+
+pub fn refuse_overwriting(settings: &RunSettings) -> Result<()> {
+    // Only regular files are compared, since opening a pipe to do so would wait for its other end.
+    let same = |a: &Path, b: &Path| match a.exists() {
+        true => a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false),
+        false => std::path::absolute(a).is_ok_and(|a| std::path::absolute(b).is_ok_and(|b| a == b)),
+    };
+    let read =
+        [("--points", Some(&settings.points.path)), ("--queries", settings.queries.as_ref().map(|input| &input.path))];
+    let written = [("--output", settings.output.path.as_ref()), ("--rejects", settings.rejects.as_ref())];
+    for (flag, path) in written.iter().filter_map(|&(flag, path)| Some((flag, path?))) {
+        for (other, other_path) in read.iter().chain(&written).filter(|(other, _)| *other != flag) {
+            let clash = other_path.is_some_and(|other_path| same(path, other_path));
+            ensure!(!clash, "{flag} would overwrite {}, which is also {other}", path.display());
+        }
+    }
+    Ok(())
+}

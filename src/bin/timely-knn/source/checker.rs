@@ -1,0 +1,147 @@
+//! Checks a record while its line is known, and puts it in the form that the job takes.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use timely_knn::Limit;
+use timely_knn::expression::Attributes;
+
+use super::reader::ReaderSettings;
+use crate::clock::{StampKind, Time};
+use crate::fault::Fault;
+use crate::id::Id;
+use crate::table::{
+    Axes, Change, HeldPosition, LabelChange, LimitChoice, Op, Position, PositionType, Record, Schema, Shape, Side,
+};
+
+/// A record that is good in all but its place in time. Journals store these.
+#[derive(Serialize, Deserialize)]
+pub struct Checked<P = HeldPosition> {
+    /// Without one, it is numbered when it is accepted.
+    pub id: Option<Id>,
+    pub stamp: Option<(StampKind, Time)>,
+    /// A heartbeat has none.
+    pub change: Option<Change<P>>,
+    pub label: Option<Box<LabelChange>>,
+    pub attributes: Option<Attributes>,
+}
+
+impl Checked<Position<'_>> {
+    pub fn held(self, position_type: PositionType) -> Checked {
+        let Self { id, stamp, change, label, attributes } = self;
+        let change = change.map(|change| change.map(|&position| HeldPosition::new(position, position_type)));
+        Checked { id, stamp, change, label, attributes }
+    }
+}
+
+impl Checked {
+    /// It takes the label and the attributes along.
+    pub(super) fn lend(&mut self) -> Checked<Position<'_>> {
+        let (label, attributes) = (self.label.take(), self.attributes.take());
+        let change = self.change.as_ref().map(|change| change.map(HeldPosition::view));
+        Checked { id: self.id, stamp: self.stamp, change, label, attributes }
+    }
+}
+
+pub struct Checker {
+    settings: Arc<ReaderSettings>,
+    axes: Axes,
+    has_radii: bool,
+    warned_of_radius: bool,
+    warned_of_shape: bool,
+    warned_of_doubt: bool,
+}
+
+impl Checker {
+    pub(super) fn new(settings: &Arc<ReaderSettings>, schema: &Schema) -> Self {
+        Self {
+            settings: Arc::clone(settings),
+            axes: schema.axes,
+            has_radii: schema.has_radii,
+            warned_of_radius: false,
+            warned_of_shape: false,
+            warned_of_doubt: false,
+        }
+    }
+
+    /// The record is not one that `--skip` has left out.
+    #[allow(dead_code)]
+    pub fn check(&mut self, record: &mut Record, line: u64) -> Result<Checked, Fault> {
+        Ok(self.check_in_place(record, line)?.0.held(self.settings.position_type))
+    }
+
+    /// It gives the record back, since its position is borrowed.
+    #[inline]
+    pub(super) fn check_in_place<'a>(
+        &mut self,
+        record: &'a mut Record,
+        line: u64,
+    ) -> Result<(Checked<Position<'a>>, &'a Record), Fault> {
+        let limit = if record.op == Op::Upsert { self.check_upsert(record, line)? } else { None };
+        let has_attributes = self.settings.conditions.is_some() && record.op == Op::Upsert;
+        let attributes = has_attributes.then(|| self.take_attributes(record, line));
+        let (label, record) = (record.label.take(), &*record);
+        let position = (record.op == Op::Upsert).then(|| match (self.settings.position_type, &record.shape) {
+            (PositionType::Text, _) => Position::Text(&record.text),
+            (_, Some(shape)) => Position::Shape(shape),
+            _ => Position::Doubles(&record.numbers),
+        });
+        let id = record.id.unwrap_or_default();
+        let change = (record.op != Op::Tick).then_some(Change { id, position, group: record.group, limit });
+        Ok((Checked { id: record.id, stamp: record.stamp, change, label, attributes }, record))
+    }
+
+    fn warn(&self, line: u64, text: &str) {
+        self.settings.host.warn(&format!("{}, line {line}: {text}", self.settings.name));
+    }
+
+    fn take_attributes(&mut self, record: &mut Record, line: u64) -> Attributes {
+        if let Some(doubt) = record.doubt.take().filter(|_| !self.warned_of_doubt) {
+            self.warned_of_doubt = true;
+            self.warn(line, &doubt);
+        }
+        std::mem::take(&mut record.attributes)
+    }
+
+    /// Gives a query's limit.
+    #[inline]
+    fn check_upsert(&mut self, record: &mut Record, line: u64) -> Result<Option<Limit>, Fault> {
+        match &record.shape {
+            Some(shape) => self.check_shape(shape, line)?,
+            None => self.check_point(record)?,
+        }
+        if self.settings.side == Side::Points {
+            return Ok(None);
+        }
+        let asked = self.settings.limit.overridden_by(record);
+        self.has_radii |= record.radius.is_some();
+        if self.has_radii && asked.k.is_none() && asked.radius.is_none() && !self.warned_of_radius {
+            self.warned_of_radius = true;
+            let k = LimitChoice::DEFAULT_K;
+            let result = format!("this query and any like it get the {k} nearest at any distance");
+            self.warn(line, &format!("the radius is empty, so {result}: give --radius or -k for them"));
+        }
+        self.settings.checks.limit(asked).map(Some)
+    }
+
+    #[inline]
+    fn check_point(&self, record: &mut Record) -> Result<(), Fault> {
+        let settings = &self.settings;
+        if settings.latitude_first && matches!(self.axes, Axes::Geometry(_)) {
+            record.numbers.swap(0, 1);
+        }
+        settings.checks.position(record)?;
+        if settings.latitude_first && settings.shapes {
+            record.numbers.swap(0, 1);
+        }
+        Ok(())
+    }
+
+    fn check_shape(&mut self, shape: &Shape, line: u64) -> Result<(), Fault> {
+        if let Some(warning) = self.settings.checks.shape(shape)?.filter(|_| !self.warned_of_shape) {
+            self.warned_of_shape = true;
+            self.warn(line, warning);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+//! All that decides what an input gives the job. The same entries always give the same records at the same ticks.
+
+use serde::{Deserialize, Serialize};
+
+use super::checker::Checked;
+use crate::clock::Time;
+use crate::table::Habits;
+
+/// Where a record was: a line in lane 0, or an offset in a partition.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Origin {
+    pub lane: u32,
+    pub line: u64,
+}
+
+/// Journals store these, so any change needs a new version of the checkpoint's format.
+#[derive(Serialize, Deserialize)]
+pub enum Entry {
+    /// `text` is for the rejects file, and is empty unless the stamp is in doubt.
+    Record {
+        origin: Origin,
+        record: Checked,
+        text: String,
+    },
+    Bad {
+        origin: Origin,
+        reason: String,
+        text: String,
+    },
+    Skipped(Origin),
+    /// The input has this many lanes, and none is idle.
+    Awake(u32),
+    /// The lane holds nothing back until its next record.
+    Idle(u32),
+    /// The job has moved on to this tick without waiting for the input.
+    Floor(Time),
+    /// No record waits for a later one any more, though a later run may bring more.
+    Ended,
+    Learned(Habits),
+}

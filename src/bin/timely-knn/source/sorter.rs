@@ -1,0 +1,350 @@
+//! Gives each of an input's records its tick, or refuses it for its stamp, and passes them on in order.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use timely_knn::expression::{Cell, ColumnKey};
+
+use super::batch::{BatchWriter, Standing};
+use super::bookmark::Bookmark;
+use super::checker::Checked;
+use super::entry::{Entry, Origin};
+use super::journal::Journal;
+use super::jumps::Suspects;
+use super::reader::ReaderSettings;
+use super::rejects::Rejects;
+use crate::clock::{Lane, ReorderBuffer, StampKind, Time, wall_clock};
+use crate::id::Id;
+use crate::table::{Cursor, Habits, Position, Side};
+
+pub struct Sorter {
+    settings: Arc<ReaderSettings>,
+    /// All but the lanes, which `order` has.
+    state: Bookmark,
+    order: ReorderBuffer<Checked>,
+    suspects: Suspects,
+    rejects: Rejects,
+    pub batches: BatchWriter,
+    /// `None` while it is being replayed too.
+    pub journal: Option<Journal>,
+    /// The floor as the journal has it.
+    journalled_floor: Time,
+    /// The tick of the last record passed on.
+    tick: Time,
+}
+
+impl Sorter {
+    pub fn new(settings: &Arc<ReaderSettings>, batches: BatchWriter) -> Result<Self> {
+        let state = settings.saved.as_ref().map(|saved| saved.bookmark.clone()).unwrap_or_default();
+        state.kind.map_or(Ok(()), |kind| settings.settle(kind))?;
+        Ok(Self {
+            settings: Arc::clone(settings),
+            order: ReorderBuffer::new(&settings.timing, state.lanes.clone()),
+            suspects: Suspects::default(),
+            rejects: Rejects::new(settings),
+            batches,
+            journal: None,
+            journalled_floor: state.floor,
+            tick: Time::MIN,
+            state,
+        })
+    }
+
+    pub fn state(&self) -> &Bookmark {
+        &self.state
+    }
+
+    pub fn lanes(&self) -> &[Lane] {
+        self.order.lanes()
+    }
+
+    /// Whether the job has to wait for this input's stamps.
+    pub fn holds_back(&self) -> bool {
+        self.is_replaying() || !self.settings.arrival && !self.order.is_idle()
+    }
+
+    fn is_replaying(&self) -> bool {
+        self.settings.journal.is_some() && self.journal.is_none()
+    }
+
+    /// `text` is called only if the record may be refused.
+    #[inline]
+    pub fn add(&mut self, origin: Origin, record: Checked<Position>, text: impl FnOnce() -> String) -> Result<()> {
+        self.catch_up()?;
+        let stamp = self.stamp_of(&record);
+        let is_plain = stamp.is_none_or(|(kind, stamp)| {
+            self.state.kind == Some(kind)
+                && self.order.jumps_by(origin.lane, stamp).is_none()
+                && self.suspects.is_clear(origin.lane)
+                && self.lateness(origin.lane, stamp).is_none()
+        });
+        if is_plain && self.journal.is_none() {
+            self.count(origin);
+            self.accept(origin.lane, stamp.map(|(_, stamp)| stamp), record);
+            return Ok(());
+        }
+        let text = if is_plain { String::new() } else { text() };
+        self.enter(Entry::Record { origin, record: record.held(self.settings.position_type), text })
+    }
+
+    /// Journals the entry, and acts on it.
+    pub fn enter(&mut self, entry: Entry) -> Result<()> {
+        self.journal_floor()?;
+        if let Some(journal) = &mut self.journal {
+            journal.append(&entry)?;
+            self.state.journal_offset = journal.offset;
+        }
+        self.apply(entry)
+    }
+
+    /// `offset` is that of the next entry.
+    pub fn replay(&mut self, entry: Entry, offset: u64) -> Result<()> {
+        self.state.journal_offset = offset;
+        self.apply(entry)
+    }
+
+    /// Moves the floor to where a record that came now would take effect, and gives it.
+    #[inline]
+    pub fn catch_up(&mut self) -> Result<Time> {
+        if let Some(saved) = self.settings.saved.as_ref().filter(|saved| self.state.seen == saved.seen) {
+            if saved.ended && self.settings.journal.is_none() {
+                self.apply(Entry::Ended)?;
+            }
+            self.raise_floor(self.settings.first_open_tick());
+        }
+        if self.settings.timing.arrival {
+            self.raise_floor(self.settings.timing.tick_of(wall_clock()));
+        }
+        Ok(self.state.floor)
+    }
+
+    pub fn raise_floor(&mut self, tick: Time) {
+        self.state.floor = self.state.floor.max(tick);
+    }
+
+    /// The floor moves at every tick, and matters only to a later record or to rows that have been written.
+    pub fn journal_floor(&mut self) -> Result<()> {
+        if let Some(journal) = self.journal.as_mut().filter(|_| self.journalled_floor < self.state.floor) {
+            journal.append(&Entry::Floor(self.state.floor))?;
+            self.journalled_floor = self.state.floor;
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, entry: Entry) -> Result<()> {
+        match entry {
+            Entry::Record { origin, record, text } => {
+                self.count(origin);
+                return self.judge(origin, record, text);
+            }
+            Entry::Bad { origin, reason, text } => {
+                self.count(origin);
+                return self.reject(origin, reason, text);
+            }
+            Entry::Skipped(origin) => {
+                self.count(origin);
+                let is_new = self.settings.saved.as_ref().is_some_and(|saved| self.state.seen > saved.seen);
+                self.batches.skipped += u64::from(is_new || Some(self.state.frontier) > self.settings.resumed_at);
+            }
+            Entry::Awake(lanes) => {
+                self.order.wake(lanes as usize);
+                self.state.next.resize(self.order.lanes().len(), None);
+            }
+            Entry::Idle(lane) => {
+                self.order.set_idle(lane);
+                self.release(self.order.is_idle());
+            }
+            Entry::Floor(tick) => self.raise_floor(tick),
+            Entry::Ended => {
+                (0..self.order.lanes().len()).try_for_each(|lane| self.settle_jumps(lane as u32, true))?;
+                self.release(true);
+            }
+            Entry::Learned(habits) => self.state.habits = habits,
+        }
+        self.batches.has_news = true;
+        Ok(())
+    }
+
+    #[inline]
+    fn count(&mut self, origin: Origin) {
+        self.state.seen += 1;
+        self.state.next[origin.lane as usize] = Some(origin.line + 1);
+        self.batches.has_news = true;
+    }
+
+    /// The stamp that decides the record's tick, unless its arrival does.
+    #[inline]
+    fn stamp_of<P>(&self, record: &Checked<P>) -> Option<(StampKind, Time)> {
+        match record.stamp {
+            _ if self.settings.arrival => None,
+            None if self.settings.side == Side::Points => {
+                // The end of the input may have completed the tick that the record's number falls in.
+                let first_open = self.state.floor.max(self.state.frontier).saturating_sub(self.settings.timing.slide);
+                Some((StampKind::Integer, Time::from(self.state.accepted).max(first_open) + 1))
+            }
+            stamp => stamp,
+        }
+    }
+
+    /// Why the stamp is late, if it is.
+    #[inline]
+    fn lateness(&self, lane: u32, stamp: Time) -> Option<Late> {
+        let is_complete = stamp + self.settings.timing.slide <= self.state.floor.max(self.state.frontier);
+        self.order.late_by(lane, stamp).map(Late::By).or(is_complete.then_some(Late::Complete))
+    }
+
+    /// The stamp is checked last, so that a bad record takes no part in time.
+    fn judge(&mut self, origin: Origin, mut record: Checked, text: String) -> Result<()> {
+        let Some((kind, stamp)) = self.stamp_of(&record) else {
+            self.accept(origin.lane, None, record.lend());
+            return Ok(());
+        };
+        if self.state.kind.is_some_and(|earlier| earlier != kind) {
+            return self.reject(origin, format!("the records before this one do not have {}", kind.plural()), text);
+        }
+        if self.state.kind.replace(kind).is_none() {
+            self.settings.settle(kind).map_err(|error| error.context(self.settings.place(origin)))?;
+        }
+        if self.suspects.is_clear(origin.lane) && self.order.jumps_by(origin.lane, stamp).is_none() {
+            return self.accept_unless_late(origin, stamp, record, text);
+        }
+        self.suspects.push(origin, stamp, record, text);
+        self.settle_jumps(origin.lane, false)
+    }
+
+    fn settle_jumps(&mut self, lane: u32, ended: bool) -> Result<()> {
+        while let Some((suspect, jump)) = self.suspects.pop(lane, ended, |stamp| self.order.jumps_by(lane, stamp)) {
+            match jump.map(|jump| self.settings.timing.format_span(jump)) {
+                None => self.accept_unless_late(suspect.origin, suspect.stamp, suspect.record, suspect.text)?,
+                Some(jump) => {
+                    let reason = format!("the stamp is {jump} past the latest one, beyond --max-jump");
+                    self.reject(suspect.origin, reason, suspect.text)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn accept_unless_late(&mut self, origin: Origin, stamp: Time, mut record: Checked, text: String) -> Result<()> {
+        let reason = match self.lateness(origin.lane, stamp) {
+            None => {
+                self.accept(origin.lane, Some(stamp), record.lend());
+                return Ok(());
+            }
+            Some(Late::By(span)) => {
+                let span = self.settings.timing.format_span(span);
+                let sort = if self.settings.live { "" } else { " order the input with --sort," };
+                format!(
+                    "the record is late, by {span} behind the latest stamp: allow that with --lateness {span},{sort} \
+                     or refuse a stamp far ahead with --max-jump"
+                )
+            }
+            Some(Late::Complete) => {
+                "the record is late: its tick was completed while the input had ended or was idle".to_owned()
+            }
+        };
+        self.reject(origin, reason, text)
+    }
+
+    #[inline]
+    fn accept(&mut self, lane: u32, stamp: Option<Time>, mut record: Checked<Position>) {
+        let number = self.state.accepted;
+        self.state.accepted += 1;
+        let id = record.id.unwrap_or(Id::from_number(number));
+        record.change.iter_mut().for_each(|change| change.id = id);
+        record.label.iter_mut().for_each(|label| label.id = id);
+        if let (None, Some(attributes), Some(conditions)) =
+            (record.id, &mut record.attributes, &self.settings.conditions)
+            && conditions.reads_id(attributes.condition.as_ref())
+        {
+            attributes.row.extend([(ColumnKey::of("id"), Cell::from(number as i64))]);
+        }
+        let Some(stamp) = stamp else { return self.pass_on(self.state.floor, record) };
+        self.order.admit(lane, stamp);
+        if self.order.is_strict() {
+            return self.pass_on(stamp, record);
+        }
+        self.order.hold(stamp, lane, number, record.held(self.settings.position_type));
+        self.release(false);
+    }
+
+    fn release(&mut self, all: bool) {
+        while self.release_one(all) {}
+        let reached = if all { self.order.latest() } else { self.order.watermark() };
+        if let Some(stamp) = reached.filter(|&stamp| stamp > self.state.frontier) {
+            self.state.frontier = self.settings.timing.tick_of(stamp);
+        }
+    }
+
+    /// Returns whether there was a record.
+    pub fn release_one(&mut self, all: bool) -> bool {
+        self.order.release(all).map(|(stamp, mut record)| self.pass_on(stamp, record.lend())).is_some()
+    }
+
+    #[inline]
+    fn pass_on(&mut self, stamp: Time, record: Checked<Position>) {
+        if stamp > self.tick {
+            self.tick = self.settings.timing.tick_of(stamp);
+            self.state.frontier = self.state.frontier.max(self.tick);
+        }
+        if Some(self.tick) > self.settings.resumed_at || self.settings.replay {
+            self.batches.push(self.tick, record);
+            if self.batches.is_full() {
+                self.send(None);
+            }
+        }
+    }
+
+    #[cold]
+    fn reject(&mut self, origin: Origin, reason: String, text: String) -> Result<()> {
+        self.state.rejected += 1;
+        let is_new = match &self.settings.saved {
+            Some(saved) => self.state.rejected > saved.rejected,
+            None => Some(self.state.frontier) > self.settings.resumed_at,
+        };
+        if is_new && !self.settings.keeps_rejects {
+            self.state.rejected -= 1;
+            bail!("{}: {reason} (--rejects FILE sets bad records aside)", self.settings.place(origin));
+        }
+        if is_new {
+            self.batches.push_reject(self.state.frontier, self.rejects.line(origin, &reason, &text)?);
+        }
+        self.rejects.note(reason, &self.state);
+        if self.batches.is_full() {
+            self.send(None);
+        }
+        Ok(())
+    }
+
+    /// Offers the job this place to resume from.
+    pub fn bookmark(&mut self, cursor: Option<Cursor>, habits: Habits) {
+        if self.settings.checkpointed && !self.settings.replay && self.suspects.is_empty() {
+            let latest = self.order.latest().map_or(Time::MIN, |stamp| self.settings.timing.tick_of(stamp));
+            let (needs, lanes) = (latest.max(self.state.frontier), self.order.lanes().to_vec());
+            self.batches.bookmark = Some(Bookmark { needs, lanes, cursor, habits, ..self.state.clone() });
+        }
+    }
+
+    /// Between entries, a journal has a place to resume from.
+    pub fn bookmark_journal(&mut self) {
+        if self.settings.journal.is_some() {
+            self.bookmark(None, self.state.habits);
+        }
+    }
+
+    /// Sends the job what there is. `end` is why nothing follows.
+    pub fn send(&mut self, end: Option<Result<()>>) {
+        if end.is_some() {
+            self.rejects.warn_if_most(&self.state);
+        }
+        let Bookmark { frontier, seen, rejected, .. } = self.state;
+        let (holds_back, replaying) = (self.holds_back(), self.is_replaying());
+        self.batches.send(Standing { frontier, holds_back, replaying, seen, rejected, end });
+    }
+}
+
+enum Late {
+    /// So far behind its lane's latest stamp.
+    By(Time),
+    Complete,
+}
