@@ -1,5 +1,7 @@
 //! Checks and packs records on the caller's thread, so that the workers never know the type of a position.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use timely::progress::Timestamp;
 
@@ -114,6 +116,23 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
             Query::upsert_in(key.clone(), self.plan.codec.decode(row), *limit, group.clone())
         };
         Some(one.into_iter().chain(all.into_iter().flatten()).map(query))
+    }
+
+    /// The standing queries as they are now. They are decoded only as they are read.
+    pub fn copy_standing(&self) -> impl Iterator<Item = Query<Q, P, G>> + Send + use<Q, K, P, G> {
+        let (plan, mut words, mut queries) = (self.plan.clone(), Vec::new(), Vec::with_capacity(self.standing_count()));
+        for (key, (row, group, limit)) in self.standing.iter().flatten() {
+            queries.push((key.clone(), words.len()..words.len() + row.len(), *limit, group.clone()));
+            words.extend_from_slice(row);
+        }
+        let query = move |(key, row, limit, group): (Q, Range<usize>, Limit, G)| {
+            Query::upsert_in(key, plan.codec.decode(&words[row]), limit, group)
+        };
+        queries.into_iter().map(query)
+    }
+
+    pub fn standing_count(&self) -> usize {
+        self.standing.as_ref().map_or(0, HashMap::len)
     }
 
     /// All that has been packed, with its load, unless the workers would learn nothing.

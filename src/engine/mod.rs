@@ -9,6 +9,7 @@ mod builder;
 mod dataflow;
 mod intake;
 mod link;
+mod listing;
 mod moment;
 mod output;
 mod snapshot;

@@ -10,7 +10,7 @@ use super::{Engine, EngineBuilder};
 use crate::batch::Saved;
 use crate::packer::{pack_saved, unpack_saved};
 use crate::runtime::EngineError;
-use crate::{Key, Query, Rejected, SavedAlert, SavedPoint, Update};
+use crate::{Key, Plan, Query, Rejected, SavedAlert, SavedPoint, Update};
 
 const MAGIC: &[u8; 8] = b"TKNNSNAP";
 const VERSION: u32 = 1;
@@ -24,9 +24,53 @@ const END: u8 = 3;
 const ALERTS: u8 = 4;
 
 /// A batch of what the workers hold.
-enum Part<Q, K, P, G> {
+pub(super) enum Part<Q, K, P, G> {
     Points(Vec<SavedPoint<i128, K, P, G>>),
     Alerts(Vec<SavedAlert<i128, Q, K>>),
+}
+
+/// A [`Part`] as the workers gave it.
+enum PackedPart<Q, K, G> {
+    Points(Saved<Moment, K, G>),
+    Alerts(Vec<SavedAlert<Moment, Q, K>>),
+}
+
+impl<Q: Key, K: Key, G: Key> PackedPart<Q, K, G> {
+    fn unpack<P>(self, plan: &Plan<P>) -> Part<Q, K, P, G> {
+        let point =
+            |update, _, expiry: crate::records::Expiry<Moment>| SavedPoint { update, expiry: expiry.map(Moment::time) };
+        match self {
+            Self::Points(saved) => Part::Points(unpack_saved(saved, plan, point)),
+            Self::Alerts(saved) => Part::Alerts(saved.into_iter().map(|alert| alert.map_time(Moment::time)).collect()),
+        }
+    }
+}
+
+/// Writes a snapshot that was taken earlier.
+type WriteLater = Box<dyn FnOnce(&mut dyn Write) -> Result<(), EngineError> + Send>;
+
+fn write_start(writer: &mut impl Write, time: i128, extra: &[u8]) -> Result<(), EngineError> {
+    writer.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+    write_frame(writer, HEADER, &(time, serde_bytes::Bytes::new(extra)))
+}
+
+fn write_part<Q: Key, K: Key, P: Serialize, G: Key>(
+    writer: &mut impl Write,
+    part: Part<Q, K, P, G>,
+) -> Result<(), EngineError> {
+    match part {
+        Part::Points(points) => write_frame(writer, POINTS, &points),
+        Part::Alerts(alerts) => write_frame(writer, ALERTS, &alerts),
+    }
+}
+
+fn write_end(writer: &mut impl Write, queries: impl Iterator<Item = impl Serialize>) -> Result<(), EngineError> {
+    let mut queries = queries.peekable();
+    while queries.peek().is_some() {
+        write_frame(writer, QUERIES, &queries.by_ref().take(QUERIES_PER_FRAME).collect::<Vec<_>>())?;
+    }
+    write_frame(writer, END, &())?;
+    Ok(writer.flush()?)
 }
 
 fn write_frame(writer: &mut impl Write, kind: u8, value: &impl Serialize) -> Result<(), EngineError> {
@@ -112,9 +156,17 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         })
     }
 
-    fn try_parts(
+    pub(super) fn try_parts(
         &mut self,
         mut take: impl FnMut(Part<Q, K, P, G>) -> Result<(), EngineError>,
+    ) -> Result<(), EngineError> {
+        let plan = self.intake.plan.clone();
+        self.try_packed_parts(&mut |part| take(part.unpack(&plan)))
+    }
+
+    fn try_packed_parts(
+        &mut self,
+        take: &mut dyn FnMut(PackedPart<Q, K, G>) -> Result<(), EngineError>,
     ) -> Result<(), EngineError> {
         self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
         self.dispatch()?;
@@ -125,16 +177,9 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         let mut taken = Ok(());
         while !self.link.is_idle() {
             self.link.wait()?;
-            for saved in self.link.inbox.saved.drain(..) {
-                let point = |update, _, expiry: crate::records::Expiry<Moment>| SavedPoint {
-                    update,
-                    expiry: expiry.map(Moment::time),
-                };
-                taken = taken.and_then(|()| take(Part::Points(unpack_saved(saved, &self.intake.plan, point))));
-            }
-            for saved in self.link.inbox.saved_alerts.drain(..) {
-                let alerts = saved.into_iter().map(|alert| alert.map_time(Moment::time));
-                taken = taken.and_then(|()| take(Part::Alerts(alerts.collect())));
+            let points = self.link.inbox.saved.drain(..).map(PackedPart::Points);
+            for part in points.chain(self.link.inbox.saved_alerts.drain(..).map(PackedPart::Alerts)) {
+                taken = taken.and_then(|()| take(part));
             }
         }
         taken
@@ -150,18 +195,29 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         P: Serialize,
     {
         self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
-        writer.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
-        write_frame(&mut writer, HEADER, &(self.time(), serde_bytes::Bytes::new(extra)))?;
-        self.try_parts(|part| match part {
-            Part::Points(points) => write_frame(&mut writer, POINTS, &points),
-            Part::Alerts(alerts) => write_frame(&mut writer, ALERTS, &alerts),
+        write_start(&mut writer, self.time(), extra)?;
+        self.try_parts(|part| write_part(&mut writer, part))?;
+        write_end(&mut writer, self.intake.standing(None).into_iter().flatten())
+    }
+
+    /// For the command line, and no part of the API: as [`save`](Self::save), but it only copies the state, and leaves
+    /// the slower encoding and writing to another thread.
+    #[doc(hidden)]
+    pub fn save_later(&mut self) -> Result<WriteLater, EngineError>
+    where
+        P: Serialize,
+    {
+        let mut parts = Vec::new();
+        self.try_packed_parts(&mut |part| {
+            parts.push(part);
+            Ok(())
         })?;
-        let mut queries = self.intake.standing(None).into_iter().flatten().peekable();
-        while queries.peek().is_some() {
-            write_frame(&mut writer, QUERIES, &queries.by_ref().take(QUERIES_PER_FRAME).collect::<Vec<_>>())?;
-        }
-        write_frame(&mut writer, END, &())?;
-        Ok(writer.flush()?)
+        let (time, plan, queries) = (self.time(), self.intake.plan.clone(), self.intake.copy_standing());
+        Ok(Box::new(move |mut writer| {
+            write_start(&mut writer, time, &[])?;
+            parts.into_iter().try_for_each(|part| write_part(&mut writer, part.unpack(&plan)))?;
+            write_end(&mut writer, queries)
+        }))
     }
 
     fn restore_points(&mut self, points: Vec<SavedPoint<i128, K, P, G>>) -> Result<(), EngineError> {

@@ -18,6 +18,8 @@ mod places;
 mod recovery;
 #[cfg(unix)]
 mod restarts;
+#[cfg(feature = "serve")]
+mod serve;
 mod spaces;
 mod tables;
 mod time;

@@ -31,6 +31,18 @@ Examples:
     feed | timely-knn watch --points - --input-format jsonl --queries saved.jsonl \\
         --metric cosine -k 5 --clock arrival --window 1h --slide 1s";
 
+#[cfg(feature = "serve")]
+const SERVE_EXAMPLES: &str = "\
+Without --points, points come by POST /points, the metric is haversine unless you say otherwise, and the clock is the wall's.
+
+Examples:
+  Take positions and fences by HTTP, keep them across restarts, and stream who enters and leaves:
+    timely-knn serve --checkpoint state --window 10m --emit events
+  Saved searches over the latest million embeddings:
+    timely-knn serve --metric cosine --dimensions 384 --last 1000000
+  Follow a feed, and look at it on the map:
+    feed | timely-knn serve --points - --input-format jsonl --queries yards.geojson --emit events";
+
 const SEARCH_EXAMPLES: &str = "\
 Examples:
   The 100 nearest vectors to each query:
@@ -73,17 +85,42 @@ pub enum Command {
         #[arg(long, default_value = "neighbors", help_heading = "Output", value_parser = search_modes())]
         emit: Mode,
     },
+    /// As watch, with an HTTP interface: post points, add queries, subscribe, and see a map
+    #[cfg(feature = "serve")]
+    #[command(after_help = SERVE_EXAMPLES)]
+    #[command(mut_arg("points", |flag| flag.required(false)))]
+    #[command(mut_arg("queries", |flag| flag.required_unless_present(clap::builder::Resettable::Reset)))]
+    #[command(mut_arg("output", |flag| flag.help("Write the rows here too")))]
+    Serve {
+        #[command(flatten)]
+        server: ServerArgs,
+        #[command(flatten)]
+        args: Args,
+        /// What a stream's rows are
+        #[arg(long, default_value = "changes", help_heading = "Output", value_parser = watch_modes())]
+        emit: Mode,
+    },
     /// List the Vulkan devices
     Devices,
 }
 
-#[derive(clap::Args, Clone, Copy)]
+#[derive(clap::Args)]
 pub struct DemoArgs {
+    /// Keep the fleet driving behind a server, with a few fences, and print the map's address [by default with 2000 vehicles and 12 riders]
+    #[cfg(feature = "serve")]
+    #[arg(long, conflicts_with = "ticks")]
+    pub serve: bool,
+    /// Where --serve listens
+    #[cfg(feature = "serve")]
+    #[arg(long, value_name = "HOST:PORT", default_value = LISTEN, requires = "serve")]
+    pub listen: String,
     /// Vehicles in the fleet
     #[arg(long, default_value_t = 100_000, value_parser = count(10_000_000))]
+    #[cfg_attr(feature = "serve", arg(default_value_if("serve", "true", "2000")))]
     pub vehicles: usize,
     /// Riders, each watching its three nearest vehicles
     #[arg(long, default_value_t = 10_000, value_parser = count(1_000_000))]
+    #[cfg_attr(feature = "serve", arg(default_value_if("serve", "true", "12")))]
     pub riders: usize,
     /// Ticks to simulate; 1% of the fleet moves at each
     #[arg(long, default_value_t = 200, value_parser = count(1_000_000))]
@@ -94,6 +131,27 @@ pub struct DemoArgs {
     /// Worker threads
     #[arg(short, long, default_value_t = 1, value_parser = count(limits::WORKERS))]
     pub workers: usize,
+}
+
+#[cfg(feature = "serve")]
+const LISTEN: &str = "127.0.0.1:7700";
+
+#[cfg(feature = "serve")]
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
+pub struct ServerArgs {
+    /// The address; beyond this machine, it needs a token in TIMELY_KNN_TOKEN
+    #[arg(long, value_name = "HOST:PORT", default_value = LISTEN)]
+    pub listen: String,
+    /// The length of posted vectors, or the bits of posted hashes [default: 2 under euclidean and manhattan]
+    #[arg(long, value_name = "N", conflicts_with = "points", requires = "metric", value_parser = count(limits::DIMENSIONS))]
+    pub dimensions: Option<usize>,
+    /// Background tiles for the map, as an address with {z}, {x} and {y}
+    #[arg(long, value_name = "URL")]
+    pub tiles: Option<String>,
+    /// Whom the map credits for the tiles
+    #[arg(long, value_name = "TEXT", requires = "tiles")]
+    pub tiles_credit: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -114,8 +172,8 @@ pub struct Args {
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
     /// The points: a table, JSON, GeoJSON, Parquet, Arrow, a matrix or a word list, perhaps .gz, .zst or .zip; - is standard input
-    #[arg(long, value_name = "FILE")]
-    pub points: PathBuf,
+    #[arg(long, value_name = "FILE", required = true)]
+    pub points: Option<PathBuf>,
     /// The queries, in any of the same formats; a geometry may be a line or a polygon
     #[arg(long, value_name = "FILE", required_unless_present = "self")]
     pub queries: Option<PathBuf>,

@@ -31,7 +31,7 @@ pub fn run_settings(
     let (stdin, arrival) = (Path::new("-"), time.clock == Clock::Arrival);
     ensure!(process < processes, "-p {process} is not among the -n {processes} processes, which count from 0");
     ensure!(
-        input.points != stdin || input.queries.as_deref() != Some(stdin),
+        input.points.as_deref() != Some(stdin) || input.queries.as_deref() != Some(stdin),
         "--points and --queries cannot both be standard input: make one a named pipe, or use --self"
     );
     ensure!(
@@ -54,7 +54,7 @@ pub fn run_settings(
     ensure!(!output.mark_ticks || format != OutputFormat::Parquet, "--mark-ticks needs CSV or JSON Lines output");
     let printed = |names| if mode == Mode::Counts { Vec::new() } else { kept(&args, names) };
     Ok(RunSettings {
-        points: input_settings(&args, &input.points, Side::Points, mode),
+        points: input_settings(&args, input.points.as_deref().unwrap_or(Path::new("")), Side::Points, mode),
         queries: input.queries.as_deref().map(|path| input_settings(&args, path, Side::Queries, mode)),
         input_format: input.input_format,
         query_format: input.query_format,
@@ -70,6 +70,7 @@ pub fn run_settings(
         idle: time.idle,
         output: OutputSettings {
             path: output.output.clone(),
+            listener: None,
             format,
             mode,
             self_join: input.self_join,
@@ -81,6 +82,7 @@ pub fn run_settings(
         checkpoint: output.checkpoint.clone(),
         checkpoint_every: output.checkpoint_every,
         stats: output.stats,
+        is_served: false,
         backend: engine.backend,
         device: engine.device.clone(),
         index: engine.index,
@@ -90,6 +92,53 @@ pub fn run_settings(
         flags: given_flags(parser, matches),
         host,
     })
+}
+
+/// As `run_settings`, with what `serve` implies.
+#[cfg(feature = "serve")]
+pub fn serve_settings(
+    server: crate::args::ServerArgs,
+    mut args: Args,
+    mode: Mode,
+    parser: &clap::Command,
+    matches: &ArgMatches,
+    host: Arc<dyn Host>,
+) -> Result<(crate::serve::ServeSettings, RunSettings)> {
+    ensure!(mode != Mode::Final, "a server has no last tick for --emit final: read an answer with GET /queries/ID");
+    let takes_points = args.input.points.is_none();
+    let is_given =
+        |flag| matches.subcommand().and_then(|(_, flags)| flags.value_source(flag)) == Some(ValueSource::CommandLine);
+    ensure!(
+        !(is_given("query_clock") && args.time.query_clock == Clock::Event),
+        "a server's queries always come on the arrival clock: drop --query-clock"
+    );
+    args.time.query_clock = Clock::Arrival;
+    if takes_points {
+        let time = &mut args.time;
+        let reorders = time.sort || time.lateness.is_some() || time.max_jump.is_some();
+        ensure!(
+            !(reorders || is_given("clock") && time.clock == Clock::Event),
+            "without --points the clock is the wall's: drop --clock, --sort, --lateness and --max-jump"
+        );
+        time.clock = Clock::Arrival;
+        args.question.metric.get_or_insert(crate::table::Metric::Haversine);
+    }
+    let of_queries = input_settings(&args, Path::new(""), Side::Queries, mode).columns;
+    let mut run = run_settings(args, mode, parser, matches, host)?;
+    // A later query may bring a condition on any attribute.
+    run.conditions.get_or_insert_default();
+    run.points.columns.conditions.keeps_all = true;
+    // Answers name their points, whatever the rows are.
+    run.points.columns.labelled = true;
+    run.queries.iter_mut().for_each(|queries| queries.columns.labelled = true);
+    run.is_served = true;
+    // A checkpoint's journals belong to these inputs.
+    let source = |is_read| if is_read { "given" } else { "not given" }.to_owned();
+    run.flags.0.insert("an input of points".to_owned(), source(!takes_points));
+    run.flags.0.insert("an input of queries".to_owned(), source(run.queries.is_some()));
+    let crate::args::ServerArgs { listen, dimensions, tiles, tiles_credit } = server;
+    let token = std::env::var_os(crate::serve::TOKEN_VARIABLE).map(|token| token.to_string_lossy().into_owned());
+    Ok((crate::serve::ServeSettings { listen, token, takes_points, dimensions, of_queries, tiles, tiles_credit }, run))
 }
 
 fn kept(args: &Args, names: &[String]) -> Vec<String> {

@@ -50,7 +50,7 @@ impl Id {
         })
     }
 
-    fn from_bits(bits: u128) -> Self {
+    pub fn from_bits(bits: u128) -> Self {
         Self((bits >> 64) as u64, bits as u64)
     }
 

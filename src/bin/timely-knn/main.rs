@@ -5,12 +5,15 @@
 //! | Floor | Job |
 //! |---|---|
 //! | `main`, `configure`, `args`, `demo`, `shutdown`, `console` | flags into plain settings; all that prints or exits |
+//! | `serve` | HTTP: requests into records and questions, and ticks into streams |
 //! | `run` | the loop from the sources through the engine to the sinks |
 //! | `cluster` | other processes |
 //! | `store` | checkpoints |
 //! | `source`, `sink` | files, pipes and their formats |
 //! | `table`, `clock` | cells into records; stamps, lateness and ticks |
 //! | the other files | small types that all floors share |
+
+#![cfg_attr(not(feature = "serve"), allow(dead_code, unused_imports, reason = "only a server is a guest of a run"))]
 
 mod args;
 mod clock;
@@ -27,6 +30,8 @@ mod id;
 mod limits;
 mod mark;
 mod run;
+#[cfg(feature = "serve")]
+mod serve;
 mod shutdown;
 mod sink;
 mod source;
@@ -58,6 +63,13 @@ fn run_command() -> Result<()> {
     let matches = parser.get_matches_mut();
     let (args, mode) = match Cli::from_arg_matches(&matches)?.command {
         Command::Watch { args, emit } | Command::Search { args, emit } => (args, emit),
+        #[cfg(feature = "serve")]
+        Command::Serve { .. } => return serve(&parser, &matches, None),
+        #[cfg(feature = "serve")]
+        Command::Demo(args) if args.serve => {
+            let matches = parser.try_get_matches_from_mut(demo::served::command(&args))?;
+            return serve(&parser, &matches, Some(Box::new(move |client| demo::served::drive(&args, client))));
+        }
         Command::Demo(args) => return demo::run(args),
         Command::Devices => return list_devices(),
     };
@@ -66,11 +78,35 @@ fn run_command() -> Result<()> {
     if settings.output.path.is_none() && io::stdout().is_terminal() {
         Console.end_progress();
     }
+    prepare()?;
+    connect_and_run(&settings, None)
+}
+
+/// `matches` are those of a `serve` command.
+#[cfg(feature = "serve")]
+fn serve(parser: &clap::Command, matches: &clap::ArgMatches, local: Option<serve::LocalClient>) -> Result<()> {
+    let Command::Serve { server, args, emit } = Cli::from_arg_matches(matches)?.command else {
+        unreachable!("another command")
+    };
+    let (server, settings) = configure::serve_settings(server, args, emit, parser, matches, Arc::new(Console))?;
+    prepare()?;
+    if settings.cluster.process > 0 {
+        return connect_and_run(&settings, None);
+    }
+    let (settings, guest) = serve::start(server, settings, local)?;
+    connect_and_run(&settings, Some(guest))
+}
+
+/// Before any thread is started.
+fn prepare() -> Result<()> {
     drill::prepare()?;
-    shutdown::catch_interrupts()?;
+    shutdown::catch_interrupts()
+}
+
+fn connect_and_run(settings: &run::RunSettings, guest: Option<Box<dyn run::Guest>>) -> Result<()> {
     let (cluster, mailbox) = cluster::connect(&settings.cluster, &settings.flags, shutdown::on_alarm)?;
     shutdown::share_with(cluster.peers());
-    run::run(&settings, cluster, &mailbox)
+    run::run(settings, cluster, &mailbox, guest)
 }
 
 fn list_devices() -> Result<()> {

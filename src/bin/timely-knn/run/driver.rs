@@ -53,14 +53,12 @@ pub struct Driver<'a> {
     /// The open tick's records wait outside the engine, which can then be saved or asked at any moment.
     stages: bool,
     staged: Vec<(Side, Run)>,
-    /// The journals have not been caught up with yet.
-    replaying: bool,
     /// The open tick, and how many records it has had.
     now: Time,
     records_now: u64,
     /// Those that the engine has been fed and no checkpoint had before this run.
     records_fed: u64,
-    /// Under `--stats`: the ticks that are fed and not written, and when each had its last record.
+    /// Under `--stats`, or for a guest: the ticks that are fed and not written, and when each had its last record.
     in_flight: VecDeque<(Time, Instant)>,
 }
 
@@ -78,7 +76,9 @@ impl<'a> Driver<'a> {
         let saved = checkpoint.as_ref().map(|checkpoint| checkpoint.reading.inputs.clone()).unwrap_or_default();
         let seen = if is_journalled { saved.iter().map(|input| input.seen).sum() } else { 0 };
         let mut output = Output::open(settings, spec, &inputs.kept_types, checkpoint, &blank.reading.job)?;
-        let saver = inputs.store.clone().map(|store| Saver::new(store, settings.checkpoint_every, blank, seen));
+        let mut saver = inputs.store.clone().map(|store| Saver::new(store, settings.checkpoint_every, blank, seen));
+        saver.iter_mut().for_each(|saver| saver.in_background = guest.is_some());
+        output.point_changes = guest.is_some().then(Vec::new);
         if let Some(saver) = saver.as_ref().filter(|_| is_new && (is_journalled || settings.output.is_topic())) {
             saver.begin(&mut output)?;
         }
@@ -92,7 +92,6 @@ impl<'a> Driver<'a> {
             untimed: Vec::new(),
             stages: is_journalled || guest.is_some(),
             staged: Vec::new(),
-            replaying: is_journalled,
             now: spec.resumed_at.unwrap_or(Time::MIN),
             records_now: 0,
             records_fed: 0,
@@ -108,7 +107,7 @@ impl<'a> Driver<'a> {
     }
 
     pub fn run(mut self) -> Result<Summary> {
-        let outcome = self.feed_all();
+        let outcome = self.feed_all().and_then(|()| self.saver.as_mut().map_or(Ok(()), |saver| saver.settle(true)));
         self.warn_of_groups(outcome.is_ok() && !self.summary.interrupted && self.spec.resumed_at.is_none());
         self.summary.skipped = self.feeds.points().skipped();
         let kept = match self.summary.interrupted {
@@ -304,7 +303,7 @@ impl<'a> Driver<'a> {
         self.job.move_to(self.now)?;
         std::mem::take(&mut self.staged).into_iter().try_for_each(|(side, run)| self.send(side, run))?;
         self.records_fed += self.records_now;
-        if std::mem::take(&mut self.records_now) > 0 && self.settings.stats {
+        if std::mem::take(&mut self.records_now) > 0 && (self.settings.stats || self.guest.is_some()) {
             self.in_flight.push_back((self.now, Instant::now()));
         }
         Ok(())
@@ -324,16 +323,12 @@ impl<'a> Driver<'a> {
         } else {
             self.job.receive(&mut self.output)?
         };
+        let status = self.guest.is_some().then(|| self.status(end, is_starved));
         self.note_written(end);
-        if let Some(guest) = &mut self.guest {
-            let (records, rejects, now) = (self.summary.records, self.summary.rejects, self.now);
-            let checkpointed = self.saver.as_ref().and_then(|saver| saver.taken);
-            self.replaying &= !is_starved || self.feeds.all.iter().any(Feed::is_replaying);
-            let replaying = self.replaying;
-            let status = Status { complete_before: end, now, records, rejects, checkpointed, replaying };
-            guest.completed(&status, &mut self.output)?;
+        if let Some((guest, status)) = self.guest.as_mut().zip(status) {
+            guest.completed(status);
             if is_asked {
-                guest.answer(&mut *self.job, &mut self.output)?;
+                guest.answer(&mut *self.job, &self.output.printer)?;
             }
         }
         let done = self.feeds.points().progress().bytes;
@@ -342,6 +337,25 @@ impl<'a> Driver<'a> {
             self.settings.host.progress(done, *length);
         }
         Ok(())
+    }
+
+    fn status(&mut self, end: Time, is_starved: bool) -> Status {
+        let written = self.in_flight.iter().take_while(|(tick, _)| *tick < end);
+        Status {
+            complete_before: end,
+            now: self.now,
+            last_tick: self.last_complete(),
+            records: self.summary.records,
+            rejects: self.summary.rejects,
+            skipped: self.feeds.points().skipped(),
+            rows: self.output.printer.rows,
+            queries: self.job.query_counts().0,
+            checkpointed: self.saver.as_ref().and_then(|saver| saver.taken),
+            is_catching_up: self.feeds.are_catching_up(is_starved),
+            has_unasked: !self.untimed.is_empty(),
+            point_changes: self.output.point_changes.as_mut().map(std::mem::take).unwrap_or_default(),
+            latencies: written.map(|(_, since)| since.elapsed()).collect(),
+        }
     }
 
     fn note_written(&mut self, end: Time) {
@@ -363,6 +377,7 @@ impl<'a> Driver<'a> {
     /// Takes a checkpoint of `tick`, which is the last that the engine has been fed, if it is `wanted`.
     fn save_if(&mut self, wanted: fn(&Saver, u64) -> bool, tick: Time) -> Result<()> {
         let Some(saver) = &mut self.saver else { return Ok(()) };
+        saver.settle(false)?;
         // A journal grows with bad and skipped records too.
         let records = if self.stages { self.feeds.seen() } else { self.records_fed };
         let has_unasked = !self.untimed.is_empty() && !self.spec.asks_at_the_end(self.settings);

@@ -1,34 +1,51 @@
 //! How another part of the program takes turns with the driver, on the driver's thread.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use timely_knn::Cause;
 
+use super::inputs::{Inputs, Posted};
 use super::job::Job;
-use super::output::Output;
+use super::spec::JobSpec;
 use crate::clock::Time;
+use crate::id::Id;
+use crate::sink::Printer;
 
 /// A run with a guest ends only at a signal. Unparking the driver's thread starts a round.
 pub trait Guest {
+    fn posted(&self) -> Posted;
+    /// Called once, when the inputs' headers have been read, for the guest to open its inlets.
+    fn join(&mut self, inputs: &mut Inputs, spec: JobSpec) -> Result<()>;
     /// Called after every round.
-    fn completed(&mut self, status: &Status, output: &mut Output) -> Result<()>;
+    fn completed(&mut self, status: Status);
     fn has_questions(&mut self) -> bool;
     /// The engine holds exactly the complete ticks, and all their rows are written.
-    fn answer(&mut self, job: &mut dyn Job, output: &mut Output) -> Result<()>;
+    fn answer(&mut self, job: &mut dyn Job, printer: &Printer) -> Result<()>;
     /// What a checkpoint should keep for the guest.
     fn save(&mut self) -> Vec<u8>;
 }
 
-#[expect(dead_code)]
 pub struct Status {
     /// The ticks before this are written, and their records are safe in the journals.
     pub complete_before: Time,
     /// The tick that records take effect at. It is `Time::MIN` until the first.
     pub now: Time,
+    /// The one that answers are from, or `Time::MIN`.
+    pub last_tick: Time,
     pub records: u64,
     pub rejects: u64,
+    pub skipped: u64,
+    pub rows: u64,
+    pub queries: usize,
     /// When this run last took a checkpoint.
     pub checkpointed: Option<Instant>,
-    /// Some of what earlier runs took in is still to be fed to the engine.
-    pub replaying: bool,
+    /// A file of queries, or some of what earlier runs took in, is still to be taken in.
+    pub is_catching_up: bool,
+    /// Some queries came before the first tick, and wait for one with records.
+    pub has_unasked: bool,
+    /// What became of points, in the ticks that were written since the last round.
+    pub point_changes: Vec<(Id, Cause)>,
+    /// For each of those ticks that had records: from its end to its rows.
+    pub latencies: Vec<Duration>,
 }

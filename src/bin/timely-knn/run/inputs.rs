@@ -96,9 +96,7 @@ impl Inputs {
             (Some(queries), Some((_, schema))) => schema.timed || queries.arrives(settings),
             (Some(_), None) => true,
         };
-        // Posted queries may be anything that their schema allows, whatever those of a file are.
-        let spec = JobSpec::new(settings, of_points, posted.queries.as_ref().map(|any| (POSTED, any)).or(of_queries))?;
-        of_queries.map_or(Ok(()), |(name, schema)| spec.check(name, schema, of_points.0))?;
+        let spec = JobSpec::new(settings, of_points, of_queries.or(posted.queries.as_ref().map(|any| (POSTED, any))))?;
         let checkpoint = resumed.as_ref().map(|(checkpoint, _)| checkpoint).filter(|saved| saved.tick > Time::MIN);
         let spec = JobSpec {
             timed_queries,
@@ -122,7 +120,6 @@ impl Inputs {
     }
 
     /// Opens a side that is posted, the points first. `replayed` sees each record that its journal still holds.
-    #[expect(dead_code)]
     pub fn inlet(
         &mut self,
         side: Side,
@@ -140,7 +137,6 @@ impl Inputs {
     }
 
     /// What the guest of the run that took the checkpoint had to save.
-    #[expect(dead_code)]
     pub fn guest_state(&self) -> &[u8] {
         self.resumed.as_ref().map_or(&[], |(checkpoint, _)| &checkpoint.guest)
     }

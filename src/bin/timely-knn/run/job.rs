@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::ops::ControlFlow;
 
 use anyhow::Result;
-use timely_knn::{Engine, Limit, Query, SavedPoint};
+use timely_knn::{Engine, EngineError, Limit, Query, SavedPoint};
 
+use super::inspect::Inspect;
 use super::output::Output;
 use super::position::{Position, queries, updates};
 use super::settings::RunSettings;
@@ -14,17 +16,24 @@ use crate::id::IdKey;
 use crate::sink::Mode;
 use crate::source::Run;
 
-/// The final answers of a self-join are searched for in batches of at most this many queries, and about this many rows.
-const SELF_BATCH: (usize, usize) = (16_384, 1 << 18);
+/// How many queries with this `k` to search for at once, so that their answers take little memory.
+pub(super) fn search_batch(k: Option<usize>) -> usize {
+    const ROWS: usize = 1 << 18;
+    (ROWS / k.unwrap_or(64).max(1)).clamp(1, 16_384)
+}
+
+pub type WriteLater = Box<dyn FnOnce(&mut dyn Write) -> Result<(), EngineError> + Send>;
 
 /// Records take effect at the tick that was last moved to.
-pub trait Job {
+pub trait Job: Inspect {
     /// A time that has been passed changes nothing.
     fn move_to(&mut self, tick: Time) -> Result<()>;
     fn send_points(&mut self, run: &Run) -> Result<()>;
     fn send_queries(&mut self, run: &Run) -> Result<()>;
     /// Keeps the last state of each query for [`finish`](Self::finish).
     fn hold_queries(&mut self, run: &Run);
+    /// How many queries stand, and how many records of queries have been sent.
+    fn query_counts(&self) -> (usize, u64);
     fn is_behind(&self) -> bool;
     /// Writes the ticks that are complete, and gives the first that is not.
     fn receive(&mut self, output: &mut Output) -> Result<Time>;
@@ -33,48 +42,71 @@ pub trait Job {
     /// Asks what was left for the last tick, and writes that tick.
     fn finish(&mut self, output: &mut Output) -> Result<()>;
     fn save(&mut self, writer: &mut dyn Write) -> Result<()>;
+    /// As `save`, from a copy that another thread can write.
+    fn save_later(&mut self) -> Result<WriteLater>;
     fn stop(self: Box<Self>) -> Result<()>;
 }
 
 pub struct Typed<K, P, G> {
-    engine: Engine<K, K, P, G>,
+    pub(super) engine: Engine<K, K, P, G>,
     /// Queries are asked once.
     searches: bool,
-    /// What each point asks at the last tick.
-    final_self_join: Option<Limit>,
+    /// What each point asks, under `--self`.
+    pub(super) self_join: Option<Limit>,
+    /// The points ask only at the last tick.
+    joins_at_the_end: bool,
+    pub(super) exit_margin: Option<f64>,
+    query_records: u64,
     held: BTreeMap<K, Query<K, P, G>>,
 }
 
 impl<K: IdKey, P: Position, G: IdKey> Typed<K, P, G> {
     pub fn new(engine: Engine<K, K, P, G>, settings: &RunSettings) -> Self {
         let output = &settings.output;
-        let final_self_join = (output.self_join && output.mode == Mode::Final).then(|| settings.limit.limit());
-        Self { engine, searches: output.mode.ranks(), final_self_join, held: BTreeMap::new() }
+        Self {
+            engine,
+            searches: output.mode.ranks(),
+            self_join: output.self_join.then(|| settings.limit.limit()),
+            joins_at_the_end: output.mode == Mode::Final,
+            exit_margin: settings.exit_margin.map(|margin| margin.value),
+            query_records: 0,
+            held: BTreeMap::new(),
+        }
     }
 
     /// Each live point searches for one more than it wants, since it finds itself. That needs far less memory than
     /// keeping every answer current.
-    fn join_self(&mut self, limit: Limit, output: &mut Output) -> Result<()> {
-        let (tick, mut points) = (self.engine.time(), Vec::new());
+    pub(super) fn join_self(
+        &mut self,
+        limit: Limit,
+        only: Option<K>,
+        take: &mut dyn FnMut(timely_knn::Output<K, K>) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let (mut count, mut points) = (0, Vec::new());
         let place = |point: &SavedPoint<Time, K, P, G>| {
-            let update = point.update();
+            let update = Some(point.update()).filter(|update| only.is_none_or(|key| key == *update.key()))?;
             Some((*update.key(), update.position()?.clone(), *update.group()?))
         };
-        self.engine.points(|batch| points.extend(batch.iter().filter_map(place)))?;
+        self.engine.points(|batch| {
+            count += batch.len();
+            points.extend(batch.iter().filter_map(place));
+        })?;
         points.sort_unstable_by_key(|&(key, ..)| key);
-        let wider = match (limit.k().map(|k| points.len().min(k + 1)), limit.radius()) {
+        let wider = match (limit.k().map(|k| count.min(k + 1)), limit.radius()) {
             (Some(k), Some(radius)) => Limit::nearest_within(k, radius),
             (Some(k), None) => Limit::nearest(k),
             (None, _) => limit,
         };
-        for batch in points.chunks((SELF_BATCH.1 / wider.k().unwrap_or(64).max(1)).clamp(1, SELF_BATCH.0)) {
+        for batch in points.chunks(search_batch(wider.k())) {
             let ask = |(key, position, group): &(K, P, G)| Query::upsert_in(*key, position.clone(), wider, *group);
-            let mut found = self.engine.search(batch.iter().map(ask))?;
+            let mut found = self.engine.search(batch.iter().map(ask).collect::<Vec<_>>())?;
             for (answer, _) in &mut found.answers {
                 answer.neighbors.retain(|(point, _)| *point != answer.query);
                 answer.neighbors.truncate(limit.k().unwrap_or(usize::MAX));
             }
-            output.write(found, tick + 1)?;
+            if take(found)?.is_break() {
+                break;
+            }
         }
         Ok(())
     }
@@ -91,6 +123,7 @@ impl<K: IdKey, P: Position, G: IdKey> Job for Typed<K, P, G> {
     }
 
     fn send_queries(&mut self, run: &Run) -> Result<()> {
+        self.query_records += run.records;
         let (tick, send) = (self.engine.time(), if self.searches { Engine::send_search } else { Engine::send_query });
         Ok(queries(run).try_for_each(|query| send(&mut self.engine, tick, query))?)
     }
@@ -102,6 +135,10 @@ impl<K: IdKey, P: Position, G: IdKey> Job for Typed<K, P, G> {
                 None => self.held.remove(query.key()),
             };
         }
+    }
+
+    fn query_counts(&self) -> (usize, u64) {
+        (self.engine.standing_count(), self.query_records)
     }
 
     fn is_behind(&self) -> bool {
@@ -122,11 +159,16 @@ impl<K: IdKey, P: Position, G: IdKey> Job for Typed<K, P, G> {
         let tick = self.engine.time();
         std::mem::take(&mut self.held).into_values().try_for_each(|query| self.engine.send_search(tick, query))?;
         self.flush(output, tick + 1)?;
-        self.final_self_join.map_or(Ok(()), |limit| self.join_self(limit, output))
+        let Some(limit) = self.self_join.filter(|_| self.joins_at_the_end) else { return Ok(()) };
+        self.join_self(limit, None, &mut |found| output.write(found, tick + 1).map(ControlFlow::Continue))
     }
 
     fn save(&mut self, writer: &mut dyn Write) -> Result<()> {
         Ok(self.engine.save(writer, &[])?)
+    }
+
+    fn save_later(&mut self) -> Result<WriteLater> {
+        Ok(self.engine.save_later()?)
     }
 
     fn stop(self: Box<Self>) -> Result<()> {

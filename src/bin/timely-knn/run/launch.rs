@@ -146,11 +146,12 @@ impl Choices<'_> {
             _ => builder,
         };
         // The final answers of a self-join are searched for from a list of the points.
-        if settings.checkpoint.is_none() && !(self_join && mode == Mode::Final) {
+        if settings.checkpoint.is_none() && !settings.is_served && !(self_join && mode == Mode::Final) {
             builder = builder.without_copies();
         }
         // The printer has to know when to forget a point's attributes, and the text of a long id.
         builder = match mode {
+            _ if settings.is_served => builder.point_changes(),
             // Without a slide, an expiry is a tick even if it changes no answer.
             _ if settings.output.marks_ticks && !settings.timing.has_slide => builder.point_changes(),
             Mode::Counts => builder,

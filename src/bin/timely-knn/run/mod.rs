@@ -5,6 +5,7 @@ mod feeds;
 mod files;
 mod guest;
 mod inputs;
+mod inspect;
 mod job;
 mod launch;
 mod output;
@@ -18,18 +19,22 @@ mod summary;
 use anyhow::Result;
 use timely_knn::Cluster;
 
+pub use guest::{Guest, Status};
+pub use inputs::{Inputs, Posted};
+pub use inspect::{Asking, Neighbors, Pairs};
+pub use job::Job;
+pub use position::Place;
 pub use settings::{Interval, RunSettings};
+pub use spec::JobSpec;
 
 use crate::cluster::Mailbox;
 use crate::host::is_quiet;
 use driver::Driver;
-use inputs::{Inputs, Posted};
 use launch::prepare;
-use spec::JobSpec;
 use stats::Stats;
 use summary::Summary;
 
-pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox) -> Result<()> {
+pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox, guest: Option<Box<dyn Guest>>) -> Result<()> {
     // Before any input is opened, since a pipe may take long to give its header.
     settings.alert_rules().map(drop)?;
     let stats = Stats::new(settings);
@@ -41,7 +46,7 @@ pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox) -> Resul
         }
         return Ok(mailbox.peers.leave()?);
     }
-    let outcome = lead(settings, cluster, mailbox, &stats);
+    let outcome = lead(settings, cluster, mailbox, &stats, guest);
     if outcome.as_ref().err().is_none_or(is_quiet) {
         mailbox.peers.leave()?;
     }
@@ -53,9 +58,16 @@ pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox) -> Resul
 }
 
 /// Process 0's part.
-fn lead(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox, stats: &Stats) -> Result<Summary> {
-    let opened = Inputs::open(settings, Posted::default());
+fn lead(
+    settings: &RunSettings,
+    cluster: Cluster,
+    mailbox: &Mailbox,
+    stats: &Stats,
+    mut guest: Option<Box<dyn Guest>>,
+) -> Result<Summary> {
+    let opened = Inputs::open(settings, guest.as_ref().map(|guest| guest.posted()).unwrap_or_default());
     mailbox.send(&opened.as_ref().ok().map(|(_, spec)| spec));
-    let (inputs, spec) = opened?;
-    Driver::start(prepare(settings, &spec, cluster, stats)?, inputs, settings, spec, None)?.run()
+    let (mut inputs, spec) = opened?;
+    guest.as_mut().map_or(Ok(()), |guest| guest.join(&mut inputs, spec))?;
+    Driver::start(prepare(settings, &spec, cluster, stats)?, inputs, settings, spec, guest)?.run()
 }

@@ -9,7 +9,7 @@ use timely_knn::{Cause, Neighbor, Rejected};
 use super::settings::RunSettings;
 use super::spec::JobSpec;
 use crate::clock::Time;
-use crate::id::IdKey;
+use crate::id::{Id, IdKey};
 use crate::sink::{OutputFile, Printer, Remark, SavedOutput, TickLabels};
 use crate::source::SharedSorter;
 use crate::store::Checkpoint;
@@ -20,6 +20,8 @@ pub struct Output {
     pub rejects: Option<OutputFile>,
     /// The inputs, whose journals reach the disk before the rows that they cause.
     pub journals: Vec<Arc<SharedSorter>>,
+    /// What became of points in the ticks that were written, if a guest wants to know.
+    pub point_changes: Option<Vec<(Id, Cause)>>,
     /// Those that had records or results.
     pub ticks: u64,
     last_tick: Option<Time>,
@@ -71,6 +73,7 @@ impl Output {
             rejects: rejects.transpose()?,
             printer: Printer::open(&settings.output, types, &settings.timing, saved, job)?,
             journals: Vec::new(),
+            point_changes: None,
             ticks: 0,
             last_tick: None,
             marks,
@@ -114,6 +117,7 @@ impl Output {
             printer.begin_tick(tick, labels.map(|fed| fed.1).unwrap_or_default());
             for (key, cause, _) in take_while(&mut points, |row| row.2 == tick) {
                 printer.set_live(key.id(), matches!(cause, Cause::New | Cause::Moved));
+                self.point_changes.iter_mut().for_each(|changes| changes.push((key.id(), *cause)));
             }
             for &(_, added, removed) in take_while(&mut counts, |row| row.0 == tick) {
                 printer.write_counts(added, removed)?;

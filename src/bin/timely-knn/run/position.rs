@@ -13,6 +13,25 @@ use crate::table;
 pub trait Position: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The readers hold positions as the job does.
     fn of(position: table::Position, attributes: impl FnOnce() -> Attributes) -> Self;
+
+    fn place(&self) -> Place<'_> {
+        Place::Opaque
+    }
+
+    /// The text of a query's own condition.
+    fn condition(&self) -> Option<&str> {
+        None
+    }
+}
+
+/// A position of any type, to be shown.
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    Singles(&'a [f32]),
+    Doubles(&'a [f64]),
+    Text(&'a str),
+    Geometry(&'a Geometry),
+    Opaque,
 }
 
 pub fn updates<K: IdKey, P: Position, G: IdKey>(run: &Run) -> impl Iterator<Item = Update<K, P, G>> {
@@ -43,12 +62,24 @@ impl<P: Position> Position for Tagged<P, Attributes> {
     fn of(position: table::Position, attributes: impl FnOnce() -> Attributes) -> Self {
         Tagged::point(P::of(position, Attributes::default), attributes())
     }
+
+    fn place(&self) -> Place<'_> {
+        self.position().place()
+    }
+
+    fn condition(&self) -> Option<&str> {
+        Some(self.point_attributes().or(self.query_attributes())?.condition.as_ref()?.text())
+    }
 }
 
 impl Position for String {
     fn of(position: table::Position, _: impl FnOnce() -> Attributes) -> Self {
         let table::Position::Text(text) = position else { unreachable!("numbers in a job on text") };
         text.to_owned()
+    }
+
+    fn place(&self) -> Place<'_> {
+        Place::Text(self)
     }
 }
 
@@ -60,6 +91,10 @@ impl Position for Geometry {
             table::Position::Shape(shape) => shape.0.clone(),
             _ => unreachable!("another type in a job on shapes"),
         }
+    }
+
+    fn place(&self) -> Place<'_> {
+        Place::Geometry(self)
     }
 }
 
@@ -84,6 +119,10 @@ impl Position for Vector<f64> {
         let table::Position::Doubles(numbers) = position else { unreachable!("another type in a job on f64") };
         Self::new(numbers)
     }
+
+    fn place(&self) -> Place<'_> {
+        Place::Doubles(&self.0)
+    }
 }
 
 impl Position for Vector<f32> {
@@ -91,6 +130,10 @@ impl Position for Vector<f32> {
     fn of(position: table::Position, _: impl FnOnce() -> Attributes) -> Self {
         let table::Position::Singles(numbers) = position else { unreachable!("another type in a job on f32") };
         Self::new(numbers)
+    }
+
+    fn place(&self) -> Place<'_> {
+        Place::Singles(&self.0)
     }
 }
 

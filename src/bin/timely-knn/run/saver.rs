@@ -1,9 +1,10 @@
 //! Decides when a checkpoint is due, and takes it.
 
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::feeds::Feeds;
 use super::job::Job;
@@ -21,21 +22,33 @@ pub struct Saver {
     /// When the latest was taken, and the count of records then.
     latest: (Instant, u64),
     pub taken: Option<Instant>,
+    /// Clients wait for every tick, so checkpoints are written while the job goes on. That takes a copy in memory.
+    pub in_background: bool,
+    writing: Option<JoinHandle<Result<()>>>,
 }
 
 impl Saver {
     pub fn new(store: Arc<Store>, every: Interval, blank: Checkpoint, records: u64) -> Self {
-        Self { store, every, blank, latest: (Instant::now(), records), taken: None }
+        Self {
+            store,
+            every,
+            blank,
+            latest: (Instant::now(), records),
+            taken: None,
+            in_background: false,
+            writing: None,
+        }
     }
 
     /// Records what is asked and how the inputs are laid out, without which a journal would mean nothing.
     pub fn begin(&self, output: &mut Output) -> Result<()> {
-        self.store.commit(&output.save(self.blank.clone())?, &mut |_| Ok(()))
+        self.store.commit(&output.save(self.blank.clone())?, Box::new(|_| Ok(())))
     }
 
     /// `records` is a count that rises with the input.
     pub fn is_due(&self, records: u64) -> bool {
         match self.every {
+            _ if self.writing.is_some() => false,
             Interval::Records(count) => records - self.latest.1 >= count,
             Interval::Time(time) => self.has_news(records) && self.latest.0.elapsed() >= time,
         }
@@ -45,18 +58,37 @@ impl Saver {
         records > self.latest.1
     }
 
+    /// Learns how a checkpoint in the background has ended. It `waits` for that, or else leaves one that has not.
+    pub fn settle(&mut self, waits: bool) -> Result<()> {
+        if let Some(writing) = self.writing.take_if(|writing| waits || writing.is_finished()) {
+            writing.join().expect("a panic ends the process")?;
+            self.taken = Some(self.latest.0);
+        }
+        Ok(())
+    }
+
     /// The engine has been fed exactly the ticks up to `tick`.
     pub fn save(&mut self, tick: Time, records: u64, parts: Parts) -> Result<()> {
         let Parts { job, feeds, output, guest } = parts;
+        self.settle(true)?;
         job.flush(output, tick + 1)?;
         let inputs = feeds.all.iter().map(|feed| feed.progress().mark).collect();
         let mut checkpoint = Checkpoint { tick, inputs, guest, ..self.blank.clone() };
         checkpoint.reading.inputs = feeds.all.iter_mut().map(|feed| feed.save(tick)).collect();
         // The files reach the disk before the checkpoint that vouches for them.
-        self.store.commit(&output.save(checkpoint)?, &mut |writer| job.save(writer))?;
+        let checkpoint = output.save(checkpoint)?;
+        if self.in_background {
+            let (store, write) = (Arc::clone(&self.store), job.save_later()?);
+            let commit = move || store.commit(&checkpoint, Box::new(|writer| Ok(write(writer)?)));
+            let started = thread::Builder::new().name("checkpoint".into()).spawn(commit);
+            self.writing = Some(started.context("cannot start a thread")?);
+        } else {
+            self.store.commit(&checkpoint, Box::new(|writer| job.save(writer)))?;
+            self.taken = Some(Instant::now());
+        }
+        // This keeps what the checkpoint before needs, so the new one need not be whole yet.
         feeds.all.iter_mut().try_for_each(Feed::cut_journal)?;
         self.latest = (Instant::now(), records);
-        self.taken = Some(self.latest.0);
         Ok(())
     }
 }

@@ -41,6 +41,8 @@ pub struct RunSettings {
     pub checkpoint: Option<PathBuf>,
     pub checkpoint_every: Interval,
     pub stats: bool,
+    /// Clients may add any query at any time, and read the answers.
+    pub is_served: bool,
     pub backend: Backend,
     pub device: Option<String>,
     pub index: Index,

@@ -72,16 +72,20 @@ impl JobSpec {
         }
         let is_whole = queries.is_some() || self_join;
         let dimensions = schemas().find_map(|(_, schema)| schema.dimensions).unwrap_or(2);
-        let may_have_shapes = queries.map_or(!self_join, |(_, schema)| matches!(schema.axes, Axes::Geometry(_)));
+        let may_have_shapes =
+            settings.is_served || queries.map_or(!self_join, |(_, schema)| matches!(schema.axes, Axes::Geometry(_)));
         // A tree of distances cannot hold shapes, but it can serve geometries that are all points.
         let shapes = may_have_shapes
             && settings.index != Index::Sat
             && (metric == Metric::Haversine || metric == Metric::Euclidean && dimensions == 2);
-        let single = metric != Metric::Haversine && schemas().all(|(_, schema)| schema.single) && is_whole;
+        let single = metric != Metric::Haversine
+            && schemas().all(|(_, schema)| schema.single)
+            && is_whole
+            && !(shapes && settings.is_served);
         // Each pairing of keys and positions costs compile time, so only those that gain speed have their own.
         let keys = if !settings.points.columns.group.is_empty() || metric.is_on_text() {
             KeyType::Grouped
-        } else if single || !is_whole || schemas().any(|(_, schema)| schema.has_ids) {
+        } else if single || !is_whole || settings.is_served || schemas().any(|(_, schema)| schema.has_ids) {
             KeyType::Ids
         } else {
             KeyType::Numbers

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::id::Id;
+use crate::id::{Id, Spelling};
 use crate::table::{Label, LabelChange};
 
 #[derive(Default)]
@@ -39,6 +39,15 @@ impl Labels {
 
     pub fn of(&self, id: Id) -> &Label {
         self.labels.get(&id).expect("a label outlasts the rows that show it")
+    }
+
+    /// A live id as it was written.
+    pub fn text(&self, id: Id) -> String {
+        match id.spelling(&mut [0; 16]) {
+            Spelling::Integer(value) => value.to_string(),
+            Spelling::Text(text) => String::from_utf8_lossy(text).into_owned(),
+            Spelling::Hashed => self.of(id).id_text.to_string(),
+        }
     }
 
     pub fn drop_unused(&mut self) {

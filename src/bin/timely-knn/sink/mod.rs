@@ -8,7 +8,10 @@ mod parquet;
 mod parquet_columns;
 mod printer;
 mod rows;
+mod tap;
 mod text;
 
 pub use file::OutputFile;
+pub use labels::Labels;
 pub use printer::{Mode, OutputFormat, OutputSettings, Printer, Remark, SavedOutput, TickLabels};
+pub use tap::TickRows;

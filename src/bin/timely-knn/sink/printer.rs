@@ -10,6 +10,7 @@ use timely_knn::Cause;
 use super::file::OutputFile;
 use super::labels::Labels;
 use super::rows::RowWriter;
+use super::tap::{Listener, Tap};
 use super::text::TextWriter;
 use crate::clock::{Time, Timing};
 use crate::id::{Id, Spelling};
@@ -63,8 +64,9 @@ pub enum OutputFormat {
 }
 
 pub struct OutputSettings {
-    /// `None` is standard output.
+    /// `None` is standard output, unless there is a listener.
     pub path: Option<PathBuf>,
+    pub listener: Option<Listener>,
     pub format: OutputFormat,
     pub mode: Mode,
     /// The queries are the points. One label then holds the point's attributes, and after them the query's.
@@ -140,16 +142,20 @@ impl Printer {
             Some(path) => OutputFile::open(path, saved.as_ref().map(|saved| saved.mark), job.is_some()),
             None => Ok(OutputFile::standard_output()),
         };
+        let names: Vec<_> =
+            ["time".to_owned()].into_iter().chain(columns.iter().map(|(name, _)| name.clone())).collect();
+        let json = || TextWriter::new(None, true, &names, timing);
         let writer: Box<dyn RowWriter> = match settings.format {
+            _ if settings.path.is_none() && settings.listener.is_some() => Box::new(json()?),
             #[cfg(feature = "parquet")]
             OutputFormat::Parquet => Box::new(super::parquet::ParquetWriter::new(file()?, columns, timing)),
             #[cfg(not(feature = "parquet"))]
             OutputFormat::Parquet => anyhow::bail!("Parquet output needs a build with the `parquet` feature"),
-            format => {
-                let names: Vec<_> =
-                    ["time".to_owned()].into_iter().chain(columns.into_iter().map(|(name, _)| name)).collect();
-                Box::new(TextWriter::new(file()?, format == OutputFormat::JsonLines, &names, timing)?)
-            }
+            format => Box::new(TextWriter::new(Some(file()?), format == OutputFormat::JsonLines, &names, timing)?),
+        };
+        let writer = match settings.listener.clone() {
+            Some(listener) => Box::new(Tap::new(listener, json()?, settings.path.is_some().then_some(writer))),
+            None => writer,
         };
         let saved = saved.unwrap_or_default();
         Ok(Self {
@@ -163,6 +169,11 @@ impl Printer {
             unused_tick: None,
             word: String::new(),
         })
+    }
+
+    /// Those of the points, and those of the queries.
+    pub fn labels(&self) -> (&Labels, &Labels) {
+        (&self.points, if self.self_join { &self.points } else { &self.queries })
     }
 
     /// The rows that follow are this tick's.

@@ -12,7 +12,8 @@ use crate::mark::Mark;
 const BUFFER_BYTES: usize = 1 << 16;
 
 pub struct TextWriter {
-    file: OutputFile,
+    /// Without one, the rows wait to be taken.
+    file: Option<OutputFile>,
     timing: Arc<Timing>,
     bytes: Vec<u8>,
     json: bool,
@@ -24,7 +25,7 @@ pub struct TextWriter {
 
 impl TextWriter {
     /// Writes the header, unless the file has one already.
-    pub fn new(file: OutputFile, json: bool, names: &[String], timing: &Arc<Timing>) -> Result<Self> {
+    pub fn new(file: Option<OutputFile>, json: bool, names: &[String], timing: &Arc<Timing>) -> Result<Self> {
         let lead = |(column, name): (usize, &String)| match (json, column) {
             (false, 0) => String::new(),
             (false, _) => ",".to_owned(),
@@ -34,11 +35,16 @@ impl TextWriter {
         let (leads, timing) =
             (names.iter().enumerate().map(lead).map(String::into_bytes).collect(), Arc::clone(timing));
         let mut writer = Self { file, timing, bytes: Vec::new(), json, leads, time: String::new(), column: 0 };
-        if !json && writer.file.mark.bytes == 0 {
+        if !json && writer.file.as_ref().is_some_and(|file| file.mark.bytes == 0) {
             names.iter().for_each(|name| writer.text(name.as_bytes()));
             writer.end_row()?;
         }
         writer.flush().map(|()| writer)
+    }
+
+    /// The rows so far, of a writer that has no file.
+    pub fn take(&mut self) -> std::vec::Drain<'_, u8> {
+        self.bytes.drain(..)
     }
 
     fn lead(&mut self) {
@@ -119,18 +125,19 @@ impl RowWriter for TextWriter {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let written = self.file.write(&self.bytes);
+        let Some(file) = &mut self.file else { return Ok(()) };
+        let written = file.write(&self.bytes);
         self.bytes.clear();
         written
     }
 
     fn sync(&mut self) -> Result<Mark> {
         self.flush()?;
-        self.file.sync().map(|()| self.file.mark)
+        self.file.as_mut().map_or(Ok(Mark::default()), |file| file.sync().map(|()| file.mark))
     }
 
     fn drop_stale(&mut self) -> Result<()> {
-        self.flush().and_then(|()| self.file.drop_stale())
+        self.flush().and_then(|()| self.file.as_mut().map_or(Ok(()), OutputFile::drop_stale))
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -14,7 +14,7 @@ use super::checker::Checked;
 use super::meter::Progress;
 use super::reader::ReaderSettings;
 use crate::clock::Time;
-use crate::table::{Changes, LabelChange, Position};
+use crate::table::{Changes, HeldPosition, LabelChange, Position, PositionType};
 
 /// What a record is counted as, apart from its position and label, when a batch is filled.
 const RECORD_BYTES: usize = 64;
@@ -31,6 +31,19 @@ pub struct Run {
     pub records: u64,
     /// Earlier ticks that were folded into this one.
     pub merged_ticks: u64,
+}
+
+impl Run {
+    /// A copy of one record's change, outside any input.
+    pub fn of(record: &Checked, position_type: PositionType) -> Self {
+        let mut changes = Changes::new(position_type);
+        if let Some(change) = &record.change {
+            changes.push(change.map(HeldPosition::view));
+            record.attributes.iter().for_each(|attributes| changes.attach(attributes.clone()));
+        }
+        let (rows, labels, rejects) = (0..changes.len(), Vec::new(), Vec::new());
+        Self { changes: Arc::new(changes), rows, labels, rejects, records: 1, merged_ticks: 0 }
+    }
 }
 
 /// How much of a batch's columns one run takes.

@@ -45,6 +45,8 @@ impl Checked {
 
 pub struct Checker {
     settings: Arc<ReaderSettings>,
+    /// The queries are asked once, of a job that has standing ones.
+    pub is_search: bool,
     axes: Axes,
     has_radii: bool,
     warned_of_radius: bool,
@@ -56,6 +58,7 @@ impl Checker {
     pub(super) fn new(settings: &Arc<ReaderSettings>, schema: &Schema) -> Self {
         Self {
             settings: Arc::clone(settings),
+            is_search: false,
             axes: schema.axes,
             has_radii: schema.has_radii,
             warned_of_radius: false,
@@ -121,7 +124,7 @@ impl Checker {
             let result = format!("this query and any like it get the {k} nearest at any distance");
             self.warn(line, &format!("the radius is empty, so {result}: give --radius or -k for them"));
         }
-        self.settings.checks.limit(asked).map(Some)
+        self.settings.checks.limit(asked, self.is_search).map(Some)
     }
 
     #[inline]

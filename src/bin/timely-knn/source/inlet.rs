@@ -16,9 +16,15 @@ use crate::table::Schema;
 const BACKLOG_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
+pub struct BadRecord {
+    pub line: u64,
+    pub reason: String,
+    pub text: String,
+}
+
+#[derive(Clone)]
 pub struct Inlet(Arc<SharedSorter>);
 
-#[allow(dead_code)]
 impl Inlet {
     /// Shows `replayed` each record that the journal has after the checkpoint. The calling thread is the job's.
     pub fn open(settings: ReaderSettings, replayed: &mut dyn FnMut(&Checked)) -> Result<(Self, Feed)> {
@@ -32,17 +38,27 @@ impl Inlet {
         Checker::new(&self.0.settings, schema)
     }
 
-    /// Journals the records, and gives the one tick at which they all take effect.
-    pub fn push(&self, records: Vec<Checked>) -> Result<Time> {
+    /// Journals the records, and gives the one tick at which they all take effect. Bad ones go to the rejects file.
+    ///
+    /// `records` is told that tick. Calls to it do not overlap, and their order is that of the journal.
+    pub fn push(&self, records: impl FnOnce(Time) -> Vec<Checked>, bad: &[BadRecord]) -> Result<Time> {
         self.0.settings.backlog.wait_until_parsed_below(BACKLOG_BYTES);
         let mut sorter = self.0.lock();
         ensure!(!self.0.settings.host.interrupted(), "the run is stopping");
         let tick = sorter.catch_up()?;
-        for (line, record) in (1..).zip(records) {
+        for (line, record) in (1..).zip(records(tick)) {
             sorter.enter(Entry::Record { origin: Origin { lane: 0, line }, record, text: String::new() })?;
+        }
+        for BadRecord { line, reason, text } in bad.iter().filter(|_| self.0.settings.keeps_rejects).cloned() {
+            sorter.enter(Entry::Bad { origin: Origin { lane: 0, line }, reason, text })?;
         }
         self.0.hand_over(sorter, usize::MAX);
         Ok(tick)
+    }
+
+    /// No record so far takes effect after this.
+    pub fn latest_tick(&self) -> Time {
+        self.0.lock().state().floor
     }
 
     /// Returns once all that was pushed would survive a power cut, if there is a journal.

@@ -1,6 +1,6 @@
 //! Opens an input in its format, and reads its header.
 
-use std::io::BufRead;
+use std::io::{BufRead, Cursor};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use super::format::{Format, extension};
 use super::formats::json_objects::Objects;
 use super::formats::{delimited, json, matrix, words};
 use super::lines::Lines;
+use super::lookahead::Lookahead;
 use super::meter::Meter;
 use crate::host::Host;
 use crate::table::{ColumnChoice, GroupCensus, HeaderMatch, Records, Schema, Side, Table, decode, match_header};
@@ -118,18 +119,38 @@ fn open_text(mut bytes: Bytes, format: Format, settings: &InputSettings, census:
     if let Some(error) = foreign::known_binary(&start, &extension) {
         return Err(error);
     }
-    let lines = Lines::new(bytes.stream, settings.encoding);
+    open_lines(Lines::new(bytes.stream, settings.encoding), format, bytes.length.is_none(), choice, census)
+        .map_err(|error| foreign::explain_failure(&start, &extension).unwrap_or(error))
+}
+
+/// Opens the body of a request.
+pub fn open_body(
+    body: Vec<u8>,
+    format: Format,
+    encoding: Option<&'static Encoding>,
+    choice: &ColumnChoice,
+) -> Result<Decoded> {
+    let lines = Lines::new(Lookahead::new(Cursor::new(body)), encoding);
+    open_lines(lines, format, false, choice, &GroupCensus::default())
+}
+
+fn open_lines(
+    lines: Lines,
+    format: Format,
+    is_live: bool,
+    choice: &ColumnChoice,
+    census: &GroupCensus,
+) -> Result<Decoded> {
     match format {
         Format::Json | Format::JsonLines => {
             let objects = Objects::new(lines, format == Format::JsonLines);
             let has_position = |names: &[String]| match_header(names, choice) != HeaderMatch::No;
-            json::open(objects, &choice.mentioned(), bytes.length.is_none(), &has_position)
+            json::open(objects, &choice.mentioned(), is_live, &has_position)
                 .and_then(|table| decode(table, choice, census))
         }
         Format::Txt => open_txt(lines, choice, census),
         _ => open_delimited(lines, format, choice, census),
     }
-    .map_err(|error| foreign::explain_failure(&start, &extension).unwrap_or(error))
 }
 
 fn open_delimited(lines: Lines, format: Format, choice: &ColumnChoice, census: &GroupCensus) -> Result<Decoded> {

@@ -22,7 +22,7 @@ pub const VERSION: u32 = 2;
 const FREE_FLAGS: &[&str] = &[
     "--points", "--queries", "--output", "--rejects", "--checkpoint", "--checkpoint-every", "--stats", "--backend",
     "--index", "--routing", "--threads", "--workers", "--processes", "--process", "--hostfile", "--peer-timeout",
-    "--device", "--listen", "--until-end", "--idle",
+    "--device", "--listen", "--until-end", "--idle", "--tiles", "--tiles-credit",
 ];
 
 /// The run's own state after a tick. Any change to these fields needs a new version of the format.

@@ -22,7 +22,7 @@ const NEXT: &str = "next";
 const JOURNALS: &str = "journals";
 
 /// Writes the engine's part of a checkpoint.
-type SaveEngine<'a> = &'a mut dyn FnMut(&mut dyn Write) -> Result<()>;
+type SaveEngine<'a> = Box<dyn FnOnce(&mut dyn Write) -> Result<()> + 'a>;
 
 pub struct Store {
     directory: PathBuf,

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Error, Result, ensure};
 use foldhash::HashMap;
 use timely_knn::expression::{Attributes, Cell, ColumnKey, Expression, Owner, Row};
 
@@ -70,10 +70,13 @@ impl AttributeReader {
         let bulk_names: Vec<_> = bulk.iter().map(|&column| normal(&table.names()[column])).collect();
         let one_cell = bulk_names.first().filter(|_| bulk.len() == 1).cloned();
         let unnamed = one_cell.as_deref().filter(|bulk| !named().any(|name| overlap(&normal(name), bulk)));
-        let catalog = Catalog::new(table, unnamed);
+        // Posted points may have any name, so it would be a pass over the body for nothing.
+        let catalog = Catalog::new(table, unnamed, !choice.is_posted || conditions.own.is_some());
 
         let mut resolve = |name: &str, flag: &str| {
-            let column = match catalog.find(name, flag).map_err(Error::msg)? {
+            let found =
+                catalog.find(name, flag).or_else(|lack| if choice.is_posted { Ok(Found::Unseen) } else { Err(lack) });
+            let column = match found.map_err(Error::msg)? {
                 Found::Column(column) => Some(column),
                 // A record's number is given by the reader, and only once the record is accepted.
                 Found::Id if columns.id.is_none() && flag == "--where" => return Ok(None),
@@ -84,8 +87,8 @@ impl AttributeReader {
                     table.reserve(name)
                 }
             };
-            let Some(column) = column else { bail!(catalog.lacks(name, flag)) };
-            Ok(Some((ColumnKey::of(name), column)))
+            ensure!(column.is_some() || choice.is_posted, catalog.lacks(name, flag));
+            Ok(column.map(|column| (ColumnKey::of(name), column)))
         };
         let shared = conditions.names.iter().filter_map(|name| resolve(name, "--where").transpose());
         let shared: Keyed = shared.collect::<Result<_>>()?;

@@ -37,10 +37,12 @@ pub enum Found {
 }
 
 impl Catalog {
-    /// The fields of the cell called `bulk` are not looked at.
-    pub fn new(table: &impl Table, bulk: Option<&str>) -> Self {
+    /// The fields of the cell called `bulk` are not looked at, and no fields at all unless it `has_paths`.
+    pub fn new(table: &impl Table, bulk: Option<&str>, has_paths: bool) -> Self {
         let (header, mut paths) = (Header::new(table.names()), HashSet::default());
-        table.for_each_path(bulk, &mut |path| paths.extend([pattern(&normal(path))]));
+        if has_paths {
+            table.for_each_path(bulk, &mut |path| paths.extend([pattern(&normal(path))]));
+        }
         let columns = header.normal.iter().enumerate().map(|(column, name)| (name.clone(), header.only(column).ok()));
         Self {
             columns: columns.collect(),

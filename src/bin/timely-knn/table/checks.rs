@@ -89,11 +89,12 @@ impl Checks {
         ))
     }
 
-    pub fn limit(&self, asked: LimitChoice) -> Result<Limit, Fault> {
+    /// A search causes no alerts, so it may always have a `k`.
+    pub fn limit(&self, asked: LimitChoice, is_search: bool) -> Result<Limit, Fault> {
         if asked.radius.is_some_and(|radius| radius.in_metres) && self.metric != Metric::Haversine {
             return Err(bad!("the radius has a unit, which only --metric haversine takes"));
         }
-        if let Some(flag) = self.only_ranges.filter(|_| asked.limit().k().is_some()) {
+        if let Some(flag) = self.only_ranges.filter(|_| !is_search && asked.limit().k().is_some()) {
             return Err(bad!("{flag} needs a query with a radius and no k: see --radius"));
         }
         let checked = match &self.plan {

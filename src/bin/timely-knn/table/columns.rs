@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::cells::Table;
 use super::choice::{ColumnChoice, Side};
 use super::header::Header;
-use super::position;
+use super::position::{self, PositionColumns};
 use super::record::Axes;
 
 const ID: &[&str] = &["id"];
@@ -32,7 +32,11 @@ pub struct Columns {
 impl Columns {
     pub fn find(table: &impl Table, choice: &ColumnChoice) -> Result<Self> {
         let header = Header::new(table.names());
-        let found = position::find(&header, choice, table.geometry())?;
+        let found = match position::find(&header, choice, table.geometry()) {
+            Err(_) if choice.is_posted && header.find(&["op", "__deleted"]).is_some() => PositionColumns::default(),
+            found => found?,
+        };
+        let only_deletes = found.columns.is_empty();
         for &column in &found.columns {
             header.only(column)?;
         }
@@ -41,16 +45,21 @@ impl Columns {
             None => header.usual(ID)?,
         };
         let time = match &choice.time {
+            Some(names) if choice.is_posted => header.listed(names, "").unwrap_or_default(),
             Some(names) => header.listed(names, &choice.flag("time"))?,
             None => header.usual(TIME)?.into_iter().collect(),
         };
         ensure!(time.len() <= 2, "{} takes one column, or a date and a time of day", choice.flag("time"));
-        let group = choice.group.iter().map(|names| header.listed(names, &choice.flag("group")));
+        let group =
+            choice.group.iter().filter(|_| !only_deletes).map(|names| header.listed(names, &choice.flag("group")));
         // A coordinate that happens to be called k is not a limit.
         let of_queries = |name| match choice.side {
             Side::Queries => Ok(header.usual(&[name])?.filter(|column| !found.columns.contains(column))),
             Side::Points => anyhow::Ok(None),
         };
+        // A delete still has to free the label, but reads none of its cells.
+        let keep =
+            choice.keep.iter().map(|name| if only_deletes { Ok(0) } else { header.named(name, &choice.flag("keep")) });
         Ok(Self {
             id,
             time: if choice.ignore_time { Vec::new() } else { time },
@@ -59,7 +68,7 @@ impl Columns {
             deleted: header.usual(&["__deleted"])?,
             k: of_queries("k")?,
             radius: of_queries("radius")?,
-            keep: choice.keep.iter().map(|name| header.named(name, &choice.flag("keep"))).collect::<Result<_>>()?,
+            keep: keep.collect::<Result<_>>()?,
             attributes: Vec::new(),
             doubt: position::doubt(&header, choice, &found),
             position: found.columns,

@@ -54,6 +54,7 @@ struct Decoder<T> {
     columns: Columns,
     side: Side,
     labelled: bool,
+    is_time_optional: bool,
     /// One cell holds all the coordinates.
     is_vector: bool,
     single: bool,
@@ -79,6 +80,9 @@ pub fn decode(
     choice: &ColumnChoice,
     census: &GroupCensus,
 ) -> Result<(Box<dyn Records>, Schema)> {
+    if choice.is_posted && !table.names().is_empty() {
+        choice.keep.iter().for_each(|name| _ = table.reserve(name));
+    }
     let mut columns = if table.names().is_empty() { Columns::default() } else { Columns::find(&table, choice)? };
     let header = Header::new(table.names());
     let mut schema = Schema {
@@ -138,6 +142,7 @@ pub fn decode(
         columns,
         side: choice.side,
         labelled: choice.labelled,
+        is_time_optional: choice.is_posted,
         is_vector,
         single: schema.single,
         hashes,
@@ -339,6 +344,7 @@ impl<T: Table> Decoder<T> {
     fn read_stamp(&mut self) -> Result<Option<(StampKind, Time)>, Fault> {
         Ok(Some(match self.columns.time[..] {
             [] => return Ok(None),
+            [first, ..] if self.is_time_optional && self.table.cell(first)?.is_empty() => return Ok(None),
             [column] => match self.table.typed(column) {
                 Some(Typed::Date(date)) => (StampKind::Date, date),
                 Some(Typed::Integer(number)) => self.stamps.read_integer(number)?,

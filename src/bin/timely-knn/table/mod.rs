@@ -20,6 +20,7 @@ mod record;
 mod shape;
 
 pub use batch::{Change, Changes, HeldPosition, Position, PositionType};
+pub use catalog::Catalog;
 #[cfg(feature = "parquet")]
 pub use cells::Typed;
 pub use cells::{CellType, Crs, Table, VisitField, is_within};

@@ -14,6 +14,7 @@ const LONGITUDE: &[&str] = &["lon", "lng", "long", "longitude"];
 const HASH: &[&str] = &["hash", "vector", "embedding", "text"];
 const GEOMETRY: &[&str] = &["geometry", "wkt"];
 
+#[derive(Default)]
 pub struct PositionColumns {
     pub columns: Vec<usize>,
     pub axes: Axes,

@@ -1,5 +1,8 @@
 //! A simulated fleet: riders watch their nearest vehicles, and brute force checks what they were told.
 
+#[cfg(feature = "serve")]
+pub mod served;
+
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
@@ -20,17 +23,15 @@ type Place = [f64; 2];
 pub fn run(args: DemoArgs) -> Result<()> {
     let plan = Plan::builder(Euclidean::new(2)).build()?;
     let mut engine = Engine::builder(&plan, Window::all()).workers(args.workers).without_copies().start()?;
-    let (DemoArgs { vehicles, riders, ticks, .. }, mut out) = (args, io::stdout());
+    let (&DemoArgs { vehicles, riders, ticks, .. }, mut out) = (&args, io::stdout());
     let moving = vehicles.div_ceil(100);
     writeln!(
         out,
         "{riders} riders each watch the {K} nearest of {vehicles} vehicles, and {moving} move at every tick.\n"
     )?;
     let mut random = fastrand::Rng::with_seed(args.seed);
-    // The sum of two draws crowds the centre of the city.
-    let mut place = || [(); 2].map(|()| (random.f64() + random.f64()) * CITY_METRES / 2.0);
-    let mut fleet: Vec<Place> = (0..vehicles).map(|_| place()).collect();
-    let waiting: Vec<Place> = (0..riders).map(|_| place()).collect();
+    let mut fleet: Vec<Place> = (0..vehicles).map(|_| place(&mut random)).collect();
+    let waiting: Vec<Place> = (0..riders).map(|_| place(&mut random)).collect();
     let mut start = Instant::now();
     for (id, &place) in (0_u64..).zip(&fleet) {
         engine.send_point(0, Update::upsert(id, place))?;
@@ -70,6 +71,11 @@ pub fn run(args: DemoArgs) -> Result<()> {
     writeln!(out, "ticks 1 to {ticks}: {changed} changes, {each:.2?} a tick, {rate:.0} moves a second\n")?;
     let checked = check(&answers, &fleet, &waiting)?;
     Ok(writeln!(out, "Brute force agrees with the final answers of all {checked} riders that it checked.")?)
+}
+
+/// The sum of two draws crowds the centre of the city.
+fn place(random: &mut fastrand::Rng) -> Place {
+    [(); 2].map(|()| (random.f64() + random.f64()) * CITY_METRES / 2.0)
 }
 
 fn check(answers: &BTreeSet<Neighbor<u64, u64>>, fleet: &[Place], riders: &[Place]) -> Result<usize> {

@@ -1,0 +1,138 @@
+//! From the body of a request to checked records, with the readers and checks that files have.
+
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use hyper::StatusCode;
+
+use super::limits;
+use super::query_body::QueryBody;
+use super::refusal::Refusal;
+use super::settings::ServeSettings;
+use crate::fault::Fault;
+use crate::run::{JobSpec, RunSettings};
+use crate::source::{BadRecord, Checked, Format, Inlet, open_body};
+use crate::table::{Axes, Catalog, ColumnChoice, Op, Record, Schema};
+
+pub struct Body {
+    pub bytes: Vec<u8>,
+    pub encoding: Option<&'static Encoding>,
+}
+
+#[derive(Default)]
+pub struct Records {
+    pub good: Vec<Checked>,
+    pub bad: Vec<BadRecord>,
+    /// The place of each bad one among all, from 1.
+    pub bad_numbers: Vec<usize>,
+    pub skipped: usize,
+}
+
+pub struct Inlets {
+    pub spec: JobSpec,
+    /// `None` if they come from `--points`.
+    pub points: Option<Inlet>,
+    pub queries: Inlet,
+    of_points: ColumnChoice,
+    of_queries: ColumnChoice,
+    encoding: Option<&'static Encoding>,
+}
+
+impl Inlets {
+    pub fn new(
+        points: Option<Inlet>,
+        queries: Inlet,
+        spec: JobSpec,
+        settings: &ServeSettings,
+        run: &RunSettings,
+    ) -> Self {
+        let posted = |choice: &ColumnChoice| ColumnChoice {
+            is_posted: true,
+            labelled: true,
+            metric: Some(spec.metric),
+            ..choice.clone()
+        };
+        let of_points = ColumnChoice { ignore_time: false, ..posted(&run.points.columns) };
+        let mut of_queries = ColumnChoice { id: None, time: None, no_header: false, ..posted(&settings.of_queries) };
+        of_queries.conditions.of_points = Some(Arc::new(Catalog::of_nothing()));
+        Self { spec, points, queries, of_points, of_queries, encoding: run.points.encoding }
+    }
+
+    pub fn read_points(&self, inlet: &Inlet, body: Body, format: Format) -> Result<Records, Refusal> {
+        self.read(inlet, Body { encoding: body.encoding.or(self.encoding), ..body }, format, &self.of_points, false)
+    }
+
+    /// A search has no `id`.
+    pub fn read_query(&self, body: &Body, id: Option<&str>) -> Result<Checked, Refusal> {
+        let (bytes, choice) = QueryBody::parse(body)?.into_record(id.unwrap_or("search"), &self.of_queries)?;
+        let mut read =
+            self.read(&self.queries, Body { bytes, encoding: None }, Format::JsonLines, &choice, id.is_none())?;
+        if let Some(bad) = read.bad.pop() {
+            return Err(Refusal::bad(bad.reason));
+        }
+        let limit = read.good.first().and_then(|query| query.change.as_ref()?.limit);
+        let limit = limit.ok_or_else(|| Refusal::bad("the body has to be a query: to remove one, use DELETE"))?;
+        if limit.k() > Some(limits::ANSWER) {
+            return Err(Refusal::bad(format!("k is beyond the limit of {} for a request", limits::ANSWER)));
+        }
+        Ok(read.good.remove(0))
+    }
+
+    fn read(
+        &self,
+        inlet: &Inlet,
+        body: Body,
+        format: Format,
+        choice: &ColumnChoice,
+        is_search: bool,
+    ) -> Result<Records, Refusal> {
+        let unreadable = |error: anyhow::Error| Refusal::bad(format!("{error:#}"));
+        let (mut records, schema) = open_body(body.bytes, format, body.encoding, choice).map_err(unreadable)?;
+        // Each record's dimensions are judged by themselves.
+        let schema = Schema { dimensions: None, ..schema };
+        self.spec.check("the body", &schema, "the points").map_err(unreadable)?;
+        let (mut checker, mut record, mut all) = (inlet.checker(&schema), Record::default(), Records::default());
+        checker.is_search = is_search;
+        for number in 1.. {
+            let outcome = match records.read(&mut record) {
+                Ok(false) => break,
+                Ok(true) if record.op == Op::Skip => Ok(None),
+                Ok(true) => checker.check(self.fit(&mut record, &schema), records.line()).map(Some),
+                Err(fault) => Err(fault),
+            };
+            match outcome {
+                Ok(Some(checked)) => all.good.push(checked),
+                Ok(None) => all.skipped += 1,
+                Err(Fault::Bad(reason)) if all.bad.len() == limits::REJECTS => {
+                    let (most, line) = (limits::REJECTS, records.line());
+                    return Err(Refusal::bad(format!(
+                        "over {most} records are bad, so none is taken. Line {line}: {reason}"
+                    )));
+                }
+                Err(Fault::Bad(reason)) => {
+                    all.bad.push(BadRecord { line: records.line(), reason, text: records.text_of(&record) });
+                    all.bad_numbers.push(number);
+                }
+                Err(fault) => return Err(unreadable(fault.at(records.line()))),
+            }
+            if number > limits::RECORDS {
+                let message = format!("the body is beyond the limit of {} records: send it in parts", limits::RECORDS);
+                return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+            }
+        }
+        Ok(all)
+    }
+
+    /// The job was laid out before this body was seen, where a file would have had a say.
+    fn fit<'a>(&self, record: &'a mut Record, schema: &Schema) -> &'a mut Record {
+        if schema.axes == Axes::LatLon && !self.spec.latitude_first {
+            record.numbers.reverse();
+        }
+        if self.spec.single {
+            record.numbers.iter_mut().for_each(|number| *number = f64::from(*number as f32));
+        }
+        // An attribute that no point has yet is no cause for doubt here.
+        record.doubt = None;
+        record
+    }
+}

@@ -1,0 +1,180 @@
+//! The latest ticks, as server-sent events.
+//!
+//! Each is written once. A subscriber only holds a cursor, which is the number of the next tick that it needs. So one
+//! that is slow costs nothing, and ends when that tick is no longer held.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
+
+use bytes::Bytes;
+use tokio::sync::watch;
+
+use super::limits;
+use crate::id::Id;
+use crate::sink::TickRows;
+
+pub type Cursor = u64;
+
+pub struct History {
+    /// Part of each event's id, so that one from before a restart is not taken for ours.
+    pub run: u64,
+    held: Mutex<Held>,
+    end: watch::Sender<Cursor>,
+}
+
+#[derive(Default)]
+struct Held {
+    ticks: VecDeque<Arc<Tick>>,
+    first: Cursor,
+    bytes: usize,
+}
+
+pub struct Tick {
+    /// The cursor after it.
+    pub end: Cursor,
+    published: Instant,
+    event: Bytes,
+    /// Where the rows are in the event, with commas between them.
+    rows: Range<usize>,
+    /// Where each query's rows are among those, in the order of the ids.
+    queries: Vec<(Id, Range<usize>)>,
+}
+
+impl Tick {
+    /// The rows of one query, or all of them, in runs with commas within.
+    pub fn rows(&self, query: Option<Id>) -> impl Iterator<Item = &[u8]> {
+        let all = &self.event[self.rows.clone()];
+        let from = query.map_or(0, |query| self.queries.partition_point(|(other, _)| *other < query));
+        let own = self.queries[from..].iter().take_while(move |(other, _)| Some(*other) == query);
+        own.map(move |(_, rows)| &all[rows.clone()]).chain(query.is_none().then_some(all))
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.event.len() + size_of_val(&self.queries[..])
+    }
+}
+
+impl History {
+    pub fn new() -> Self {
+        Self { run: fastrand::u64(..), held: Mutex::default(), end: watch::Sender::new(0) }
+    }
+
+    fn held(&self) -> MutexGuard<'_, Held> {
+        self.held.lock().expect("a panic ends the process")
+    }
+
+    /// The cursor of one who has seen every tick.
+    pub fn end(&self) -> Cursor {
+        *self.end.borrow()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Cursor> {
+        self.end.subscribe()
+    }
+
+    pub fn publish(&self, TickRows { text, mut queries }: TickRows, now: Instant) {
+        let end = self.end() + 1;
+        let event = self.event("tick", end, [&text[..]]);
+        let rows_end = event.len() - EVENT_END.len();
+        queries.sort_by_key(|(query, _)| *query);
+        queries.shrink_to_fit();
+        let tick = Tick { end, published: now, rows: rows_end - text.len()..rows_end, event: event.into(), queries };
+
+        let mut held = self.held();
+        held.bytes += tick.bytes();
+        held.ticks.push_back(Arc::new(tick));
+        loop {
+            let longest = if held.bytes > limits::HISTORY_BYTES { limits::BURST } else { limits::HISTORY };
+            let Some(old) = held.ticks.pop_front_if(|tick| now - tick.published > longest) else { break };
+            (held.first, held.bytes) = (old.end, held.bytes - old.bytes());
+        }
+        drop(held);
+        self.end.send_replace(end);
+    }
+
+    /// An event whose data is a list of these runs of rows, and after which a subscriber is at `cursor`.
+    pub fn event<'a>(&self, name: &str, cursor: Cursor, runs: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+        let mut event = Vec::new();
+        write!(event, "event: {name}\nid: {:x}-{cursor}\ndata: [", self.run).expect("a vector takes any bytes");
+        for (place, run) in runs.into_iter().enumerate() {
+            event.reserve(run.len() + 1 + EVENT_END.len());
+            event.extend((place > 0).then_some(b','));
+            event.extend_from_slice(run);
+        }
+        event.extend_from_slice(EVENT_END);
+        event
+    }
+
+    /// What a subscriber to one query, or to all, gets of a tick.
+    pub fn event_of(&self, tick: &Tick, query: Option<Id>) -> Option<Bytes> {
+        match query {
+            None => Some(tick.event.clone()),
+            Some(_) => tick.rows(query).next().map(|_| self.event("tick", tick.end, tick.rows(query)).into()),
+        }
+    }
+
+    /// The cursor after the event with this id, if all the ticks since are held.
+    pub fn resume(&self, id: &str) -> Option<Cursor> {
+        let (run, cursor) = id.trim().split_once('-')?;
+        let cursor = cursor.parse().ok().filter(|_| u64::from_str_radix(run, 16) == Ok(self.run))?;
+        (self.held().first..=self.end()).contains(&cursor).then_some(cursor)
+    }
+
+    /// Up to `most` ticks from the cursor on, or `None` if the first of them is no longer held.
+    pub fn since(&self, cursor: Cursor, most: usize) -> Option<Vec<Arc<Tick>>> {
+        let held = self.held();
+        Some(held.ticks.iter().skip(cursor.checked_sub(held.first)? as usize).take(most).cloned().collect())
+    }
+
+    /// Newest first.
+    pub fn latest(&self, most: usize) -> Vec<Arc<Tick>> {
+        self.held().ticks.iter().rev().take(most).cloned().collect()
+    }
+}
+
+const EVENT_END: &[u8] = b"]\n\n";
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn publish(history: &History, rows: &[(u64, &[u8])], at: Instant) {
+        let mut tick = TickRows::default();
+        rows.iter().for_each(|&(query, row)| tick.push(Some(Id::from_number(query)), row));
+        history.publish(tick, at);
+    }
+
+    #[test]
+    fn a_query_gets_its_own_rows_in_order() {
+        let history = History::new();
+        publish(&history, &[(2, b"1"), (2, b"2"), (1, b"3"), (2, b"4")], Instant::now());
+        let tick = &history.since(0, 9).unwrap()[0];
+        let data = |query: Option<u64>| {
+            let event = history.event_of(tick, query.map(Id::from_number))?;
+            Some(str::from_utf8(&event).unwrap().split_once("data: ")?.1.trim().to_owned())
+        };
+        assert_eq!([data(None), data(Some(2))].map(Option::unwrap), ["[1,2,3,4]", "[1,2,4]"]);
+        assert_eq!(data(Some(3)), None);
+    }
+
+    #[test]
+    fn ticks_go_by_age_and_by_size() {
+        let (history, start) = (History::new(), Instant::now());
+        let (id, at) = (|cursor: u64| format!("{:x}-{cursor}", history.run), |s| start + Duration::from_secs(s));
+        [0, 80, 100].into_iter().for_each(|second| publish(&history, &[(1, b"1")], at(second)));
+        assert_eq!([0, 1, 3, 4].map(|cursor| history.resume(&id(cursor))), [None, Some(1), Some(3), None]);
+        assert_eq!(History::new().resume(&id(0)), None, "the id is from another run");
+
+        publish(&history, &[(1, &vec![b'1'; limits::HISTORY_BYTES])], at(110));
+        publish(&history, &[(1, b"1")], at(111));
+        assert!(history.since(2, 9).is_none(), "a subscriber that far behind is dropped");
+        assert_eq!(history.since(3, 9).unwrap().len(), 2, "a burst is held for a moment");
+        publish(&history, &[(1, b"1")], at(113));
+        assert!(history.since(3, 9).is_none() && history.since(4, 9).is_some());
+    }
+}

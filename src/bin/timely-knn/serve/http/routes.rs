@@ -1,0 +1,153 @@
+//! From a method and a path to a reply.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use hyper::body::Incoming;
+use hyper::header::{ALLOW, CONTENT_SECURITY_POLICY, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, Request, StatusCode};
+use percent_encoding::percent_decode_str;
+use tokio::sync::Semaphore;
+
+use super::guard::Guard;
+use super::reply::{self, JSON, Reply};
+use super::{stream, upload};
+use crate::fault::quoted;
+use crate::id::Id;
+use crate::serve::bodies::Body;
+use crate::serve::client::Client;
+use crate::serve::refusal::Refusal;
+use crate::serve::shared::lock;
+use crate::serve::{limits, map, metrics};
+
+pub struct Routes {
+    client: Client,
+    guard: Guard,
+    /// What the map's page may load.
+    policy: HeaderValue,
+    /// A permit for each byte.
+    bodies: Arc<Semaphore>,
+}
+
+#[derive(Clone, Copy)]
+enum Route<'a> {
+    Points,
+    /// The id is still percent-encoded.
+    Query(&'a str),
+    Search,
+    Stream,
+    Metrics,
+    Health,
+    MapState,
+    MapFile(map::File),
+}
+
+impl<'a> Route<'a> {
+    fn of(path: &'a str) -> Option<Self> {
+        match path {
+            "/points" => Some(Self::Points),
+            "/search" => Some(Self::Search),
+            "/stream" => Some(Self::Stream),
+            "/metrics" => Some(Self::Metrics),
+            "/healthz" => Some(Self::Health),
+            "/map/state" => Some(Self::MapState),
+            _ => (path.strip_prefix("/queries/").filter(|id| !id.is_empty()).map(Self::Query))
+                .or_else(|| map::file(path).map(Self::MapFile)),
+        }
+    }
+
+    fn methods(self) -> &'static str {
+        match self {
+            Self::Points | Self::Search => "POST",
+            Self::Query(_) => "GET, HEAD, PUT, DELETE",
+            _ => "GET, HEAD",
+        }
+    }
+}
+
+impl Routes {
+    pub fn new(client: Client, guard: Guard) -> Result<Self> {
+        let policy = map::policy(client.shared.settings.tiles.as_deref())?.try_into()?;
+        Ok(Self { client, guard, policy, bodies: Arc::new(Semaphore::new(limits::BODIES_BYTES)) })
+    }
+
+    pub async fn respond(&self, request: Request<Incoming>) -> Reply {
+        let (request, body) = request.into_parts();
+        let route = Route::of(request.uri.path());
+        let mut reply = self.carry_out(route, &request, body).await.unwrap_or_else(reply::refusal);
+        if let Some(route) = route.filter(|_| reply.status() == StatusCode::METHOD_NOT_ALLOWED) {
+            reply.headers_mut().insert(ALLOW, HeaderValue::from_static(route.methods()));
+        }
+        reply
+    }
+
+    async fn carry_out(&self, route: Option<Route<'_>>, request: &Parts, body: Incoming) -> Result<Reply, Refusal> {
+        let (client, headers, method) = (&self.client, &request.headers, &request.method);
+        self.guard.admit(request, matches!(route, Some(Route::Health | Route::MapFile(_))))?;
+        let route = route.ok_or_else(|| {
+            let known = "/points, /queries/ID, /search, /stream, /metrics, /healthz and /";
+            Refusal::new(
+                StatusCode::NOT_FOUND,
+                format!("there is no {}: the routes are {known}", quoted(request.uri.path())),
+            )
+        })?;
+        if !route.methods().split(", ").any(|allowed| method == allowed) {
+            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {}", route.methods())));
+        }
+        upload::check_headers(headers, &body)?;
+        let json = match route {
+            Route::Points => {
+                let (format, encoding) = (upload::format(headers)?, upload::charset(headers)?);
+                let (bytes, _share) = upload::receive(body, &self.bodies).await?;
+                client.post_points(bytes, encoding, format).await?
+            }
+            Route::Query(id) if method == Method::PUT => {
+                let (id, encoding) = (decode(id)?, upload::charset(headers)?);
+                let (bytes, _share) = upload::receive(body, &self.bodies).await?;
+                client.put_query(id, bytes, encoding).await?
+            }
+            Route::Query(id) if method == Method::DELETE => client.delete_query(Id::from_text(&decode(id)?)).await?,
+            Route::Query(id) => client.get_query(Id::from_text(&decode(id)?)).await?,
+            Route::Search => {
+                let encoding = upload::charset(headers)?;
+                let (bytes, _share) = upload::receive(body, &self.bodies).await?;
+                client.search(Body { bytes, encoding }).await?
+            }
+            Route::Health => client.health().map(|()| "{}".into())?,
+            Route::Stream => {
+                return match &parameter(request, "query")?[..] {
+                    [_, _, ..] => Err(Refusal::bad("a stream follows one query, or all")),
+                    ids => stream::subscribe(client, ids.first().map(|id| Id::from_text(id)), headers).await,
+                };
+            }
+            Route::Metrics => {
+                let subscribers = limits::SUBSCRIBERS - client.shared.subscribers.available_permits();
+                return Ok(reply::whole(metrics::CONTENT_TYPE, lock(&client.shared.metrics).text(subscribers)));
+            }
+            Route::MapState => {
+                let values = |name| parameter(request, name);
+                let wanted = map::Wanted::new(values("box")?.pop(), values("select")?, values("have")?.pop())?;
+                let state = client.ask(move |view| map::state(view, &wanted)).await?;
+                return Ok(reply::whole("application/octet-stream", state));
+            }
+            Route::MapFile(file) => {
+                let mut reply = reply::whole(file.content_type, file.text);
+                reply.headers_mut().insert(CONTENT_SECURITY_POLICY, self.policy.clone());
+                return Ok(reply);
+            }
+        };
+        Ok(reply::whole(JSON, json))
+    }
+}
+
+fn decode(text: &str) -> Result<String, Refusal> {
+    let decoded = percent_decode_str(text).decode_utf8();
+    decoded.map(Into::into).map_err(|_| Refusal::bad("the address is not percent-encoded UTF-8"))
+}
+
+/// Each value that the address has for this name.
+fn parameter(request: &Parts, name: &str) -> Result<Vec<String>, Refusal> {
+    let pairs = request.uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+    pairs.filter(|(key, _)| *key == name).map(|(_, value)| decode(&value.replace('+', " "))).collect()
+}

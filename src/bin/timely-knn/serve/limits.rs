@@ -1,0 +1,36 @@
+//! Bounds on what clients may ask of a server. They are listed in `docs/serve.md`.
+
+use std::time::Duration;
+
+pub const BODY_BYTES: usize = 64 << 20;
+/// All the bodies that are being received or applied.
+pub const BODIES_BYTES: usize = 256 << 20;
+/// Records in one body.
+pub const RECORDS: usize = 4_000_000;
+/// Bad records in one body.
+pub const REJECTS: usize = 10_000;
+/// A request's line and headers.
+pub const HEAD_BYTES: usize = 64 << 10;
+/// Under the usual limit of 1,024 open files, this leaves some for checkpoints.
+pub const CONNECTIONS: usize = 900;
+pub const SUBSCRIBERS: usize = 500;
+/// Neighbours in the answer to a new query or a search.
+pub const ANSWER: usize = 1_000_000;
+pub const SNAPSHOT_BYTES: usize = 256 << 20;
+/// All the snapshots and answers that are being sent.
+pub const REPLIES_BYTES: usize = 1 << 30;
+
+/// How long a client may stay silent between requests or within one, or leave a reply unread.
+pub const SILENCE: Duration = Duration::from_secs(30);
+pub const WHOLE_BODY: Duration = Duration::from_secs(300);
+/// How long a request waits for a job that has not started.
+pub const START: Duration = Duration::from_secs(10);
+/// A job that has not come round for this long is not healthy.
+pub const STALL: Duration = Duration::from_secs(30);
+
+pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// A minute, and room for a subscriber whose last event is as old as [`KEEP_ALIVE`].
+pub const HISTORY: Duration = Duration::from_secs(90);
+pub const HISTORY_BYTES: usize = 64 << 20;
+/// Younger ticks are held whatever their size, so that one burst does not drop every subscriber.
+pub const BURST: Duration = Duration::from_secs(2);

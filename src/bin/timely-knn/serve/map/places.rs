@@ -1,0 +1,118 @@
+//! Positions as the map draws them, or in words if it cannot.
+
+use serde::Serialize;
+use timely_knn::geo_types::{Coord, Geometry, LineString, Polygon};
+
+use crate::run::{JobSpec, Place};
+use crate::table::Metric;
+
+/// x and y, or a longitude and a latitude.
+pub type Pair = [f64; 2];
+/// The least x and y, and then the greatest.
+pub type Bounds = [f64; 4];
+
+const SHOWN_NUMBERS: usize = 4;
+const SHOWN_CHARACTERS: usize = 120;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Space {
+    Globe,
+    Plane,
+    Vectors,
+    Text,
+}
+
+#[derive(Default, Serialize)]
+pub struct Outline {
+    points: Vec<Pair>,
+    lines: Vec<Vec<Pair>>,
+    rings: Vec<Vec<Pair>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Projection {
+    pub space: Space,
+    latitude_first: bool,
+}
+
+impl Projection {
+    pub fn of(spec: JobSpec) -> Self {
+        let space = match spec.metric {
+            Metric::Haversine => Space::Globe,
+            Metric::Euclidean | Metric::Manhattan if spec.dimensions == 2 => Space::Plane,
+            metric if metric.is_on_text() => Space::Text,
+            _ => Space::Vectors,
+        };
+        Self { space, latitude_first: spec.latitude_first }
+    }
+
+    pub fn has_map(self) -> bool {
+        matches!(self.space, Space::Globe | Space::Plane)
+    }
+
+    /// `None` for a shape, and where there is no map.
+    pub fn pair(self, place: Place) -> Option<Pair> {
+        let [a, b] = match place {
+            _ if !self.has_map() => return None,
+            Place::Geometry(Geometry::Point(point)) => return Some([point.x(), point.y()]),
+            Place::Doubles(&[a, b]) => [a, b],
+            Place::Singles(&[a, b]) => [a.into(), b.into()],
+            _ => return None,
+        };
+        Some(if self.latitude_first { [b, a] } else { [a, b] })
+    }
+
+    pub fn outline(self, place: Place) -> Outline {
+        let pair = |corner: &Coord| [corner.x, corner.y];
+        let path = |line: &LineString| line.coords().map(pair).collect::<Vec<_>>();
+        let rings = |polygon: &Polygon| {
+            [polygon.exterior()].into_iter().chain(polygon.interiors()).map(path).collect::<Vec<_>>()
+        };
+        let mut outline = Outline::default();
+        match place {
+            Place::Geometry(Geometry::MultiPoint(all)) => outline.points.extend(all.iter().map(|point| pair(&point.0))),
+            Place::Geometry(Geometry::LineString(line)) => outline.lines.push(path(line)),
+            Place::Geometry(Geometry::MultiLineString(all)) => outline.lines.extend(all.iter().map(path)),
+            Place::Geometry(Geometry::Polygon(polygon)) => outline.rings = rings(polygon),
+            Place::Geometry(Geometry::MultiPolygon(all)) => outline.rings.extend(all.iter().flat_map(rings)),
+            _ => outline.points.extend(self.pair(place)),
+        }
+        outline
+    }
+
+    /// Empty where there is a map.
+    pub fn preview(self, place: Place) -> String {
+        fn list<N: Copy + Into<f64>>(numbers: &[N]) -> String {
+            let shown: Vec<_> = numbers.iter().take(SHOWN_NUMBERS).map(|&n| format!("{:.3}", n.into())).collect();
+            format!("[{}{}]", shown.join(", "), if numbers.len() > SHOWN_NUMBERS { ", …" } else { "" })
+        }
+        match place {
+            Place::Singles(numbers) if !self.has_map() => list(numbers),
+            Place::Doubles(numbers) if !self.has_map() => list(numbers),
+            Place::Text(text) => match text.char_indices().nth(SHOWN_CHARACTERS) {
+                Some((end, _)) => format!("{}…", &text[..end]),
+                None => text.to_owned(),
+            },
+            _ => String::new(),
+        }
+    }
+
+    /// Longitudes may differ by whole turns.
+    pub fn overlap(self, [west, south, east, north]: Bounds, view: Bounds) -> bool {
+        let turns = if self.space == Space::Globe { ((view[0] - east) / 360.0).ceil() } else { 0.0 };
+        let (west, east) = (west + 360.0 * turns, east + 360.0 * turns);
+        west <= view[2] && east >= view[0] && south <= view[3] && north >= view[1]
+    }
+}
+
+impl Outline {
+    pub fn corners(&self) -> impl Iterator<Item = Pair> {
+        self.points.iter().chain(self.lines.iter().chain(&self.rings).flatten()).copied()
+    }
+}
+
+pub fn widen(bounds: Option<Bounds>, [x, y]: Pair) -> Option<Bounds> {
+    let [west, south, east, north] = bounds.unwrap_or([x, y, x, y]);
+    Some([west.min(x), south.min(y), east.max(x), north.max(y)])
+}

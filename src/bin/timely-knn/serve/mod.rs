@@ -1,0 +1,63 @@
+//! `serve`: a run of `watch` that clients write to, ask and follow by HTTP.
+//!
+//! ```text
+//!                 +-- records --> inlets (with their journals) --+
+//! http -> Client -+                                              +-> the driver and its engine
+//!   ^             +-- questions --> Server, the driver's guest --+            |
+//!   +------------------------- History <-------- each tick's rows ------------+
+//! ```
+//!
+//! One thread serves all connections, and a few more read the bodies. Questions run on the driver's thread between
+//! its rounds, so each sees whole ticks. Every answer comes from the engine.
+
+mod bodies;
+mod client;
+mod fixes;
+mod history;
+mod http;
+mod limits;
+mod map;
+mod metrics;
+mod pending;
+mod query_body;
+mod refusal;
+mod requests;
+mod server;
+mod settings;
+mod shared;
+mod view;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+
+pub use client::Client;
+pub use http::TOKEN_VARIABLE;
+pub use refusal::Refusal;
+pub use settings::ServeSettings;
+
+use crate::run::{Guest, RunSettings};
+use history::History;
+use server::Server;
+use shared::Shared;
+
+/// A client within this process.
+pub type LocalClient = Box<dyn FnOnce(Client) -> Pin<Box<dyn Future<Output = ()> + Send>>>;
+
+/// Starts listening, and gives what the run needs. The calling thread has to be the driver's.
+pub fn start(
+    settings: ServeSettings,
+    mut run: RunSettings,
+    local: Option<LocalClient>,
+) -> Result<(Arc<RunSettings>, Box<dyn Guest>)> {
+    let history = Arc::new(History::new());
+    let publisher = Arc::clone(&history);
+    run.output.listener = Some(Arc::new(move |rows| publisher.publish(rows, Instant::now())));
+    let (run, posted_points) = (Arc::new(run), settings.takes_points);
+    let schema = posted_points.then(|| settings.schema_of_points(&run)).transpose()?;
+    let client = Client { shared: Arc::new(Shared::new(settings, Arc::clone(&run), history)) };
+    http::start(&client, local.map(|local| local(client.clone())))?;
+    Ok((run, Box::new(Server::new(client.shared, schema))))
+}

@@ -1,0 +1,81 @@
+//! Makes one record of a query's body: an object, a GeoJSON feature or a bare geometry, with the id of its route.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::bodies::Body;
+use super::refusal::Refusal;
+use crate::table::{ColumnChoice, normal};
+
+/// Values stay as they were written, so that a number is read as it would be in a file.
+type Members = BTreeMap<String, Box<RawValue>>;
+
+pub struct QueryBody {
+    /// Unless it is a plain object.
+    geometry: Option<Box<RawValue>>,
+    members: Members,
+}
+
+impl QueryBody {
+    pub fn parse(body: &Body) -> Result<Self, Refusal> {
+        let (text, encoding, is_malformed) = body.encoding.unwrap_or(encoding_rs::UTF_8).decode(&body.bytes);
+        if is_malformed {
+            return Err(Refusal::bad(format!("the body is not {}", encoding.name())));
+        }
+        let object = |text: &str, what: &str| {
+            serde_json::from_str::<Option<Members>>(text)
+                .map(Option::unwrap_or_default)
+                .map_err(|error| Refusal::bad(format!("{what} must be one JSON object: {error}")))
+        };
+        let mut members = object(&text, "the body")?;
+        let has = |name| members.contains_key(name);
+        let kind = members.get("type").map(|kind| kind.get().trim_matches('"'));
+        let geometry = if has("geometry") && (has("properties") || kind == Some("Feature")) {
+            members.remove("type");
+            let geometry = members.remove("geometry");
+            if let Some(properties) = members.remove("properties") {
+                members.extend(object(properties.get(), "the properties")?);
+            }
+            geometry
+        } else if kind == Some("FeatureCollection") {
+            return Err(Refusal::bad("a query is one feature, and this is a collection: put each under its own id"));
+        } else if has("coordinates")
+            && kind.is_some_and(|kind| ["Point", "LineString", "Polygon"].contains(&kind.trim_start_matches("Multi")))
+        {
+            Some(raw(&members.extract_if(.., |name, _| name == "type" || name == "coordinates").collect::<Members>()))
+        } else {
+            None
+        };
+        Ok(Self { geometry, members })
+    }
+
+    /// A line of JSON Lines, and how to read it.
+    pub fn into_record(mut self, id: &str, flags: &ColumnChoice) -> Result<(Vec<u8>, ColumnChoice), Refusal> {
+        self.members.retain(|name, _| normal(name) != "id");
+        self.members.insert("id".to_owned(), raw(&id));
+
+        let mut choice = flags.clone();
+        let has_where = self.members.keys().any(|name| normal(name) == "where");
+        match flags.conditions.own.as_deref().map(normal).filter(|own| has_where && own != "where") {
+            Some(own) if self.members.keys().any(|name| normal(name) == own) => {
+                return Err(Refusal::bad(format!("the query has both where and {own}: join them with AND")));
+            }
+            _ if has_where => choice.conditions.own = Some("where".to_owned()),
+            _ => {}
+        }
+        let record = match self.geometry {
+            None => raw(&self.members),
+            Some(geometry) => {
+                choice.coords.clear();
+                raw(&BTreeMap::from([("geometry", geometry), ("properties", raw(&self.members))]))
+            }
+        };
+        // JSON has line ends only between its values.
+        Ok((record.get().replace(['\n', '\r'], " ").into_bytes(), choice))
+    }
+}
+
+fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
+    to_raw_value(value).expect("it has only text for keys")
+}

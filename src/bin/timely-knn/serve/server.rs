@@ -1,0 +1,153 @@
+//! The server's part on the driver's thread: it follows the ticks, and has the questions answered.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use foldhash::HashSet;
+use timely_knn::Cause;
+
+use super::bodies::Inlets;
+use super::fixes::Fixes;
+use super::shared::{Phase, Shared, lock};
+use super::view::View;
+use crate::clock::Time;
+use crate::run::{Guest, Inputs, Job, JobSpec, Posted, Status};
+use crate::sink::Printer;
+use crate::source::Checked;
+use crate::table::{Schema, Side};
+
+/// The longest that the start waits for the wall clock to end a tick.
+const SHORT_TICK: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Loading,
+    /// All has been taken in, and the last of it takes effect at this tick.
+    Loaded(Time),
+    /// The live points are to be counted. From then on, their changes keep the count.
+    Counting,
+    Running,
+}
+
+pub struct Server {
+    shared: Arc<Shared>,
+    /// Of the points, if they are posted.
+    schema: Option<Schema>,
+    stage: Stage,
+    started: Instant,
+    /// From the latest round.
+    now: Time,
+    last_tick: Time,
+    complete_before: Time,
+    /// The driver's counts, as far as they have been added to the metrics.
+    rejects: u64,
+    skipped: u64,
+}
+
+impl Server {
+    pub fn new(shared: Arc<Shared>, schema: Option<Schema>) -> Self {
+        let (stage, started, [now, last_tick, complete_before]) = (Stage::Loading, Instant::now(), [Time::MIN; 3]);
+        Self { shared, schema, stage, started, now, last_tick, complete_before, rejects: 0, skipped: 0 }
+    }
+
+    fn measure(&mut self, status: &Status) {
+        let (run, mut metrics) = (&self.shared.run, lock(&self.shared.metrics));
+        metrics.points += status.point_changes.iter().filter(|(_, cause)| *cause == Cause::New).count();
+        metrics.points -= status.point_changes.iter().filter(|(_, cause)| !is_live(*cause)).count();
+        metrics.queries = if run.output.self_join { metrics.points } else { status.queries };
+        (metrics.records, metrics.rows) = (status.records, status.rows);
+        metrics.rejected += status.rejects - std::mem::replace(&mut self.rejects, status.rejects);
+        metrics.skipped += status.skipped - std::mem::replace(&mut self.skipped, status.skipped);
+        let is_date = run.timing.has_dates() && status.last_tick > Time::MIN;
+        metrics.watermark = is_date.then_some(status.last_tick as f64 / 1e9);
+        metrics.checkpointed = run.checkpoint.as_ref().map(|_| status.checkpointed.unwrap_or(self.started));
+        status.latencies.iter().for_each(|&latency| metrics.add_latency(latency));
+    }
+
+    fn start_running(&mut self, job: &mut dyn Job) -> Result<()> {
+        let mut live = HashSet::default();
+        job.points(&mut |id, _| _ = live.insert(id))?;
+        lock(&self.shared.fixes).start(&live, self.now);
+        let latest = self.shared.inlets().queries.latest_tick();
+        lock(&self.shared.pending).start(self.now.max(latest));
+        let mut metrics = lock(&self.shared.metrics);
+        metrics.points = live.len();
+        metrics.queries = if self.shared.run.output.self_join { live.len() } else { job.query_counts().0 };
+        self.stage = Stage::Running;
+        self.shared.phase.send_replace(Phase::Running(self.complete_before));
+        Ok(())
+    }
+}
+
+fn is_live(cause: Cause) -> bool {
+    matches!(cause, Cause::New | Cause::Moved)
+}
+
+impl Guest for Server {
+    fn posted(&self) -> Posted {
+        // A posted query takes whatever form the points have.
+        Posted { points: self.schema.clone(), queries: Some(Schema { single: true, ..Schema::default() }) }
+    }
+
+    fn join(&mut self, inputs: &mut Inputs, spec: JobSpec) -> Result<()> {
+        let Shared { run, fixes, pending, .. } = &*self.shared;
+        self.shared.phase.send_replace(Phase::Loading);
+        let (mut fixes, mut pending) = (lock(fixes), lock(pending));
+        *fixes = Fixes::restore(inputs.guest_state())?;
+        let mut replay = |record: &Checked| fixes.note(record, Time::MIN);
+        let points = self.schema.is_some().then(|| inputs.inlet(Side::Points, run, spec, &mut replay)).transpose()?;
+        let mut replay = |record: &Checked| pending.add(record, spec, Time::MIN);
+        let queries = inputs.inlet(Side::Queries, run, spec, &mut replay)?;
+        self.shared.inlets.get_or_init(|| Inlets::new(points, queries, spec, &self.shared.settings, run));
+        Ok(())
+    }
+
+    fn completed(&mut self, status: Status) {
+        (self.now, self.last_tick, self.complete_before) = (status.now, status.last_tick, status.complete_before);
+        *lock(&self.shared.last_round) = Instant::now();
+        let timing = &self.shared.run.timing;
+        let ends_soon = timing.arrival && timing.slide <= SHORT_TICK.as_nanos() as Time;
+        match self.stage {
+            Stage::Loading if !status.is_catching_up => self.stage = Stage::Loaded(status.now),
+            Stage::Loaded(tick) if status.now > tick || !ends_soon => self.stage = Stage::Counting,
+            Stage::Running => {
+                self.measure(&status);
+                let changes = status.point_changes.iter().map(|&(id, cause)| (id, is_live(cause)));
+                lock(&self.shared.fixes).follow(changes, status.complete_before);
+                if !status.has_unasked {
+                    lock(&self.shared.pending).forget_before(status.now);
+                }
+                // Last, so that a client whose write is acknowledged finds it in the metrics.
+                let phase = Phase::Running(status.complete_before);
+                self.shared.phase.send_if_modified(|old| std::mem::replace(old, phase) != phase);
+            }
+            _ => {}
+        }
+    }
+
+    fn has_questions(&mut self) -> bool {
+        self.stage == Stage::Counting || lock(&self.shared.questions).as_ref().is_some_and(|all| !all.is_empty())
+    }
+
+    fn answer(&mut self, job: &mut dyn Job, printer: &Printer) -> Result<()> {
+        if self.stage == Stage::Counting {
+            return self.start_running(job);
+        }
+        let questions = lock(&self.shared.questions).as_mut().map(std::mem::take).unwrap_or_default();
+        let mut view = View::new(&self.shared, job, printer, self.last_tick);
+        questions.into_iter().for_each(|question| question(&mut view));
+        Ok(())
+    }
+
+    fn save(&mut self) -> Vec<u8> {
+        lock(&self.shared.fixes).save()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.shared.phase.send_replace(Phase::Stopped);
+        lock(&self.shared.questions).take();
+    }
+}

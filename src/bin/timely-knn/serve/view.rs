@@ -1,0 +1,127 @@
+//! The job as of its last complete tick, and its answers as JSON.
+
+use std::io::Write;
+use std::ops::ControlFlow;
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::history::Cursor;
+use super::limits;
+use super::pending::PendingQuery;
+use super::refusal::Refusal;
+use super::shared::{Shared, lock};
+use crate::clock::Time;
+use crate::id::Id;
+use crate::run::{Job, Neighbors, Pairs};
+use crate::sink::{Labels, Printer};
+use crate::source::Run;
+
+pub struct View<'a> {
+    pub shared: &'a Shared,
+    pub job: &'a mut dyn Job,
+    pub point_labels: &'a Labels,
+    pub query_labels: &'a Labels,
+    last_tick: Time,
+    /// Subscribers often come together, as after a restart.
+    whole_snapshot: Option<Result<Bytes, Refusal>>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(shared: &'a Shared, job: &'a mut dyn Job, printer: &'a Printer, last_tick: Time) -> Self {
+        let (point_labels, query_labels) = printer.labels();
+        Self { shared, job, point_labels, query_labels, last_tick, whole_snapshot: None }
+    }
+
+    /// The last complete tick, as rows have it.
+    pub fn time(&self) -> Value {
+        let timing = &self.shared.run.timing;
+        match Some(self.last_tick).filter(|&tick| tick > Time::MIN).and_then(|tick| timing.format(tick).ok()) {
+            Some(date) if timing.has_dates() => date.into(),
+            Some(integer) => integer.parse().unwrap_or_default(),
+            None => Value::Null,
+        }
+    }
+
+    pub fn pending(&self, id: Id) -> Option<PendingQuery> {
+        lock(&self.shared.pending).queries.get(&id).cloned()
+    }
+
+    pub fn has_query(&self, id: Id) -> bool {
+        let mut stands = false;
+        self.job.queries(Some(id), &mut |_| stands = true);
+        self.pending(id).map_or(stands, |pending| pending.upsert.is_some())
+    }
+
+    /// `None` if there is no such query.
+    pub fn neighbors(&mut self, id: Id) -> Result<Option<Neighbors>, Refusal> {
+        if let Some(pending) = self.pending(id) {
+            return pending.upsert.map(|run| self.search(&run, usize::MAX)).transpose();
+        }
+        let mut found = None;
+        self.job.answers(Some(id), Pairs::InRange, &mut |_, neighbors| {
+            found = Some(neighbors);
+            ControlFlow::Break(())
+        })?;
+        Ok(found)
+    }
+
+    pub fn search(&mut self, run: &Run, most: usize) -> Result<Neighbors, Refusal> {
+        let found = self.job.search(run)?;
+        let beyond =
+            || format!("the answer has {} points, and the limit is {most}: give a k or a smaller range", found.len());
+        if found.len() > most { Err(Refusal::too_much(beyond())) } else { Ok(found) }
+    }
+
+    pub fn answer(&self, neighbors: &Neighbors) -> Result<Bytes, Refusal> {
+        let mut json = format!(r#"{{"time":{},"neighbors":["#, self.time()).into_bytes();
+        for (place, &neighbor) in neighbors.iter().enumerate() {
+            json.extend(if place == 0 { &b"{"[..] } else { b",{" });
+            write_neighbor(&mut json, neighbor, self.point_labels, &self.shared.run.output.point_attributes);
+        }
+        json.extend(b"]}");
+        self.shared.hold(json)
+    }
+
+    /// The first event of a stream, and the cursor that goes on from it. Pending queries come with a later tick.
+    pub fn snapshot(&mut self, query: Option<Id>) -> Result<(Bytes, Cursor), Refusal> {
+        let cursor = self.shared.history.end();
+        if query.is_some() {
+            return Ok((self.write_snapshot(query, cursor)?, cursor));
+        }
+        let whole = self.whole_snapshot.take().unwrap_or_else(|| self.write_snapshot(None, cursor));
+        Ok((self.whole_snapshot.insert(whole).clone()?, cursor))
+    }
+
+    fn write_snapshot(&mut self, only: Option<Id>, cursor: Cursor) -> Result<Bytes, Refusal> {
+        let (mut rows, kept) = (Vec::new(), &self.shared.run.output.point_attributes);
+        self.job.answers(only, Pairs::Reported, &mut |query, neighbors| {
+            let start = format!(r#",{{"query":{},"#, Value::from(self.query_labels.text(query)));
+            neighbors.into_iter().try_for_each(|neighbor| {
+                rows.extend(start.as_bytes());
+                write_neighbor(&mut rows, neighbor, self.point_labels, kept);
+                if rows.len() > limits::SNAPSHOT_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            })
+        })?;
+        if rows.len() > limits::SNAPSHOT_BYTES {
+            let most = limits::SNAPSHOT_BYTES >> 20;
+            return Err(Refusal::too_much(format!(
+                "the snapshot is beyond the limit of {most} MiB: follow single queries"
+            )));
+        }
+        self.shared.hold(self.shared.history.event("snapshot", cursor, rows.get(1..)))
+    }
+}
+
+/// Ends an object with the members of a point, and the attributes that are `kept`.
+fn write_neighbor(json: &mut Vec<u8>, (point, distance): (Id, f64), labels: &Labels, kept: &[String]) {
+    let mut write = || {
+        write!(json, r#""point":{},"distance":{}"#, Value::from(labels.text(point)), Value::from(distance))?;
+        for (place, name) in kept.iter().enumerate() {
+            let name = Value::from(format!("point.{}", name.trim()));
+            write!(json, ",{name}:{}", Value::from(&*labels.of(point).kept[place]))?;
+        }
+        write!(json, "}}")
+    };
+    write().expect("a vector takes any bytes");
+}

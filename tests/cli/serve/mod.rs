@@ -1,0 +1,5 @@
+//! `serve`, over loopback.
+
+mod client;
+mod requests;
+mod streams;
