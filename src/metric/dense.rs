@@ -1,4 +1,6 @@
-//! Metrics on vectors. A row is the coordinates as given, then for cosine and dot their squared norm.
+//! Metrics on vectors. A row is the coordinates, as given or [`compact`], then for cosine and dot their squared norm.
+
+mod compact;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -6,6 +8,7 @@ use std::sync::Arc;
 use super::{Codec, Coordinates, Encoding, Metric, Scalar, Sealed, Space, append_padded};
 use crate::kernel::{Isa, exact, quick};
 use crate::{ConfigError, Reason};
+use compact::{Compact, Widened};
 
 const MOST_DIMENSIONS: usize = 1 << 16;
 /// Squared differences of 65,536 such coordinates still add up to a finite number.
@@ -44,17 +47,29 @@ impl Dense {
         &bytemuck::cast_slice(row)[..self.dims]
     }
 
+    /// The coordinates of a row of `f32`. `room` holds them if the row is compact.
+    #[inline]
+    fn singles<'r>(&self, row: &'r [u64], room: &'r mut Widened) -> &'r [f32] {
+        let Some(compact) = Compact::of(row) else { return self.scalars(row) };
+        compact.widen(self.isa, row, self.dims, room);
+        room
+    }
+
     /// Attributes may follow it.
+    #[inline]
     fn squared_norm(&self, row: &[u64]) -> f64 {
-        f64::from_bits(row[if self.single { self.dims.div_ceil(2) } else { self.dims }])
+        let singles = || Compact::of(row).map_or(self.dims.div_ceil(2), |compact| compact.words(self.dims));
+        f64::from_bits(row[if self.single { singles() } else { self.dims }])
     }
 
     /// Writes as many leading coordinates as fit, of the unit vector under cosine.
-    #[inline]
+    #[inline(always)]
     pub fn embed(&self, row: &[u64], out: &mut [f64]) {
         let scale = if self.form == Form::Cosine { self.squared_norm(row).sqrt().recip() } else { 1.0 };
         if self.single {
-            out.iter_mut().zip(self.scalars::<f32>(row)).for_each(|(out, &x)| *out = f64::from(x) * scale);
+            out.iter_mut()
+                .zip(self.singles(row, &mut Widened::new()))
+                .for_each(|(out, &x)| *out = f64::from(x) * scale);
         } else {
             out.iter_mut().zip(self.scalars::<f64>(row)).for_each(|(out, &x)| *out = x * scale);
         }
@@ -64,7 +79,7 @@ impl Dense {
     pub fn distance(&self, a: &[u64], b: &[u64]) -> f64 {
         let norms = || self.squared_norm(a) * self.squared_norm(b);
         if self.single {
-            self.measure::<f32>(self.scalars(a), self.scalars(b), norms)
+            self.measure(self.singles(a, &mut Widened::new()), self.singles(b, &mut Widened::new()), norms)
         } else {
             self.measure::<f64>(self.scalars(a), self.scalars(b), norms)
         }
@@ -96,16 +111,23 @@ impl Dense {
     /// The canonical distance if it is at most `bound`. Vectors of `f32` first meet a filter in their own precision.
     #[inline]
     pub fn distance_within(&self, a: &[u64], b: &[u64], bound: f64) -> Option<f64> {
-        if self.single && self.dims >= quick::FEWEST_DIMENSIONS && self.floor(a, b) > bound {
-            return None;
-        }
-        Some(self.distance(a, b)).filter(|&distance| distance <= bound)
+        let distance = if self.single && self.dims >= quick::FEWEST_DIMENSIONS {
+            let (mut a_room, mut b_room) = (Widened::new(), Widened::new());
+            let (x, y) = (self.singles(a, &mut a_room), self.singles(b, &mut b_room));
+            let squared_norms = || self.squared_norm(a) * self.squared_norm(b);
+            if self.floor(x, y, squared_norms) > bound {
+                return None;
+            }
+            self.measure(x, y, squared_norms)
+        } else {
+            self.distance(a, b)
+        };
+        (distance <= bound).then_some(distance)
     }
 
     /// Never above the canonical distance. It is NaN where `f32` overflowed.
-    fn floor(&self, a: &[u64], b: &[u64]) -> f64 {
-        let (x, y) = (self.scalars(a), self.scalars(b));
-        let norms = || (self.squared_norm(a) * self.squared_norm(b)).sqrt();
+    fn floor(&self, x: &[f32], y: &[f32], squared_norms: impl Fn() -> f64) -> f64 {
+        let norms = || squared_norms().sqrt();
         match self.form {
             Form::Euclidean => quick::euclidean_floor(self.isa, x, y),
             Form::Manhattan => quick::manhattan_floor(self.isa, x, y),
@@ -116,7 +138,7 @@ impl Dense {
 }
 
 /// Checks the length, and that every coordinate is finite and can be squared.
-#[inline]
+#[inline(always)]
 pub(super) fn check_coordinates<S: Scalar>(coordinates: &[S], expected: usize) -> Result<(), Reason> {
     if coordinates.len() != expected {
         return Err(Reason::Dimensions { expected, found: coordinates.len() });
@@ -139,7 +161,10 @@ pub(super) fn check_dimensions<P: Coordinates>(dims: usize) -> Result<(), Config
 impl<P: Coordinates> Codec<P> for Dense {
     fn check(&self, position: &P) -> Result<(), Reason> {
         let coordinates = position.coordinates();
-        check_coordinates(coordinates, self.dims)?;
+        self.isa.run(
+            #[inline(always)]
+            || check_coordinates(coordinates, self.dims),
+        )?;
         if !self.has_norm() || SQUARED_NORMS.contains(&self.dot(coordinates, coordinates)) {
             return Ok(());
         }
@@ -152,14 +177,20 @@ impl<P: Coordinates> Codec<P> for Dense {
 
     fn encode(&self, position: &P, words: &mut Vec<u64>) {
         let coordinates = position.coordinates();
-        append_padded(words, coordinates);
+        if !(self.single && Compact::append(self.isa, bytemuck::cast_slice(coordinates), words)) {
+            append_padded(words, coordinates);
+        }
         if self.has_norm() {
             words.push(self.dot(coordinates, coordinates).to_bits());
         }
     }
 
     fn decode(&self, row: &[u64]) -> P {
-        P::from_coordinates(self.scalars(row))
+        if self.single {
+            P::from_coordinates(bytemuck::cast_slice(self.singles(row, &mut Widened::new())))
+        } else {
+            P::from_coordinates(self.scalars(row))
+        }
     }
 }
 

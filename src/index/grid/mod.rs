@@ -37,9 +37,14 @@ struct RowTable {
 
 impl RowTable {
     fn set(&mut self, slot: u32, row: &[u64]) {
-        let start = slot as usize * row.len();
-        self.width = row.len();
-        self.words.resize(self.words.len().max(start + row.len()), 0);
+        // Compact vectors are shorter than others, and do not mind the words that follow them.
+        if row.len() > self.width {
+            let padding = std::iter::repeat_n(&0, row.len() - self.width);
+            let widened = self.words.chunks(self.width.max(1)).flat_map(|old| old.iter().chain(padding.clone()));
+            *self = Self { words: widened.copied().collect(), width: row.len() };
+        }
+        let start = slot as usize * self.width;
+        self.words.resize(self.words.len().max(start + self.width), 0);
         self.words[start..start + row.len()].copy_from_slice(row);
     }
 
