@@ -2,8 +2,15 @@
 
 pub use crate::index::grid::exhibit::QueryIndex;
 
-use crate::Plan;
 use crate::batch::Rows;
+use crate::kernel::Isa;
+use crate::{Backend, Metric, Plan};
+
+/// A plan for the CPU on each instruction set that this one has, with the set's name. The slowest comes first.
+pub fn plans_by_instruction_set<M: Metric + Clone>(metric: M) -> Vec<(String, Plan<M::Point>)> {
+    let plan = |isa| Plan::builder(metric.clone()).backend(Backend::Cpu).build_for(isa).expect("the metric is valid");
+    Isa::available().map(|isa| (format!("{isa:?}").split('(').take(1).collect(), plan(isa))).collect()
+}
 
 /// Positions as they travel between workers.
 #[derive(serde::Serialize, serde::Deserialize, PartialEq)]

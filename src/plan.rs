@@ -198,7 +198,10 @@ impl<M: Metric> PlanBuilder<M> {
 
     /// Checks the choices, and opens the GPU if one is wanted.
     pub fn build(self) -> Result<Plan<M::Point>, ConfigError> {
-        let isa = Isa::best();
+        self.build_for(Isa::best())
+    }
+
+    pub(crate) fn build_for(self, isa: Isa) -> Result<Plan<M::Point>, ConfigError> {
         let Encoding { space, codec } = self.metric.into_space(Sealed(isa))?;
         let index = choose_index(self.index, &space)?;
         if self.routing == Routing::Cell && index != Index::Grid {

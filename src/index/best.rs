@@ -57,8 +57,22 @@ impl Best {
         Self { query, bound: within, filtered, full: false, want: want as usize, steady: Vec::new(), others: None }
     }
 
+    /// A search that has been offered nothing, within the bound that this one has reached.
+    pub fn restarted(&self) -> Self {
+        Self::new(self.query, self.want as u32, self.bound, self.filtered)
+    }
+
     pub fn want(&self) -> usize {
         self.want
+    }
+
+    pub fn is_filtered(&self) -> bool {
+        self.filtered
+    }
+
+    /// Makes room for this many offers.
+    pub fn reserve(&mut self, offers: usize) {
+        self.steady.reserve(offers);
     }
 
     #[inline]

@@ -5,8 +5,8 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use super::balls::{self, BallBlock};
+use super::int8::{PANEL_ITEMS, Panels, RUN_STEPS, Range, RowTile, Survivor, TILE_ROWS};
 use super::bits;
-use super::int8::{PANEL_ITEMS, Panels, RUN_STEPS, RowTile, TILE_ROWS};
 
 /// Proof that the CPU has AVX2, FMA, BMI and POPCNT.
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +52,13 @@ impl Avx2 {
         unsafe { at_most(values, bound) }
     }
 
-    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+    #[inline]
+    pub fn int8_product(self, a: &[u32], b: &[u32]) -> i32 {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { int8_product(a, b) }
+    }
+
+    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {
         // SAFETY: `self` proves that the CPU has the features.
         unsafe { int8_survivors(tile, panels, survivors) }
     }
@@ -88,10 +94,30 @@ fn at_most(values: &[f64; 32], bound: f64) -> u64 {
     mask
 }
 
+/// Multiplies the unsigned codes of `a` by the signed codes of `b`, which is given unsigned too.
+#[target_feature(enable = "avx2,fma,bmi1,popcnt")]
+fn int8_product(a: &[u32], b: &[u32]) -> i32 {
+    let (offset, ones) = (_mm256_set1_epi8(Range::Narrow.largest().cast_signed()), _mm256_set1_epi16(1));
+    let multiply = |a, b| _mm256_madd_epi16(_mm256_maddubs_epi16(a, _mm256_sub_epi8(b, offset)), ones);
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b[..a.len()].as_chunks::<8>());
+    let mut sums = _mm256_setzero_si256();
+    for (a, b) in a.iter().zip(b) {
+        sums = _mm256_add_epi32(sums, multiply(cast(*a), cast(*b)));
+    }
+    if !a_rest.is_empty() {
+        let mask =
+            _mm256_cmpgt_epi32(_mm256_set1_epi32(a_rest.len() as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+        // SAFETY: the mask has a lane for each word of the two rests, which have one length. Other lanes are not read.
+        let load = |rest: &[u32]| unsafe { _mm256_maskload_epi32(rest.as_ptr().cast(), mask) };
+        sums = _mm256_add_epi32(sums, multiply(load(a_rest), load(b_rest)));
+    }
+    cast::<_, [i32; 8]>(sums).into_iter().fold(0, i32::wrapping_add)
+}
+
 /// Six rows by one panel, in twelve registers of 16-bit sums. That is one multiply for 32 products, where widening at
 /// every step would take two. The sums may wrap on the way: the narrow range makes each run's total fit.
 #[target_feature(enable = "avx2,fma,bmi1,popcnt")]
-fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {
     assert!(tile.codes.iter().all(|row| row.len() == panels.steps), "rows and panels have one length");
     let rows = tile.codes.map(<[u32]>::as_ptr);
     let run_starts = panels.run_starts.chunks(panels.steps.div_ceil(RUN_STEPS));
@@ -115,17 +141,25 @@ fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32,
             }
         }
         let [scale, margin, need]: [[__m256; 2]; 3] = cast([terms.scale, terms.margin, terms.need]);
+        // All six rows share one mask, so that a panel without survivors takes one branch.
+        let mut passing = 0u128;
         for (row, (totals, own)) in totals.iter().zip(&tile.terms).enumerate() {
-            let passing = |half: usize| {
+            let half = |half: usize| {
                 let scales = _mm256_mul_ps(scale[half], _mm256_set1_ps(own.scale));
                 let margins = _mm256_mul_ps(margin[half], _mm256_set1_ps(own.margin));
                 let have = _mm256_fmadd_ps(scales, _mm256_cvtepi32_ps(totals[half]), margins);
                 let needs = _mm256_add_ps(need[half], _mm256_set1_ps(own.need));
-                _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_GE_OQ>(have, needs)) as u64
+                _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_GE_OQ>(have, needs)) as u32
             };
-            for lane in bits(passing(0) | passing(1) << 8) {
-                survivors.push((row as u32, (panel * PANEL_ITEMS + lane) as u32));
-            }
+            passing |= u128::from(half(0) | half(1) << 8) << (row * PANEL_ITEMS);
+        }
+        let products: &[[i32; PANEL_ITEMS]; TILE_ROWS] = bytemuck::cast_ref(&totals);
+        while passing != 0 {
+            let bit = passing.trailing_zeros() as usize;
+            let (row, lane) = (bit / PANEL_ITEMS, bit % PANEL_ITEMS);
+            let item = (panel * PANEL_ITEMS + lane) as u32;
+            survivors.push(Survivor { row: row as u32, item, product: products[row][lane] });
+            passing &= passing - 1;
         }
     }
 }

@@ -6,8 +6,8 @@ use bytemuck::cast;
 
 use super::avx2::Avx2;
 use super::balls::{self, BallBlock};
+use super::int8::{PANEL_ITEMS, Panels, Range, RowTile, Survivor, TILE_ROWS};
 use super::bits;
-use super::int8::{PANEL_ITEMS, Panels, RowTile, TILE_ROWS};
 
 /// Proof that the CPU has AVX-512 F, BW and VNNI, and all that [`Avx2`] needs.
 #[derive(Clone, Copy, Debug)]
@@ -52,8 +52,14 @@ impl Avx512 {
         unsafe { compress(from, lanes, to) }
     }
 
+    #[inline]
+    pub fn int8_product(self, a: &[u32], b: &[u32]) -> i32 {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { int8_product(a, b) }
+    }
+
     /// Four panels at a time fill 24 of the 32 registers with sums.
-    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {
         let (count, wide) = (panels.terms.len(), panels.terms.len() / 4 * 4);
         // SAFETY: `self` proves that the CPU has the features.
         unsafe {
@@ -110,9 +116,27 @@ fn compress(from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f64; 32], &mu
     }
 }
 
+/// Multiplies the unsigned codes of `a` by the signed codes of `b`, which is given unsigned too.
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni,bmi1,popcnt")]
+fn int8_product(a: &[u32], b: &[u32]) -> i32 {
+    let offset = _mm512_set1_epi8(Range::Full.largest().cast_signed());
+    let add = |sums, a, b| _mm512_dpbusd_epi32(sums, a, _mm512_sub_epi8(b, offset));
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b[..a.len()].as_chunks::<16>());
+    let mut sums = _mm512_setzero_si512();
+    for (a, b) in a.iter().zip(b) {
+        sums = add(sums, cast(*a), cast(*b));
+    }
+    if !a_rest.is_empty() {
+        // SAFETY: the mask has a lane for each word of the two rests, which have one length. Other lanes are not read.
+        let load = |rest: &[u32]| unsafe { _mm512_maskz_loadu_epi32((1 << a_rest.len()) - 1, rest.as_ptr().cast()) };
+        sums = add(sums, load(a_rest), load(b_rest));
+    }
+    _mm512_reduce_add_epi32(sums)
+}
+
 /// Six rows by `N` panels, from panel `first`.
 #[target_feature(enable = "avx512f,avx512bw,avx512vnni,bmi1,popcnt")]
-fn int8_tile<const N: usize>(tile: &RowTile<'_>, panels: &Panels, first: usize, survivors: &mut Vec<(u32, u32)>) {
+fn int8_tile<const N: usize>(tile: &RowTile<'_>, panels: &Panels, first: usize, survivors: &mut Vec<Survivor>) {
     let steps = panels.steps;
     assert!(tile.codes.iter().all(|row| row.len() == steps), "rows and panels have one length");
     let (rows, terms) = (tile.codes.map(<[u32]>::as_ptr), &panels.terms[first..first + N]);
@@ -139,7 +163,18 @@ fn int8_tile<const N: usize>(tile: &RowTile<'_>, panels: &Panels, first: usize, 
             *passing |= u64::from(_mm512_cmp_ps_mask::<_CMP_GE_OQ>(have, needs)) << (panel * PANEL_ITEMS);
         }
     }
-    for (row, passing) in passing.into_iter().enumerate() {
-        survivors.extend(bits(passing).map(|item| (row as u32, (first * PANEL_ITEMS + item) as u32)));
+    // Going by a mask of the rows spares a branch for each, which would often be mispredicted.
+    let mut rows_left = passing.iter().enumerate().fold(0u32, |rows, (row, &mask)| rows | u32::from(mask != 0) << row);
+    if rows_left == 0 {
+        return;
+    }
+    let products = sums;
+    while rows_left != 0 {
+        let row = rows_left.trailing_zeros() as usize;
+        let item = passing[row].trailing_zeros() as usize;
+        let product = bytemuck::cast_slice::<_, i32>(&products[row])[item];
+        survivors.push(Survivor { row: row as u32, item: (first * PANEL_ITEMS + item) as u32, product });
+        passing[row] &= passing[row] - 1;
+        rows_left &= rows_left - u32::from(passing[row] == 0);
     }
 }

@@ -58,6 +58,16 @@ impl Terms {
     }
 }
 
+/// A pair that passed the test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Survivor {
+    /// In the tile.
+    pub row: u32,
+    /// In the panels.
+    pub item: u32,
+    pub product: i32,
+}
+
 /// Rows of unsigned codes, all as long as the panels' vectors.
 pub(crate) struct RowTile<'a> {
     pub codes: [&'a [u32]; TILE_ROWS],
@@ -104,18 +114,25 @@ impl Panels {
         };
         for (item, row) in rows.enumerate() {
             let (panel, lane) = (item / PANEL_ITEMS, item % PANEL_ITEMS);
-            let targets = panels.codes[panel * steps..][..steps].chunks_mut(RUN_STEPS);
-            for (run, (words, targets)) in row.chunks(RUN_STEPS).zip(targets).enumerate() {
-                let mut sums = [0; 2];
-                for (word, target) in words.iter().zip(targets) {
-                    let codes = word.to_ne_bytes().map(|byte| byte.wrapping_sub(offset).cast_signed());
-                    target.0[lane] = codes;
-                    sums[0] += i32::from(codes[0]) + i32::from(codes[1]);
-                    sums[1] += i32::from(codes[2]) + i32::from(codes[3]);
+            let targets = panels.codes[panel * steps..][..steps].iter_mut();
+            targets.zip(row).for_each(|(target, &word)| target.0[lane] = bytemuck::cast(word));
+        }
+        // Whole steps at a time, which vectorises. The padding has no meaning, and never passes.
+        let starts = panels.run_starts.chunks_mut(runs);
+        for ((steps, terms), starts) in panels.codes.chunks_mut(steps).zip(&mut panels.terms).zip(starts) {
+            for (steps, starts) in steps.chunks_mut(RUN_STEPS).zip(starts) {
+                let mut sums = [0i16; 4 * PANEL_ITEMS];
+                for step in steps {
+                    for (code, sum) in step.0.as_flattened_mut().iter_mut().zip(&mut sums) {
+                        *code = code.wrapping_sub_unsigned(offset);
+                        *sum += i16::from(*code);
+                    }
                 }
-                let starts = sums.map(|sum| -sum * i32::from(offset));
-                panels.run_starts[panel * runs + run][lane] = starts.map(|start| start as i16);
-                panels.terms[panel].start[lane] += starts[0] + starts[1];
+                for ((sums, starts), total) in sums.as_chunks::<4>().0.iter().zip(starts).zip(&mut terms.start) {
+                    let halves = [sums[0] + sums[1], sums[2] + sums[3]].map(|sum| -i32::from(sum) * i32::from(offset));
+                    *starts = halves.map(|start| start as i16);
+                    *total += halves[0] + halves[1];
+                }
             }
         }
         panels
@@ -127,7 +144,7 @@ impl Panels {
     }
 }
 
-/// The exact product of two rows of unsigned codes, for batches too small to pack.
+/// The exact product of two rows of unsigned codes, as plain loops compute it.
 #[inline(always)]
 pub(crate) fn product(range: Range, a: &[u32], b: &[u32]) -> i32 {
     let (a, b): (&[u8], &[u8]) = (bytemuck::cast_slice(a), bytemuck::cast_slice(b));

@@ -14,6 +14,7 @@ pub(crate) mod exact;
 #[cfg_attr(not(feature = "vulkan"), path = "no_gpu.rs")]
 pub(crate) mod gpu;
 pub(crate) mod int8;
+pub(crate) mod matrix;
 #[cfg(target_arch = "aarch64")]
 #[allow(unsafe_code)]
 mod neon;
@@ -27,7 +28,7 @@ mod tests;
 pub(crate) use pool::Pool;
 
 use balls::BallBlock;
-use int8::{Panels, Range, RowTile};
+use int8::{Panels, Range, RowTile, Survivor};
 
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
@@ -117,8 +118,24 @@ impl Isa {
         }
     }
 
-    /// Appends `(row, item)` for each pair of the tile and the panels that passes the int8 test.
-    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+    /// The exact product of two rows of unsigned codes. `sum` is that of the second row's signed codes.
+    #[inline]
+    pub fn int8_product(self, a: &[u32], b: &[u32], sum: i32) -> i32 {
+        // These multiply `a` as it is stored, so its offset has to be taken off.
+        #[cfg(target_arch = "x86_64")]
+        let offset = sum * i32::from(self.int8_range().largest());
+        let _ = sum;
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(token) => token.int8_product(a, b).wrapping_sub(offset),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(token) => token.int8_product(a, b).wrapping_sub(offset),
+            _ => int8::product(self.int8_range(), a, b),
+        }
+    }
+
+    /// Appends each pair of the tile and the panels that passes the int8 test.
+    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {
         #[cfg(target_arch = "aarch64")]
         if let Self::Neon(Some(token)) = self {
             return token.int8_survivors(tile, panels, survivors);
@@ -140,7 +157,7 @@ pub(crate) fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
 /// Ends a loop over running sums. If the compiler sees how they are folded afterwards, it cuts the loop's vectors to
 /// fit the fold, down to two lanes.
 #[inline(always)]
-fn whole<S, const N: usize>(sums: [S; N]) -> [S; N] {
+pub(crate) fn whole<S, const N: usize>(sums: [S; N]) -> [S; N] {
     std::hint::black_box(sums)
 }
 

@@ -10,7 +10,7 @@ use bytemuck::cast;
 
 use super::balls::{self, BallBlock};
 use super::bits;
-use super::int8::{PANEL_ITEMS, PanelTerms, Panels, Range, RowTile, Step, TILE_ROWS};
+use super::int8::{PANEL_ITEMS, PanelTerms, Panels, Range, RowTile, Step, Survivor, TILE_ROWS};
 pub(super) use super::portable::*;
 
 /// Proof that the CPU has `sdot`, which adds four products of bytes to each lane.
@@ -25,7 +25,7 @@ impl Sdot {
         is_aarch64_feature_detected!("dotprod").then_some(Self(()))
     }
 
-    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+    pub fn int8_survivors(self, tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {
         // SAFETY: `self` proves that the CPU has the feature.
         unsafe { int8_by_sdot(tile, panels, survivors) }
     }
@@ -59,7 +59,7 @@ pub(super) fn at_most(values: &[f64; 32], bound: f64) -> u64 {
     u64::from(half(low)) | u64::from(half(high)) << 16
 }
 
-pub(super) fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+pub(super) fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {
     // SAFETY: NEON is part of AArch64.
     unsafe { int8_by_widening(tile, panels, survivors) }
 }
@@ -120,7 +120,7 @@ fn report(
     products: &[[int32x4_t; 4]; TILE_ROWS],
     tile: &RowTile<'_>,
     (panel, terms): (usize, &PanelTerms),
-    survivors: &mut Vec<(u32, u32)>,
+    survivors: &mut Vec<Survivor>,
 ) {
     let [scale, margin, need]: [[float32x4_t; 4]; 3] = cast([terms.scale, terms.margin, terms.need]);
     let mut passing = [0; TILE_ROWS];
@@ -133,7 +133,10 @@ fn report(
     }
     if passing != [0; TILE_ROWS] {
         for (row, passing) in (0..).zip(passing) {
-            bits(passing.into()).for_each(|item| survivors.push((row, (panel * PANEL_ITEMS + item) as u32)));
+            let products: &[i32; PANEL_ITEMS] = bytemuck::cast_ref(&products[row as usize]);
+            for lane in bits(passing.into()) {
+                survivors.push(Survivor { row, item: (panel * PANEL_ITEMS + lane) as u32, product: products[lane] });
+            }
         }
     }
 }
@@ -156,7 +159,7 @@ fn add_products<const LANE: usize>(sums: &mut [int32x4_t; 4], codes: [int8x16_t;
 
 /// Six rows by one panel fill 24 of the 32 registers with sums.
 #[target_feature(enable = "dotprod")]
-fn int8_by_sdot(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+fn int8_by_sdot(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {
     let rows = signed_steps(tile, panels.steps);
     for (panel, (steps, terms)) in panels.codes.chunks(panels.steps).zip(&panels.terms).enumerate() {
         let mut sums = [[vdupq_n_s32(0); 4]; TILE_ROWS];
@@ -175,7 +178,7 @@ fn int8_by_sdot(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u
 
 /// Two rows by one panel. Two steps share each widening to 32 bits, since `2 x 127 x 127` still fits 16.
 #[target_feature(enable = "neon")]
-fn int8_by_widening(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+fn int8_by_widening(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {
     let rows = signed_steps(tile, panels.steps);
     let (row_pairs, last_rows) = rows.as_chunks::<2>();
     for (panel, (steps, terms)) in panels.codes.chunks(panels.steps).zip(&panels.terms).enumerate() {

@@ -30,12 +30,19 @@ impl Pool {
         1
     }
 
+    /// The length of the parts that [`sum`](Self::sum) cuts this many items into.
+    pub fn part(&self, items: usize, least: usize) -> usize {
+        #[cfg(feature = "rayon")]
+        let items = self.threads.as_ref().map_or(items, |pool| items.div_ceil(2 * pool.current_num_threads()));
+        items.max(least).max(1)
+    }
+
     /// Calls `work` on parts of `items`, none shorter than `least` but the last, and adds up the results.
     pub fn sum<V: Send>(&self, items: &mut [V], least: usize, work: impl Fn(&mut [V]) -> u64 + Send + Sync) -> u64 {
         #[cfg(feature = "rayon")]
         if let Some(pool) = self.threads.as_ref().filter(|_| items.len() > least) {
             use rayon::prelude::*;
-            let part = items.len().div_ceil(2 * pool.current_num_threads()).max(least).max(1);
+            let part = self.part(items.len(), least);
             return pool.install(|| items.par_chunks_mut(part).map(work).sum());
         }
         let _ = least;

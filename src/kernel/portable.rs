@@ -1,7 +1,7 @@
 //! The kernels as plain loops.
 
 use super::balls::{self, BallBlock};
-use super::int8::{PANEL_ITEMS, Panels, RowTile, Terms};
+use super::int8::{PANEL_ITEMS, Panels, RowTile, Survivor, Terms};
 
 #[inline(always)]
 pub(super) fn run<R>(body: impl FnOnce() -> R) -> R {
@@ -32,7 +32,7 @@ pub(super) fn compress(from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f6
     }
 }
 
-pub(super) fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<(u32, u32)>) {
+pub(super) fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {
     for (panel, (steps, terms)) in panels.codes.chunks(panels.steps).zip(&panels.terms).enumerate() {
         for (row, (words, row_terms)) in tile.codes.iter().zip(&tile.terms).enumerate() {
             // Each product fits 16 bits, which the compiler needs to know to multiply eight at once.
@@ -49,7 +49,7 @@ pub(super) fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mu
                 let product = sums.iter().fold(terms.start[lane], |total, &sum| total.wrapping_add(sum));
                 let item = Terms { scale: terms.scale[lane], margin: terms.margin[lane], need: terms.need[lane] };
                 if row_terms.passes(&item, product) {
-                    survivors.push((row as u32, (panel * PANEL_ITEMS + lane) as u32));
+                    survivors.push(Survivor { row: row as u32, item: (panel * PANEL_ITEMS + lane) as u32, product });
                 }
             }
         }

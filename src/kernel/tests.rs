@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::Isa;
 use super::balls::{BallBlock, LANES};
 use super::clouds::{self, Cloud};
-use super::int8::{self, Panels, Range, RowTile, TILE_ROWS, Terms};
+use super::int8::{Panels, Range, RowTile, Survivor, TILE_ROWS, Terms};
 use crate::metric::{Dense, Form};
 
 const FORMS: [Form; 4] = [Form::Euclidean, Form::Manhattan, Form::Cosine, Form::Dot];
@@ -97,7 +97,10 @@ fn int8_kernels_compute_exact_products() {
                 let product = |row: usize, item: usize| -> i32 {
                     codes[row].iter().zip(&codes[TILE_ROWS + item]).map(|(a, b)| a * b).sum()
                 };
-                assert_eq!(int8::product(range, &words[0], &words[TILE_ROWS]), product(0, 0));
+                assert_eq!(
+                    isa.int8_product(&words[0], &words[TILE_ROWS], codes[TILE_ROWS].iter().sum()),
+                    product(0, 0)
+                );
                 let mut panels = Panels::pack(range, steps, words[TILE_ROWS..].iter().map(Vec::as_slice));
                 let tile = RowTile { codes: std::array::from_fn(|row| &*words[row]), terms: [terms(0); TILE_ROWS] };
                 for (pinned, excess) in (0..TILE_ROWS).flat_map(|row| [(row, 0), (row, 1)]) {
@@ -108,7 +111,8 @@ fn int8_kernels_compute_exact_products() {
                     survivors.sort_unstable();
                     let expected: Vec<_> = (0..TILE_ROWS as u32)
                         .flat_map(|row| (0..items as u32).map(move |item| (row, item)))
-                        .filter(|&(row, item)| product(row as usize, item as usize) >= needs[item as usize])
+                        .map(|(row, item)| Survivor { row, item, product: product(row as usize, item as usize) })
+                        .filter(|pair| pair.product >= needs[pair.item as usize])
                         .collect();
                     assert_eq!(survivors, expected, "{isa:?}, {steps} steps, {items} items");
                 }

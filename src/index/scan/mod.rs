@@ -3,6 +3,8 @@
 //! A [`Sieve`] makes that cheap in its own way. Removals skip it: each point has a ledger of the queries that were told
 //! of it.
 
+mod axes;
+mod guarded;
 mod ledgers;
 mod pairs;
 mod quantizer;
@@ -12,6 +14,7 @@ mod vectors;
 
 use std::sync::Arc;
 
+pub(crate) use guarded::Guarded;
 pub(super) use pairs::Pairs;
 pub(super) use sketches::SketchSieve;
 pub(super) use vectors::Vectors;
@@ -33,6 +36,11 @@ pub(crate) trait Sieve: Send {
 
     /// Offers each of `best` every admitted point within its bound, once, at the canonical distance.
     fn sweep(&mut self, sweep: &Sweep<'_>, best: &mut [Best], counts: &mut Counts);
+
+    /// Sweeps arrivals past guarded queries. It may leave out the searches that found nothing.
+    fn push(&mut self, sweep: &Sweep<'_>, guarded: &Guarded<'_>, counts: &mut Counts) -> Vec<Best> {
+        guarded.sweep_all(self, sweep, counts)
+    }
 
     fn take_failure(&mut self) -> Option<String> {
         None
@@ -148,14 +156,12 @@ impl<S: Sieve> Matcher for ScanIndex<S> {
         arrived.sort_by_key(|&(group, _)| group);
         for run in arrived.chunk_by(|a, b| a.0 == b.0) {
             let (group, points) = (run[0].0, &run.iter().map(|&(_, slot)| slot).collect::<Vec<_>>());
-            let collector = |&slot: &u32| {
-                let guard = self.ledgers.guard(slot).expect("the roster lists guarded queries");
-                Best::new(slot, self.queries[slot as usize].want, guard, changed.filtered)
-            };
-            let mut best: Vec<_> = self.guarded.members(group).iter().map(collector).collect();
-            if !best.is_empty() {
-                self.sieve.sweep(&Sweep { group, points, arrivals: true, keys }, &mut best, counts);
+            let (slots, filtered) = (self.guarded.members(group), changed.filtered);
+            if slots.is_empty() {
+                continue;
             }
+            let guarded = Guarded { slots, ledgers: &self.ledgers, watchers: &self.queries, filtered };
+            let mut best = self.sieve.push(&Sweep { group, points, arrivals: true, keys }, &guarded, counts);
             for best in best.iter_mut().filter(|best| !best.is_empty()) {
                 best.finish(keys);
                 self.report(best, keys, pushed);

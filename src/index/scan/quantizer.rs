@@ -1,7 +1,7 @@
 //! Turns vectors into int8 codes, and bounds into the terms of a test that never rejects a true match.
 //!
-//! A vector (under cosine, its unit vector) is moved to the frame's centre and multiplied by the frame's unit, a power
-//! of two. Call that `v`. Its code is `round(v / s)` for a scale `s` of its own; `v'` is `s` times the code; and
+//! A vector (under cosine, its unit vector) is moved into the [`frame`], which multiplies distances by at most its unit,
+//! a power of two. Call that `v`. Its code is `round(v / s)` for a scale `s` of its own; `v'` is `s` times the code; and
 //! `e >= |v - v'|` is measured, so nothing below depends on how well the rounding went. The kernels compute the
 //! product `D` of two codes exactly, which makes `s(x) s(q) D = x'.q'`.
 //!
@@ -13,7 +13,7 @@
 //! x'.q' + m(x) m(q) >= need(x) + need(q),    need(v) = (|v'|^2 - m(v)^2) / 2
 //! ```
 //!
-//! **Dot.** There is no centre. A bound `b` asks for `x.q >= -b`, and `x.q <= x'.q' + e(x) |q| + |x'| e(q)`. For any
+//! **Dot.** There is no centre and no damping. A bound `b` asks for `x.q >= -b`, and `x.q <= x'.q' + e(x) |q| + |x'| e(q)`. For any
 //! `c > 0`, Cauchy-Schwarz bounds the last two terms by `m(x) m(q)`, where `m(x) = hypot(e(x), c |x'|)` and
 //! `m(q) = hypot(|q|, e(q) / c)`. That is the same test, with `need(x) = 0` and `need(q) = -b`.
 //!
@@ -24,8 +24,14 @@
 //! the margins and to `b`. Underflow, even flushed to zero, loses under `1e-28`, which is also taken off the needs.
 //! A vector too large for `f32` passes always.
 
+mod frame;
+
+pub(super) use frame::USUAL_ROUNDING;
+
 use crate::kernel::int8::{NARROW_SQUARED_NORM, RUN_STEPS, Range, Terms};
+use crate::kernel::whole;
 use crate::metric::{Dense, Form, Space};
+use frame::Frame;
 
 const SLACK: f64 = 1.0 / (1 << 18) as f64;
 const UNDERFLOW: f64 = 1e-28;
@@ -33,27 +39,29 @@ const LARGEST_TERM: f64 = 1e30;
 /// The `c` of the proof. The bound is tight when it equals the usual `e(v) / |v|`.
 const USUAL_ERROR: f64 = 0.01;
 const RUN: usize = 4 * RUN_STEPS;
+const LANES: usize = 16;
+const _: () = assert!(RUN.is_multiple_of(crate::kernel::matrix::CHUNK), "a padded vector can be projected");
 
 /// What the test needs to know of a vector besides its code.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Shape {
     pub scale: f32,
+    /// Of the signed codes.
+    pub sum: i32,
     /// `|v'|`
     norm: f64,
     error: f64,
 }
 
 pub(super) struct Quantizer {
-    dense: Dense,
+    pub dense: Dense,
     pub range: Range,
-    /// Padded with zeros to whole runs.
-    centre: Vec<f64>,
-    unit: f64,
+    frame: Frame,
 }
 
 impl Quantizer {
     pub fn new(dense: Dense) -> Self {
-        Self { dense, range: dense.isa.int8_range(), centre: vec![0.0; dense.dims.next_multiple_of(RUN)], unit: 1.0 }
+        Self { dense, range: dense.isa.int8_range(), frame: Frame::new(Self::pad(dense.dims)) }
     }
 
     /// Words of four codes in a vector.
@@ -61,71 +69,93 @@ impl Quantizer {
         self.dense.dims.div_ceil(4)
     }
 
-    /// Moves the frame if the sample sits badly in it, and says so: every code is then out of date.
-    pub fn refit(&mut self, sample: &[&[u64]]) -> bool {
-        let mut vectors = vec![0.0; sample.len() * self.centre.len()];
-        for (row, vector) in sample.iter().zip(vectors.chunks_mut(self.centre.len())) {
-            self.dense.embed(row, vector);
-        }
-        let vectors = || vectors.chunks(self.centre.len());
-        // Medians, so that a few wild vectors cannot drag the frame away from the rest.
-        let median = |mut values: Vec<f64>| *values.select_nth_unstable_by(sample.len() / 2, f64::total_cmp).1;
-        let spread = |centre: &[f64]| {
-            median(vectors().map(|v| v.iter().zip(centre).map(|(x, c)| (x - c) * (x - c)).sum()).collect()).sqrt()
-        };
-        let mut centre = vec![0.0; self.centre.len()];
-        if self.dense.form != Form::Dot {
-            let middle: Vec<_> = (0..centre.len()).map(|axis| median(vectors().map(|v| v[axis]).collect())).collect();
-            let (limit, mut count) = (4.0 * spread(&middle), 0.0);
-            for vector in vectors().filter(|v| crate::kernel::exact::euclidean(v, &middle) <= limit + 1e-150) {
-                centre.iter_mut().zip(vector).for_each(|(sum, x)| *sum += x);
-                count += 1.0;
-            }
-            centre.iter_mut().for_each(|sum| *sum /= f64::max(count, 1.0));
-        }
-        let (old, new) = (spread(&self.centre), spread(&centre));
-        let unit = if new > 1e-150 { f64::from_bits(new.recip().to_bits() & 0x7ff << 52) } else { 1.0 };
-        let moved = old > 1.1 * new || !(1e-4..1e4).contains(&(unit / self.unit));
-        if moved {
-            (self.centre, self.unit) = (centre, unit);
-        }
-        moved
+    /// Vectors are padded with zeros to whole runs.
+    pub fn pad(length: usize) -> usize {
+        length.next_multiple_of(RUN)
     }
 
-    /// Writes the unsigned codes of `row`. `scratch` is reused between calls.
-    pub fn encode(&self, row: &[u64], codes: &mut [u32], scratch: &mut Vec<f64>) -> Shape {
-        scratch.clear();
-        scratch.resize(self.centre.len(), 0.0);
+    pub fn padded(&self) -> usize {
+        self.frame.centre.len()
+    }
+
+    /// Moves the frame if the sample sits badly in it, and says so: every code is then out of date.
+    pub fn refit(&mut self, sample: &[&[u64]]) -> bool {
+        let mut vectors = vec![vec![0.0; self.padded()]; sample.len()];
+        sample.iter().zip(&mut vectors).for_each(|(row, vector)| self.dense.embed(row, vector));
+        self.frame.refitted(&self.dense, &vectors).map(|frame| self.frame = frame).is_some()
+    }
+
+    /// Writes the row's `v` into a padded vector, and gives a bound on its error.
+    pub fn place(&self, row: &[u64], vector: &mut [f64]) -> f64 {
         self.dense.isa.run(
             #[inline(always)]
             || {
-                self.dense.embed(row, scratch);
-                scratch.iter_mut().zip(&self.centre).for_each(|(x, centre)| *x = (*x - centre) * self.unit);
-                let scale = self.scale(scratch);
-                if scale > LARGEST_TERM.sqrt() {
-                    codes.fill(u32::from_ne_bytes([self.range.largest(); 4]));
-                    return Shape { scale: 0.0, norm: 0.0, error: f64::INFINITY };
-                }
-                self.round(scratch, scale as f32, codes)
+                self.dense.embed(row, vector);
+                vector[self.dense.dims..].fill(0.0);
+                self.frame.apply(&self.dense, vector)
             },
         )
     }
 
+    /// The rows' padded vectors, end to end.
+    pub fn place_all<'a>(&self, rows: impl Iterator<Item = &'a [u64]>) -> Vec<f32> {
+        let (mut vector, mut all) = (vec![0.0; self.padded()], Vec::new());
+        for row in rows {
+            self.place(row, &mut vector);
+            all.extend(vector.iter().map(|&x| x as f32));
+        }
+        all
+    }
+
+    /// Writes the unsigned codes of `row`. `scratch` is reused between calls.
+    pub fn encode(&self, row: &[u64], codes: &mut [u32], scratch: &mut Vec<f64>) -> Shape {
+        scratch.resize(self.padded(), 0.0);
+        let error = self.place(row, scratch);
+        self.quantize(scratch, error, codes)
+    }
+
+    /// Writes the codes of a padded vector that is within `error` of the true one.
+    pub fn quantize(&self, vector: &[f64], error: f64, codes: &mut [u32]) -> Shape {
+        let shape = self.dense.isa.run(
+            #[inline(always)]
+            || {
+                let scale = Some(self.scale(vector)).filter(|&scale| scale <= LARGEST_TERM.sqrt())?;
+                Some(self.round(vector, scale as f32, codes))
+            },
+        );
+        // Damping may have overflowed.
+        match shape.filter(|shape| (shape.error + error).is_finite()) {
+            Some(shape) => Shape { error: shape.error + error, ..shape },
+            None => self.give_up(codes),
+        }
+    }
+
+    /// For a vector that is too large for the test, and so passes always.
+    pub fn give_up(&self, codes: &mut [u32]) -> Shape {
+        codes.fill(u32::from_ne_bytes([self.range.largest(); 4]));
+        Shape { scale: 0.0, sum: 0, norm: 0.0, error: f64::INFINITY }
+    }
+
     #[inline(always)]
     fn scale(&self, v: &[f64]) -> f64 {
-        let (mut largest, mut largest_half_run) = ([0.0f64; 4], 0.0f64);
-        for run in v.as_chunks::<RUN>().0 {
-            let mut squares = [0.0; 4];
-            for step in run.as_chunks::<4>().0 {
-                for i in 0..4 {
-                    largest[i] = if step[i].abs() > largest[i] { step[i].abs() } else { largest[i] };
-                    squares[i] += step[i] * step[i];
-                }
+        let mut largest = [0.0f64; LANES];
+        for chunk in v.as_chunks::<LANES>().0 {
+            for lane in 0..LANES {
+                largest[lane] = if chunk[lane].abs() > largest[lane] { chunk[lane].abs() } else { largest[lane] };
             }
-            largest_half_run = largest_half_run.max(squares[0] + squares[1]).max(squares[2] + squares[3]);
         }
-        let mut scale = largest.into_iter().fold(0.0, f64::max) / f64::from(self.range.largest());
+        let larger = |a: f64, b: f64| if a > b { a } else { b };
+        let mut scale = whole(largest).into_iter().fold(0.0, larger) / f64::from(self.range.largest());
         if self.range == Range::Narrow {
+            let mut largest_half_run = 0.0;
+            for run in v.as_chunks::<RUN>().0 {
+                let mut squares = [0.0; 4];
+                for step in run.as_chunks::<4>().0 {
+                    (0..4).for_each(|i| squares[i] += step[i] * step[i]);
+                }
+                let squares = whole(squares);
+                largest_half_run = larger(larger(squares[0] + squares[1], squares[2] + squares[3]), largest_half_run);
+            }
             // Rounding lengthens a half-run's 32 codes by at most sqrt(32) / 2 < 3.
             scale = scale.max(largest_half_run.sqrt() / (f64::from(NARROW_SQUARED_NORM).sqrt() - 3.0));
         }
@@ -137,20 +167,34 @@ impl Quantizer {
         // Adding this rounds to a whole number, and leaves that number in the low bits.
         let shift = (3u64 << 51) as f64 + f64::from(self.range.largest());
         let (step_size, inverse) = (f64::from(scale), f64::from(scale).recip());
-        let (mut norm, mut error) = ([0.0; 4], [0.0; 4]);
-        for (step, word) in v.as_chunks::<4>().0.iter().zip(codes) {
-            let shifted = step.map(|x| x * inverse + shift);
-            for i in 0..4 {
-                let rounded = (shifted[i] - shift) * step_size;
-                norm[i] += rounded * rounded;
-                error[i] += (step[i] - rounded) * (step[i] - rounded);
-            }
-            *word = u32::from_ne_bytes(shifted.map(|x| x.to_bits() as u8));
+        let codes: &mut [u8] = bytemuck::cast_slice_mut(codes);
+        let mut sum = -(codes.len() as i32) * i32::from(self.range.largest());
+        for (code, x) in codes.iter_mut().zip(v) {
+            *code = (x * inverse + shift).to_bits() as u8;
+            sum = sum.wrapping_add((*code).into());
         }
-        let [norm, error] = [norm, error].map(|lanes| lanes.iter().sum::<f64>().sqrt());
-        Shape { scale, norm, error: error * (1.0 + SLACK) + norm * 1e-12 + 1e-150 }
+        let (mut norm, mut error) = ([0.0; LANES], [0.0; LANES]);
+        for chunk in v.as_chunks::<LANES>().0 {
+            for lane in 0..LANES {
+                let rounded = (chunk[lane] * inverse + shift - shift) * step_size;
+                norm[lane] += rounded * rounded;
+                error[lane] += (chunk[lane] - rounded) * (chunk[lane] - rounded);
+            }
+        }
+        let [norm, error] = [whole(norm), whole(error)].map(|lanes| lanes.iter().sum::<f64>().sqrt());
+        Shape { scale, sum, norm, error: error * (1.0 + SLACK) + norm * 1e-12 + 1e-150 }
     }
 
+    /// A bound in the frame: the `r` of the proof, or under dot its `b`.
+    #[inline]
+    pub fn reach(&self, bound: f64) -> f64 {
+        match self.dense.form {
+            Form::Dot => bound * self.frame.unit * self.frame.unit,
+            _ => Space::Dense(self.dense).reach(bound) * self.frame.unit,
+        }
+    }
+
+    #[inline]
     pub fn point_terms(&self, shape: &Shape) -> Terms {
         match self.dense.form {
             Form::Dot => dot_terms(shape, shape.error + SLACK * shape.norm, USUAL_ERROR * shape.norm, 0.0),
@@ -158,27 +202,29 @@ impl Quantizer {
         }
     }
 
+    #[inline]
     pub fn query_terms(&self, shape: &Shape, bound: f64) -> Terms {
         match self.dense.form {
-            Form::Dot => {
-                dot_terms(shape, shape.norm + shape.error, shape.error / USUAL_ERROR, bound * self.unit * self.unit)
-            }
-            _ => distance_terms(shape, shape.error + Space::Dense(self.dense).reach(bound) * self.unit),
+            Form::Dot => dot_terms(shape, shape.norm + shape.error, shape.error / USUAL_ERROR, self.reach(bound)),
+            _ => distance_terms(shape, shape.error + self.reach(bound)),
         }
     }
 }
 
+#[inline]
 fn distance_terms(shape: &Shape, margin: f64) -> Terms {
     let (squared, squared_margin) = (shape.norm * shape.norm, margin * margin);
     let need = (squared - squared_margin - SLACK * (squared + squared_margin)) / 2.0 - UNDERFLOW;
     terms(shape, margin, need)
 }
 
+#[inline]
 fn dot_terms(shape: &Shape, a: f64, b: f64, bound: f64) -> Terms {
     let bound = bound.max(-LARGEST_TERM);
     terms(shape, (a * a + b * b).sqrt() * (1.0 + SLACK), -bound - SLACK * bound.abs() - UNDERFLOW)
 }
 
+#[inline]
 fn terms(shape: &Shape, margin: f64, need: f64) -> Terms {
     if shape.norm * shape.norm + margin * margin <= LARGEST_TERM && need >= -LARGEST_TERM {
         // A margin that `f32` flushed to zero would lose its product with a large one.

@@ -1,79 +1,34 @@
-//! The sieve for many dimensions: an int8 filter, then an `f32` one, then the canonical distance.
+//! The sieve for many dimensions: an int8 filter, then an `f32` one, then the canonical distance. Where it pays, the int8
+//! filter first runs on a few principal axes.
 //!
 //! Data that defeats the quantiser lets most pairs through the first filter, and then runs at the speed of the second.
 
+mod head;
 #[cfg(feature = "vulkan")]
 mod offload;
+mod searches;
+mod shortlist;
+mod store;
+#[cfg(test)]
+mod tests;
+mod tiles;
+mod tuner;
 
 use std::sync::Arc;
 
-use super::quantizer::{Quantizer, Shape};
-use super::{Sieve, Sweep};
+use super::quantizer::Quantizer;
+use super::{Guarded, Sieve, Sweep};
 use crate::Counts;
-use crate::index::{Best, PointFacts};
-use crate::kernel::int8::{self, Panels, RowTile, TILE_ROWS, Terms};
-use crate::kernel::{Pool, gpu::Gpu, prefetch, prefetch_entry};
+use crate::index::Best;
+use crate::kernel::int8::Terms;
+use crate::kernel::{Pool, gpu::Gpu};
 use crate::metric::Dense;
-use crate::slots::grown;
+use head::Head;
+use store::{Stage, Store};
+use tuner::Tuner;
 
-/// Packed panels of this size stay in the second-level cache while the rows stream past.
-const PANEL_BYTES: usize = 400 << 10;
-/// With fewer vectors on either side, most of a panel would be padding.
-const FEWEST_TO_PACK: usize = 3;
+/// The points that a frame is fitted to.
 const SAMPLE: usize = 128;
-
-/// Points or queries, by slot. A free slot has an empty row.
-#[derive(Default)]
-struct Store {
-    rows: Vec<Arc<[u64]>>,
-    codes: Vec<u32>,
-    shapes: Vec<Shape>,
-    /// Slots whose codes are out of date, each once.
-    stale: Vec<u32>,
-    is_stale: Vec<bool>,
-    live: usize,
-}
-
-impl Store {
-    fn insert(&mut self, slot: u32, row: Arc<[u64]>) {
-        *grown(&mut self.rows, slot) = row;
-        self.live += 1;
-        self.outdate(slot);
-    }
-
-    fn outdate(&mut self, slot: u32) {
-        if !std::mem::replace(grown(&mut self.is_stale, slot), true) {
-            self.stale.push(slot);
-        }
-    }
-
-    fn remove(&mut self, slot: u32) {
-        self.rows[slot as usize] = Arc::default();
-        self.live -= 1;
-    }
-
-    fn sample(&self) -> impl Iterator<Item = &[u64]> {
-        self.rows.iter().filter(|row| !row.is_empty()).step_by(self.live / SAMPLE + 1).map(|row| &**row)
-    }
-
-    fn encode(&mut self, quantizer: &Quantizer) {
-        let (steps, mut scratch) = (quantizer.steps(), Vec::new());
-        self.codes.resize(self.rows.len() * steps, 0);
-        self.shapes.resize(self.rows.len(), Shape::default());
-        for slot in self.stale.drain(..).map(|slot| slot as usize) {
-            self.is_stale[slot] = false;
-            if !self.rows[slot].is_empty() {
-                self.shapes[slot] =
-                    quantizer.encode(&self.rows[slot], &mut self.codes[slot * steps..][..steps], &mut scratch);
-            }
-        }
-    }
-
-    #[inline]
-    fn codes(&self, slot: u32, steps: usize) -> &[u32] {
-        &self.codes[slot as usize * steps..][..steps]
-    }
-}
 
 pub(crate) struct Vectors {
     dense: Dense,
@@ -81,6 +36,10 @@ pub(crate) struct Vectors {
     quantizer: Quantizer,
     points: Store,
     queries: Store,
+    /// The codes of whole vectors.
+    full: Stage,
+    head: Option<Head>,
+    tuner: Tuner,
     /// Insertions left until the frame is looked at again.
     until_refit: usize,
     #[cfg(feature = "vulkan")]
@@ -98,6 +57,9 @@ impl Vectors {
             offload: gpu.map(|gpu| offload::Offload::new(gpu, &quantizer)),
             dense,
             pool,
+            full: Stage::new(quantizer.steps()),
+            head: None,
+            tuner: Tuner::new(dense.dims),
             quantizer,
             points,
             queries,
@@ -105,147 +67,106 @@ impl Vectors {
         }
     }
 
+    fn stages(&mut self) -> impl Iterator<Item = &mut Stage> {
+        std::iter::once(&mut self.full).chain(self.head.as_mut().map(|head| &mut head.stage))
+    }
+
+    fn has_device(&self) -> bool {
+        #[cfg(feature = "vulkan")]
+        return self.offload.is_some();
+        #[cfg(not(feature = "vulkan"))]
+        false
+    }
+
+    /// Brings the codes up to date for a sweep of this many queries. `start` gives a fresh search for one of them.
+    fn prepare(&mut self, sweep: &Sweep<'_>, queries: usize, start: &dyn Fn(usize) -> Best) {
+        if self.tuner.judge(self.head.as_ref().map(|head| head.stage.points.steps)) {
+            self.head = None;
+        }
+        self.encode();
+        // A device may take this sweep, and it has no use for a head.
+        let pairs = if self.has_device() { 0 } else { sweep.points.len() * queries };
+        if sweep.points.len().min(queries) >= tuner::PROBES / 4 && self.tuner.is_due(pairs) {
+            self.review(sweep, (0..queries).step_by(queries.div_ceil(tuner::PROBES)).map(start).collect(), pairs);
+        }
+    }
+
     fn encode(&mut self) {
         if self.until_refit == 0 {
             // Waiting for half as many insertions as there are vectors keeps the cost of recoding constant for each.
             self.until_refit = (self.points.live + self.queries.live) / 2 + SAMPLE;
-            if self.quantizer.refit(&self.points.sample().collect::<Vec<_>>()) {
-                for store in [&mut self.points, &mut self.queries] {
-                    (0..store.rows.len()).for_each(|slot| store.outdate(slot as u32));
-                }
+            if self.quantizer.refit(&self.points.sample(SAMPLE).collect::<Vec<_>>()) {
+                self.full.outdate_all(&self.points, &self.queries);
+                self.head.iter_mut().for_each(|head| head.stage.outdate_all(&self.points, &self.queries));
             }
         }
         #[cfg(feature = "vulkan")]
         if let Some(offload) = &mut self.offload {
-            offload.outdate(&self.points.stale, &self.queries.stale);
+            offload.outdate(&self.full.points.stale, &self.full.queries.stale);
         }
-        self.points.encode(&self.quantizer);
-        self.queries.encode(&self.quantizer);
+        let stores = [&self.points, &self.queries];
+        self.full.update(stores, &self.pool, |entries| {
+            let mut scratch = Vec::new();
+            entries
+                .iter_mut()
+                .for_each(|entry| entry.shape = self.quantizer.encode(entry.row, entry.codes, &mut scratch));
+        });
+        if let Some(Head { projection, stage }) = &mut self.head {
+            stage.update(stores, &self.pool, |entries| projection.encode(&self.quantizer, entries));
+        }
     }
 
-    fn point_terms(&self, point: u32) -> Terms {
-        self.quantizer.point_terms(&self.points.shapes[point as usize])
+    /// Looks for a better first stage, by the bounds that a few of the sweep's queries end with.
+    fn review(&mut self, sweep: &Sweep<'_>, mut searches: Vec<Best>, pairs: usize) {
+        self.sweep_on_cpu(sweep.points, &mut searches, sweep.keys);
+        searches.iter_mut().for_each(|best| _ = best.settle(sweep.keys));
+        let probes: Vec<_> =
+            searches.iter().map(|best| (&*self.queries.rows[best.query as usize], best.bound)).collect();
+        let tried = sweep.points.iter().step_by(sweep.points.len().div_ceil(tuner::TRIED));
+        let tried: Vec<_> = tried.map(|&point| &*self.points.rows[point as usize]).collect();
+        // Axes suit the vectors that they were fitted to better than any others.
+        let is_tried = |row: &&[u64]| tried.iter().any(|other| std::ptr::eq(*row, *other));
+        let fitted = self.points.sample(tuner::FITTED * 3 / 4).filter(|row| !is_tried(row));
+        let fitted: Vec<_> = fitted.chain(self.queries.sample(tuner::FITTED / 4)).collect();
+        let live = self.points.live + self.queries.live;
+        if let Some(projection) = self.tuner.review(&self.quantizer, [&fitted, &tried], &probes, (pairs, live)) {
+            self.head.insert(Head::new(projection)).stage.outdate_all(&self.points, &self.queries);
+            self.encode();
+        }
     }
 
-    fn query_terms(&self, best: &Best) -> Terms {
-        self.quantizer.query_terms(&self.queries.shapes[best.query as usize], best.bound)
-    }
-
-    /// Requests both ends of a pair's rows: the hardware follows on from the start, and a norm is stored last.
     #[inline]
-    fn prefetch(&self, best: &Best, point: u32) {
-        for row in [&self.queries.rows[best.query as usize], &self.points.rows[point as usize]] {
-            prefetch(&row[..row.len().min(32)]);
-            prefetch(&row[row.len() - 1..]);
-        }
+    fn point_terms(&self, point: u32) -> Terms {
+        self.quantizer.point_terms(&self.full.points.shapes[point as usize])
+    }
+
+    #[cfg(feature = "vulkan")]
+    fn query_terms(&self, best: &Best) -> Terms {
+        self.quantizer.query_terms(&self.full.queries.shapes[best.query as usize], best.bound)
+    }
+
+    fn distance(&self, query: u32, point: u32) -> f64 {
+        self.dense.distance(&self.queries.rows[query as usize], &self.points.rows[point as usize])
     }
 
     /// Offers a pair that survived the int8 test, and says whether the query's bound fell.
+    #[cfg(feature = "vulkan")]
     #[inline]
-    fn verify(&self, best: &mut Best, point: u32, keys: &dyn PointFacts) -> bool {
-        best.admits(point, keys) && self.offer(best, point, keys)
-    }
-
-    #[inline]
-    fn offer(&self, best: &mut Best, point: u32, keys: &dyn PointFacts) -> bool {
+    fn verify(&self, best: &mut Best, point: u32, keys: &dyn crate::index::PointFacts) -> bool {
         let (query, row) = (&self.queries.rows[best.query as usize], &self.points.rows[point as usize]);
-        self.dense.distance_within(query, row, best.bound).is_some_and(|distance| best.offer(distance, point, keys))
-    }
-
-    /// Gives the number of survivors, as the other sweeps do.
-    fn sweep_on_cpu(&self, points: &[u32], best: &mut [Best], keys: &dyn PointFacts) -> u64 {
-        self.pool.sum(best, (100_000 / points.len()).max(16), |best| {
-            if points.len().min(best.len()) < FEWEST_TO_PACK {
-                self.sweep_thin(points, best, keys)
-            } else {
-                self.sweep_tiled(points, best, keys)
-            }
-        })
-    }
-
-    fn sweep_thin(&self, points: &[u32], best: &mut [Best], keys: &dyn PointFacts) -> u64 {
-        let (steps, mut survivors) = (self.quantizer.steps(), 0);
-        for best in best {
-            let (codes, mut terms) = (self.queries.codes(best.query, steps), self.query_terms(best));
-            for (place, &point) in points.iter().enumerate() {
-                points.get(place + 8).inspect(|&&ahead| {
-                    prefetch(self.points.codes(ahead, steps));
-                    prefetch_entry(&self.points.shapes, ahead);
-                });
-                let product = self.dense.isa.run(
-                    #[inline(always)]
-                    || int8::product(self.quantizer.range, codes, self.points.codes(point, steps)),
-                );
-                if terms.passes(&self.point_terms(point), product) {
-                    survivors += 1;
-                    if self.verify(best, point, keys) {
-                        terms = self.query_terms(best);
-                    }
-                }
-            }
-        }
-        survivors
-    }
-
-    /// Packs the shorter side into panels, and streams the other past them from where it is stored.
-    fn sweep_tiled(&self, points: &[u32], best: &mut [Best], keys: &dyn PointFacts) -> u64 {
-        let steps = self.quantizer.steps();
-        let pack_points = points.len() < best.len();
-        let (packed, streamed) = if pack_points { (points.len(), best.len()) } else { (best.len(), points.len()) };
-        let codes = |is_point: bool, index: usize, best: &[Best]| match is_point {
-            true => self.points.codes(points[index], steps),
-            false => self.queries.codes(best[index].query, steps),
-        };
-        let terms = |is_point: bool, index: usize, best: &[Best]| match is_point {
-            true => self.point_terms(points[index]),
-            false => self.query_terms(&best[index]),
-        };
-        let parts = (packed * steps * 4).div_ceil(PANEL_BYTES);
-        let part = packed.div_ceil(parts).next_multiple_of(64);
-        let (mut survivors, mut total) = (Vec::new(), 0);
-        for first in (0..packed).step_by(part) {
-            let items = first..packed.min(first + part);
-            let mut panels =
-                Panels::pack(self.quantizer.range, steps, items.clone().map(|i| codes(pack_points, i, best)));
-            items.for_each(|i| panels.set_terms(i - first, terms(pack_points, i, best)));
-            for top in (0..streamed).step_by(TILE_ROWS) {
-                let tile = RowTile {
-                    codes: std::array::from_fn(|row| codes(!pack_points, (top + row).min(streamed - 1), best)),
-                    terms: std::array::from_fn(|row| {
-                        if top + row < streamed { terms(!pack_points, top + row, best) } else { Terms::NEVER }
-                    }),
-                };
-                (top + TILE_ROWS..streamed).take(TILE_ROWS).for_each(|next| prefetch(codes(!pack_points, next, best)));
-                self.dense.isa.int8_survivors(&tile, &panels, &mut survivors);
-                total += survivors.len() as u64;
-                let pair = |&(row, item): &(u32, u32)| {
-                    let (row, item) = (top + row as usize, first + item as usize);
-                    if pack_points { (row, points[item]) } else { (item, points[row]) }
-                };
-                // Before their rows are fetched, as a condition may refuse most of them.
-                survivors.retain(|survivor| {
-                    let (query, point) = pair(survivor);
-                    best[query].admits(point, keys)
-                });
-                let pairs = survivors.iter().map(pair);
-                let mut ahead = pairs.clone();
-                ahead.by_ref().take(4).for_each(|(query, point)| self.prefetch(&best[query], point));
-                for (query, point) in pairs {
-                    ahead.next().inspect(|&(query, point)| self.prefetch(&best[query], point));
-                    if self.offer(&mut best[query], point, keys) && !pack_points {
-                        panels.set_terms(query - first, self.query_terms(&best[query]));
-                    }
-                }
-                survivors.clear();
-            }
-        }
-        total
+        best.admits(point, keys)
+            && self
+                .dense
+                .distance_within(query, row, best.bound)
+                .is_some_and(|distance| best.offer(distance, point, keys))
     }
 }
 
 impl Sieve for Vectors {
     fn insert_point(&mut self, slot: u32, _: u32, row: Arc<[u64]>) {
         self.points.insert(slot, row);
+        self.stages().for_each(|stage| stage.points.outdate(slot));
+        self.tuner.insertions += 1;
         self.until_refit = self.until_refit.saturating_sub(1);
     }
 
@@ -255,6 +176,8 @@ impl Sieve for Vectors {
 
     fn insert_query(&mut self, slot: u32, row: &[u64]) {
         self.queries.insert(slot, row.into());
+        self.stages().for_each(|stage| stage.queries.outdate(slot));
+        self.tuner.insertions += 1;
     }
 
     fn remove_query(&mut self, slot: u32, _: u32) {
@@ -262,7 +185,7 @@ impl Sieve for Vectors {
     }
 
     fn sweep(&mut self, sweep: &Sweep<'_>, best: &mut [Best], counts: &mut Counts) {
-        self.encode();
+        self.prepare(sweep, best.len(), &|index| best[index].restarted());
         counts.pairs += (sweep.points.len() * best.len()) as u64;
         #[cfg(feature = "vulkan")]
         if let Some(mut offload) = self.offload.take() {
@@ -271,6 +194,17 @@ impl Sieve for Vectors {
             return;
         }
         counts.distances += self.sweep_on_cpu(sweep.points, best, sweep.keys);
+    }
+
+    fn push(&mut self, sweep: &Sweep<'_>, guarded: &Guarded<'_>, counts: &mut Counts) -> Vec<Best> {
+        if self.has_device() {
+            return guarded.sweep_all(self, sweep, counts);
+        }
+        self.prepare(sweep, guarded.slots.len(), &|index| guarded.start(guarded.slots[index]));
+        let (best, distances) = self.push_on_cpu(sweep.points, guarded, sweep.keys);
+        counts.pairs += (sweep.points.len() * guarded.slots.len()) as u64;
+        counts.distances += distances;
+        best
     }
 
     #[cfg(feature = "vulkan")]

@@ -38,7 +38,7 @@ fn tiled(quantizer: &Quantizer, rows: &[(Vec<u32>, Terms)], items: &[(Vec<u32>, 
         };
         let mut survivors = Vec::new();
         quantizer.dense.isa.int8_survivors(&tile, &panels, &mut survivors);
-        pairs.extend(survivors.into_iter().map(|(row, item)| (index * TILE_ROWS + row as usize, item as usize)));
+        pairs.extend(survivors.into_iter().map(|pair| (index * TILE_ROWS + pair.row as usize, pair.item as usize)));
     }
     pairs
 }
@@ -134,6 +134,29 @@ fn most_far_pairs_are_rejected() {
                 let [points, queries] = [200, 6].map(|count| rows(&mut rng, &dense, cloud, count));
                 let share = false_survivors(&fitted(dense, &points), &points, &queries, 2, &format!("{cloud:?}"));
                 assert!(share < 0.1, "{dense:?}, {cloud:?}: {share} of the far pairs survived");
+            }
+        }
+    }
+}
+
+#[test]
+fn clusters_far_apart_are_damped_safely_and_keep_the_test_sharp() {
+    let mut rng = Rng::with_seed(5);
+    for dense in [40, 130].into_iter().flat_map(metrics).filter(|dense| dense.form != Form::Dot) {
+        // With each, the share of the points that the first cluster has at least.
+        for (clusters, apart, first) in [(2, 300.0, 0.0), (2, 1e4, 0.7), (5, 1e3, 0.0)] {
+            let centres: Vec<_> = (0..clusters).map(|_| Cloud::Uniform.point(&mut rng, dense.dims, 0.0)).collect();
+            let mut row = |_| {
+                let centre = &centres[if rng.f64() < first { 0 } else { rng.usize(..clusters) }];
+                clouds::row(&dense, centre.iter().map(|x| apart * x + rng.f64()).collect()).unwrap()
+            };
+            let [points, queries]: [Vec<_>; 2] = [256, 24].map(|count| (0..count).map(&mut row).collect());
+            let (quantizer, case) = (fitted(dense, &points[..128]), format!("{clusters} clusters, {apart} apart"));
+            let share = false_survivors(&quantizer, &points, &queries, 2, &case);
+            assert!(share < 0.08 || dense.form == Form::Cosine && apart > 1e3, "{dense:?}, {case}: {share} survived");
+            for cloud in Cloud::ALL {
+                let [points, queries] = [17, 3].map(|count| rows(&mut rng, &dense, cloud, count));
+                false_survivors(&quantizer, &points, &queries, 1, &format!("{cloud:?} in the frame of {case}"));
             }
         }
     }

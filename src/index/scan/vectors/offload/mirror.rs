@@ -31,7 +31,7 @@ impl Mirror {
         for &slot in slots {
             let held = &mut self.point_terms[slot as usize];
             if held.is_none() {
-                operands.codes.push((slot, vectors.points.codes(slot, vectors.quantizer.steps())));
+                operands.codes.push((slot, vectors.full.points.words(slot)));
                 operands.terms.push((slot, *held.insert(vectors.point_terms(slot))));
             }
         }
@@ -44,7 +44,7 @@ impl Mirror {
         for best in best {
             let held = self.query_bounds[best.query as usize].replace(best.bound);
             if held.is_none() {
-                operands.codes.push((best.query, vectors.queries.codes(best.query, vectors.quantizer.steps())));
+                operands.codes.push((best.query, vectors.full.queries.words(best.query)));
             }
             if held != Some(best.bound) {
                 operands.terms.push((best.query, vectors.query_terms(best)));

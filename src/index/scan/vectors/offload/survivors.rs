@@ -82,7 +82,7 @@ fn offer_to_one(
     keys: &dyn PointFacts,
 ) -> u64 {
     let (mut terms, mut verified) = (vectors.query_terms(best), 0);
-    let scale = vectors.queries.shapes[best.query as usize].scale;
+    let scale = vectors.full.queries.shapes[best.query as usize].scale;
     for candidate in &mut *candidates {
         let point = mirror.point_terms(candidate.point);
         candidate.promise = scale * point.scale * candidate.product as f32 - point.need;

@@ -1,0 +1,290 @@
+//! A sweep on the CPU. The shorter side is packed into panels, and the other streams past them from where it is stored.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Vectors;
+use super::searches::{OnDemand, Searches};
+use super::shortlist::Shortlist;
+use super::store::{Codes, Stage};
+use crate::index::scan::Guarded;
+use crate::index::{Best, PointFacts};
+use crate::kernel::int8::{Panels, RowTile, Survivor, TILE_ROWS, Terms};
+
+/// Codes of this size stay in the second-level cache while the other side streams past.
+const PART_BYTES: usize = 400 << 10;
+/// With fewer vectors on either side, most of a panel would be padding.
+const FEWEST_TO_PACK: usize = 3;
+/// Queries that meet all the points before the next ones start.
+const BLOCK: usize = 256 * TILE_ROWS;
+/// A thread gets at least this many pairs.
+const FEWEST_TO_SHARE: usize = 100_000;
+
+/// Some points of a sweep, ready for the kernel.
+struct Part<'a> {
+    points: &'a [u32],
+    panels: Panels,
+    /// For the full codes.
+    terms: Vec<Terms>,
+}
+
+/// One thread's share of a sweep.
+struct Sweeper<'a> {
+    vectors: &'a Vectors,
+    keys: &'a dyn PointFacts,
+    /// What the tiles multiply.
+    stage: &'a Stage,
+    may_guess: bool,
+    /// By place in the block, as far as the last query that has had a survivor.
+    lists: Vec<Shortlist>,
+    /// The queries whose lists are open.
+    open: Vec<usize>,
+    passed: u64,
+    distances: u64,
+}
+
+impl Vectors {
+    /// Gives the number of distances computed, as the other sweeps do.
+    pub(super) fn sweep_on_cpu(&self, points: &[u32], best: &mut [Best], keys: &dyn PointFacts) -> u64 {
+        self.sweep_started(points, best, keys, true)
+    }
+
+    fn sweep_started(&self, points: &[u32], best: &mut [Best], keys: &dyn PointFacts, may_guess: bool) -> u64 {
+        if points.len() < best.len() {
+            let mut blocks: Vec<_> = best.chunks_mut(self.block_size(points, best.len())).collect();
+            return self.stream_queries(points, &mut blocks, keys, may_guess);
+        }
+        self.pool.sum(best, (FEWEST_TO_SHARE / points.len()).max(16), |best| {
+            let mut sweeper = Sweeper::new(self, keys, may_guess);
+            for mut block in best.chunks_mut(self.part_size(best.len())) {
+                match block.len() {
+                    ..FEWEST_TO_PACK => sweeper.pair_by_pair(points, &mut block),
+                    _ => sweeper.stream_points(points, &mut block),
+                }
+                sweeper.finish(points, &mut block);
+            }
+            sweeper.distances
+        })
+    }
+
+    /// Gives the searches that may have found something, and the number of distances. The queries that no point comes
+    /// near cost only their rows in the kernel.
+    pub(super) fn push_on_cpu(&self, points: &[u32], guarded: &Guarded<'_>, keys: &dyn PointFacts) -> (Vec<Best>, u64) {
+        if points.len() >= guarded.slots.len() {
+            let mut best = guarded.start_all();
+            let distances = self.sweep_on_cpu(points, &mut best, keys);
+            return (best, distances);
+        }
+        let blocks = guarded.slots.chunks(self.block_size(points, guarded.slots.len()));
+        let mut blocks: Vec<_> = blocks.map(|slots| OnDemand::new(guarded, slots)).collect();
+        let distances = self.stream_queries(points, &mut blocks, keys, true);
+        (blocks.into_iter().flat_map(|block| block.started).collect(), distances)
+    }
+
+    /// Small enough that each thread gets some.
+    fn block_size(&self, points: &[u32], queries: usize) -> usize {
+        self.pool.part(queries, FEWEST_TO_SHARE / points.len()).next_multiple_of(TILE_ROWS).min(BLOCK)
+    }
+
+    /// Cuts a side evenly into parts whose full codes fit the cache.
+    fn part_size(&self, vectors: usize) -> usize {
+        let parts = (vectors * self.full.points.steps * 4).div_ceil(PART_BYTES).max(1);
+        vectors.div_ceil(parts).next_multiple_of(64).max(64)
+    }
+
+    fn first_stage(&self) -> &Stage {
+        self.head.as_ref().map_or(&self.full, |head| &head.stage)
+    }
+
+    fn pack(&self, codes: &Codes, slots: impl ExactSizeIterator<Item = u32>) -> Panels {
+        Panels::pack(self.quantizer.range, codes.steps, slots.map(|slot| codes.words(slot)))
+    }
+
+    fn stream_queries(&self, points: &[u32], blocks: &mut [impl Searches], keys: &dyn PointFacts, guess: bool) -> u64 {
+        let codes = &self.first_stage().points;
+        let part = |points| {
+            let (points, mut terms): (&[u32], _) = (points, Vec::new());
+            let mut panels = self.pack(codes, points.iter().copied());
+            for (item, &point) in points.iter().enumerate() {
+                panels.set_terms(item, self.quantizer.point_terms(&codes.shapes[point as usize]));
+                terms.push(self.point_terms(point));
+            }
+            Part { points, panels, terms }
+        };
+        let packed = if points.len() < FEWEST_TO_PACK { &[] } else { points };
+        let parts: Vec<_> = packed.chunks(self.part_size(points.len())).map(part).collect();
+        self.pool.sum(blocks, 1, |blocks| {
+            let mut sweeper = Sweeper::new(self, keys, guess);
+            for block in blocks {
+                if parts.is_empty() {
+                    sweeper.pair_by_pair(points, block);
+                }
+                parts.iter().for_each(|part| sweeper.stream_block(part, block));
+                sweeper.finish(points, block);
+            }
+            sweeper.distances
+        })
+    }
+}
+
+impl<'a> Sweeper<'a> {
+    fn new(vectors: &'a Vectors, keys: &'a dyn PointFacts, may_guess: bool) -> Self {
+        let (stage, lists, open) = (vectors.first_stage(), Vec::new(), Vec::new());
+        Self { vectors, keys, stage, may_guess, lists, open, passed: 0, distances: 0 }
+    }
+
+    /// The query's terms in a stage, under its bound and any guess.
+    #[inline]
+    fn query_terms(&self, stage: &Stage, block: &impl Searches, index: usize) -> Terms {
+        let guess = self.lists.get(index).filter(|list| list.is_open()).map_or(f64::INFINITY, Shortlist::guess);
+        let shape = &stage.queries.shapes[block.slot(index) as usize];
+        self.vectors.quantizer.query_terms(shape, block.bound(index).min(guess))
+    }
+
+    /// Takes a pair with the product of its full codes, and says whether the query's terms may have changed.
+    #[inline(always)]
+    fn meet(&mut self, block: &mut impl Searches, index: usize, (point, terms): (u32, &Terms), product: i32) -> bool {
+        if !self.lists.get(index).is_some_and(Shortlist::is_open) {
+            self.open_list(block, index);
+        }
+        let list = &mut self.lists[index];
+        let is_full = list.add(point, terms, product, || block.admits(index, point, self.keys));
+        if is_full {
+            self.distances += list.narrow(self.vectors, block.best(index), self.keys);
+        }
+        is_full
+    }
+
+    fn open_list(&mut self, block: &impl Searches, index: usize) {
+        self.lists.resize_with(self.lists.len().max(index + 1), Shortlist::new);
+        self.lists[index].open(self.vectors, block.slot(index), block.bound(index), self.may_guess);
+        self.open.push(index);
+    }
+
+    /// Runs the kernel. Behind a first stage, the survivors then get the products of their full codes.
+    #[inline(always)]
+    fn run_tile(
+        &mut self,
+        (tile, panels): (&RowTile<'_>, &Panels),
+        survivors: &mut Vec<Survivor>,
+        query_and_point: impl Fn(&Survivor) -> (u32, u32),
+    ) {
+        let Vectors { dense, full, head, .. } = self.vectors;
+        survivors.clear();
+        dense.isa.int8_survivors(tile, panels, survivors);
+        if head.is_some() {
+            self.passed += survivors.len() as u64;
+            for survivor in survivors {
+                let (query, point) = query_and_point(survivor);
+                let (codes, shape) = full.queries.get(query);
+                survivor.product = dense.isa.int8_product(full.points.words(point), codes, shape.sum);
+            }
+        }
+    }
+
+    fn stream_block(&mut self, part: &Part<'_>, block: &mut impl Searches) {
+        let (vectors, stage, mut survivors) = (self.vectors, self.stage, Vec::new());
+        for top in (0..block.len()).step_by(TILE_ROWS) {
+            let slots: [_; TILE_ROWS] = std::array::from_fn(|row| block.slot((top + row).min(block.len() - 1)));
+            let terms =
+                |row| if top + row < block.len() { self.query_terms(stage, block, top + row) } else { Terms::NEVER };
+            let tile =
+                RowTile { codes: slots.map(|slot| stage.queries.words(slot)), terms: std::array::from_fn(terms) };
+            (top + TILE_ROWS..block.len()).take(TILE_ROWS).for_each(|next| stage.queries.prefetch(block.slot(next)));
+            if vectors.head.is_some() && part.points.len() >= 64 {
+                slots.into_iter().for_each(|slot| vectors.full.queries.prefetch(slot));
+            }
+            let pair = |pair: &Survivor| (slots[pair.row as usize], part.points[pair.item as usize]);
+            self.run_tile((&tile, &part.panels), &mut survivors, pair);
+            for &Survivor { row, item, product } in &survivors {
+                self.meet(block, top + row as usize, (part.points[item as usize], &part.terms[item as usize]), product);
+            }
+        }
+    }
+
+    fn stream_points(&mut self, points: &[u32], block: &mut impl Searches) {
+        let (vectors, stage, mut survivors) = (self.vectors, self.stage, Vec::new());
+        let mut panels = vectors.pack(&stage.queries, (0..block.len()).map(|index| block.slot(index)));
+        (0..block.len()).for_each(|index| panels.set_terms(index, self.query_terms(stage, block, index)));
+        let mut tiles = scattered(points).peekable();
+        while let Some(points) = tiles.next() {
+            let terms = |point: &u32| vectors.quantizer.point_terms(&stage.points.shapes[*point as usize]);
+            let tile = RowTile {
+                codes: std::array::from_fn(|row| stage.points.words(points[row.min(points.len() - 1)])),
+                terms: std::array::from_fn(|row| points.get(row).map_or(Terms::NEVER, terms)),
+            };
+            tiles.peek().into_iter().copied().flatten().for_each(|&next| stage.points.prefetch(next));
+            if vectors.head.is_some() && block.len() >= 32 {
+                points.iter().for_each(|&point| vectors.full.points.prefetch(point));
+            }
+            let pair = |pair: &Survivor| (block.slot(pair.item as usize), points[pair.row as usize]);
+            self.run_tile((&tile, &panels), &mut survivors, pair);
+            for &Survivor { row, item, product } in &survivors {
+                let (point, index) = (points[row as usize], item as usize);
+                let terms = if vectors.head.is_some() { vectors.point_terms(point) } else { tile.terms[row as usize] };
+                if self.meet(block, index, (point, &terms), product) {
+                    panels.set_terms(index, self.query_terms(stage, block, index));
+                }
+            }
+        }
+    }
+
+    /// For a side that is too short to pack.
+    fn pair_by_pair(&mut self, points: &[u32], block: &mut impl Searches) {
+        let Vectors { dense, full, .. } = self.vectors;
+        for index in 0..block.len() {
+            if index + 8 < block.len() {
+                full.queries.prefetch(block.slot(index + 8));
+            }
+            let ((codes, shape), mut own) = (full.queries.get(block.slot(index)), self.query_terms(full, block, index));
+            for (place, &point) in points.iter().enumerate() {
+                points.get(place + 8).inspect(|&&ahead| full.points.prefetch(ahead));
+                let product = dense.isa.int8_product(full.points.words(point), codes, shape.sum);
+                let terms = self.vectors.point_terms(point);
+                if own.passes(&terms, product) && self.meet(block, index, (point, &terms), product) {
+                    own = self.query_terms(full, block, index);
+                }
+            }
+        }
+    }
+
+    /// Verifies the block's lists, and searches again for the queries that guessed wrong.
+    fn finish(&mut self, points: &[u32], block: &mut impl Searches) {
+        let (vectors, mut wrong) = (self.vectors, Vec::new());
+        self.open.sort_unstable();
+        for (place, &index) in self.open.iter().enumerate() {
+            if let Some(&next) = self.open.get(place + 1).filter(|&&next| !self.lists[next].is_empty()) {
+                self.lists[next].prefetch(vectors, block.slot(next));
+            }
+            let list = &mut self.lists[index];
+            if !list.is_empty() {
+                self.distances += list.verify(vectors, block.best(index), self.keys);
+            }
+            let guess = list.close();
+            if guess < block.bound(index) {
+                block.best(index).settle(self.keys);
+                wrong.extend((guess < block.bound(index)).then_some(index));
+            }
+        }
+        self.open.clear();
+        if points.len().min(block.len()) >= FEWEST_TO_PACK {
+            vectors.tuner.tally.pairs.fetch_add((points.len() * block.len()) as u64, Relaxed);
+            vectors.tuner.tally.passed.fetch_add(std::mem::take(&mut self.passed), Relaxed);
+        }
+        if !wrong.is_empty() {
+            let mut again: Vec<_> = wrong.iter().map(|&index| block.best(index).restarted()).collect();
+            self.distances += vectors.sweep_started(points, &mut again, self.keys, false);
+            wrong.into_iter().zip(again).for_each(|(index, best)| *block.best(index) = best);
+        }
+    }
+}
+
+/// The points a tile at a time, in an order that leaps about. Points that arrived together may all be far from a query,
+/// or each nearer than the last, and its bound would then fall late.
+fn scattered(points: &[u32]) -> impl Iterator<Item = &[u32]> {
+    /// Tiles that follow one another, so that their codes are likely to as well.
+    const RUN: usize = 4;
+    let runs = points.len().div_ceil(RUN * TILE_ROWS);
+    let bits = runs.next_power_of_two().trailing_zeros();
+    let order = (0..1usize << bits).map(move |count| count.reverse_bits().unbounded_shr(usize::BITS - bits));
+    order.filter_map(|run| points.chunks(RUN * TILE_ROWS).nth(run)).flat_map(|run| run.chunks(TILE_ROWS))
+}
