@@ -8,13 +8,14 @@ use crate::metric::{Attributes, Codec, Condition, Conditioned, Encoding, Metric,
 use crate::{ConfigError, Limit, Reason, Supersteps};
 
 /// Up to here a tree prunes better than a filtered scan.
-const MOST_GRID_DIMENSIONS: usize = 8;
+pub(crate) const MOST_GRID_DIMENSIONS: usize = 8;
 
 /// Which structure finds the pairs worth testing. It never changes the output.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Index {
     /// `Grid` up to 8 dimensions, `Sat` for a user-defined metric that obeys the triangle inequality, else `Scan`.
+    /// Up to 64 dimensions, a scan gives way to the grid while the vectors lie nearly flat.
     #[default]
     Auto,
     /// Grid cells with KDB-trees over the queries, and a k-d tree over the points.
@@ -68,10 +69,13 @@ pub struct Plan<P> {
 }
 
 /// The part of a plan that does not depend on the position type. `index` is never `Auto`.
+#[derive(Clone)]
 pub(crate) struct Settings {
     pub space: Space,
     pub condition: Option<Arc<dyn Condition>>,
     pub index: Index,
+    /// The user left the index to us, so a shard may change it.
+    pub adapts: bool,
     pub routing: Routing,
     pub isa: Isa,
     pub pool: Pool,
@@ -215,7 +219,8 @@ impl<M: Metric> PlanBuilder<M> {
             _ => None,
         };
         let (gpu, pool) = (gpu.filter(|_| quantized), Pool::new(self.threads)?);
-        let settings = Settings { space, condition: codec.condition(), index, routing: self.routing, isa, pool, gpu };
+        let (condition, adapts) = (codec.condition(), self.index == Index::Auto);
+        let settings = Settings { space, condition, index, adapts, routing: self.routing, isa, pool, gpu };
         Ok(Plan { settings: Arc::new(settings), codec })
     }
 }

@@ -82,6 +82,21 @@ pub fn run() {
         let dimensions = if hard { 7 } else { 8 };
         time(Dot::new(dimensions), None, || slides(dimensions))
     });
+    compare("a plane in 9 dimensions", "8", |hard| {
+        let dimensions = if hard { 9 } else { 8 };
+        let tilt = move |[x, y]: Place| {
+            (0..dimensions).map(|axis| (x * (axis as f64).sin() + y * (axis as f64).cos()) as f32).collect::<Vec<_>>()
+        };
+        let queries = || uniform(2).map(tilt).take(20_000);
+        time(Euclidean::new(dimensions), None, || sliding(uniform(1).map(tilt), queries(), [200_000, 200_000, 2000]))
+    });
+    compare("two clusters far apart in 128 dimensions", "one", |hard| {
+        let shift = move |(index, at): (usize, Vec<f32>)| -> Vec<_> {
+            at.into_iter().map(|x| if hard && index % 2 == 0 { x + 300.0 } else { x }).collect()
+        };
+        let points = |seed| vectors(seed, 128).enumerate().map(shift);
+        time(Euclidean::new(128), None, || sliding(points(1), points(2).take(5000), [30_000, 30_000, 1000]))
+    });
     compare("Manhattan in 8 dimensions", "Euclidean", |hard| match hard {
         true => time(Manhattan::new(8), None, || slides(8)),
         false => time(Euclidean::new(8), None, || slides(8)),

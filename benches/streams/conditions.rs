@@ -12,7 +12,7 @@ use crate::workloads::Workload;
 const PRICES: u32 = 1_000_000;
 type Band = (u32, u32);
 
-fn tick<P: 'static>(plan: &Plan<P>, workload: impl Fn() -> Workload<P>) -> Duration {
+pub fn tick<P: 'static>(plan: &Plan<P>, workload: impl Fn() -> Workload<P>) -> Duration {
     let run = best(|| {
         let workload = workload();
         replay(builder(plan, window(&workload)), workload, None, 0)

@@ -40,6 +40,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("two-processes", cliffs::two_processes),
     ("plane-conditions", || conditions::run(Euclidean::new(2), || plane(MILLION / 4, 2_500, 40), &[8, 1_000])),
     ("embeddings-conditions", || conditions::run(Cosine::new(384), embeddings, &[8, 1_000])),
+    ("instruction-sets", instruction_sets),
     ("index-costs", index_costs::run),
     ("plane-workers", || spread_by_routing(|| plane(MILLION, 10_000, 30))),
     ("fleet-workers", || spread_by_routing(|| fleet(MILLION, 10_000, Some(100_000), 30))),
@@ -55,6 +56,14 @@ fn compare(workload: fn() -> Workload<Place>, peers: &[Peer]) {
         let (time, fingerprint) = peer(workload());
         assert_eq!(fingerprint, run.fingerprint, "{name} has other answers");
         println!("  {name}: mean {time:.3?}, {:.1}x ours, the same answers", time.div_duration_f64(mean(&run.ticks)));
+    }
+}
+
+/// A tick of embeddings with each of this CPU's kernels, apart from the portable one where there is another.
+fn instruction_sets() {
+    let plans = timely_knn::internals::plans_by_instruction_set(Cosine::new(384));
+    for (name, plan) in &plans[usize::from(plans.len() > 1)..] {
+        println!("  {name}: {:.3?}", conditions::tick(plan, embeddings));
     }
 }
 

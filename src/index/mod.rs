@@ -2,6 +2,7 @@
 //!
 //! An index knows points, queries and groups only by dense slots, so it is compiled once for all key types.
 
+mod adaptive;
 mod best;
 mod conditioned;
 mod extras;
@@ -21,6 +22,7 @@ use crate::batch::Rows;
 use crate::metric::Space;
 use crate::plan::Settings;
 use crate::{Counts, Index};
+use adaptive::AdaptiveIndex;
 use conditioned::ConditionedIndex;
 use grid::GridIndex;
 use scan::ScanIndex;
@@ -137,10 +139,13 @@ pub(crate) struct Pushed {
 }
 
 pub(crate) fn matcher(settings: &Settings) -> Box<dyn Matcher> {
-    let Some(condition) = &settings.condition else { return plain_matcher(settings) };
+    let index = || match AdaptiveIndex::new(settings).filter(|_| settings.adapts) {
+        Some(index) => Box::new(index),
+        None => plain_matcher(settings),
+    };
+    let Some(condition) = &settings.condition else { return index() };
     let takes_whole_rows = settings.index == Index::Scan && settings.space.quantizable().is_some();
-    let indexes = [plain_matcher(settings), plain_matcher(settings)];
-    Box::new(ConditionedIndex::new(condition.table(), indexes, takes_whole_rows))
+    Box::new(ConditionedIndex::new(condition.table(), [index(), index()], takes_whole_rows))
 }
 
 fn plain_matcher(settings: &Settings) -> Box<dyn Matcher> {

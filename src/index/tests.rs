@@ -26,7 +26,16 @@ pub(crate) fn plan<M: Metric>(metric: M, index: Index, isa: Isa, threads: usize)
     let Encoding { space, codec } = metric.into_space(Sealed(isa)).unwrap();
     let pool = Pool::new(threads).unwrap();
     Plan {
-        settings: Arc::new(Settings { space, condition: None, index, routing: Routing::Key, isa, pool, gpu: None }),
+        settings: Arc::new(Settings {
+            space,
+            condition: None,
+            index,
+            adapts: false,
+            routing: Routing::Key,
+            isa,
+            pool,
+            gpu: None,
+        }),
         codec,
     }
 }

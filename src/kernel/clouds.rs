@@ -73,6 +73,16 @@ impl Cloud {
     }
 }
 
+/// Mixtures of a few fixed directions, with a little noise in all the others.
+pub(crate) fn nearly_flat(rng: &mut Rng, dims: usize, rank: usize, noise: f64) -> Vec<f64> {
+    let (mut fixed, mut point) = (Rng::with_seed(0), Cloud::Uniform.point(rng, dims, 0.0));
+    point.iter_mut().for_each(|x| *x *= noise);
+    for weight in Cloud::Uniform.point(rng, rank, 0.0) {
+        point.iter_mut().for_each(|x| *x += weight * (fixed.f64() - 0.5));
+    }
+    point
+}
+
 /// Nothing if the metric rejects the point.
 pub(crate) fn row(dense: &Dense, point: Vec<f64>) -> Option<Vec<u64>> {
     fn encoded<P>(codec: &dyn Codec<P>, point: &P) -> Option<Vec<u64>> {

@@ -59,6 +59,7 @@ struct History<'a, M: Metric> {
     index: &'a mut dyn Matcher,
     source: &'a dyn Fn(&mut Rng, f64) -> M::Point,
     size: Size,
+    may_flood: bool,
     rng: Rng,
     progress: f64,
     keys: Keys,
@@ -73,9 +74,30 @@ struct History<'a, M: Metric> {
 
 /// `source` gives a position for a progress from 0 to 1. The counts' `hits` are the arrivals that were checked.
 pub(crate) fn check<M: Metric>(
-    (metric, plan, index): (&M, &Plan<M::Point>, &mut dyn Matcher),
+    subject: (&M, &Plan<M::Point>, &mut dyn Matcher),
     source: &dyn Fn(&mut Rng, f64) -> M::Point,
     size: Size,
+    seed: u64,
+    case: &str,
+) -> Counts {
+    play(subject, source, (size, false), seed, case)
+}
+
+/// As [`check`], for an index that may report any query as flooded.
+pub(crate) fn check_with_floods<M: Metric>(
+    subject: (&M, &Plan<M::Point>, &mut dyn Matcher),
+    source: &dyn Fn(&mut Rng, f64) -> M::Point,
+    size: Size,
+    seed: u64,
+    case: &str,
+) -> Counts {
+    play(subject, source, (size, true), seed, case)
+}
+
+fn play<M: Metric>(
+    (metric, plan, index): (&M, &Plan<M::Point>, &mut dyn Matcher),
+    source: &dyn Fn(&mut Rng, f64) -> M::Point,
+    (size, may_flood): (Size, bool),
     seed: u64,
     case: &str,
 ) -> Counts {
@@ -84,7 +106,7 @@ pub(crate) fn check<M: Metric>(
     #[rustfmt::skip]
     let mut history = History {
         metric, plan, index, source, size, rng, progress, keys, points, queries, point_slots, query_slots, counts,
-        case: String::new(),
+        may_flood, case: String::new(),
     };
     for round in 0..size.rounds {
         history.progress = round as f64 / size.rounds as f64;
@@ -177,7 +199,8 @@ impl<M: Metric> History<'_, M> {
             let (query, case) = (self.queries.get_mut(&slot).unwrap(), &self.case);
             match cut {
                 Some(None) => {
-                    assert!(expected.len() + may_leave.len() > query.want as usize, "{case}: a needless flood");
+                    let is_needed = expected.len() + may_leave.len() > query.want as usize;
+                    assert!(is_needed || self.may_flood, "{case}: a needless flood");
                     query.guard = None;
                     continue;
                 }

@@ -10,22 +10,12 @@ use crate::index::scan::axes::principal_axes;
 use crate::index::scan::quantizer::Quantizer;
 use crate::index::tests::history::{self, Size};
 use crate::index::tests::plan;
-use crate::kernel::clouds::{self, Cloud, single};
+use crate::kernel::clouds::{self, Cloud, nearly_flat, single};
 use crate::kernel::{Isa, Pool, int8};
 use crate::metric::{Dense, Form};
 use crate::{Cosine, Dot, Euclidean, Index, Metric};
 
 type Row = Vec<u64>;
-
-/// Mixtures of a few fixed directions, with a little noise in all the others.
-fn nearly_flat(rng: &mut Rng, dims: usize, rank: usize, noise: f64) -> Vec<f64> {
-    let (mut fixed, mut point) = (Rng::with_seed(0), Cloud::Uniform.point(rng, dims, 0.0));
-    point.iter_mut().for_each(|x| *x *= noise);
-    for weight in Cloud::Uniform.point(rng, rank, 0.0) {
-        point.iter_mut().for_each(|x| *x += weight * (fixed.f64() - 0.5));
-    }
-    point
-}
 
 /// Puts a bound exactly on each pair of the rows, and asserts that their heads pass. Gives the share that pass under
 /// half that bound, or nothing if the sample has no axes.
