@@ -6,7 +6,7 @@ use bytemuck::cast;
 
 use super::balls::{self, BallBlock};
 use super::int8::{PANEL_ITEMS, Panels, RUN_STEPS, Range, RowTile, Survivor, TILE_ROWS};
-use super::bits;
+use super::matrix::{Block, LANES, ROWS, Tile};
 
 /// Proof that the CPU has AVX2, FMA, BMI and POPCNT.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +52,11 @@ impl Avx2 {
         unsafe { at_most(values, bound) }
     }
 
+    pub(super) fn multiply_tile(self, rows: Tile<'_>, blocks: &[Block]) -> [[f32; LANES]; ROWS] {
+        // SAFETY: `self` proves that the CPU has the features.
+        unsafe { multiply_tile(rows, blocks) }
+    }
+
     #[inline]
     pub fn int8_product(self, a: &[u32], b: &[u32]) -> i32 {
         // SAFETY: `self` proves that the CPU has the features.
@@ -92,6 +97,26 @@ fn at_most(values: &[f64; 32], bound: f64) -> u64 {
         mask |= (_mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LE_OQ>(cast(*four), bound)) as u64) << (4 * index);
     }
     mask
+}
+
+/// Six rows by sixteen columns, in twelve registers.
+#[target_feature(enable = "avx2,fma,bmi1,popcnt")]
+pub(super) fn multiply_tile(rows: Tile<'_>, blocks: &[Block]) -> [[f32; LANES]; ROWS] {
+    let mut totals = [[_mm256_setzero_ps(); 2]; ROWS];
+    for (chunk, Block(block)) in blocks.iter().enumerate() {
+        let (rows, mut sums) = (rows.map(|row| &row[chunk]), [[_mm256_setzero_ps(); 2]; ROWS]);
+        for (place, lanes) in block.iter().enumerate() {
+            let lanes: [__m256; 2] = cast(*lanes);
+            for (sums, row) in sums.iter_mut().zip(rows) {
+                let x = _mm256_set1_ps(row[place]);
+                *sums = [_mm256_fmadd_ps(x, lanes[0], sums[0]), _mm256_fmadd_ps(x, lanes[1], sums[1])];
+            }
+        }
+        for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+            *total = _mm256_add_ps(*total, *sum);
+        }
+    }
+    cast(totals)
 }
 
 /// Multiplies the unsigned codes of `a` by the signed codes of `b`, which is given unsigned too.

@@ -7,7 +7,7 @@ use bytemuck::cast;
 use super::avx2::Avx2;
 use super::balls::{self, BallBlock};
 use super::int8::{PANEL_ITEMS, Panels, Range, RowTile, Survivor, TILE_ROWS};
-use super::bits;
+use super::matrix::{Block, LANES, ROWS, Tile};
 
 /// Proof that the CPU has AVX-512 F, BW and VNNI, and all that [`Avx2`] needs.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +50,11 @@ impl Avx512 {
     pub fn compress(self, from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f64; 32], &mut [u32; 32])) {
         // SAFETY: `self` proves that the CPU has the features.
         unsafe { compress(from, lanes, to) }
+    }
+
+    pub(super) fn multiply_tile(self, rows: Tile<'_>, blocks: &[Block]) -> [[f32; LANES]; ROWS] {
+        // SAFETY: `self` proves that the CPU has all that AVX2's kernel needs.
+        unsafe { super::avx2::multiply_tile(rows, blocks) }
     }
 
     #[inline]
@@ -122,16 +127,17 @@ fn int8_product(a: &[u32], b: &[u32]) -> i32 {
     let offset = _mm512_set1_epi8(Range::Full.largest().cast_signed());
     let add = |sums, a, b| _mm512_dpbusd_epi32(sums, a, _mm512_sub_epi8(b, offset));
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b[..a.len()].as_chunks::<16>());
-    let mut sums = _mm512_setzero_si512();
+    // Two sums take turns, so that each addition need not wait for the last.
+    let (mut sums, mut others) = (_mm512_setzero_si512(), _mm512_setzero_si512());
     for (a, b) in a.iter().zip(b) {
-        sums = add(sums, cast(*a), cast(*b));
+        (sums, others) = (others, add(sums, cast(*a), cast(*b)));
     }
     if !a_rest.is_empty() {
         // SAFETY: the mask has a lane for each word of the two rests, which have one length. Other lanes are not read.
         let load = |rest: &[u32]| unsafe { _mm512_maskz_loadu_epi32((1 << a_rest.len()) - 1, rest.as_ptr().cast()) };
         sums = add(sums, load(a_rest), load(b_rest));
     }
-    _mm512_reduce_add_epi32(sums)
+    _mm512_reduce_add_epi32(_mm512_add_epi32(sums, others))
 }
 
 /// Six rows by `N` panels, from panel `first`.

@@ -1,16 +1,19 @@
 //! Products of `f32` matrices, for finding principal axes and projecting onto them.
 
-use super::{Isa, whole};
+use super::Isa;
 
 /// Terms are summed this many at a time, which keeps the bound on rounding small.
 pub(crate) const CHUNK: usize = 64;
 /// Rows that are multiplied together.
 pub(crate) const ROWS: usize = 6;
-const LANES: usize = 16;
+pub(super) const LANES: usize = 16;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Block([[f32; LANES]; CHUNK]);
+pub(super) struct Block(pub [[f32; LANES]; CHUNK]);
+
+/// The rows that are multiplied together, chunk by chunk.
+pub(super) type Tile<'a> = [&'a [[f32; CHUNK]]; ROWS];
 
 /// The right-hand side of a product.
 pub(crate) struct Columns {
@@ -48,10 +51,7 @@ impl Columns {
         for (rows, products) in rows.chunks(ROWS * length).zip(products.chunks_mut(ROWS * self.count)) {
             let rows = std::array::from_fn(|row| rows[(row * length).min(rows.len() - length)..].as_chunks().0);
             for (first, blocks) in (0..).step_by(LANES).zip(self.blocks.chunks(self.chunks)) {
-                let totals = isa.run(
-                    #[inline(always)]
-                    || tile(rows, blocks),
-                );
+                let totals = isa.multiply_tile(rows, blocks);
                 for (products, totals) in products.chunks_mut(self.count).zip(totals) {
                     products[first..].iter_mut().zip(totals).for_each(|(product, total)| *product = total);
                 }
@@ -59,22 +59,4 @@ impl Columns {
         }
         products
     }
-}
-
-#[inline(always)]
-fn tile(rows: [&[[f32; CHUNK]]; ROWS], blocks: &[Block]) -> [[f32; LANES]; ROWS] {
-    let mut totals = [[0.0; LANES]; ROWS];
-    for (chunk, Block(block)) in blocks.iter().enumerate() {
-        let rows: [_; ROWS] = std::array::from_fn(|row| &rows[row][chunk]);
-        let mut sums = [[0.0; LANES]; ROWS];
-        for (place, lanes) in block.iter().enumerate() {
-            for row in 0..ROWS {
-                for lane in 0..LANES {
-                    sums[row][lane] += rows[row][place] * lanes[lane];
-                }
-            }
-        }
-        totals.as_flattened_mut().iter_mut().zip(whole(sums).as_flattened()).for_each(|(total, sum)| *total += sum);
-    }
-    totals
 }

@@ -109,6 +109,11 @@ impl Isa {
         }
     }
 
+    /// The products of a few rows with sixteen columns. Their last bits depend on the instruction set.
+    fn multiply_tile(self, rows: matrix::Tile<'_>, blocks: &[matrix::Block]) -> [[f32; matrix::LANES]; matrix::ROWS] {
+        dispatch!(self, multiply_tile(rows, blocks))
+    }
+
     /// The codes that this instruction set's int8 kernel can multiply without overflow.
     pub fn int8_range(self) -> Range {
         match self {

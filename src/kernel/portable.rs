@@ -2,6 +2,8 @@
 
 use super::balls::{self, BallBlock};
 use super::int8::{PANEL_ITEMS, Panels, RowTile, Survivor, Terms};
+use super::matrix::{Block, LANES, ROWS, Tile};
+use super::whole;
 
 #[inline(always)]
 pub(super) fn run<R>(body: impl FnOnce() -> R) -> R {
@@ -30,6 +32,20 @@ pub(super) fn compress(from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f6
     for (place, lane) in super::bits(lanes.into()).enumerate() {
         (to.0[place], to.1[place]) = (from.0[lane], from.1[lane]);
     }
+}
+
+pub(super) fn multiply_tile(rows: Tile<'_>, blocks: &[Block]) -> [[f32; LANES]; ROWS] {
+    rows.map(|row| {
+        let mut totals = [0.0; LANES];
+        for (chunk, Block(block)) in row.iter().zip(blocks) {
+            let mut sums = [0.0; LANES];
+            for (x, lanes) in chunk.iter().zip(block) {
+                sums.iter_mut().zip(lanes).for_each(|(sum, lane)| *sum += x * lane);
+            }
+            totals.iter_mut().zip(whole(sums)).for_each(|(total, sum)| *total += sum);
+        }
+        totals
+    })
 }
 
 pub(super) fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {

@@ -74,6 +74,29 @@ fn the_f32_filter_is_tight_even_far_from_the_origin() {
 
 /// With unit scales and no margins the test reads `product >= need`, which pins each product from both sides.
 #[test]
+fn matrix_products_keep_within_their_stated_rounding() {
+    let mut rng = Rng::with_seed(9);
+    for isa in Isa::available() {
+        for (rows, columns, length) in [(1, 1, 64), (7, 17, 192), (12, 32, 64)] {
+            // With one sign throughout, the roundings cancel least.
+            let [a, b]: [Vec<_>; 2] = [rows, columns].map(|count| (0..count * length).map(|_| rng.f32()).collect());
+            let matrix = super::matrix::Columns::new(columns, length, |column, place| b[column * length + place]);
+            let products = matrix.multiply(isa, &a);
+            assert_eq!(products.len(), rows * columns);
+            for (product, (a, b)) in
+                products.iter().zip(a.chunks(length).flat_map(|a| b.chunks(length).map(move |b| (a, b))))
+            {
+                let exact: f64 = a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum();
+                assert!(
+                    (f64::from(*product) - exact).abs() <= matrix.rounding() * exact,
+                    "{isa:?}: {product} for {exact}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn int8_kernels_compute_exact_products() {
     let mut rng = Rng::with_seed(4);
     let terms = |need: i32| Terms { scale: 1.0, margin: 0.0, need: need as f32 };

@@ -79,10 +79,10 @@ impl Quantizer {
     }
 
     /// Moves the frame if the sample sits badly in it, and says so: every code is then out of date.
-    pub fn refit(&mut self, sample: &[&[u64]]) -> bool {
+    pub fn refit(&mut self, sample: &[&[u64]], tries_damping: bool) -> bool {
         let mut vectors = vec![vec![0.0; self.padded()]; sample.len()];
         sample.iter().zip(&mut vectors).for_each(|(row, vector)| self.dense.embed(row, vector));
-        self.frame.refitted(&self.dense, &vectors).map(|frame| self.frame = frame).is_some()
+        self.frame.refitted(&self.dense, &vectors, tries_damping).map(|frame| self.frame = frame).is_some()
     }
 
     /// Writes the row's `v` into a padded vector, and gives a bound on its error.

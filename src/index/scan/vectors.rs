@@ -29,6 +29,8 @@ use tuner::Tuner;
 
 /// The points that a frame is fitted to.
 const SAMPLE: usize = 128;
+/// Sweeping this many pairs takes a few times as long as trying whether a frame should damp some axes.
+const PAIRS_PER_TRIAL: usize = 1 << 20;
 
 pub(crate) struct Vectors {
     dense: Dense,
@@ -42,6 +44,9 @@ pub(crate) struct Vectors {
     tuner: Tuner,
     /// Insertions left until the frame is looked at again.
     until_refit: usize,
+    /// Pairs left until damping may be tried, and whether the last fit had to do without.
+    until_trial: usize,
+    owes_trial: bool,
     #[cfg(feature = "vulkan")]
     offload: Option<offload::Offload>,
 }
@@ -64,6 +69,8 @@ impl Vectors {
             points,
             queries,
             until_refit: 0,
+            until_trial: PAIRS_PER_TRIAL,
+            owes_trial: false,
         }
     }
 
@@ -83,6 +90,7 @@ impl Vectors {
         if self.tuner.judge(self.head.as_ref().map(|head| head.stage.points.steps)) {
             self.head = None;
         }
+        self.refit(sweep.points.len() * queries);
         self.encode();
         // A device may take this sweep, and it has no use for a head.
         let pairs = if self.has_device() { 0 } else { sweep.points.len() * queries };
@@ -91,15 +99,26 @@ impl Vectors {
         }
     }
 
-    fn encode(&mut self) {
-        if self.until_refit == 0 {
-            // Waiting for half as many insertions as there are vectors keeps the cost of recoding constant for each.
-            self.until_refit = (self.points.live + self.queries.live) / 2 + SAMPLE;
-            if self.quantizer.refit(&self.points.sample(SAMPLE).collect::<Vec<_>>()) {
-                self.full.outdate_all(&self.points, &self.queries);
-                self.head.iter_mut().for_each(|head| head.stage.outdate_all(&self.points, &self.queries));
-            }
+    /// Looks at the frame if that is due before a sweep of this many pairs.
+    fn refit(&mut self, pairs: usize) {
+        self.until_trial = self.until_trial.saturating_sub(pairs);
+        let tries_damping = self.until_trial == 0;
+        if self.until_refit > 0 && !(self.owes_trial && tries_damping) {
+            return;
         }
+        // Waiting for half as many insertions as there are vectors keeps the cost of recoding constant for each.
+        self.until_refit = (self.points.live + self.queries.live) / 2 + SAMPLE;
+        self.owes_trial = !tries_damping;
+        if tries_damping {
+            self.until_trial = PAIRS_PER_TRIAL;
+        }
+        if self.quantizer.refit(&self.points.sample(SAMPLE).collect::<Vec<_>>(), tries_damping) {
+            self.full.outdate_all(&self.points, &self.queries);
+            self.head.iter_mut().for_each(|head| head.stage.outdate_all(&self.points, &self.queries));
+        }
+    }
+
+    fn encode(&mut self) {
         #[cfg(feature = "vulkan")]
         if let Some(offload) = &mut self.offload {
             offload.outdate(&self.full.points.stale, &self.full.queries.stale);

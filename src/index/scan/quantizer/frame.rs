@@ -45,7 +45,7 @@ impl Frame {
     }
 
     /// A better frame for these embeddings, if they sit badly in this one.
-    pub fn refitted(&self, dense: &Dense, sample: &[Vec<f64>]) -> Option<Self> {
+    pub fn refitted(&self, dense: &Dense, sample: &[Vec<f64>], tries_damping: bool) -> Option<Self> {
         let spread = |centre: &[f64]| median(sample.iter().map(|v| distance(dense, v, centre)).collect());
         let mut fresh = Self::new(self.centre.len());
         if dense.form != Form::Dot {
@@ -62,7 +62,7 @@ impl Frame {
         let (old, new) = (spread(&self.centre), spread(&fresh.centre));
         fresh.unit = if new > 1e-150 { f64::from_bits(new.recip().to_bits() & 0x7ff << 52) } else { 1.0 };
         let moved = old > 1.1 * new || !(1e-4..1e4).contains(&(fresh.unit / self.unit));
-        if dense.form == Form::Dot || sample.len() < PROBES {
+        if !tries_damping || dense.form == Form::Dot || sample.len() < PROBES {
             return moved.then_some(fresh);
         }
 

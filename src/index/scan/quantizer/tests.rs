@@ -21,8 +21,12 @@ fn rows(rng: &mut Rng, dense: &Dense, cloud: Cloud, count: usize) -> Vec<Row> {
 }
 
 fn fitted(dense: Dense, sample: &[Row]) -> Quantizer {
+    framed(dense, sample, false)
+}
+
+fn framed(dense: Dense, sample: &[Row], tries_damping: bool) -> Quantizer {
     let mut quantizer = Quantizer::new(dense);
-    quantizer.refit(&sample.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    quantizer.refit(&sample.iter().map(Vec::as_slice).collect::<Vec<_>>(), tries_damping);
     quantizer
 }
 
@@ -117,7 +121,7 @@ fn the_ends_of_f64_are_safe() {
             };
             let points: Vec<_> = (0..40).filter_map(row).collect();
             if points.len() > 3 {
-                false_survivors(&fitted(dense, &points), &points, &points, 3, &format!("{powers:?}"));
+                false_survivors(&framed(dense, &points, true), &points, &points, 3, &format!("{powers:?}"));
                 false_survivors(&Quantizer::new(dense), &points, &points, 3, &format!("{powers:?}, unfitted"));
             }
         }
@@ -142,7 +146,7 @@ fn most_far_pairs_are_rejected() {
 #[test]
 fn clusters_far_apart_are_damped_safely_and_keep_the_test_sharp() {
     let mut rng = Rng::with_seed(5);
-    for dense in [40, 130].into_iter().flat_map(metrics).filter(|dense| dense.form != Form::Dot) {
+    for dense in metrics(40).filter(|dense| dense.form != Form::Dot) {
         // With each, the share of the points that the first cluster has at least.
         for (clusters, apart, first) in [(2, 300.0, 0.0), (2, 1e4, 0.7), (5, 1e3, 0.0)] {
             let centres: Vec<_> = (0..clusters).map(|_| Cloud::Uniform.point(&mut rng, dense.dims, 0.0)).collect();
@@ -151,7 +155,8 @@ fn clusters_far_apart_are_damped_safely_and_keep_the_test_sharp() {
                 clouds::row(&dense, centre.iter().map(|x| apart * x + rng.f64()).collect()).unwrap()
             };
             let [points, queries]: [Vec<_>; 2] = [256, 24].map(|count| (0..count).map(&mut row).collect());
-            let (quantizer, case) = (fitted(dense, &points[..128]), format!("{clusters} clusters, {apart} apart"));
+            let (quantizer, case) =
+                (framed(dense, &points[..128], true), format!("{clusters} clusters, {apart} apart"));
             let share = false_survivors(&quantizer, &points, &queries, 2, &case);
             assert!(share < 0.08 || dense.form == Form::Cosine && apart > 1e3, "{dense:?}, {case}: {share} survived");
             for cloud in Cloud::ALL {

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::index::scan::quantizer::Shape;
 use crate::kernel::{Pool, prefetch, prefetch_entry};
 use crate::slots::grown;
 
 /// Fewer vectors than this are not worth a thread.
 const FEWEST_TO_SHARE: usize = 256;
+const LINE: usize = 16;
 
 /// A vector that is being encoded.
 pub(super) struct Entry<'a> {
@@ -16,12 +19,19 @@ pub(super) struct Entry<'a> {
     pub shape: Shape,
 }
 
+/// A cache line of codes. Loads that straddle two take twice as long.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([u32; LINE]);
+
 /// One stage's codes. They are brought up to date before each sweep.
 #[derive(Default)]
 pub(super) struct Codes {
     /// Words in a vector.
     pub steps: usize,
-    words: Vec<u32>,
+    /// From one vector to the next. A long one starts a line.
+    stride: usize,
+    lines: Vec<Line>,
     pub shapes: Vec<Shape>,
     /// Slots whose codes are out of date, each once.
     pub stale: Vec<u32>,
@@ -30,7 +40,7 @@ pub(super) struct Codes {
 
 impl Codes {
     pub fn new(steps: usize) -> Self {
-        Self { steps, ..Self::default() }
+        Self { steps, stride: if steps > 4 * LINE { steps.next_multiple_of(LINE) } else { steps }, ..Self::default() }
     }
 
     pub fn outdate(&mut self, slot: u32) {
@@ -47,15 +57,16 @@ impl Codes {
         if self.stale.is_empty() {
             return;
         }
-        self.words.resize(rows.len() * self.steps, 0);
+        self.lines.resize((rows.len() * self.stride).div_ceil(LINE), Line::zeroed());
         self.shapes.resize(rows.len(), Shape::default());
         self.stale.iter().for_each(|&slot| self.is_stale[slot as usize] = false);
         self.stale.retain(|&slot| !rows[slot as usize].is_empty());
         self.stale.sort_unstable();
-        let (mut by_slot, mut next) = (self.words.chunks_exact_mut(self.steps), 0);
+        let (mut by_slot, mut next) = (bytemuck::cast_slice_mut(&mut self.lines).chunks_exact_mut(self.stride), 0);
         let entry = |&slot: &u32| {
             let codes = by_slot.nth((slot - std::mem::replace(&mut next, slot + 1)) as usize);
-            Entry { row: &rows[slot as usize], codes: codes.expect("each row has codes"), shape: Shape::default() }
+            let codes = &mut codes.expect("each row has codes")[..self.steps];
+            Entry { row: &rows[slot as usize], codes, shape: Shape::default() }
         };
         let mut entries: Vec<_> = self.stale.iter().map(entry).collect();
         pool.sum(&mut entries, FEWEST_TO_SHARE, |entries| {
@@ -72,7 +83,7 @@ impl Codes {
 
     #[inline]
     pub fn words(&self, slot: u32) -> &[u32] {
-        &self.words[slot as usize * self.steps..][..self.steps]
+        &bytemuck::cast_slice(&self.lines)[slot as usize * self.stride..][..self.steps]
     }
 
     #[inline]

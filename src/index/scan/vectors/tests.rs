@@ -21,7 +21,7 @@ type Row = Vec<u64>;
 /// half that bound, or nothing if the sample has no axes.
 fn check_heads(dense: Dense, (sample, axes): (&[Row], usize), rows: &[Row], case: &str) -> Option<f64> {
     let (mut quantizer, sample) = (Quantizer::new(dense), sample.iter().map(Vec::as_slice));
-    quantizer.refit(&sample.clone().collect::<Vec<_>>());
+    quantizer.refit(&sample.clone().collect::<Vec<_>>(), false);
     let axes = principal_axes(dense.isa, &quantizer.place_all(sample), quantizer.padded(), axes);
     let Head { projection, mut stage } =
         Head::new(Projection::new(dense.isa, axes, if dense.form == Form::Dot { 0.0 } else { 0.1 })?);
@@ -90,7 +90,7 @@ where
     let plan = plan(metric.clone(), Index::Scan, isa, 1 + seed as usize % 2);
     let mut vectors = Vectors::new(plan.settings.space.quantizable().unwrap(), plan.settings.pool.clone(), None);
     if eager {
-        (vectors.tuner.patience, vectors.tuner.most_cost) = (0.0, f64::INFINITY);
+        (vectors.tuner.patience, vectors.tuner.most_cost, vectors.until_trial) = (0.0, f64::INFINITY, 0);
     }
     let mut index = ScanIndex::new(vectors);
     history::check((&metric, &plan, &mut index), &|rng, at| single(source(rng, at)), size, seed, "heads");
