@@ -1,10 +1,13 @@
 //! Real processes on loopback.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
 use std::time::Duration;
 
-use crate::harness::{Folder, Running};
+use crate::harness::{Folder, Running, wait_until};
 use crate::history::{Model, Window, csv, records};
 
 struct Cluster {
@@ -152,4 +155,48 @@ fn a_frozen_peer_ends_the_run_and_a_pause_in_the_input_does_not() {
     assert!(first.next_row().starts_with("2,"));
     second.signal("STOP");
     first.wait().failed(&[&cluster.addresses[1], "silent"]);
+}
+
+/// Passes connections on to `target`. Those from number `first_to_stall` on lose all once `is_stalled` is set.
+fn relay(target: String, first_to_stall: usize, is_stalled: &Arc<AtomicBool>) -> String {
+    let (listener, is_stalled) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::clone(is_stalled));
+    let address = listener.local_addr().unwrap().to_string();
+    thread::spawn(move || {
+        for (number, near) in listener.incoming().flatten().take(2).enumerate() {
+            let mut far = None;
+            wait_until(|| TcpStream::connect(&target).map(|socket| far = Some(socket)).is_ok());
+            let far = far.unwrap();
+            for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
+                let (is_stalled, mut buffer) = (Arc::clone(&is_stalled), [0; 4096]);
+                thread::spawn(move || {
+                    while let Ok(count @ 1..) = from.read(&mut buffer) {
+                        if number < first_to_stall || !is_stalled.load(SeqCst) {
+                            drop(to.write_all(&buffer[..count]));
+                        }
+                    }
+                });
+            }
+        }
+    });
+    address
+}
+
+/// The first connection of a pair is for heartbeats, and the second for data.
+#[test]
+fn a_stalled_link_between_two_other_processes_ends_all() {
+    for first_to_stall in [0, 1] {
+        let (cluster, is_stalled) = (Cluster::new(3), Arc::default());
+        let mut addresses = cluster.addresses.clone();
+        addresses[1] = relay(addresses[1].clone(), first_to_stall, &is_stalled);
+        cluster.folder.write("relayed", addresses.join("\n"));
+        let line = "watch --points - --self --peer-timeout 3s";
+        let third = cluster.folder.start(&format!("{line} -n 3 --hostfile relayed -p 2"));
+        let [mut first, second] = [0, 1].map(|process| cluster.start(process, line));
+        first.send("time,x,y\n1,0,0\n1,3,4\n2,9,9\n");
+        assert_eq!([first.next_row(), first.next_row(), first.next_row()][2], "1,1,0,5.0,1");
+        is_stalled.store(true, SeqCst);
+        first.send("3,1,1\n");
+        first.wait().failed(&["silent"]);
+        [second, third].into_iter().for_each(|run| drop(run.wait().failed(&[])));
+    }
 }

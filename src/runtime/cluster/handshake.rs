@@ -15,11 +15,20 @@ use sha2::Sha256;
 const MAGIC: &[u8; 16] = b"timely-knn peer1";
 const MOST_MESSAGE_BYTES: usize = 4 << 20;
 
+/// What a connection is for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Purpose {
+    Control,
+    Data,
+    /// The program's own, between process 0 and another.
+    Spare,
+}
+
 /// A connection to a process that has proved the secret.
 pub(super) struct Link {
     pub socket: TcpStream,
     pub process: usize,
-    pub control: bool,
+    pub purpose: Purpose,
     pub name: String,
 }
 
@@ -27,7 +36,9 @@ pub(super) struct Link {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Identity {
     pub process: usize,
-    pub control: bool,
+    control: bool,
+    #[serde(default)]
+    spare: bool,
     version: String,
     flags: BTreeMap<String, String>,
 }
@@ -35,11 +46,19 @@ pub(super) struct Identity {
 impl Identity {
     pub fn new(process: usize, (processes, workers): (usize, usize), mut flags: BTreeMap<String, String>) -> Self {
         flags.insert("the cluster's size".to_owned(), format!("{processes} processes of {workers} workers"));
-        Self { process, control: false, version: env!("CARGO_PKG_VERSION").to_owned(), flags }
+        Self { process, control: false, spare: false, version: env!("CARGO_PKG_VERSION").to_owned(), flags }
     }
 
-    pub fn for_link(&self, control: bool) -> Self {
-        Self { control, ..self.clone() }
+    pub fn for_link(&self, purpose: Purpose) -> Self {
+        Self { control: purpose == Purpose::Control, spare: purpose == Purpose::Spare, ..self.clone() }
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        match (self.control, self.spare) {
+            (true, _) => Purpose::Control,
+            (_, true) => Purpose::Spare,
+            _ => Purpose::Data,
+        }
     }
 
     pub fn check(&self, peer: &Self, name: &str) -> Result<(), String> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use super::handshake::{Identity, Link, greet};
+use super::handshake::{Identity, Link, Purpose, greet};
 use super::peers::{ClusterEvent, Listener};
 use crate::runtime::failure::Failure;
 
@@ -22,11 +22,6 @@ pub(super) struct Mesh {
     failure: Failure,
 }
 
-/// Each process, and whether the link is its control one.
-fn links(processes: std::ops::Range<usize>) -> impl Iterator<Item = (usize, bool)> {
-    processes.flat_map(|process| [(process, true), (process, false)])
-}
-
 impl Mesh {
     pub fn new(
         addresses: Vec<String>,
@@ -40,13 +35,17 @@ impl Mesh {
     }
 
     /// Hands over each link as soon as it is made, so that a control link can report a failure during the rest.
-    pub fn connect(&self, mut linked: impl FnMut(Link) -> io::Result<()>) -> Result<(), String> {
+    pub fn connect(&self, has_spares: bool, mut linked: impl FnMut(Link) -> io::Result<()>) -> Result<(), String> {
         let (process, mut linked) = (self.own.process, |link| linked(link).map_err(|error| error.to_string()));
         let address = &self.addresses[process];
         let socket = TcpListener::bind(address).and_then(|socket| socket.set_nonblocking(true).map(|()| socket));
         let socket = socket.map_err(|error| format!("cannot listen on {address}: {error}"))?;
-        links(0..process).try_for_each(|(process, control)| linked(self.call(process, control)?))?;
-        self.listen(&socket, links(process + 1..self.addresses.len()).collect(), linked)
+        let links_to = |peer: usize| {
+            let spare = (has_spares && peer.min(process) == 0).then_some(Purpose::Spare);
+            [Purpose::Control, Purpose::Data].into_iter().chain(spare).map(move |purpose| (peer, purpose))
+        };
+        (0..process).flat_map(links_to).try_for_each(|(peer, purpose)| linked(self.call(peer, purpose)?))?;
+        self.listen(&socket, (process + 1..self.addresses.len()).flat_map(links_to).collect(), linked)
     }
 
     fn name(&self, process: usize) -> String {
@@ -63,20 +62,20 @@ impl Mesh {
         format!("{names} did not appear within {:?}", self.timeout)
     }
 
-    fn call(&self, process: usize, control: bool) -> Result<Link, String> {
+    fn call(&self, process: usize, purpose: Purpose) -> Result<Link, String> {
         let name = self.name(process);
         let mut last_error = io::ErrorKind::TimedOut.into();
         while let Some(left) = self.time_left()? {
             match dial(&self.addresses[process], left) {
                 Ok(socket) => {
                     // It answers only after its own calls, which have the same time as ours.
-                    let peer = greet(&socket, &self.own.for_link(control), &self.secret, true, self.timeout);
+                    let peer = greet(&socket, &self.own.for_link(purpose), &self.secret, true, self.timeout);
                     let peer = peer.map_err(|error| format!("cannot join {name}: {error}"))?;
                     self.own.check(&peer, &name)?;
                     if peer.process != process {
                         return Err(format!("{name} says it is process {}: check the addresses", peer.process));
                     }
-                    return Ok(Link { socket, process, control, name });
+                    return Ok(Link { socket, process, purpose, name });
                 }
                 Err(error) => last_error = error,
             }
@@ -88,7 +87,7 @@ impl Mesh {
     fn listen(
         &self,
         socket: &TcpListener,
-        mut expected: BTreeSet<(usize, bool)>,
+        mut expected: BTreeSet<(usize, Purpose)>,
         mut linked: impl FnMut(Link) -> Result<(), String>,
     ) -> Result<(), String> {
         let (sender, greeted) = mpsc::channel::<(TcpStream, Identity)>();
@@ -108,12 +107,12 @@ impl Mesh {
                     }
                 }));
             } else if let Ok((socket, peer)) = greeted.recv_timeout(POLL) {
-                let Identity { process, control, .. } = peer;
+                let (process, purpose) = (peer.process, peer.purpose());
                 self.own.check(&peer, &format!("process {process}"))?;
-                if !expected.remove(&(process, control)) {
+                if !expected.remove(&(process, purpose)) {
                     return Err(format!("two processes were started as process {process}"));
                 }
-                linked(Link { socket, process, control, name: self.name(process) })?;
+                linked(Link { socket, process, purpose, name: self.name(process) })?;
             }
         }
         Ok(())

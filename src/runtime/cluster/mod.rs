@@ -5,6 +5,7 @@
 mod handshake;
 mod mesh;
 mod peers;
+mod traffic;
 
 use std::collections::BTreeMap;
 use std::net::{Shutdown, TcpStream};
@@ -19,9 +20,10 @@ use timely::worker::Worker;
 pub use peers::{ClusterEvent, Peers};
 
 use super::{EngineError, Site};
-use handshake::Identity;
+use handshake::{Identity, Purpose};
 use mesh::Mesh;
 use peers::Listener;
+use traffic::Counted;
 
 /// This process's part of a cluster, connected to all the others.
 ///
@@ -44,6 +46,7 @@ pub struct Cluster {
     workers: usize,
     /// By process. This process has none.
     sockets: Vec<Option<TcpStream>>,
+    spares: BTreeMap<usize, TcpStream>,
     peers: Peers,
 }
 
@@ -56,6 +59,7 @@ pub struct ClusterBuilder {
     secret: Vec<u8>,
     timeout: Duration,
     agreed: BTreeMap<String, String>,
+    has_spares: bool,
     listener: Listener,
 }
 
@@ -69,6 +73,7 @@ impl Cluster {
             secret: Vec::new(),
             timeout: Duration::from_secs(30),
             agreed: BTreeMap::new(),
+            has_spares: false,
             listener: Arc::new(|_| {}),
         }
     }
@@ -76,6 +81,12 @@ impl Cluster {
     /// A handle on the other processes. This process stays in the cluster until every such handle is gone.
     pub fn peers(&self) -> Peers {
         self.peers.clone()
+    }
+
+    /// For this project's own front ends, and no part of the API: the spare connections, in the order of their peers.
+    #[doc(hidden)]
+    pub fn take_spares(&mut self) -> Vec<TcpStream> {
+        std::mem::take(&mut self.spares).into_values().collect()
     }
 
     /// As `timely::execute`, but it waits for this process's workers and gives their results.
@@ -90,7 +101,7 @@ impl Cluster {
     }
 
     pub(crate) fn into_site(self) -> Result<Site, EngineError> {
-        let Self { process, workers, sockets, peers } = self;
+        let Self { process, workers, sockets, peers, .. } = self;
         let (failure, processes) = (peers.failure(), sockets.len());
         if processes == 1 {
             return Ok(Site { failure, ..Site::threads(workers)? });
@@ -98,6 +109,8 @@ impl Cluster {
         // Network threads that wait on a frozen peer would otherwise never end.
         let copies = sockets.iter().flatten().map(TcpStream::try_clone).collect::<Result<Vec<_>, _>>()?;
         failure.listen(move |_| copies.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Both)));
+        let counted = |(socket, peer): (Option<_>, _)| Some(Counted { socket: socket?, traffic: peers.traffic(peer) });
+        let sockets = sockets.into_iter().zip(0..).map(counted).collect();
         let hooks = Hooks::default();
         let local = ProcessBuilder::new_typed_vector(workers, hooks.refill.clone(), hooks.spill.clone());
         let (allocators, threads) = initialize_networking_from_sockets(local, sockets, process, workers, hooks)?;
@@ -134,9 +147,15 @@ impl ClusterBuilder {
         Self { listener: Arc::new(listener), ..self }
     }
 
+    /// For this project's own front ends, and no part of the API: one more connection from each process to process 0.
+    #[doc(hidden)]
+    pub fn spares(self, has_spares: bool) -> Self {
+        Self { has_spares, ..self }
+    }
+
     /// Waits until every process has joined. They may start in any order.
     pub fn connect(self) -> Result<Cluster, EngineError> {
-        let Self { addresses, process, workers, secret, timeout, agreed, listener } = self;
+        let Self { addresses, process, workers, secret, timeout, agreed, has_spares, listener } = self;
         Site::check(workers)?;
         if process >= addresses.len() || timeout.is_zero() {
             let processes = addresses.len();
@@ -145,20 +164,21 @@ impl ClusterBuilder {
             return Err(EngineError::Connect(needs));
         }
         let (peers, mut sockets): (_, Vec<_>) =
-            (Peers::new(timeout, &listener), addresses.iter().map(|_| None).collect());
+            (Peers::new(process, addresses.len(), timeout, &listener), addresses.iter().map(|_| None).collect());
+        let mut spares = BTreeMap::new();
         if addresses.len() > 1 {
             let own = Identity::new(process, (addresses.len(), workers), agreed);
             let mesh = Mesh::new(addresses, own, secret, timeout, listener, peers.failure());
-            let connected = mesh.connect(|link| {
-                if link.control {
-                    peers.watch(link)?
-                } else {
-                    sockets[link.process] = Some(link.socket)
+            let connected = mesh.connect(has_spares, |link| {
+                match link.purpose {
+                    Purpose::Control => peers.watch(link)?,
+                    Purpose::Data => sockets[link.process] = Some(link.socket),
+                    Purpose::Spare => _ = spares.insert(link.process, link.socket),
                 }
                 Ok(())
             });
             connected.inspect_err(|cause| peers.tell_of_failure(cause)).map_err(EngineError::Connect)?;
         }
-        Ok(Cluster { process, workers, sockets, peers })
+        Ok(Cluster { process, workers, sockets, spares, peers })
     }
 }

@@ -2,14 +2,16 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Shutdown, TcpStream};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use super::handshake::{Link, receive, send};
+use super::traffic::Traffic;
 use crate::runtime::EngineError;
 use crate::runtime::failure::Failure;
 
@@ -29,7 +31,8 @@ pub(super) type Listener = Arc<dyn Fn(ClusterEvent) + Send + Sync>;
 
 #[derive(Serialize, Deserialize)]
 enum Signal {
-    Heartbeat,
+    /// How many bytes of data the sender has sent to each process.
+    Heartbeat(Vec<u64>),
     Message(String),
     Failed(String),
     /// The sender has finished, and may fall silent.
@@ -59,6 +62,9 @@ impl Sockets {
 pub struct Peers(Arc<Membership>);
 
 struct Membership {
+    process: usize,
+    /// By process.
+    traffic: Vec<Arc<Traffic>>,
     sockets: Sockets,
     failure: Failure,
     timeout: Duration,
@@ -68,7 +74,7 @@ struct Membership {
 }
 
 impl Peers {
-    pub(super) fn new(timeout: Duration, listener: &Listener) -> Self {
+    pub(super) fn new(process: usize, processes: usize, timeout: Duration, listener: &Listener) -> Self {
         let (sockets, failure, listener) = (Sockets::default(), Failure::default(), Arc::clone(listener));
         let (to_tell, on_failure) = (sockets.clone(), Arc::clone(&listener));
         failure.listen(move |cause| {
@@ -76,11 +82,16 @@ impl Peers {
             on_failure(ClusterEvent::Failed(cause.to_owned()));
             to_tell.close(Shutdown::Both);
         });
-        Self(Arc::new(Membership { sockets, failure, timeout, listener, watches: Mutex::default() }))
+        let traffic = (0..processes).map(|_| Arc::default()).collect();
+        Self(Arc::new(Membership { process, traffic, sockets, failure, timeout, listener, watches: Mutex::default() }))
     }
 
     pub(super) fn failure(&self) -> Failure {
         self.0.failure.clone()
+    }
+
+    pub(super) fn traffic(&self, process: usize) -> Arc<Traffic> {
+        Arc::clone(&self.0.traffic[process])
     }
 
     /// Sends every other process a short text, of at most 1 MiB. Each hears one sender's messages in order.
@@ -107,8 +118,8 @@ impl Peers {
     }
 
     /// Listens to a peer until it is done, and fails the job if that peer fails first.
-    pub(super) fn watch(&self, Link { socket, name, .. }: Link) -> io::Result<()> {
-        let Membership { sockets, failure, timeout, listener, watches } = &*self.0;
+    pub(super) fn watch(&self, Link { socket, name, process, .. }: Link) -> io::Result<()> {
+        let Membership { sockets, failure, timeout, listener, watches, .. } = &*self.0;
         let (sockets, failure, timeout, listener) = (sockets.clone(), failure.clone(), *timeout, Arc::clone(listener));
         socket.set_read_timeout(Some(timeout))?;
         socket.set_write_timeout(Some(Duration::from_secs(1)))?;
@@ -117,17 +128,27 @@ impl Peers {
         all.push(socket.try_clone()?);
         if all.len() == 1 {
             // Its own thread, so that neither a pause in the input nor a long tick looks like silence.
-            let sockets = sockets.clone();
+            let (sockets, traffic) = (sockets.clone(), self.0.traffic.clone());
             thread::Builder::new().name("heartbeat".into()).spawn(move || {
                 while stopped.recv_timeout(timeout / 5) == Err(RecvTimeoutError::Timeout) {
-                    sockets.tell(&Signal::Heartbeat);
+                    sockets.tell(&Signal::Heartbeat(traffic.iter().map(|peer| peer.sent.load(Relaxed)).collect()));
                 }
             })?;
         }
         drop(all);
+        let (own, traffic, mut overdue) = (self.0.process, self.traffic(process), None::<(u64, Instant)>);
         let listen = move || loop {
             let cause = match receive(&socket) {
-                Ok(Signal::Heartbeat) => continue,
+                Ok(Signal::Heartbeat(sent)) => {
+                    let received = sent.get(own).and_then(|&sent| traffic.short_of(sent));
+                    let unchanged = overdue.filter(|(before, _)| Some(*before) == received);
+                    overdue = unchanged.or(received.map(|received| (received, Instant::now())));
+                    // That is four beats after the one that first showed it.
+                    if overdue.is_none_or(|(_, since)| since.elapsed() < timeout.mul_f64(0.7)) {
+                        continue;
+                    }
+                    format!("the data connection from {name} has been silent for {timeout:?}, with data on its way")
+                }
                 Ok(Signal::Message(message)) => {
                     listener(ClusterEvent::Message(message));
                     continue;
