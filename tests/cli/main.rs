@@ -1,6 +1,8 @@
 //! Drives the built binary as a user would.
 
 mod answers;
+#[cfg(feature = "kafka")]
+mod broker;
 mod cluster;
 #[cfg(feature = "parquet")]
 mod columnar;
@@ -10,6 +12,8 @@ mod fences;
 mod harness;
 mod history;
 mod hostile;
+#[cfg(feature = "kafka")]
+mod kafka;
 #[cfg(unix)]
 mod live;
 mod matrices;

@@ -105,3 +105,10 @@ fn a_closed_pipe_is_a_quiet_exit() {
 fn a_full_disk_is_an_error() {
     tied(&["a"]).refuses(&format!("{SEARCH} --output /dev/full"), &["/dev/full", "space"]);
 }
+
+#[cfg(not(feature = "kafka"))]
+#[test]
+fn a_topic_needs_its_feature() {
+    let folder = Folder::with(&[("p.csv", "x,y\n0,0\n")]);
+    folder.refuses("watch --points p.csv --self --output kafka://127.0.0.1:1/rows", &["`kafka` feature"]);
+}

@@ -34,6 +34,7 @@ fn kills_at_random_moments_lose_and_repeat_nothing() {
         run.send(header);
         wait_until(|| folder.path("state/current").exists() || folder.path("state/previous").exists());
         run.send(&rows[from..to].concat());
+        wait_until(|| kill != kills / 2 || output(&folder).lines().count() > 1);
         thread::sleep(Duration::from_millis(random.u64(..250)));
         drop(run);
         let found = output(&folder);

@@ -171,7 +171,7 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
-    /// The points: a table, JSON, GeoJSON, Parquet, Arrow, a matrix or a word list, perhaps .gz, .zst or .zip; - is standard input
+    /// The points: a table, JSON, GeoJSON, Parquet, Arrow, a matrix or a word list, perhaps .gz, .zst or .zip; - is standard input, and kafka://HOST:PORT/TOPIC a topic
     #[arg(long, value_name = "FILE", required = true)]
     pub points: Option<PathBuf>,
     /// The queries, in any of the same formats; a geometry may be a line or a polygon
@@ -180,6 +180,12 @@ pub struct InputArgs {
     /// Make every point a query too
     #[arg(long = "self", id = "self", conflicts_with_all = ["queries", "query_id", "query_time", "query_coords", "query_group"])]
     pub self_join: bool,
+    /// Stop at the ends that the partitions of the input topics have at the start
+    #[arg(long)]
+    pub until_end: bool,
+    /// A setting for the Kafka clients, such as security.protocol=SASL_SSL; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", allow_hyphen_values = true)]
+    pub kafka_option: Vec<String>,
     /// The format of an input whose name does not tell it, or else of the points [default: csv]
     #[arg(long, value_name = "FORMAT", value_parser = one_of(&Format::NAMES))]
     pub input_format: Option<Format>,
@@ -300,7 +306,7 @@ pub struct TimeArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// Write here instead of standard output
+    /// Write to this file, or to kafka://HOST:PORT/TOPIC, instead of standard output
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// The format of the output; an --output that ends in .parquet is Parquet
@@ -353,7 +359,7 @@ pub struct EngineArgs {
     /// A host:port line for each process [default: 127.0.0.1, from port 2101]
     #[arg(long, value_name = "FILE")]
     pub hostfile: Option<PathBuf>,
-    /// How long a peer may be absent or silent
+    /// How long a peer may be absent or silent, and a broker at the start
     #[arg(long, value_name = "D", default_value = "30s", value_parser = Span::timeout)]
     pub peer_timeout: Duration,
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use timely_knn::{Cluster, ClusterEvent, Peers};
 
 use crate::flags::Flags;
+use crate::kafka::Topic;
 
 const SECRET: &str = "TIMELY_KNN_SECRET";
 const FIRST_PORT: usize = 2101;
@@ -44,7 +45,13 @@ pub struct Mailbox {
     values: Receiver<String>,
 }
 
-pub fn connect(settings: &ClusterSettings, flags: &Flags, alarm: fn(Alarm)) -> Result<(Cluster, Mailbox)> {
+/// Every process takes part in reading `topic`.
+pub fn connect(
+    settings: &ClusterSettings,
+    flags: &Flags,
+    topic: Option<&Topic>,
+    alarm: fn(Alarm),
+) -> Result<(Cluster, Mailbox)> {
     let (sender, values) = mpsc::channel();
     let listener = move |event| match event {
         ClusterEvent::Stranger(note) => alarm(Alarm::Note(with_hint(note))),
@@ -60,9 +67,14 @@ pub fn connect(settings: &ClusterSettings, flags: &Flags, alarm: fn(Alarm)) -> R
         .workers(settings.workers)
         .secret(std::env::var_os(SECRET).unwrap_or_default().into_encoded_bytes())
         .timeout(settings.peer_timeout)
+        .spares(topic.is_some())
         .on_event(listener);
     let agreed = flags.without(&["--process", "--hostfile"]).0;
-    let cluster = agreed.into_iter().fold(builder, |builder, (flag, value)| builder.agree_on(flag, value)).connect()?;
+    let mut cluster =
+        agreed.into_iter().fold(builder, |builder, (flag, value)| builder.agree_on(flag, value)).connect()?;
+    if let Some(topic) = topic {
+        *topic.links.lock().expect("a panic ends the process") = cluster.take_spares();
+    }
     let peers = cluster.peers();
     Ok((cluster, Mailbox { peers, values }))
 }

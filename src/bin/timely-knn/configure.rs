@@ -14,6 +14,7 @@ use crate::clock::{StampFormat, TimeSettings, Timing};
 use crate::cluster::ClusterSettings;
 use crate::flags::Flags;
 use crate::host::Host;
+use crate::kafka::{KafkaSettings, Topic};
 use crate::run::RunSettings;
 use crate::sink::{Mode, OutputFormat, OutputSettings};
 use crate::source::{Format, InputSettings};
@@ -51,11 +52,19 @@ pub fn run_settings(
         matches.subcommand().and_then(|(_, flags)| flags.value_source("format")) == Some(ValueSource::CommandLine);
     let named_parquet = output.output.as_deref().and_then(Format::of) == Some(Format::Parquet);
     let format = if named_parquet && !format_is_given { OutputFormat::Parquet } else { output.format };
+    let kafka = KafkaSettings::new(&input.kafka_option, peer_timeout, input.until_end, time.idle, &host)?;
+    let topic = output.output.as_deref().map_or(Ok(None), |path| Topic::parse(path, &kafka))?;
+    let is_json = !format_is_given || format == OutputFormat::JsonLines;
+    ensure!(topic.is_none() || is_json, "a topic's messages are JSON: leave out --format");
+    let format = if topic.is_some() { OutputFormat::JsonLines } else { format };
+    let input_at = |path, side| {
+        anyhow::Ok(InputSettings { topic: Topic::parse(path, &kafka)?, ..input_settings(&args, path, side, mode) })
+    };
     ensure!(!output.mark_ticks || format != OutputFormat::Parquet, "--mark-ticks needs CSV or JSON Lines output");
     let printed = |names| if mode == Mode::Counts { Vec::new() } else { kept(&args, names) };
     Ok(RunSettings {
-        points: input_settings(&args, input.points.as_deref().unwrap_or(Path::new("")), Side::Points, mode),
-        queries: input.queries.as_deref().map(|path| input_settings(&args, path, Side::Queries, mode)),
+        points: input_at(input.points.as_deref().unwrap_or(Path::new("")), Side::Points)?,
+        queries: input.queries.as_deref().map(|path| input_at(path, Side::Queries)).transpose()?,
         input_format: input.input_format,
         query_format: input.query_format,
         metric: question.metric,
@@ -70,6 +79,7 @@ pub fn run_settings(
         idle: time.idle,
         output: OutputSettings {
             path: output.output.clone(),
+            topic,
             listener: None,
             format,
             mode,
@@ -181,6 +191,7 @@ fn input_settings(args: &Args, path: &Path, side: Side, mode: Mode) -> InputSett
     columns.group.dedup_by_key(|name| normal(name));
     InputSettings {
         path: path.to_owned(),
+        topic: None,
         encoding: input.encoding,
         columns,
         checksummed: args.output.checkpoint.is_some(),
@@ -211,5 +222,7 @@ fn given_flags(parser: &clap::Command, matches: &ArgMatches) -> Flags {
             flags.insert(name, values.map(|value| value.to_string_lossy()).collect::<Vec<_>>().join(","));
         }
     }
+    // These may hold secrets, and flags are stored and sent.
+    flags.remove("--kafka-option");
     Flags(flags)
 }

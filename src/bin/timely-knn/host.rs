@@ -25,6 +25,11 @@ pub trait Host: Send + Sync {
 pub struct Interrupted;
 
 impl Interrupted {
+    #[cfg(feature = "kafka")]
+    pub fn error() -> anyhow::Error {
+        io::Error::other(Self).into()
+    }
+
     pub fn caused(error: &anyhow::Error) -> bool {
         error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref()).any(|cause| cause.is::<Self>())
     }

@@ -9,7 +9,8 @@
 //! | `run` | the loop from the sources through the engine to the sinks |
 //! | `cluster` | other processes |
 //! | `store` | checkpoints |
-//! | `source`, `sink` | files, pipes and their formats |
+//! | `source`, `sink` | files, pipes, topics and their formats |
+//! | `kafka` | a topic's address and clients |
 //! | `table`, `clock` | cells into records; stamps, lateness and ticks |
 //! | the other files | small types that all floors share |
 
@@ -27,6 +28,7 @@ mod fault;
 mod flags;
 mod host;
 mod id;
+mod kafka;
 mod limits;
 mod mark;
 mod run;
@@ -104,7 +106,8 @@ fn prepare() -> Result<()> {
 }
 
 fn connect_and_run(settings: &run::RunSettings, guest: Option<Box<dyn run::Guest>>) -> Result<()> {
-    let (cluster, mailbox) = cluster::connect(&settings.cluster, &settings.flags, shutdown::on_alarm)?;
+    let (cluster, mailbox) =
+        cluster::connect(&settings.cluster, &settings.flags, settings.points.topic.as_deref(), shutdown::on_alarm)?;
     shutdown::share_with(cluster.peers());
     run::run(settings, cluster, &mailbox, guest)
 }

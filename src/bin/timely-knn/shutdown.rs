@@ -37,7 +37,11 @@ pub fn catch_interrupts() -> Result<()> {
 /// `status` is that of a run which had been asked to stop already.
 fn on_signal(status: Option<i32>) {
     match (Console.interrupt(), PEERS.get()) {
-        (true, _) => status.into_iter().for_each(|status| exit(status)),
+        (true, _) => {
+            if let Some(status) = status {
+                exit(status)
+            }
+        }
         (false, Some(peers)) => cluster::interrupt(peers),
         (false, None) => end(None),
     }

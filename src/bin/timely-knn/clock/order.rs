@@ -22,8 +22,8 @@ pub struct Lane {
 pub struct ReorderBuffer<E> {
     timing: Arc<Timing>,
     lanes: Vec<Lane>,
-    /// The least `latest` of the lanes that are not idle.
-    slowest: Option<Time>,
+    /// The least `latest` of the lanes that are not idle, and the first lane that has it.
+    slowest: Option<(Time, u32)>,
     waiting: BTreeMap<(Time, u32, u64), E>,
 }
 
@@ -45,8 +45,8 @@ impl<E> ReorderBuffer<E> {
         self.find_slowest();
     }
 
-    pub fn set_idle(&mut self, lane: u32) {
-        self.lanes[lane as usize].idle = true;
+    pub fn set_idle(&mut self, lane: u32, idle: bool) {
+        self.lanes[lane as usize].idle = idle;
         self.find_slowest();
     }
 
@@ -55,7 +55,8 @@ impl<E> ReorderBuffer<E> {
     }
 
     fn find_slowest(&mut self) {
-        self.slowest = self.lanes.iter().filter(|lane| !lane.idle).map(|lane| lane.latest).min().flatten();
+        let awake = self.lanes.iter().zip(0..).filter(|(lane, _)| !lane.idle);
+        self.slowest = awake.map(|(lane, number)| Some((lane.latest?, number))).min().flatten();
     }
 
     /// The latest stamp of any lane.
@@ -66,7 +67,13 @@ impl<E> ReorderBuffer<E> {
     /// No record to come has an earlier stamp than this, unless its lane is idle now.
     #[inline]
     pub fn watermark(&self) -> Option<Time> {
-        self.slowest.filter(|_| !self.timing.sort).map(|latest| latest - self.timing.lateness)
+        self.first_to_come().map(|(stamp, _)| stamp)
+    }
+
+    /// The least stamp and lane that a record to come may have.
+    #[inline]
+    fn first_to_come(&self) -> Option<(Time, u32)> {
+        self.slowest.filter(|_| !self.timing.sort).map(|(latest, lane)| (latest - self.timing.lateness, lane))
     }
 
     /// How far the stamp is behind its lane's latest, if that is more than `--lateness` allows.
@@ -88,15 +95,16 @@ impl<E> ReorderBuffer<E> {
     pub fn admit(&mut self, lane: u32, stamp: Time) {
         let lane = &mut self.lanes[lane as usize];
         let before = std::mem::replace(lane, Lane { latest: lane.latest.max(Some(stamp)), idle: false });
-        if before.idle || before.latest == self.slowest && before.latest < Some(stamp) {
+        if before.idle || before.latest == self.slowest.map(|(latest, _)| latest) && before.latest < Some(stamp) {
             self.find_slowest();
         }
     }
 
-    /// Whether every admitted record is in its place already.
+    /// Whether a record that has just been admitted is in its place already.
     #[inline]
-    pub fn is_strict(&self) -> bool {
-        self.timing.lateness == 0 && !self.timing.sort && self.lanes.len() == 1
+    pub fn is_next(&self, stamp: Time, lane: u32) -> bool {
+        Some((stamp, lane)) <= self.first_to_come()
+            && self.waiting.first_key_value().is_none_or(|(first, _)| (first.0, first.1) > (stamp, lane))
     }
 
     /// `number` rises from one record of a lane to the next.
@@ -106,9 +114,9 @@ impl<E> ReorderBuffer<E> {
 
     /// The next record that none can come before, or the next of `all`.
     pub fn release(&mut self, all: bool) -> Option<(Time, E)> {
-        // At the watermark itself, an earlier lane may still have a record.
-        let last = if all { Time::MAX } else { self.watermark()? - Time::from(self.lanes.len() > 1) };
-        let ((stamp, ..), entry) = self.waiting.first_entry().filter(|first| first.key().0 <= last)?.remove_entry();
+        let last = if all { (Time::MAX, 0) } else { self.first_to_come()? };
+        let ((stamp, ..), entry) =
+            self.waiting.first_entry().filter(|first| (first.key().0, first.key().1) <= last)?.remove_entry();
         Some((stamp, entry))
     }
 }

@@ -91,6 +91,11 @@ impl Timing {
         matches!(self.kind.get(), Some((StampKind::Date, _)))
     }
 
+    #[cfg(feature = "kafka")]
+    pub fn has_integers(&self) -> bool {
+        matches!(self.kind.get(), Some((StampKind::Integer, _)))
+    }
+
     /// The first tick at or after the stamp.
     pub fn tick_of(&self, stamp: Time) -> Time {
         if self.slide == 1 { stamp } else { stamp + (-stamp).rem_euclid(self.slide) }

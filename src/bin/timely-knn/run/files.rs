@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::settings::RunSettings;
 use crate::sink::OutputFormat;
-use crate::source::Input;
+use crate::source::{Input, InputSettings};
 use crate::store::{self, Resumed, RunFiles, Store};
 
 /// `inputs` are the points and the queries. A run that is posted to has other ways to give its results.
@@ -19,14 +19,17 @@ pub fn open_store(
     let output = settings.output.path.as_deref();
     ensure!(
         output.is_some() || is_posted,
-        "--checkpoint needs --output FILE, since there is no telling which rows have gone down a pipe"
+        "--checkpoint needs --output with a file or a topic, since there is no telling which rows have gone down a pipe"
     );
     ensure!(
         settings.output.format != OutputFormat::Parquet,
         "--checkpoint needs CSV or JSON Lines output, since a Parquet file cannot be continued"
     );
     let files = RunFiles {
-        inputs: inputs.map(|input| input.map(|input| (input.settings.path.as_path(), input.length().is_none()))),
+        inputs: inputs.map(|input| {
+            let InputSettings { path, topic, .. } = &input?.settings;
+            Some((path.as_path(), input?.length().is_none(), topic.as_ref().map(|topic| &*topic.name)))
+        }),
         output: output.filter(|_| !settings.output.is_topic()),
         rejects: settings.rejects.as_deref(),
     };

@@ -46,6 +46,8 @@ struct Unstarted {
     name: String,
     side: Side,
     live: bool,
+    /// Its name, if it is one.
+    topic: Option<String>,
     format: Format,
     /// `None` while the job is built without it.
     schema: Option<Schema>,
@@ -130,7 +132,8 @@ impl Inputs {
         let place = if side == Side::Points { 0 } else { self.unstarted.len() + self.inlets.len() };
         let journal = self.store.as_ref().map(|store| store.journal(place));
         let base = self.reader_settings(place, side, settings, spec)?;
-        let reader = ReaderSettings { is_posted: true, arrival: true, merge_ticks: false, journal, ..base };
+        let reader =
+            ReaderSettings { is_posted: true, is_topic: false, arrival: true, merge_ticks: false, journal, ..base };
         let (inlet, feed) = Inlet::open(reader, replayed)?;
         self.inlets.push(feed);
         Ok(inlet)
@@ -152,7 +155,8 @@ impl Inputs {
         let earlier = self.resumed.as_ref().map(|(checkpoint, _)| &checkpoint.reading);
         let mut blank = Checkpoint::new(&settings.flags, spec.keys, earlier)?;
         for input in self.unstarted.iter().filter(|input| input.live) {
-            blank.reading.headers[input.side as usize] = Some(Header { schema: input.schema.clone() });
+            let header = Header { schema: input.schema.clone(), topic: input.topic.clone() };
+            blank.reading.headers[input.side as usize] = Some(header);
         }
         Ok(blank)
     }
@@ -198,37 +202,53 @@ impl Inputs {
         settings: &RunSettings,
         spec: JobSpec,
     ) -> Result<ReaderSettings> {
-        let at_the_end = spec.asks_at_the_end(settings);
-        // Timed queries interleave with the points, in checkpoints and in the rejects file.
-        let ticks_matter = settings.timing.window.is_some() || spec.timed_queries;
-        let input = settings.queries.as_ref().filter(|_| side == Side::Queries).unwrap_or(&settings.points);
         let is_resumed = self.store.as_ref().is_some_and(|store| store.was_begun);
-        Ok(ReaderSettings {
-            name: POSTED.to_owned(),
-            side,
-            live: true,
-            is_topic: false,
-            is_posted: false,
-            arrival: false,
-            timing: Arc::clone(&settings.timing),
-            checks: Checks::new(spec.metric, spec.dimensions, spec.shape_metric(), settings.alert_flag())?,
-            limit: settings.limit,
-            conditions: settings.conditions.is_some().then(|| input.columns.conditions.clone()),
-            position_type: spec.position_type(),
-            latitude_first: spec.latitude_first,
-            shapes: spec.shapes,
-            keeps_rejects: settings.rejects.is_some(),
-            merge_ticks: at_the_end && !ticks_matter,
-            checkpointed: settings.checkpoint.is_some(),
-            journal: None,
-            resumed_at: spec.resumed_at,
-            saved: self.saved.get(place).cloned().or((is_resumed && spec.resumed_at.is_none()).then(Default::default)),
-            replay: at_the_end && side == Side::Queries,
-            meter: Meter::default(),
-            backlog: Backlog::default(),
-            host: Arc::clone(&settings.host),
-        })
+        let saved = self.saved.get(place).cloned().or((is_resumed && spec.resumed_at.is_none()).then(Default::default));
+        Ok(ReaderSettings { saved, ..reader_settings(side, settings, spec)? })
     }
+}
+
+/// For a side that is posted, and has no checkpoint.
+fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<ReaderSettings> {
+    let at_the_end = spec.asks_at_the_end(settings);
+    // Timed queries interleave with the points, in checkpoints and in the rejects file.
+    let ticks_matter = settings.timing.window.is_some() || spec.timed_queries;
+    let input = settings.queries.as_ref().filter(|_| side == Side::Queries).unwrap_or(&settings.points);
+    Ok(ReaderSettings {
+        name: POSTED.to_owned(),
+        side,
+        live: true,
+        is_topic: input.topic.is_some(),
+        is_posted: false,
+        arrival: false,
+        timing: Arc::clone(&settings.timing),
+        checks: Checks::new(spec.metric, spec.dimensions, spec.shape_metric(), settings.alert_flag())?,
+        limit: settings.limit,
+        conditions: settings.conditions.is_some().then(|| input.columns.conditions.clone()),
+        position_type: spec.position_type(),
+        latitude_first: spec.latitude_first,
+        shapes: spec.shapes,
+        keeps_rejects: settings.rejects.is_some(),
+        merge_ticks: at_the_end && !ticks_matter,
+        checkpointed: settings.checkpoint.is_some(),
+        journal: None,
+        resumed_at: spec.resumed_at,
+        saved: None,
+        replay: at_the_end && side == Side::Queries,
+        meter: Meter::default(),
+        backlog: Backlog::default(),
+        host: Arc::clone(&settings.host),
+    })
+}
+
+/// In the other processes: starts on their share of the points' topic, if there is one.
+#[cfg(feature = "kafka")]
+pub fn help_to_read(settings: &RunSettings, spec: JobSpec) -> Result<()> {
+    let name = settings.points.path.display().to_string();
+    crate::source::help_to_read(
+        &settings.points,
+        ReaderSettings { name, ..reader_settings(Side::Points, settings, spec)? },
+    )
 }
 
 impl Unstarted {
@@ -242,12 +262,13 @@ impl Unstarted {
     ) -> Result<Self> {
         let (name, side, live) = (input.name.clone(), input.settings.columns.side, input.length().is_none());
         let (meter, backlog) = (input.meter().clone(), input.backlog().clone());
+        let topic = input.settings.topic.as_ref().map(|topic| topic.name.clone());
         let (schema, stage) = match header(side).filter(|header| !header.tells_nothing()) {
             Some(header) => (header.schema.clone(), Stage::Awaited(Box::new(input))),
             None if live && awaits => (None, Stage::Awaited(Box::new(input))),
             None => input.open(format, census).map(|opened| (Some(opened.schema.clone()), Stage::Opened(opened)))?,
         };
-        Ok(Self { name, side, live, format, schema, meter, backlog, stage })
+        Ok(Self { name, side, live, topic, format, schema, meter, backlog, stage })
     }
 
     /// Under `--query-clock` alone, a file's queries are all there before the first tick.

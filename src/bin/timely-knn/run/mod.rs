@@ -41,6 +41,8 @@ pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox, guest: O
     if settings.cluster.process > 0 {
         // Process 0 sends none if it was interrupted before it had read the headers.
         if let Some(spec) = mailbox.receive::<Option<JobSpec>>()? {
+            #[cfg(feature = "kafka")]
+            inputs::help_to_read(settings, spec)?;
             prepare(settings, &spec, cluster, &stats)?.assist()?;
             stats.take().iter().for_each(|work| mailbox.send(work));
         }

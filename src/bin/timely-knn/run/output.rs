@@ -54,9 +54,8 @@ impl Output {
         resumed: Option<Checkpoint>,
         job: &str,
     ) -> Result<Self> {
-        let (kept_rejects, job) =
-            (resumed.as_ref().map(|saved| saved.rejects), settings.checkpoint.as_ref().map(|_| job));
-        let rejects = settings.rejects.as_deref().map(|path| OutputFile::open(path, kept_rejects, job.is_some()));
+        let (kept_rejects, durable) = (resumed.as_ref().map(|saved| saved.rejects), settings.checkpoint.is_some());
+        let rejects = settings.rejects.as_deref().map(|path| OutputFile::open(path, kept_rejects, durable));
         let next = resumed.as_ref().and_then(|checkpoint| checkpoint.reading.next_mark);
         let marks = match settings.output.marks_ticks {
             false => Marks::None,
@@ -71,7 +70,7 @@ impl Output {
         });
         Ok(Self {
             rejects: rejects.transpose()?,
-            printer: Printer::open(&settings.output, types, &settings.timing, saved, job)?,
+            printer: Printer::open(&settings.output, types, &settings.timing, saved, job, durable)?,
             journals: Vec::new(),
             point_changes: None,
             ticks: 0,

@@ -1,4 +1,4 @@
-//! From a tick's results to rows in a file.
+//! From a tick's results to rows in a file or a topic.
 
 mod file;
 mod labels;
@@ -10,6 +10,8 @@ mod printer;
 mod rows;
 mod tap;
 mod text;
+#[cfg(feature = "kafka")]
+mod topic;
 
 pub use file::OutputFile;
 pub use labels::Labels;

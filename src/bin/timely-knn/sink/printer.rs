@@ -11,9 +11,10 @@ use super::file::OutputFile;
 use super::labels::Labels;
 use super::rows::RowWriter;
 use super::tap::{Listener, Tap};
-use super::text::TextWriter;
+use super::text::{Destination, TextWriter};
 use crate::clock::{Time, Timing};
 use crate::id::{Id, Spelling};
+use crate::kafka::Topic;
 use crate::mark::Mark;
 use crate::table::{CellType, Label, LabelChange};
 
@@ -66,6 +67,8 @@ pub enum OutputFormat {
 pub struct OutputSettings {
     /// `None` is standard output, unless there is a listener.
     pub path: Option<PathBuf>,
+    /// What the path names, if that is no file.
+    pub topic: Option<Arc<Topic>>,
     pub listener: Option<Listener>,
     pub format: OutputFormat,
     pub mode: Mode,
@@ -79,7 +82,7 @@ pub struct OutputSettings {
 
 impl OutputSettings {
     pub fn is_topic(&self) -> bool {
-        false
+        self.topic.is_some()
     }
 }
 
@@ -123,7 +126,7 @@ pub struct Printer {
 }
 
 impl Printer {
-    /// Opens the file, where a checkpoint left it. `job` is given if there are checkpoints, and names their job.
+    /// Opens the file, where a checkpoint left it. `job` is a name that all runs with that checkpoint share.
     ///
     /// `types` are those of the points' attributes and then the queries', as far as they are known.
     pub fn open(
@@ -131,7 +134,8 @@ impl Printer {
         types: &[CellType],
         timing: &Arc<Timing>,
         saved: Option<SavedOutput>,
-        job: Option<&str>,
+        #[cfg_attr(not(feature = "kafka"), expect(unused_variables))] job: &str,
+        durable: bool,
     ) -> Result<Self> {
         let (of_point, of_query) = (&settings.point_attributes, &settings.query_attributes);
         let attributes = (of_point.iter().map(|name| format!("point.{}", name.trim())))
@@ -139,7 +143,7 @@ impl Printer {
         let mut columns = settings.mode.columns();
         columns.extend(attributes.zip(types.iter().cloned().chain(std::iter::repeat(CellType::Text))));
         let file = || match &settings.path {
-            Some(path) => OutputFile::open(path, saved.as_ref().map(|saved| saved.mark), job.is_some()),
+            Some(path) => OutputFile::open(path, saved.as_ref().map(|saved| saved.mark), durable),
             None => Ok(OutputFile::standard_output()),
         };
         let names: Vec<_> =
@@ -151,7 +155,17 @@ impl Printer {
             OutputFormat::Parquet => Box::new(super::parquet::ParquetWriter::new(file()?, columns, timing)),
             #[cfg(not(feature = "parquet"))]
             OutputFormat::Parquet => anyhow::bail!("Parquet output needs a build with the `parquet` feature"),
-            format => Box::new(TextWriter::new(Some(file()?), format == OutputFormat::JsonLines, &names, timing)?),
+            format => {
+                let destination: Box<dyn Destination> = match &settings.topic {
+                    #[cfg(feature = "kafka")]
+                    Some(topic) => {
+                        let kept = saved.as_ref().map(|saved| saved.mark).unwrap_or_default();
+                        Box::new(super::topic::TopicWriter::open(topic, kept, job)?)
+                    }
+                    _ => Box::new(file()?),
+                };
+                Box::new(TextWriter::new(Some(destination), format == OutputFormat::JsonLines, &names, timing)?)
+            }
         };
         let writer = match settings.listener.clone() {
             Some(listener) => Box::new(Tap::new(listener, json()?, settings.path.is_some().then_some(writer))),

@@ -11,9 +11,43 @@ use crate::mark::Mark;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
+/// Takes whole rows.
+pub trait Destination {
+    /// Covers what earlier runs wrote too.
+    fn mark(&self) -> Mark;
+    fn write(&mut self, bytes: &[u8]) -> Result<()>;
+    /// Returns once the rows so far would survive a power cut.
+    fn sync(&mut self) -> Result<()>;
+    /// Drops what an earlier run wrote and this one did not come to, if it can.
+    fn drop_stale(&mut self) -> Result<()> {
+        Ok(())
+    }
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Destination for OutputFile {
+    fn mark(&self) -> Mark {
+        self.mark
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        OutputFile::write(self, bytes)
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        OutputFile::sync(self)
+    }
+
+    fn drop_stale(&mut self) -> Result<()> {
+        OutputFile::drop_stale(self)
+    }
+}
+
 pub struct TextWriter {
     /// Without one, the rows wait to be taken.
-    file: Option<OutputFile>,
+    file: Option<Box<dyn Destination>>,
     timing: Arc<Timing>,
     bytes: Vec<u8>,
     json: bool,
@@ -25,7 +59,7 @@ pub struct TextWriter {
 
 impl TextWriter {
     /// Writes the header, unless the file has one already.
-    pub fn new(file: Option<OutputFile>, json: bool, names: &[String], timing: &Arc<Timing>) -> Result<Self> {
+    pub fn new(file: Option<Box<dyn Destination>>, json: bool, names: &[String], timing: &Arc<Timing>) -> Result<Self> {
         let lead = |(column, name): (usize, &String)| match (json, column) {
             (false, 0) => String::new(),
             (false, _) => ",".to_owned(),
@@ -35,7 +69,7 @@ impl TextWriter {
         let (leads, timing) =
             (names.iter().enumerate().map(lead).map(String::into_bytes).collect(), Arc::clone(timing));
         let mut writer = Self { file, timing, bytes: Vec::new(), json, leads, time: String::new(), column: 0 };
-        if !json && writer.file.as_ref().is_some_and(|file| file.mark.bytes == 0) {
+        if !json && writer.file.as_ref().is_some_and(|file| file.mark().bytes == 0) {
             names.iter().for_each(|name| writer.text(name.as_bytes()));
             writer.end_row()?;
         }
@@ -133,15 +167,15 @@ impl RowWriter for TextWriter {
 
     fn sync(&mut self) -> Result<Mark> {
         self.flush()?;
-        self.file.as_mut().map_or(Ok(Mark::default()), |file| file.sync().map(|()| file.mark))
+        self.file.as_mut().map_or(Ok(Mark::default()), |file| file.sync().map(|()| file.mark()))
     }
 
     fn drop_stale(&mut self) -> Result<()> {
-        self.flush().and_then(|()| self.file.as_mut().map_or(Ok(()), OutputFile::drop_stale))
+        self.flush().and_then(|()| self.file.as_mut().map_or(Ok(()), |file| file.drop_stale()))
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.flush()
+        self.flush().and_then(|()| self.file.as_mut().map_or(Ok(()), |file| file.finish()))
     }
 }
 

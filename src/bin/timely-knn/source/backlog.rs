@@ -44,6 +44,12 @@ impl Backlog {
         self.change(|bytes| bytes.unparsed = bytes.unparsed.wrapping_add_signed(count));
     }
 
+    /// For an input that can tell only whether it has anything unread.
+    #[cfg(feature = "kafka")]
+    pub fn set_unread(&self, has_unread: bool) {
+        self.change(|bytes| bytes.unparsed = has_unread.into());
+    }
+
     pub fn add_parsed(&self, count: isize) {
         self.change(|bytes| bytes.parsed = bytes.parsed.wrapping_add_signed(count));
     }

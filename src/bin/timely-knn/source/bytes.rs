@@ -56,6 +56,13 @@ impl Bytes {
         Ok(Self { stream: Lookahead::new(stream), meter, inner_name, length, plain_file, backlog, checksummed })
     }
 
+    /// For a live input whose records do not come as one stream.
+    pub fn none() -> Self {
+        let (meter, inner_name, backlog) = Default::default();
+        let stream = Lookahead::new(io::empty());
+        Self { stream, meter, inner_name, length: None, plain_file: None, backlog, checksummed: false }
+    }
+
     /// The file, for a format that is read out of order.
     #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
     pub fn seekable(&self) -> io::Result<Option<File>> {

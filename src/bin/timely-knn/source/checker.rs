@@ -68,7 +68,6 @@ impl Checker {
     }
 
     /// The record is not one that `--skip` has left out.
-    #[allow(dead_code)]
     pub fn check(&mut self, record: &mut Record, line: u64) -> Result<Checked, Fault> {
         Ok(self.check_in_place(record, line)?.0.held(self.settings.position_type))
     }

@@ -15,6 +15,7 @@ pub struct Origin {
 
 /// Journals store these, so any change needs a new version of the checkpoint's format.
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are records")]
 pub enum Entry {
     /// `text` is for the rejects file, and is empty unless the stamp is in doubt.
     Record {
@@ -37,4 +38,10 @@ pub enum Entry {
     /// No record waits for a later one any more, though a later run may bring more.
     Ended,
     Learned(Habits),
+    /// The lane is idle no longer.
+    Woken(u32),
+    /// The lane has no record before this place that has not been entered.
+    Reached(Origin),
+    /// This run takes no more from the lane.
+    LaneEnded(u32),
 }

@@ -121,9 +121,9 @@ impl Feed {
         is_clear
     }
 
-    /// Lets a pipe that has been silent for `patience` hold nothing back.
+    /// Lets an input that has been silent for `patience` hold nothing back. A topic that is being read does so itself.
     pub fn idle_after(&mut self, patience: Duration) -> Result<()> {
-        if !self.is_open() || self.settings.is_topic || !self.batch.standing.holds_back {
+        if !self.is_open() || !self.batch.standing.holds_back {
             return Ok(());
         }
         let mut sorter = self.sorter.lock();
@@ -131,7 +131,7 @@ impl Feed {
         if seen != self.last_heard.1 || is_replaying || self.settings.backlog.hides_records() {
             self.last_heard = (Instant::now(), seen);
         } else if self.last_heard.0.elapsed() >= patience && sorter.holds_back() {
-            sorter.enter(Entry::Idle(0))?;
+            (0..sorter.lanes().len() as u32).try_for_each(|lane| sorter.enter(Entry::Idle(lane)))?;
         }
         Ok(())
     }

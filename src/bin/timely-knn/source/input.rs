@@ -16,7 +16,9 @@ use super::formats::{delimited, json, matrix, words};
 use super::lines::Lines;
 use super::lookahead::Lookahead;
 use super::meter::Meter;
+use super::shared::SharedSorter;
 use crate::host::Host;
+use crate::kafka::Topic;
 use crate::table::{ColumnChoice, GroupCensus, HeaderMatch, Records, Schema, Side, Table, decode, match_header};
 
 type Decoded = (Box<dyn Records>, Schema);
@@ -25,6 +27,8 @@ type Decoded = (Box<dyn Records>, Schema);
 pub struct InputSettings {
     /// `-` is standard input.
     pub path: PathBuf,
+    /// What the path names, if that is no file.
+    pub topic: Option<Arc<Topic>>,
     pub encoding: Option<&'static Encoding>,
     pub columns: ColumnChoice,
     /// Whether a checkpoint will want the file's checksum.
@@ -42,15 +46,28 @@ pub struct Input {
 pub struct Opened {
     pub name: String,
     pub schema: Schema,
-    pub(super) records: Box<dyn Records>,
+    pub(super) reading: Reading,
+}
+
+type Enter = Box<dyn FnOnce(&SharedSorter) -> Result<()> + Send>;
+
+pub(super) enum Reading {
+    Records(Box<dyn Records>),
+    /// It gives its records to the sorter itself.
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
+    Own(Enter),
 }
 
 impl Input {
     pub fn new(settings: &InputSettings, host: &Arc<dyn Host>) -> Result<Self> {
         let path = &settings.path;
         let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
-        let bytes =
-            Bytes::open(path, &name, settings.checksummed, host).with_context(|| format!("cannot open {name}"))?;
+        let bytes = match settings.topic {
+            Some(_) => Bytes::none(),
+            None => {
+                Bytes::open(path, &name, settings.checksummed, host).with_context(|| format!("cannot open {name}"))?
+            }
+        };
         Ok(Self { name, settings: settings.clone(), bytes })
     }
 
@@ -70,11 +87,14 @@ impl Input {
     /// Waits for the first byte.
     pub fn is_empty(&mut self) -> Result<bool> {
         self.bytes.backlog.start_reading();
-        Ok(self.bytes.stream.fill_buf().with_context(|| self.name.clone())?.is_empty())
+        Ok(self.settings.topic.is_none() && self.bytes.stream.fill_buf().with_context(|| self.name.clone())?.is_empty())
     }
 
     /// The format that the name tells. For an archive, that of its member comes first.
     pub fn named_format(&self) -> Option<Format> {
+        if self.settings.topic.is_some() {
+            return Some(Format::JsonLines);
+        }
         let in_archive = self.bytes.inner_name != self.settings.path && extension(&self.settings.path) == "zip";
         Format::of(&self.bytes.inner_name)
             .or_else(|| Format::of(&self.settings.path.with_extension("")).filter(|_| in_archive))
@@ -83,6 +103,12 @@ impl Input {
     pub fn open(self, format: Format, census: &GroupCensus) -> Result<Opened> {
         let Self { name, settings, bytes } = self;
         let choice = &settings.columns;
+        #[cfg(feature = "kafka")]
+        if let Some(topic) = &settings.topic {
+            let opened = super::topic::open(topic, &settings, &bytes.backlog, census);
+            let (reading, schema) = opened.with_context(|| name.clone())?;
+            return Ok(Opened { name, schema, reading });
+        }
         bytes.backlog.start_reading();
         let length = bytes.plain_file.as_ref().and(bytes.length);
         let (records, schema) = match format {
@@ -93,7 +119,7 @@ impl Input {
             _ => open_text(bytes, format, &settings, census),
         }
         .with_context(|| name.clone())?;
-        Ok(Opened { name, schema, records })
+        Ok(Opened { name, schema, reading: Reading::Records(records) })
     }
 }
 

@@ -1,4 +1,4 @@
-//! From files and pipes to batches of checked records in time order.
+//! From files, pipes and topics to batches of checked records in time order.
 
 mod archive;
 mod backlog;
@@ -24,6 +24,8 @@ mod reader;
 mod rejects;
 mod shared;
 mod sorter;
+#[cfg(feature = "kafka")]
+mod topic;
 
 pub use backlog::Backlog;
 pub use batch::Run;
@@ -36,3 +38,5 @@ pub use input::{Input, InputSettings, Opened, open_body};
 pub use meter::Meter;
 pub use reader::{ReaderSettings, start_reader};
 pub use shared::SharedSorter;
+#[cfg(feature = "kafka")]
+pub use topic::help_to_read;

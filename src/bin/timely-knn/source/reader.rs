@@ -11,14 +11,14 @@ use super::bookmark::SavedInput;
 use super::checker::Checker;
 use super::entry::{Entry, Origin};
 use super::feed::Feed;
-use super::input::Opened;
+use super::input::{Opened, Reading};
 use super::meter::Meter;
 use super::shared::SharedSorter;
 use super::sorter::Sorter;
 use crate::clock::{StampKind, Time, Timing};
 use crate::fault::Fault;
 use crate::host::{Host, Interrupted};
-use crate::table::{Checks, ConditionChoice, LimitChoice, Op, PositionType, Record, Records, Side};
+use crate::table::{Checks, ConditionChoice, LimitChoice, Op, PositionType, Record, Records, Schema, Side};
 
 /// How far a reader gets ahead of the job, in bytes of batches. A pipe's is stopped far sooner, by not being read.
 pub(super) const BACKLOG_BYTES: usize = 2 << 20;
@@ -92,16 +92,22 @@ pub type Open = Box<dyn FnOnce() -> Result<Option<Opened>> + Send>;
 pub fn start_reader(settings: ReaderSettings, open: Open) -> Result<Feed> {
     start_thread(settings, move |shared| {
         let seen = shared.lock().state().seen;
-        if shared.settings.live && shared.settings.saved.is_some() {
+        if shared.settings.live && !shared.settings.is_topic && shared.settings.saved.is_some() {
             let name = &shared.settings.name;
             shared.settings.host.note(&format!("{name} goes on after the {seen} records that earlier runs have read"));
         }
-        open()?.map_or(Ok(()), |input| read_all(shared, input))
+        match open()? {
+            Some(Opened { reading: Reading::Records(mut records), schema, .. }) => {
+                read_all(shared, &mut *records, &schema)
+            }
+            Some(Opened { reading: Reading::Own(enter), .. }) => enter(shared),
+            None => Ok(()),
+        }
     })
 }
 
 /// Replays the journal, calls `read`, and tells the job how that ended.
-pub(super) fn start_thread(
+fn start_thread(
     settings: ReaderSettings,
     read: impl FnOnce(&Arc<SharedSorter>) -> Result<()> + Send + 'static,
 ) -> Result<Feed> {
@@ -122,10 +128,10 @@ pub(super) fn start_thread(
     Ok(feed)
 }
 
-fn read_all(shared: &SharedSorter, Opened { mut records, schema, .. }: Opened) -> Result<()> {
-    let (settings, records) = (&shared.settings, &mut *records);
+fn read_all(shared: &SharedSorter, records: &mut dyn Records, schema: &Schema) -> Result<()> {
+    let settings = &shared.settings;
     settings.backlog.shorten();
-    let (mut checker, mut record) = (Checker::new(settings, &schema), Record::default());
+    let (mut checker, mut record) = (Checker::new(settings, schema), Record::default());
     let start = shared.lock().state().clone();
     if settings.saved.is_some() {
         let cursor = start.cursor.filter(|_| settings.journal.is_none());

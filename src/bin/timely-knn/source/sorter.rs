@@ -151,8 +151,14 @@ impl Sorter {
                 self.state.next.resize(self.order.lanes().len(), None);
             }
             Entry::Idle(lane) => {
-                self.order.set_idle(lane);
+                self.order.set_idle(lane, true);
                 self.release(self.order.is_idle());
+            }
+            Entry::Woken(lane) => self.order.set_idle(lane, false),
+            Entry::Reached(Origin { lane, line }) => self.state.next[lane as usize] = Some(line),
+            Entry::LaneEnded(lane) => {
+                self.settle_jumps(lane, true)?;
+                return self.apply(Entry::Idle(lane));
             }
             Entry::Floor(tick) => self.raise_floor(tick),
             Entry::Ended => {
@@ -261,7 +267,7 @@ impl Sorter {
         }
         let Some(stamp) = stamp else { return self.pass_on(self.state.floor, record) };
         self.order.admit(lane, stamp);
-        if self.order.is_strict() {
+        if self.order.is_next(stamp, lane) {
             return self.pass_on(stamp, record);
         }
         self.order.hold(stamp, lane, number, record.held(self.settings.position_type));

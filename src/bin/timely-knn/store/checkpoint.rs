@@ -63,6 +63,8 @@ pub struct Reading {
 pub struct Header {
     /// `None` if it was built before the input had said anything.
     pub schema: Option<Schema>,
+    /// The name of the topic that the offsets are in.
+    pub topic: Option<String>,
 }
 
 impl Header {

@@ -15,8 +15,8 @@ pub type Resumed = Option<(Checkpoint, Contents)>;
 
 /// The files that a checkpoint vouches for.
 pub struct RunFiles<'a> {
-    /// The points and the queries, each with whether it is live.
-    pub inputs: [Option<(&'a Path, bool)>; 2],
+    /// The points and the queries, each with whether it is live, and its name if it is a topic.
+    pub inputs: [Option<(&'a Path, bool, Option<&'a str>)>; 2],
     pub output: Option<&'a Path>,
     pub rejects: Option<&'a Path>,
 }
@@ -44,10 +44,13 @@ fn check(checkpoint: &Checkpoint, flags: &Flags, files: &RunFiles) -> Result<()>
     }
     let mut read = Vec::new();
     for (side, input) in files.inputs.iter().enumerate() {
-        let Some((path, is_live)) = *input else { continue };
+        let Some((path, is_live, topic)) = *input else { continue };
         let was_live = checkpoint.reading.headers[side].is_some();
         let kinds = if was_live { "a file, and was a live input" } else { "a live input, and was a file" };
         ensure!(is_live == was_live, "{} is {kinds}", path.display());
+        let was = checkpoint.reading.headers[side].as_ref().and_then(|header| header.topic.as_deref());
+        let earlier = was.map_or("a pipe".to_owned(), |name| format!("the topic {name}"));
+        ensure!(topic == was, "{} takes the place of {earlier}", path.display());
         // Version 1 cannot tell what was added to a file from what it has dealt with.
         let may_grow = !checkpoint.reading.inputs.is_empty();
         let mark = checkpoint.inputs.get(side).filter(|_| !is_live);

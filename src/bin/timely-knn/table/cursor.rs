@@ -24,3 +24,10 @@ pub struct Habits {
     pub decimal: Option<DecimalMark>,
     pub day_first: Option<bool>,
 }
+
+#[cfg(feature = "kafka")]
+impl Habits {
+    pub fn or(self, other: Self) -> Self {
+        Self { decimal: self.decimal.or(other.decimal), day_first: self.day_first.or(other.day_first) }
+    }
+}

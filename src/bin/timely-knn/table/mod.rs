@@ -21,7 +21,7 @@ mod shape;
 
 pub use batch::{Change, Changes, HeldPosition, Position, PositionType};
 pub use catalog::Catalog;
-#[cfg(feature = "parquet")]
+#[cfg(any(feature = "kafka", feature = "parquet"))]
 pub use cells::Typed;
 pub use cells::{CellType, Crs, Table, VisitField, is_within};
 pub use checks::{Checks, LimitChoice};

@@ -182,6 +182,49 @@ impl JsonTable {
         })
     }
 
+    /// Makes `text` the current row, and leaves a spare buffer in its place.
+    #[cfg(feature = "kafka")]
+    pub fn take_record(&mut self, text: &mut Vec<u8>) -> Result<bool, Fault> {
+        std::mem::swap(&mut self.objects.lines.text, text);
+        self.find_cells()
+    }
+
+    fn find_cells(&mut self) -> Result<bool, Fault> {
+        self.cells.fill(Cell::Missing);
+        self.text.clear();
+        let (mut not_text, mut forbidden) = (None, None);
+        let mut store = |column: usize, value: &str, origin| {
+            let start = self.text.len();
+            match cell_text(value) {
+                Some(text) => self.text.extend(text.as_bytes()),
+                None => not_text = Some(bad!("the value of {} is not Unicode text", quoted(&self.names[column]))),
+            }
+            let range = start..self.text.len();
+            self.cells[column] = match (&self.cells[column], origin) {
+                (Cell::Missing, Origin::BesideProperties) => Cell::Fallback(range),
+                (Cell::Fallback(_), Origin::Member) if range.is_empty() => return,
+                (Cell::Missing | Cell::Fallback(_), Origin::Member) => Cell::At(range),
+                _ => Cell::Twice,
+            };
+        };
+        for_each_cell(&self.objects.lines.text, self.features, |key, value, origin| {
+            if !self.nested.is_empty() && value.starts_with(['{', '[']) {
+                for (path, column) in self.nested.get(&normal(key)).into_iter().flatten() {
+                    at_path(value, path).into_iter().for_each(|value| store(*column, value, Origin::Member));
+                }
+            }
+            let Some(origin) = origin else { return };
+            match self.columns.get(key).or_else(|| self.columns.get(&normal(key))) {
+                Some(&column) => store(column, value, origin),
+                None if self.forbidden.contains(&normal(key).as_str()) => {
+                    forbidden = Some(bad!("it has the key {}, which the first records lack", quoted(key)));
+                }
+                None => {}
+            }
+        })?;
+        forbidden.or(not_text).map_or(Ok(true), Err)
+    }
+
     fn unfold_record(&self, record: &[u8], bulk: Option<&str>, visit: VisitField) -> Result<(), Fault> {
         let mut outcome = Ok(());
         for_each_cell(record, self.features, |key, value, origin| {
@@ -270,39 +313,7 @@ impl Table for JsonTable {
         } else if self.sampled_all || !self.objects.advance()? {
             return Ok(false);
         }
-        self.cells.fill(Cell::Missing);
-        self.text.clear();
-        let (mut not_text, mut forbidden) = (None, None);
-        let mut store = |column: usize, value: &str, origin| {
-            let start = self.text.len();
-            match cell_text(value) {
-                Some(text) => self.text.extend(text.as_bytes()),
-                None => not_text = Some(bad!("the value of {} is not Unicode text", quoted(&self.names[column]))),
-            }
-            let range = start..self.text.len();
-            self.cells[column] = match (&self.cells[column], origin) {
-                (Cell::Missing, Origin::BesideProperties) => Cell::Fallback(range),
-                (Cell::Fallback(_), Origin::Member) if range.is_empty() => return,
-                (Cell::Missing | Cell::Fallback(_), Origin::Member) => Cell::At(range),
-                _ => Cell::Twice,
-            };
-        };
-        for_each_cell(&self.objects.lines.text, self.features, |key, value, origin| {
-            if !self.nested.is_empty() && value.starts_with(['{', '[']) {
-                for (path, column) in self.nested.get(&normal(key)).into_iter().flatten() {
-                    at_path(value, path).into_iter().for_each(|value| store(*column, value, Origin::Member));
-                }
-            }
-            let Some(origin) = origin else { return };
-            match self.columns.get(key).or_else(|| self.columns.get(&normal(key))) {
-                Some(&column) => store(column, value, origin),
-                None if self.forbidden.contains(&normal(key).as_str()) => {
-                    forbidden = Some(bad!("it has the key {}, which the first records lack", quoted(key)));
-                }
-                None => {}
-            }
-        })?;
-        forbidden.or(not_text).map_or(Ok(true), Err)
+        self.find_cells()
     }
 
     fn cell(&self, column: usize) -> Result<Cow<'_, [u8]>, Fault> {

@@ -1,0 +1,9 @@
+//! What the readers and the writer of Kafka topics share. See `docs/kafka.md`.
+
+#[cfg(feature = "kafka")]
+mod client;
+mod topic;
+
+#[cfg(feature = "kafka")]
+pub use client::{Consumer, PartitionQueue, Producer, Survey};
+pub use topic::{KafkaSettings, Topic};

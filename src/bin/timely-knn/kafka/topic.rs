@@ -1,0 +1,74 @@
+//! A topic's address, and the options of its clients.
+
+use std::net::TcpStream;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::host::Host;
+
+/// Exactness rests on our own values of these.
+const RESERVED: [&str; 5] =
+    ["bootstrap.servers", "metadata.broker.list", "auto.offset.reset", "enable.auto.commit", "enable.partition.eof"];
+
+#[derive(Clone)]
+#[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+pub struct KafkaSettings {
+    /// These may hold secrets.
+    pub(super) options: Vec<(String, String)>,
+    /// How long a broker may take to answer at the start, and another process at any time.
+    pub timeout: Duration,
+    pub until_end: bool,
+    pub idle: Option<Duration>,
+    pub host: Arc<dyn Host>,
+}
+
+#[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+pub struct Topic {
+    pub brokers: String,
+    pub name: String,
+    pub settings: KafkaSettings,
+    /// Connections to the other processes that take part in reading it.
+    pub links: Mutex<Vec<TcpStream>>,
+    /// When the user was last told of an outage.
+    pub(super) last_note: Mutex<Option<Instant>>,
+}
+
+impl KafkaSettings {
+    /// No error shows an option's value.
+    pub fn new(
+        options: &[String],
+        timeout: Duration,
+        until_end: bool,
+        idle: Option<Duration>,
+        host: &Arc<dyn Host>,
+    ) -> Result<Self> {
+        let split = |option: &String| {
+            let (key, value) = option.split_once('=').context("--kafka-option takes KEY=VALUE")?;
+            ensure!(!RESERVED.contains(&key), "--kafka-option cannot change {key}, which the run sets itself");
+            Ok((key.to_owned(), value.to_owned()))
+        };
+        let options = options.iter().map(split).collect::<Result<_>>()?;
+        Ok(Self { options, timeout, until_end, idle, host: Arc::clone(host) })
+    }
+}
+
+impl Topic {
+    /// Gives `None` for the path of a file.
+    pub fn parse(path: &Path, settings: &KafkaSettings) -> Result<Option<Arc<Self>>> {
+        let Some(address) = path.to_str().and_then(|path| path.strip_prefix("kafka://")) else { return Ok(None) };
+        ensure!(cfg!(feature = "kafka"), "Kafka topics need a build with the `kafka` feature");
+        ensure!(!address.contains('@'), "a topic's address takes no user or password: give them with --kafka-option");
+        let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        let (brokers, name) = address
+            .split_once('/')
+            .filter(|(brokers, name)| !brokers.is_empty() && !name.is_empty() && is_name(name))
+            .context(
+                "a topic is given as kafka://HOST:PORT/TOPIC, and its name has letters, digits, '.', '_' and '-'",
+            )?;
+        let (brokers, name, settings) = (brokers.to_owned(), name.to_owned(), settings.clone());
+        Ok(Some(Arc::new(Self { brokers, name, settings, links: Mutex::default(), last_note: Mutex::default() })))
+    }
+}

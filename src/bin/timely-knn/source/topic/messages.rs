@@ -1,0 +1,172 @@
+//! Messages as the rows of a table, where the key stands in for a missing id and the broker's stamp for a missing time.
+
+use std::borrow::Cow;
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use rdkafka::Message as _;
+use rdkafka::message::BorrowedMessage;
+
+use super::sample::Sample;
+use crate::clock::{MILLISECOND, StampKind, Time};
+use crate::fault::{Fault, bad};
+use crate::limits;
+use crate::source::formats::json::{self, JsonTable};
+use crate::source::formats::json_objects::Objects;
+use crate::source::lines::Lines;
+use crate::source::lookahead::Lookahead;
+use crate::table::{
+    CellType, ColumnChoice, Crs, Cursor, GroupCensus, HeaderMatch, Record, Records, Schema, Table, Typed, VisitField,
+    decode, match_header, normal,
+};
+
+const TOMBSTONE: &[u8] = br#"{"op":"delete"}"#;
+
+#[derive(Default)]
+struct Message {
+    value: Vec<u8>,
+    key: Vec<u8>,
+    /// In milliseconds, and of the kind that the other stamps are.
+    stamp: Option<(StampKind, i64)>,
+}
+
+/// Turns one message at a time into a record.
+pub struct MessageReader {
+    pub records: Box<dyn Records>,
+    /// The decoder owns the table, so this is how a message gets there.
+    next: Arc<Mutex<Message>>,
+    /// That of the sample's own stamp, until the run says otherwise.
+    pub kind: StampKind,
+}
+
+impl MessageReader {
+    pub fn new(sample: &Sample, choice: &ColumnChoice, census: &GroupCensus) -> Result<(Self, Schema)> {
+        let mut json = open_json(&sample.value, choice).context("a message must be a JSON object")?;
+        let mut column = |given: &Option<String>, usual: &[&str], adds: bool| {
+            let find = |name: &str| json.names().iter().position(|found| normal(found) == normal(name));
+            match given {
+                Some(name) => find(name),
+                None if sample.value.is_empty() => None,
+                None => usual.iter().find_map(|name| find(name)).or_else(|| adds.then(|| json.reserve(usual[0]))?),
+            }
+        };
+        let (id, time) =
+            (column(&choice.id, &["id"], sample.has_key), column(&choice.time, &["time", "timestamp"], true));
+        let next = Arc::<Mutex<Message>>::default();
+        let table =
+            Messages { json, next: Arc::clone(&next), current: Message::default(), is_sampling: true, id, time };
+        let (mut records, schema) = decode(table, choice, census)?;
+        let mut first = Record::default();
+        let kind = records.read(&mut first).ok().and(first.stamp).map_or(StampKind::Date, |(kind, _)| kind);
+        records.skip_to(Cursor::default())?;
+        Ok((Self { records, next, kind }, schema))
+    }
+
+    pub fn read(&mut self, message: &BorrowedMessage, record: &mut Record) -> Result<(), Fault> {
+        let value = message.payload().filter(|value| !value.is_empty()).unwrap_or(TOMBSTONE);
+        if value.len() > limits::RECORD_BYTES {
+            return Err(bad!("the record is longer than the limit of {} MiB", limits::RECORD_BYTES >> 20));
+        }
+        let mut next = self.next.lock().expect("a panic ends the process");
+        value.clone_into(&mut next.value);
+        message.key().unwrap_or_default().clone_into(&mut next.key);
+        next.stamp = message.timestamp().to_millis().map(|stamp| (self.kind, stamp));
+        drop(next);
+        self.records.read(record).map(drop)
+    }
+}
+
+/// A table whose columns are the keys of this object.
+pub fn open_json(value: &[u8], choice: &ColumnChoice) -> Result<JsonTable> {
+    let line: Vec<_> = value.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }).collect();
+    let objects = Objects::new(Lines::new(Lookahead::new(io::Cursor::new(line)), None), true);
+    json::open(objects, &choice.mentioned(), true, &|names| match_header(names, choice) != HeaderMatch::No)
+}
+
+struct Messages {
+    json: JsonTable,
+    next: Arc<Mutex<Message>>,
+    current: Message,
+    /// Until `skip_to`, the one row is the sample.
+    is_sampling: bool,
+    id: Option<usize>,
+    time: Option<usize>,
+}
+
+impl Table for Messages {
+    fn advance(&mut self) -> Result<bool, Fault> {
+        if self.is_sampling {
+            self.current.key = b"sample".into();
+            return self.json.advance();
+        }
+        std::mem::swap(&mut self.current, &mut self.next.lock().expect("a panic ends the process"));
+        self.json.take_record(&mut self.current.value)
+    }
+
+    fn skip_to(&mut self, _: Cursor) -> Result<bool> {
+        self.is_sampling = false;
+        Ok(true)
+    }
+
+    fn cell(&self, column: usize) -> Result<Cow<'_, [u8]>, Fault> {
+        let cell = self.json.cell(column)?;
+        Ok(if cell.is_empty() && Some(column) == self.id { self.current.key.as_slice().into() } else { cell })
+    }
+
+    fn typed(&self, column: usize) -> Option<Typed<'_>> {
+        let is_missing = Some(column) == self.time && self.json.cell(column).is_ok_and(|cell| cell.is_empty());
+        self.current.stamp.filter(|_| is_missing).map(|(kind, stamp)| match kind {
+            StampKind::Integer => Typed::Integer(stamp),
+            StampKind::Date => Typed::Date(Time::from(stamp) * MILLISECOND),
+        })
+    }
+
+    fn names(&self) -> &[String] {
+        self.json.names()
+    }
+
+    fn reserve(&mut self, name: &str) -> Option<usize> {
+        self.json.reserve(name)
+    }
+
+    fn has_shown_all_names(&self) -> bool {
+        false
+    }
+
+    fn for_each_path(&self, bulk: Option<&str>, visit: &mut dyn FnMut(&str)) {
+        self.json.for_each_path(bulk, visit);
+    }
+
+    fn for_each_field(&self, bulk: Option<&str>, visit: VisitField) -> Result<(), Fault> {
+        self.json.for_each_field(bulk, visit)
+    }
+
+    fn select(&mut self, used: &[usize], forbidden: &[&'static str]) -> Result<()> {
+        self.json.select(used, forbidden)
+    }
+
+    fn peek(&mut self, column: usize, is_good: &dyn Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>> {
+        self.json.peek(column, is_good)
+    }
+
+    fn cell_type(&self, column: usize) -> CellType {
+        self.json.cell_type(column)
+    }
+
+    fn has_single_vectors(&self, column: usize) -> bool {
+        self.json.has_single_vectors(column)
+    }
+
+    fn geometry(&self) -> Option<(usize, Crs)> {
+        self.json.geometry()
+    }
+
+    fn line(&self) -> u64 {
+        self.json.line()
+    }
+
+    fn row_text(&self) -> String {
+        self.json.row_text()
+    }
+}

@@ -1,0 +1,41 @@
+//! Reads a Kafka topic.
+//!
+//! A *fetcher* in each process reads, parses and checks a share of the partitions. The *merger* in process 0 gives their
+//! records to the input's sorter, where each partition is a lane.
+
+mod fetcher;
+mod links;
+mod merger;
+mod messages;
+mod sample;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+pub use links::help_to_read;
+
+use super::backlog::Backlog;
+use super::input::{InputSettings, Reading};
+use crate::kafka::{Survey, Topic};
+use crate::table::{GroupCensus, Schema};
+use merger::Start;
+use messages::MessageReader;
+
+/// Waits for a message that tells the columns. `backlog` says meanwhile whether there may be unread ones.
+pub fn open(
+    topic: &Arc<Topic>,
+    input: &InputSettings,
+    backlog: &Backlog,
+    census: &GroupCensus,
+) -> Result<(Reading, Schema)> {
+    backlog.set_unread(true);
+    let survey = Survey::new(topic, "reader", &[])?;
+    let partitions = survey.insist(Survey::partitions)?;
+    let ends =
+        topic.settings.until_end.then(|| survey.insist(|survey| survey.offsets(partitions, rdkafka::Offset::End)));
+    let (ends, sample) = (ends.transpose()?, sample::find(topic, &survey, partitions, &input.columns, backlog)?);
+    let (reader, schema) = MessageReader::new(&sample, &input.columns, census)?;
+    let start = Start { topic: Arc::clone(topic), survey, partitions, ends, sample, reader, schema: schema.clone() };
+    Ok((Reading::Own(Box::new(move |shared| merger::run(shared, start))), schema))
+}

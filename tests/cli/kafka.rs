@@ -1,0 +1,231 @@
+//! Topics in and out, on a real broker. `.ci/kafka` runs these, one at a time.
+
+use std::fs;
+use std::net::TcpListener;
+use std::thread::sleep;
+use std::time::Instant;
+
+use crate::broker::{Topic, broker};
+use crate::harness::{Folder, wait_until};
+use crate::history::{Model, Window, csv, records};
+
+const HEADER: &str = "time,query,point,distance,diff";
+const ORIGIN: (&str, &str) = ("q.csv", "x,y\n0,0\n");
+
+/// A seeded job whose points come from a topic, and what brute force expects of it.
+struct Fleet {
+    folder: Folder,
+    topic: Topic,
+    messages: Vec<(i32, String, String)>,
+    line: String,
+    expected: String,
+}
+
+impl Fleet {
+    fn new() -> Self {
+        let (points, queries, window) = (records(3, 4_000, 200), records(4, 200, 30), Window::Time(20));
+        let message = |row: &str| {
+            let [id, time, op, x, y, kind, _] = row.split(',').collect::<Vec<_>>()[..] else { unreachable!() };
+            let value = serde_json::json!({"time": time, "op": op, "x": x, "y": y, "kind": kind});
+            (id.parse::<i32>().unwrap() % 4, id.to_owned(), value.to_string())
+        };
+        let topic = Topic::new(4);
+        Self {
+            folder: Folder::with(&[("q.csv", &csv(&queries, ""))]),
+            messages: csv(&points, "").lines().skip(1).map(message).collect(),
+            line: format!("watch --points {} --queries q.csv {}", topic.url, window.flags()),
+            expected: Model { points: &points, queries: Some(&queries), window }.changes(),
+            topic,
+        }
+    }
+
+    fn publish(&self, part: usize, parts: usize) {
+        let [from, to] = [part, part + 1].map(|part| self.messages.len() * part / parts);
+        self.topic
+            .publish(self.messages[from..to].iter().map(|(partition, key, value)| (*partition, &**key, &**value)));
+    }
+
+    /// Each query has exactly its rows, in their order.
+    #[track_caller]
+    fn assert_delivered(&self, sink: &Topic) {
+        let row = |row: &str| {
+            let [time, query, point, distance, diff] = row.split(',').collect::<Vec<_>>()[..] else { unreachable!() };
+            let rest = format!(r#""point":"{point}","distance":{distance},"diff":{diff}"#);
+            (query.to_owned(), format!(r#"{{"time":{time},"query":"{query}",{rest}}}"#))
+        };
+        let (mut expected, mut found): (Vec<_>, _) = (self.expected.lines().skip(1).map(row).collect(), Vec::new());
+        wait_until(|| {
+            found = sink.read();
+            found.len() >= expected.len()
+        });
+        [&mut expected, &mut found].into_iter().for_each(|rows| rows.sort_by_key(|(key, _)| key.clone()));
+        assert!(found == expected, "{} rows, and {} were expected", found.len(), expected.len());
+    }
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn one_process_or_three_match_brute_force() {
+    let fleet = Fleet::new();
+    fleet.topic.transact([(2, "7", r#"{"time":999,"x":0,"y":0,"kind":"aborted"}"#, 1)], false);
+    fleet.publish(0, 1);
+    assert!(fleet.folder.run(&format!("{} --until-end", fleet.line)) == fleet.expected);
+    let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    fleet.folder.write("hosts", listeners.map(|listener| listener.local_addr().unwrap().to_string()).join("\n"));
+    let start = |process, option| {
+        fleet.folder.start(&format!("{} --until-end -n 3 --hostfile hosts -p {process} {option}", fleet.line))
+    };
+    let outputs = [0, 1, 2].map(|process| start(process, "")).map(|run| run.finish().succeeded());
+    assert!(outputs == [&*fleet.expected, "", ""]);
+    // Only a process that reads its share would see the aborted record.
+    let [first, ..] =
+        &mut [(0, ""), (1, ""), (2, "--kafka-option isolation.level=read_uncommitted")].map(|(p, o)| start(p, o));
+    first.await_note("partition 2, offset 2: the record is late");
+}
+
+/// `KILLS` in the environment asks for more of them.
+#[test]
+#[ignore = "needs a broker"]
+fn kills_at_random_moments_lose_and_repeat_nothing() {
+    let kills: usize = std::env::var("KILLS").map_or(12, |kills| kills.parse().unwrap());
+    let (fleet, sink, mut random) = (Fleet::new(), Topic::new(3), fastrand::Rng::with_seed(1));
+    let line = format!("{} --output {} --checkpoint state --checkpoint-every 500", fleet.line, sink.url);
+    // The moments are spread over how long this machine takes from a start to a commit, and a little more.
+    let (trial, start) = (format!("watch --points q.csv --self --sort --output {}", Topic::new(1).url), Instant::now());
+    fleet.folder.run(&trial);
+    let pace = start.elapsed();
+    for kill in 0..kills {
+        fleet.publish(kill, kills);
+        let run = fleet.folder.start(&format!("{line} -w {}", 1 + kill % 3));
+        run.await_note("metric");
+        if kill == kills / 2 {
+            wait_until(|| !sink.read().is_empty());
+        }
+        sleep(pace.mul_f64(1.5 * random.f64()));
+    }
+    fleet.folder.run(&format!("{line} --until-end"));
+    fleet.assert_delivered(&sink);
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_crash_of_the_broker_is_waited_out() {
+    let (fleet, sink) = (Fleet::new(), Topic::new(3));
+    let line = format!("{} --output {} --checkpoint state", fleet.line, sink.url);
+    fleet.publish(0, 3);
+    let run = fleet.folder.start(&line);
+    wait_until(|| !sink.read().is_empty());
+    fleet.publish(1, 3);
+    broker("kill");
+    run.await_note("waiting for the broker");
+    broker("start");
+    let written = sink.read().len();
+    fleet.publish(2, 3);
+    wait_until(|| sink.read().len() > written);
+    run.signal("TERM");
+    run.wait().succeeded();
+    fleet.folder.run(&format!("{line} --until-end"));
+    fleet.assert_delivered(&sink);
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn keys_stamps_and_tombstones_stand_in() {
+    let (folder, topic) = (Folder::with(&[ORIGIN]), Topic::new(2));
+    let messages = [
+        (1, "a", r#"{"x":3,"y":0}"#, 1_000),
+        (0, "a", "{\n\"x\":2,\n\"y\":0}", 1_000),
+        (0, "a", r#"{"id":"b","x":1,"y":0}"#, 2_000),
+        (0, "c", "spoilt", 2_000),
+        (1, "a", "", 3_000),
+    ];
+    topic.transact(messages, true);
+    let output = folder.run(&format!("watch --points {} --queries q.csv --until-end --rejects bad.jsonl", topic.url));
+    let rows = ["01Z,0,a,3.0,1", "02Z,0,b,1.0,1", "03Z,0,a,3.0,-1"].map(|row| format!("1970-01-01T00:00:{row}\n"));
+    assert_eq!(output, format!("{HEADER}\n{}", rows.concat()));
+    assert!(folder.read("bad.jsonl").contains(r#""partition":0,"offset":2"#));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn quiet_and_new_partitions() {
+    let (folder, mut topic) = (Folder::with(&[ORIGIN]), Topic::new(2));
+    topic.publish([(0, "a", r#"{"time":1,"x":1,"y":0}"#), (0, "b", r#"{"time":2,"x":2,"y":0}"#)]);
+    let line = format!("watch --points {} --queries q.csv", topic.url);
+    folder.start(&line).await_note("waiting for partition 1");
+    let run = folder.start(&format!("{line} --idle 300ms"));
+    assert_eq!([run.next_row(), run.next_row()], [HEADER, "1,0,a,1.0,1"]);
+    topic.add_partition();
+    topic.publish([(2, "c", r#"{"time":3,"x":3,"y":0}"#), (2, "", r#"{"time":4,"op":"tick"}"#)]);
+    assert_eq!([run.next_row(), run.next_row()], ["2,0,b,2.0,1", "3,0,c,3.0,1"]);
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn queries_may_come_from_a_topic_that_starts_empty() {
+    let (folder, topic) = (Folder::new(), Topic::new(2));
+    let mut run =
+        folder.start(&format!("watch --points - --queries {} --query-clock arrival -k 1 --mark-ticks", topic.url));
+    run.send("time,x,y\n1,3,4\n2,6,8\n");
+    assert_eq!([run.next_row(), run.next_row()], [HEADER, "1,,,,"]);
+    topic.publish([(1, "home", r#"{"x":0,"y":0}"#)]);
+    let mut stamps = 3..;
+    wait_until(|| {
+        run.send(&format!("{},9,9\n", stamps.next().unwrap()));
+        run.next_row().ends_with(",home,0,5.0,1")
+    });
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn only_records_that_were_not_read_are_missed_when_they_expire() {
+    let (folder, topic) = (Folder::with(&[ORIGIN]), Topic::new(1));
+    let line = format!("watch --points {} --queries q.csv --until-end --output out.csv --checkpoint state", topic.url);
+    for time in [1, 2] {
+        topic.publish([(0, "a", &*format!(r#"{{"time":{time},"x":{time},"y":0}}"#))]);
+        folder.run(&line);
+        topic.delete_records();
+    }
+    assert_eq!(folder.read("out.csv"), format!("{HEADER}\n1,0,a,1.0,1\n2,0,a,1.0,-1\n2,0,a,2.0,1\n"));
+    topic.publish([(0, "a", r#"{"time":3,"x":3,"y":0}"#)]);
+    topic.delete_records();
+    folder.refuses(&line, &["partition 0, offset 4", "retention"]);
+    folder.refuses(&line.replace(&topic.name, "other"), &["checkpoint", &topic.name]);
+    folder.refuses(&format!("watch --points {}-absent --self", topic.url), &["has no topic"]);
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_login_works_and_its_password_is_kept_nowhere() {
+    let (folder, topic, data) = (Folder::with(&[ORIGIN]), Topic::new(1), broker("data"));
+    topic.publish([(0, "a", r#"{"time":1,"x":1,"y":0}"#)]);
+    let port: u16 = broker("start").rsplit_once(':').unwrap().1.parse().unwrap();
+    let options =
+        format!("security.protocol=SASL_SSL sasl.mechanism=PLAIN sasl.username=fleet ssl.ca.location={data}/ca.pem");
+    let line = format!(
+        "watch --points kafka://localhost:{}/{} --queries q.csv --until-end --output out.csv --checkpoint state \
+         --kafka-option {} --kafka-option sasl.password=",
+        port + 2,
+        topic.name,
+        options.replace(' ', " --kafka-option "),
+    );
+    let refused = folder.start(&format!("{line}a-wrong-guess")).finish();
+    assert!(!refused.stderr.contains("a-wrong-guess"));
+    refused.failed(&["refuses the login"]);
+    let password = fs::read_to_string(format!("{data}/password")).unwrap().trim().to_owned();
+    let notes = folder.notes(&format!("{line}{password}"));
+    assert_eq!(folder.read("out.csv"), format!("{HEADER}\n1,0,a,1.0,1\n"));
+    let saved = String::from_utf8_lossy(&fs::read(folder.path("state/current")).unwrap()).into_owned();
+    assert!(saved.contains(&topic.name) && !saved.contains(&password) && !notes.contains(&password));
+}
+
+#[test]
+fn an_absent_broker_and_bad_options_are_named() {
+    let (folder, silent) = (Folder::with(&[ORIGIN]), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = silent.local_addr().unwrap().to_string();
+    let line = format!("watch --points kafka://{address}/fixes --self --peer-timeout 300ms");
+    folder.refuses(&line, &["broker", &address]);
+    folder.refuses(&format!("{line} --kafka-option sasl.pasword=x"), &["--kafka-option sasl.pasword"]);
+    folder.refuses(&format!("{line} --kafka-option auto.offset.reset=latest"), &["cannot change"]);
+    folder.refuses(&line.replace("/fixes", ""), &["kafka://HOST:PORT/TOPIC"]);
+}
