@@ -9,8 +9,16 @@ use crate::slots::{grown, put};
 /// An entry with its position, and its limit if it is a query.
 type Record<'a, K, G> = (Entry<K, G>, &'a [u64], Option<Limit>);
 
-/// Columns by slot, since a struct's padding would be a large part of a point in the plane.
+/// Slots in a page. One set of columns would be copied whole as it grew, and so need twice its size. Tests
+/// have small pages, so that they cross many.
+const PAGE: u32 = if cfg!(debug_assertions) { 16 } else { 1 << 14 };
+
 pub(crate) struct Archive<K, G> {
+    pages: Vec<Page<K, G>>,
+}
+
+/// Columns by slot, since a struct's padding would be a large part of a point in the plane.
+struct Page<K, G> {
     live: Vec<bool>,
     names: Vec<(K, G)>,
     sequences: Vec<u64>,
@@ -24,6 +32,12 @@ pub(crate) struct Archive<K, G> {
 }
 
 impl<K, G> Default for Archive<K, G> {
+    fn default() -> Self {
+        Self { pages: Vec::new() }
+    }
+}
+
+impl<K, G> Default for Page<K, G> {
     fn default() -> Self {
         let (live, names, sequences, limits, words, apart) = Default::default();
         Self { live, names, sequences, limits, words, width: None, apart }
@@ -47,8 +61,9 @@ impl<K: Clone, G: Clone> Archive<K, G> {
 
     #[inline]
     pub fn remove(&mut self, slot: u32) {
-        self.live[slot as usize] = false;
-        self.apart.get_mut(slot as usize).map(Option::take);
+        let (page, slot) = (&mut self.pages[(slot / PAGE) as usize], (slot % PAGE) as usize);
+        page.live[slot] = false;
+        page.apart.get_mut(slot).map(Option::take);
     }
 
     /// `shared` gives the row as a handle, and is called only if it is stored apart.
@@ -60,27 +75,30 @@ impl<K: Clone, G: Clone> Archive<K, G> {
         limit: Option<Limit>,
         shared: impl FnOnce() -> Arc<[u64]>,
     ) {
-        let slot = entry.slot;
-        *grown(&mut self.live, slot) = true;
-        put(&mut self.names, slot, (entry.key.clone(), entry.group.clone()));
-        put(&mut self.sequences, slot, entry.sequence);
-        limit.inspect(|&limit| put(&mut self.limits, slot, limit));
-        if row.len() < Rows::LONG && *self.width.get_or_insert(row.len()) == row.len() {
+        let (page, slot) = (grown(&mut self.pages, entry.slot / PAGE), entry.slot % PAGE);
+        *grown(&mut page.live, slot) = true;
+        put(&mut page.names, slot, (entry.key.clone(), entry.group.clone()));
+        put(&mut page.sequences, slot, entry.sequence);
+        limit.inspect(|&limit| put(&mut page.limits, slot, limit));
+        if row.len() < Rows::LONG && *page.width.get_or_insert(row.len()) == row.len() {
             let start = slot as usize * row.len();
-            self.words.resize(self.words.len().max(start + row.len()), 0);
-            self.words[start..start + row.len()].copy_from_slice(row);
+            page.words.resize(page.words.len().max(start + row.len()), 0);
+            page.words[start..start + row.len()].copy_from_slice(row);
         } else {
-            *grown(&mut self.apart, slot) = Some(shared());
+            *grown(&mut page.apart, slot) = Some(shared());
         }
     }
 
     /// The live records from this slot on.
     pub fn iter_from(&self, first: u32) -> impl Iterator<Item = Record<'_, K, G>> {
-        (first as usize..self.live.len()).filter(|&slot| self.live[slot]).map(|slot| {
-            let ((key, group), width) = (self.names[slot].clone(), self.width.unwrap_or(0));
-            let entry = Entry { slot: slot as u32, fresh: false, ..Entry::new(key, group, self.sequences[slot]) };
-            let apart = self.apart.get(slot).and_then(Option::as_deref);
-            (entry, apart.unwrap_or_else(|| &self.words[slot * width..][..width]), self.limits.get(slot).copied())
+        (first..self.pages.len() as u32 * PAGE).filter_map(|slot| {
+            let (page, index) = (&self.pages[(slot / PAGE) as usize], (slot % PAGE) as usize);
+            page.live.get(index).filter(|live| **live)?;
+            let ((key, group), width) = (page.names[index].clone(), page.width.unwrap_or(0));
+            let entry = Entry { slot, fresh: false, ..Entry::new(key, group, page.sequences[index]) };
+            let apart = page.apart.get(index).and_then(Option::as_deref);
+            let row = apart.unwrap_or_else(|| &page.words[index * width..][..width]);
+            Some((entry, row, page.limits.get(index).copied()))
         })
     }
 }
