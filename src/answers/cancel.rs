@@ -22,10 +22,25 @@ pub(super) struct Canceller {
 }
 
 impl Canceller {
+    /// Takes one copy of each loss out of the points, which must have them all.
+    pub fn subtract<K: Key>(&mut self, points: &mut Vec<Candidate<K>>, losses: &mut Vec<Candidate<K>>) {
+        let Some(highest) = losses.iter().map(|loss| &loss.key).max() else { return };
+        // Numbered points leave a window lowest first, and then one comparison picks them out.
+        if points.iter().filter(|point| point.key <= *highest).count() == losses.len() {
+            points.retain(|point| point.key > *highest);
+        } else {
+            self.cancel(points, losses);
+            debug_assert!(losses.is_empty(), "a range query loses only points that it has");
+        }
+        losses.clear();
+    }
+
     /// Takes out pairs of a point and an equal loss until none is left. Both lists keep their order.
     #[inline]
     pub fn cancel<K: Key>(&mut self, points: &mut Vec<Candidate<K>>, losses: &mut Vec<Candidate<K>>) {
-        if points.is_empty() || losses.is_empty() {
+        let Some(highest) = losses.iter().map(|loss| &loss.key).max() else { return };
+        // Points that are numbered as they come are all above those that leave.
+        if points.iter().all(|point| point.key > *highest) {
             return;
         }
         let Self { table, earlier, hasher } = self;
@@ -69,6 +84,23 @@ impl Canceller {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn subtracting_leaves_the_rest() {
+        let (mut rng, mut canceller) = (fastrand::Rng::with_seed(1), Canceller::default());
+        let points = |keys: &[u8]| keys.iter().map(|&key| Candidate { distance: 0.0, key }).collect::<Vec<_>>();
+        for round in 0..200 {
+            let mut keys: Vec<_> = (0..rng.usize(..30)).map(|_| rng.u8(..20)).collect();
+            let mut held = points(&keys);
+            if round % 2 == 0 { keys.sort_unstable() } else { rng.shuffle(&mut keys) }
+            let mut rest = keys.split_off(rng.usize(..=keys.len()));
+            canceller.subtract(&mut held, &mut points(&keys));
+            let mut held: Vec<_> = held.iter().map(|point| point.key).collect();
+            held.sort_unstable();
+            rest.sort_unstable();
+            assert_eq!(held, rest);
+        }
+    }
 
     #[test]
     fn copies_cancel_one_for_one() {

@@ -139,8 +139,7 @@ impl<Q: Key, K: Key> Held<Q, K> {
 
     /// Takes one copy of each of a range query's losses out of its candidates, and empties that list.
     pub(super) fn subtract(&mut self, losses: &mut Vec<Candidate<K>>, canceller: &mut Canceller) {
-        canceller.cancel(&mut self.candidates, losses);
-        losses.clear();
+        canceller.subtract(&mut self.candidates, losses);
         self.candidates.shrink_to(4 * self.candidates.len());
     }
 }

@@ -11,7 +11,7 @@ mod roles;
 mod stacks;
 
 use crate::batch::{Candidate, Guard, Orders, Report};
-use crate::index::{Asker, Changed, Matcher, Pull, Pushed, matcher};
+use crate::index::{Asker, Changed, EVERYTHING, Matcher, Pull, Pushed, matcher};
 use crate::plan::Settings;
 use crate::slots::{SlotMap, put};
 use crate::{Counts, Key};
@@ -96,6 +96,7 @@ impl<K: Key, G: Key> Shard<K, G> {
             if let Some(group) = ask.group {
                 let (slot, group) = (self.query_slots.insert(owner, ask.query), self.groups.join(&group));
                 put(&mut self.askers, slot, asker);
+                self.roles.stacks.note_query(want == EVERYTHING);
                 put(&mut self.query_details, slot, QueryDetail { group, want });
                 self.index.insert_query(slot, group, rows.next().expect("an ask with a group has a row"));
             }

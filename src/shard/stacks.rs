@@ -18,6 +18,8 @@ use crate::slots::NONE;
 
 /// A position that comes up this often starts a stack.
 const SIGHTINGS: u32 = if cfg!(test) { 2 } else { 6 };
+/// And this often, while all the queries are ranges. They take every member anyway, so a stack only costs them upkeep.
+const SIGHTINGS_FOR_RANGES: u32 = if cfg!(test) { 4 } else { 64 };
 /// The table has a cell for every this many live points. A position with a few times that many copies is soon noticed.
 const POINTS_PER_CELL: usize = 16;
 
@@ -57,6 +59,8 @@ pub(super) struct Stacks<K> {
     /// Two positions that take turns in one cell would hide each other for ever, so cells are dealt anew now and then.
     salt: u64,
     until_salted: usize,
+    /// Whether every query so far is a range. Unknown before the first.
+    only_ranges: Option<bool>,
 }
 
 #[inline]
@@ -66,8 +70,13 @@ pub(super) fn hash(group: u32, row: &[u64]) -> u64 {
 
 impl<K: Ord> Stacks<K> {
     pub fn new() -> Self {
-        let (by_slot, by_hash) = Default::default();
-        Self { by_slot, by_hash, homes: Vec::new(), sightings: Vec::new(), salt: 1, until_salted: 0 }
+        let (by_slot, by_hash, homes, sightings) = Default::default();
+        Self { by_slot, by_hash, homes, sightings, salt: 1, until_salted: 0, only_ranges: None }
+    }
+
+    #[inline]
+    pub fn note_query(&mut self, is_range: bool) {
+        self.only_ranges = Some(is_range && self.only_ranges != Some(false));
     }
 
     #[inline]
@@ -97,7 +106,7 @@ impl<K: Ord> Stacks<K> {
         let (place, tag) = (self.cell(hash), hash as u32 & !0xff);
         let cell = &mut self.sightings[place];
         *cell = if *cell & !0xff == tag { *cell + 1 } else { tag + 1 };
-        if *cell < tag + SIGHTINGS {
+        if *cell < tag + if self.only_ranges == Some(true) { SIGHTINGS_FOR_RANGES } else { SIGHTINGS } {
             return Sighting::Alone;
         }
         *cell = 0;
