@@ -92,7 +92,11 @@ mod tests {
         for round in 0..200 {
             let mut keys: Vec<_> = (0..rng.usize(..30)).map(|_| rng.u8(..20)).collect();
             let mut held = points(&keys);
-            if round % 2 == 0 { keys.sort_unstable() } else { rng.shuffle(&mut keys) }
+            if round % 2 == 0 {
+                keys.sort_unstable()
+            } else {
+                rng.shuffle(&mut keys)
+            }
             let mut rest = keys.split_off(rng.usize(..=keys.len()));
             canceller.subtract(&mut held, &mut points(&keys));
             let mut held: Vec<_> = held.iter().map(|point| point.key).collect();

@@ -7,6 +7,7 @@
 use super::bounds::{Xy, larger, smaller};
 use super::crossing::{Crossing, crossing};
 use super::outline::Outline;
+use crate::kernel::prefetch;
 
 /// On an edge in a run's list: it is the last there of its polygon.
 const LAST: u32 = 1 << 31;
@@ -65,7 +66,7 @@ impl Levels {
     #[inline]
     fn number(&self, y: f64) -> i64 {
         let towards_zero = (y * self.per_height) as i64;
-        towards_zero - i64::from(towards_zero as f64 * self.height > y)
+        towards_zero.saturating_sub(i64::from(towards_zero as f64 * self.height > y))
     }
 
     /// A band has its bottom, and not its top.
@@ -143,6 +144,17 @@ impl Bands {
             self.runs.push(Run { low, high, first_edge, edges, follows_inside });
         }
         self.starts.push(self.runs.len() as u32);
+    }
+
+    /// Asks for the memory that a test at this height reads: first where its runs are, and at a later call the runs.
+    #[inline]
+    pub fn prefetch(&self, y: f64, runs: bool) {
+        let band = self.levels.number(y).wrapping_sub(self.levels.first) as usize;
+        match self.starts.get(band..).unwrap_or_default() {
+            &[start, end, ..] if runs => prefetch(&self.runs[start as usize..(end as usize).min(start as usize + 8)]),
+            [start, ..] => prefetch(std::slice::from_ref(start)),
+            [] => {}
+        }
     }
 
     /// As [`Outline::encloses`], for a place within the outline's bounds.

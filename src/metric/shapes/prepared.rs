@@ -68,6 +68,14 @@ impl Shape {
         prefetch(if self.has_indexes() { &self.row[..1] } else { &self.row });
     }
 
+    /// As [`Bands::prefetch`], for a test of this place.
+    #[inline]
+    pub fn prefetch_near(&self, [_, y]: Xy, runs: bool) {
+        if let Some(bands) = self.indexes.as_ref().and_then(|indexes| indexes.bands.get()) {
+            bands.prefetch(y, runs);
+        }
+    }
+
     /// The canonical distance from a place, as it was given, if that is at most `bound`.
     #[inline]
     pub fn distance_within(&self, given: Xy, bound: f64) -> Option<f64> {

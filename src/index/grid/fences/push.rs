@@ -1,5 +1,7 @@
 //! Finds the changed points that lie within the guards of fences.
 
+use smallvec::SmallVec;
+
 use super::places::Told;
 use super::{Fence, FenceIndex};
 use crate::Counts;
@@ -131,8 +133,17 @@ impl FenceIndex {
             kept += usize::from(holds);
         }
         push.pairs.truncate(kept);
-        for &(tile, _) in &push.pairs {
-            self.fences[self.tiles.by_slot[tile as usize].query].shape.prefetch();
+        let mut indexed = SmallVec::<[_; 2 * PROBES]>::new();
+        for &(tile, point) in &push.pairs {
+            let tile = &self.tiles.by_slot[tile as usize];
+            let shape = &self.fences[tile.query].shape;
+            shape.prefetch();
+            if shape.has_indexes() & !tile.inside {
+                indexed.push((shape, self.places.get(point).given));
+            }
+        }
+        for runs in [false, true] {
+            indexed.iter().for_each(|&(shape, place)| shape.prefetch_near(place, runs));
         }
     }
 
