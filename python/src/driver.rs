@@ -61,7 +61,7 @@ fn builder<K: EngineKey>(
     signals: &Arc<Signals>,
 ) -> PyResult<EngineBuilder<K, K, Position, K::Group>> {
     let signals = Arc::clone(signals);
-    Ok(settings.builder(plan).map_err(exception)?.interruptible(move || signals.look()))
+    Ok(settings.builder(plan).map_err(exception)?.spinning().interruptible(move || signals.look()))
 }
 
 pub struct Driver {
@@ -188,7 +188,9 @@ impl Driver {
     /// The first of these ids that no standing query has.
     pub fn first_unknown(&mut self, ids: &Column) -> PyResult<Option<usize>> {
         self.make_room_for(ids)?;
-        with_engine!(self, |engine| Ok((0..ids.len()).find(|&row| !engine.has_query(&EngineKey::of(ids, row)))))
+        with_engine!(self, |engine| {
+            Ok((0..ids.len()).find(|&row| engine.standing(Some(&EngineKey::of(ids, row))).next().is_none()))
+        })
     }
 
     pub fn answer(&mut self, id: &Column) -> PyResult<Option<Answers>> {

@@ -32,6 +32,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             alerts: None,
             point_changes: None,
             copies: true,
+            spins: false,
             self_join: None,
             self_search: None,
             fixed: None,
@@ -111,6 +112,13 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     #[doc(hidden)]
     pub fn interruptible(self, interrupted: impl Fn() -> bool + Send + 'static) -> Self {
         Self { interrupt: Some(Box::new(interrupted)), ..self }
+    }
+
+    /// For the Python package, and no part of the API: spends some CPU time to make a run of small calls quicker.
+    #[doc(hidden)]
+    pub fn spinning(mut self) -> Self {
+        self.blueprint.spins = true;
+        self
     }
 
     /// For the command line, and no part of the API: answers searches as [`search_fixed`](crate::Live::search_fixed)

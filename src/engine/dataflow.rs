@@ -31,6 +31,8 @@ pub(super) struct Blueprint<Q, K, G> {
     /// The keys whose changes are reported.
     pub point_changes: Option<fn(&K) -> bool>,
     pub copies: bool,
+    /// The caller and worker 0 poll for each other before they sleep.
+    pub spins: bool,
     pub self_join: Option<SelfQueries<Q, K, G>>,
     pub self_search: Option<SelfQueries<Q, K, G>>,
     pub fixed: Option<Supersteps>,

@@ -104,10 +104,6 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
         self.load += 1 + words / 64;
     }
 
-    pub fn has_query(&self, key: &Q) -> bool {
-        self.standing.as_ref().is_some_and(|standing| standing.contains_key(key))
-    }
-
     /// The standing queries with these keys, or all of them. It gives nothing if the engine keeps no copies.
     pub fn standing(&self, key: Option<&Q>) -> Option<impl Iterator<Item = Query<Q, P, G>>> {
         let standing = self.standing.as_ref()?;

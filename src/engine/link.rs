@@ -10,6 +10,7 @@ use timely::progress::Timestamp;
 use super::dataflow::Blueprint;
 use super::moment::Moment;
 use super::output::{Inbox, Rows};
+use super::spin::Spinner;
 use super::worker::{Command, LogListener, Notice, Notifier, Waker, WorkerEnds, work};
 use crate::Key;
 use crate::runtime::{EngineError, Running, Site};
@@ -47,6 +48,7 @@ pub(super) struct Link<Q, K, G> {
     /// Commands that are no longer in flight.
     done: u64,
     interrupt: Option<Interrupt>,
+    spinner: Option<Spinner>,
     pub inbox: Inbox<Q, K, G>,
 }
 
@@ -90,6 +92,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
         let ((commands, orders), (notices, news)) = (mpsc::channel(), mpsc::sync_channel(NOTICES));
         let (saved_places, taken_places) = mpsc::sync_channel(SAVED_NOTICES);
         let notifier = Notifier { notices, saved_places, waker: Arc::clone(&waker) };
+        let spinner = blueprint.spins.then(Spinner::default);
         let running = spawn(site, blueprint, log, Some(orders), Some(notifier))?;
         running.on_failure(move || waker());
         let (channels, running) = (Some((commands, news)), Some(running));
@@ -102,6 +105,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
             load: 0,
             done: 0,
             interrupt,
+            spinner,
             inbox: Inbox::new(),
         })
     }
@@ -151,14 +155,19 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
     /// Takes in notices while `busy` holds. Gives false if it was interrupted first.
     pub fn wait_while(&mut self, busy: impl Fn(&Self) -> bool) -> Result<bool, EngineError> {
         while busy(self) {
-            match self.interrupt.as_ref().zip(self.channels.as_ref()) {
-                None => self.wait()?,
-                Some((interrupted, _)) if interrupted() => return Ok(false),
-                Some((_, (_, news))) => match news.recv_timeout(INTERRUPT_PERIOD) {
-                    Ok(notice) => self.take(notice),
-                    Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => return Err(self.failed()),
-                },
+            if self.interrupt.as_ref().is_some_and(|interrupted| interrupted()) {
+                return Ok(false);
+            }
+            let Some((_, news)) = &self.channels else { return Err(self.failed()) };
+            let notice = match self.spinner.as_mut().and_then(|spinner| spinner.poll(|| news.try_recv().ok())) {
+                Some(notice) => Ok(notice),
+                None if self.interrupt.is_some() => news.recv_timeout(INTERRUPT_PERIOD),
+                None => news.recv().map_err(RecvTimeoutError::from),
+            };
+            match notice {
+                Ok(notice) => self.take(notice),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err(self.failed()),
             }
         }
         Ok(true)

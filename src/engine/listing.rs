@@ -1,4 +1,4 @@
-//! What the command line's server reads of an engine's state. None of it is part of the API.
+//! What the server and the Python package read of an engine's state. None of it is part of the API.
 
 use super::Engine;
 use super::snapshot::Part;

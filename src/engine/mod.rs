@@ -13,6 +13,7 @@ mod listing;
 mod moment;
 mod output;
 mod snapshot;
+mod spin;
 mod worker;
 
 pub use builder::EngineBuilder;
@@ -108,11 +109,6 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         self.send_search(self.time(), query)?;
         self.finish()?;
         Ok(self.link.inbox.ready.answers.pop().map(|(Answer { neighbors, .. }, _)| neighbors))
-    }
-
-    /// Whether there is a standing query with this key. An engine without copies knows of none.
-    pub fn has_query(&self, query: &Q) -> bool {
-        self.intake.has_query(query)
     }
 
     /// Sends one update to a point, without waiting for its changes.

@@ -13,6 +13,7 @@ use timely::worker::Worker;
 use super::dataflow::{self, Blueprint, Chunks, Inlets};
 use super::moment::Moment;
 use super::output::Rows;
+use super::spin::Spinner;
 use crate::batch::Saved;
 use crate::{Key, LOGGER, LogEvent, SavedAlert};
 
@@ -104,7 +105,8 @@ pub(super) fn work<Q: Key, K: Key, G: Key>(
         move |rows| own_notifier.iter().zip([rows]).for_each(|(notifier, rows)| notifier.send(Notice::Rows(rows)));
     let (inlets, probe) = worker.dataflow(|scope| dataflow::build(scope, blueprint, local, deliver));
     let feeder = commands.zip(notifier).map(|(commands, notifier)| {
-        let mut feeder = Feeder { inlets, probe, commands, notifier, is_fixed: blueprint.fixed.is_some() };
+        let (is_fixed, spinner) = (blueprint.fixed.is_some(), blueprint.spins.then(Spinner::default));
+        let mut feeder = Feeder { inlets, probe, commands, notifier, is_fixed, spinner };
         feeder.run(worker);
         feeder
     });
@@ -122,13 +124,21 @@ struct Feeder<Q: Key, K: Key, G: Key> {
     commands: Receiver<Command<Q, K, G>>,
     notifier: Notifier<Q, K, G>,
     is_fixed: bool,
+    spinner: Option<Spinner>,
 }
 
 impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
     fn run(&mut self, worker: &mut Worker) {
         let (mut commands, mut told) = (0, (Moment::minimum(), 0));
+        let mut has_caught_up = false;
         loop {
             let before = commands;
+            if let Some(spinner) = self.spinner.as_mut().filter(|_| std::mem::take(&mut has_caught_up))
+                && let Some(command) = spinner.poll(|| self.commands.try_recv().ok())
+            {
+                self.apply(command, worker.peers());
+                commands += 1;
+            }
             for _ in 0..COMMANDS_PER_STEP {
                 match self.commands.try_recv() {
                     Ok(command) => self.apply(command, worker.peers()),
@@ -142,7 +152,7 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
             let frontier = self.probe.with_frontier(|frontier| frontier.first().map_or(fed, |&least| least.min(fed)));
             // A command that waits for the frontier is news only once that moves.
             if frontier != told.0 || commands != told.1 && (frontier == fed || self.is_fixed) {
-                told = (frontier, commands);
+                (told, has_caught_up) = ((frontier, commands), frontier == fed);
                 self.notifier.send(Notice::Progress { frontier, commands });
                 (self.notifier.waker)();
             }
