@@ -83,6 +83,12 @@ def test_attribute_tables(frame):
         assert engine.search([0], where=where).point.tolist() == points, where
 
 
+def test_polars_columns_of_nothing_but_nulls():
+    engine = tk.Engine("osa")
+    engine.push(pd.DataFrame({"word": ["a"]}), attributes=pl.DataFrame({"price": [None]}), group=pl.Series([None]))
+    assert len(engine.search("a", where="price IS NULL")) == 1
+
+
 def test_hashes_in_every_form_are_the_same_bits():
     number = 0x0123456789ABCDEF
     raw = np.frombuffer(number.to_bytes(8, "big"), np.uint8)

@@ -32,6 +32,8 @@ def read_ids(source: Any) -> tuple[Column, IdKind]:
     data = flat(values, "ids", "integers or texts")
     if len(data) == 0:
         return np.empty(0, np.int64), None
+    if values.kind == "bytes":
+        raise ValueError(f"ids must be {_WANTED}, and these are bytes")
     if isinstance(data, Texts) or data.dtype.kind == "U" or isinstance(data[0], str):
         return required_texts(data, "ids", _WANTED), "text"
     if data.dtype.kind not in "iu":

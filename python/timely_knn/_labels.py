@@ -103,6 +103,13 @@ def read_labels(group: Any, attributes: Any, rows: int) -> Labels:
     groups, columns = [], []
     if group is not None:
         table = read_table(group) or [("", read_column(group))]
+        for _, values in table:
+            if (
+                isinstance(values.data, np.ndarray)
+                and values.data.dtype == object
+                and not all(map(is_one, values.data))
+            ):
+                raise ValueError("group must be numbers or texts, or a table for a group of several columns")
         groups = [column for _, column in _checked(table, group, rows, "group")]
     if attributes is not None:
         named = read_table(attributes)
@@ -128,10 +135,14 @@ def _read_numbers(source: Any, rows: int, what: str) -> Array:
         return data.astype(np.float64)
     cells = [data[row] for row in range(len(data))]
     for row, cell in enumerate(cells):
-        is_number = values.kind == "gaps" or isinstance(cell, numbers.Real) and not isinstance(cell, bool)
+        is_number = (
+            values.kind == "gaps"
+            or isinstance(cell, int | float | np.integer | np.floating)
+            and not isinstance(cell, bool)
+        )
         if not (is_missing(cell) or is_number):
             raise ValueError(f"row {row}: {what} must be a number, and is {cell!r:.60}")
-    return np.array([np.nan if cell is None or is_missing(cell) else float(cell) for cell in cells])
+    return np.array([np.nan if cell is None or is_missing(cell) else float(str(cell)) for cell in cells])
 
 
 def read_asks(k: Any, radius: Any, where: Any, rows: int) -> Asks:

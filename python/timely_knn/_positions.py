@@ -106,7 +106,8 @@ def _matrix(array: Array, length: int | None) -> Array:
     if array.ndim == 1 and (length is not None or array.size == 0):
         array = array.reshape((-1, 1) if length == 1 or array.size == 0 else (1, -1))
     if array.ndim != 2 or array.shape[1] == 0:
-        raise ValueError(f"positions must be a matrix with a row for each, and have the shape {array.shape}")
+        hint = ": a flat list needs the engine's dimensions" if array.ndim == 1 else ""
+        raise ValueError(f"positions must be a matrix with a row for each, and have the shape {array.shape}{hint}")
     return packed(array, np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
 
 

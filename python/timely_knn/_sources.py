@@ -69,13 +69,22 @@ def _from_pandas(series: Any) -> Values:
     if getattr(dtype, "tz", None) is not None:
         return Values(series.array.tz_convert(None).to_numpy(), "utc")
     if "pyarrow" in sys.modules and _is_arrow(series) and dtype.name != "geometry":
-        return _from_arrow(series)
+        return _only_column(_arrow_table(series))
     return read_column(series.to_numpy(object))
 
 
-def _from_arrow(source: object) -> Values:
-    columns = from_arrow(source)
-    return Values(*columns[0][1:]) if len(columns) == 1 else Values("a table", "other")
+def _arrow_table(source: Any) -> Table:
+    # Polars exports a column of its type Null with a buffer that Arrow's readers refuse.
+    polars = sys.modules.get("polars")
+    if polars is not None and isinstance(source, polars.DataFrame):
+        source = source.cast({polars.Null: polars.Float64})
+    elif polars is not None and isinstance(source, polars.Series) and source.dtype == polars.Null:
+        source = source.cast(polars.Float64)
+    return [(name, Values(data, kind)) for name, data, kind in from_arrow(source)]
+
+
+def _only_column(table: Table) -> Values:
+    return table[0][1] if len(table) == 1 else Values("a table", "other")
 
 
 def read_column(source: Any) -> Values:
@@ -93,8 +102,8 @@ def read_column(source: Any) -> Values:
         return Values(np.array([source]) if isinstance(source, np.generic) else _from_objects([source]))
     if _is_pandas(source, "Series", "Index"):
         return _from_pandas(source)
-    if _is_arrow(source) and not _is_pandas(source, "DataFrame"):
-        return _from_arrow(source)
+    if _is_pandas(source, "DataFrame") or _is_arrow(source):
+        return _only_column(read_table(source) or [])
     return read_column(np.asarray(source) if hasattr(source, "__array__") else list(source))
 
 
@@ -105,7 +114,7 @@ def read_table(source: Any) -> Table | None:
     if isinstance(source, np.ndarray):
         return [(name, read_column(source[name])) for name in source.dtype.names] if source.dtype.names else None
     if _is_arrow(source) and not _is_pandas(source, "Series"):
-        return [(name, Values(data, kind)) for name, data, kind in from_arrow(source)]
+        return _arrow_table(source)
     return None
 
 
