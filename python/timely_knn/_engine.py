@@ -317,7 +317,8 @@ class Engine:
             check_length(keys, rows, "ids")
             kind = _ids.joined(kind, new, "points'")
             # Numbering goes on above the ids that were given, so that it never replaces a point.
-            following = max(seen.next_number, int(keys.max()) + 1 if rows and isinstance(keys, np.ndarray) else 0)
+            highest = _ids.extremes(keys)[1] if rows and isinstance(keys, np.ndarray) else -1
+            following = max(seen.next_number, highest + 1)
         elif rows and (kind == "text" or seen.next_number + rows > 2**63):
             raise ValueError("these points need ids, since numbers cannot follow the ids so far")
         else:

@@ -27,6 +27,11 @@ def _refuse_objects(data: Array) -> None:
             raise ValueError(f"row {row}: ids must be {_WANTED}, and this one {problem}")
 
 
+def extremes(ids: Array) -> tuple[int, int]:
+    """NumPy's reductions would be much of the cost of a call of one row."""
+    return (ids.item(), ids.item()) if len(ids) == 1 else (int(ids.min()), int(ids.max()))
+
+
 def read_ids(source: Any) -> tuple[Column, IdKind]:
     values = read_column(source)
     data = flat(values, "ids", "integers or texts")
@@ -40,9 +45,10 @@ def read_ids(source: Any) -> tuple[Column, IdKind]:
         if data.dtype.kind == "f" and (row := first_row(np.isnan(data))) is not None:
             raise ValueError(f"row {row}: a value of ids is missing")
         _refuse_objects(data)
-    if data.dtype.kind == "u" and int(data.max()) >= 2**63:
+    least, most = extremes(data)
+    if most >= 2**63:
         return packed(data, np.uint64), "unsigned"
-    return packed(data, np.int64), "signed" if data.min() < 0 else "natural"
+    return packed(data, np.int64), "signed" if least < 0 else "natural"
 
 
 def joined(held: IdKind, new: IdKind, whose: str) -> IdKind:
