@@ -21,7 +21,6 @@ const SEARCHES_AT_ONCE: usize = 2048;
 
 type Keyed<K> = Engine<K, K, Position, <K as EngineKey>::Group>;
 
-#[expect(clippy::large_enum_variant, reason = "there is one for each engine")]
 enum AnyEngine {
     Numbered(Keyed<i64>),
     Named(Keyed<Id>),
