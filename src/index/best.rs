@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use smallvec::SmallVec;
+
 use super::extras::{Extra, Role, thin};
 use super::{Found, PointFacts};
 
@@ -37,7 +39,8 @@ pub(crate) struct Best {
     /// `want` points lie within the bound at every step.
     full: bool,
     want: usize,
-    steady: Vec<Scored>,
+    /// A push seldom finds more than two.
+    steady: SmallVec<[Scored; 2]>,
     /// Boxed, as most searches have none.
     others: Option<Box<Others>>,
 }
@@ -54,7 +57,7 @@ struct Others {
 
 impl Best {
     pub fn new(query: u32, want: u32, within: f64, filtered: bool) -> Self {
-        Self { query, bound: within, filtered, full: false, want: want as usize, steady: Vec::new(), others: None }
+        Self { query, bound: within, filtered, full: false, want: want as usize, steady: SmallVec::new(), others: None }
     }
 
     /// A search that has been offered nothing, within the bound that this one has reached.
@@ -66,18 +69,19 @@ impl Best {
         self.want
     }
 
-    pub fn is_filtered(&self) -> bool {
-        self.filtered
-    }
-
     /// Makes room for this many offers.
     pub fn reserve(&mut self, offers: usize) {
         self.steady.reserve(offers);
     }
 
     #[inline]
+    pub fn role(&self, point: u32, keys: &dyn PointFacts) -> Role {
+        if self.filtered { keys.role(self.query, point) } else { Role::Steady }
+    }
+
+    #[inline]
     pub fn admits(&self, point: u32, keys: &dyn PointFacts) -> bool {
-        !self.filtered || keys.role(self.query, point) != Role::Hidden
+        self.role(point, keys) != Role::Hidden
     }
 
     /// Says whether the bound fell.
@@ -86,7 +90,7 @@ impl Best {
         if distance > self.bound {
             return false;
         }
-        match if self.filtered { keys.role(self.query, point) } else { Role::Steady } {
+        match self.role(point, keys) {
             Role::Hidden => false,
             Role::Steady => {
                 self.steady.push(Scored { distance, point });
@@ -122,9 +126,11 @@ impl Best {
             self.steady.truncate(self.want);
         }
         if let Some(others) = self.others.as_mut().filter(|others| !others.extras.is_empty()) {
-            if let Some(bound) = thin(&mut self.steady, &mut others.extras, self.want, self.bound) {
+            let mut steady = std::mem::take(&mut self.steady).into_vec();
+            if let Some(bound) = thin(&mut steady, &mut others.extras, self.want, self.bound) {
                 (self.bound, self.full) = (bound, true);
             }
+            self.steady = steady.into();
             others.thin_at = 2 * others.extras.len();
         }
         self.bound < before

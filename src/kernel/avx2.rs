@@ -57,7 +57,7 @@ impl Avx2 {
         unsafe { multiply_tile(rows, blocks) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn int8_product(self, a: &[u32], b: &[u32]) -> i32 {
         // SAFETY: `self` proves that the CPU has the features.
         unsafe { int8_product(a, b) }
@@ -120,6 +120,7 @@ pub(super) fn multiply_tile(rows: Tile<'_>, blocks: &[Block]) -> [[f32; LANES]; 
 }
 
 /// Multiplies the unsigned codes of `a` by the signed codes of `b`, which is given unsigned too.
+#[inline]
 #[target_feature(enable = "avx2,fma,bmi1,popcnt")]
 fn int8_product(a: &[u32], b: &[u32]) -> i32 {
     let (offset, ones) = (_mm256_set1_epi8(Range::Narrow.largest().cast_signed()), _mm256_set1_epi16(1));

@@ -57,7 +57,7 @@ impl Avx512 {
         unsafe { super::avx2::multiply_tile(rows, blocks) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn int8_product(self, a: &[u32], b: &[u32]) -> i32 {
         // SAFETY: `self` proves that the CPU has the features.
         unsafe { int8_product(a, b) }
@@ -122,6 +122,7 @@ fn compress(from: (&[f64; 32], &[u32; 32]), lanes: u32, to: (&mut [f64; 32], &mu
 }
 
 /// Multiplies the unsigned codes of `a` by the signed codes of `b`, which is given unsigned too.
+#[inline]
 #[target_feature(enable = "avx512f,avx512bw,avx512vnni,bmi1,popcnt")]
 fn int8_product(a: &[u32], b: &[u32]) -> i32 {
     let offset = _mm512_set1_epi8(Range::Full.largest().cast_signed());

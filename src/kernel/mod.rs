@@ -124,7 +124,7 @@ impl Isa {
     }
 
     /// The exact product of two rows of unsigned codes. `sum` is that of the second row's signed codes.
-    #[inline]
+    #[inline(always)]
     pub fn int8_product(self, a: &[u32], b: &[u32], sum: i32) -> i32 {
         // These multiply `a` as it is stored, so its offset has to be taken off.
         #[cfg(target_arch = "x86_64")]

@@ -20,10 +20,10 @@ impl Guarded<'_> {
         self.ledgers.guard(slot).expect("the roster lists guarded queries")
     }
 
-    /// As [`Best::admits`], for a query that has no search yet.
+    /// As [`Best::role`], for a query that has no search yet.
     #[inline]
-    pub fn admits(&self, slot: u32, point: u32, keys: &dyn PointFacts) -> bool {
-        !self.filtered || keys.role(slot, point) != Role::Hidden
+    pub fn role(&self, slot: u32, point: u32, keys: &dyn PointFacts) -> Role {
+        if self.filtered { keys.role(slot, point) } else { Role::Steady }
     }
 
     /// A search within the query's guard.

@@ -9,6 +9,9 @@ use crate::index::Scored;
 use crate::kernel::prefetch_entry;
 use crate::slots::grown;
 
+/// A new point takes over the room of its slot's last, if that was well used and has at most this many lines.
+const MOST_KEPT: usize = 32;
+
 #[derive(Clone, Copy)]
 struct Line {
     distance: f64,
@@ -41,7 +44,11 @@ impl Line {
 impl Ledgers {
     /// Gives a new point an empty ledger.
     pub fn open(&mut self, point: u32) {
-        *grown(&mut self.by_point, point) = SmallVec::new();
+        let ledger = grown(&mut self.by_point, point);
+        if ledger.capacity() > MOST_KEPT.min(4 * ledger.len()) {
+            *ledger = SmallVec::new();
+        }
+        ledger.clear();
     }
 
     #[inline]

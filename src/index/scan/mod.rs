@@ -163,7 +163,7 @@ impl<S: Sieve> Matcher for ScanIndex<S> {
             let guarded = Guarded { slots, ledgers: &self.ledgers, watchers: &self.queries, filtered };
             let mut best = self.sieve.push(&Sweep { group, points, arrivals: true, keys }, &guarded, counts);
             for best in best.iter_mut().filter(|best| !best.is_empty()) {
-                best.finish(keys);
+                best.settle(keys);
                 self.report(best, keys, pushed);
             }
         }

@@ -1,7 +1,7 @@
 //! The queries of one block of a sweep.
 
 use crate::index::scan::Guarded;
-use crate::index::{Best, PointFacts};
+use crate::index::{Best, PointFacts, Role};
 use crate::slots::NONE;
 
 /// Queries are named by their place in the block.
@@ -9,7 +9,7 @@ pub(super) trait Searches: Send {
     fn len(&self) -> usize;
     fn slot(&self, index: usize) -> u32;
     fn bound(&self, index: usize) -> f64;
-    fn admits(&self, index: usize, point: u32, keys: &dyn PointFacts) -> bool;
+    fn role(&self, index: usize, point: u32, keys: &dyn PointFacts) -> Role;
     fn best(&mut self, index: usize) -> &mut Best;
 }
 
@@ -29,8 +29,8 @@ impl Searches for &mut [Best] {
     }
 
     #[inline]
-    fn admits(&self, index: usize, point: u32, keys: &dyn PointFacts) -> bool {
-        self[index].admits(point, keys)
+    fn role(&self, index: usize, point: u32, keys: &dyn PointFacts) -> Role {
+        self[index].role(point, keys)
     }
 
     fn best(&mut self, index: usize) -> &mut Best {
@@ -70,8 +70,8 @@ impl Searches for OnDemand<'_> {
     }
 
     #[inline]
-    fn admits(&self, index: usize, point: u32, keys: &dyn PointFacts) -> bool {
-        self.guarded.admits(self.slots[index], point, keys)
+    fn role(&self, index: usize, point: u32, keys: &dyn PointFacts) -> Role {
+        self.guarded.role(self.slots[index], point, keys)
     }
 
     fn best(&mut self, index: usize) -> &mut Best {

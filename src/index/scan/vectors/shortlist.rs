@@ -9,7 +9,7 @@
 
 use super::Vectors;
 use crate::index::scan::quantizer::Shape;
-use crate::index::{Best, EVERYTHING, PointFacts};
+use crate::index::{Best, EVERYTHING, PointFacts, Role};
 use crate::kernel::int8::Terms;
 
 /// With fewer, a distance costs too little to be worth a guess.
@@ -25,6 +25,8 @@ struct Candidate {
     /// The parts of the test that do not depend on the bound, gathered on one side. It is larger for a nearer point.
     promise: f32,
     margin: f32,
+    /// Only these can be counted on to lower the bound.
+    is_steady: bool,
 }
 
 impl Candidate {
@@ -80,11 +82,14 @@ impl Shortlist {
 
     /// Keeps the point if it passes the test and is admitted. Says whether [`narrow`](Self::narrow) must follow.
     #[inline(always)]
-    pub fn add(&mut self, point: u32, terms: &Terms, product: i32, admits: impl FnOnce() -> bool) -> bool {
+    pub fn add(&mut self, point: u32, terms: &Terms, product: i32, role: impl FnOnce() -> Role) -> bool {
         let promise = self.shape.scale * terms.scale * product as f32 - terms.need;
-        let candidate = Candidate { point, promise, margin: terms.margin };
-        if candidate.passes(&self.terms) && admits() {
-            self.candidates.push(candidate);
+        let candidate = Candidate { point, promise, margin: terms.margin, is_steady: true };
+        if candidate.passes(&self.terms) {
+            match role() {
+                Role::Hidden => {}
+                role => self.candidates.push(Candidate { is_steady: role == Role::Steady, ..candidate }),
+            }
         }
         self.candidates.len() >= self.room
     }
@@ -92,14 +97,15 @@ impl Shortlist {
     /// Makes room, by a guess or by distances. Gives the number of those.
     pub fn narrow(&mut self, vectors: &Vectors, best: &mut Best, keys: &dyn PointFacts) -> u64 {
         let want = best.want();
-        // A wrong guess starts the search afresh, and only plain points can be counted on to lower its bound.
-        self.may_guess &= best.is_empty() && !best.is_filtered() && want != EVERYTHING as usize;
+        // A wrong guess starts the search afresh, which would lose what an earlier sweep has offered.
+        self.may_guess &= best.is_empty() && want != EVERYTHING as usize;
         let least = if want == EVERYTHING as usize { MOST_IN_RANGE } else { 3 * want + 12 };
         if std::mem::replace(&mut self.room, least) < least && self.candidates.len() < least {
             return 0;
         }
-        if self.may_guess {
-            let pivot = self.bring_forward(want + want / 4 + 1);
+        if self.may_guess
+            && let Some(pivot) = self.pivot(want + want / 4 + 1)
+        {
             let guess = vectors.distance(best.query, pivot.point).min(self.guess);
             let terms = vectors.quantizer.query_terms(&self.shape, guess.min(best.bound));
             let left = self.candidates.iter().filter(|candidate| candidate.passes(&terms)).count();
@@ -111,6 +117,12 @@ impl Shortlist {
             }
         }
         self.verify(vectors, best, keys)
+    }
+
+    /// A candidate that has at least this many steady ones likelier than itself.
+    fn pivot(&mut self, steady: usize) -> Option<Candidate> {
+        let count = steady + self.candidates.iter().filter(|candidate| !candidate.is_steady).count();
+        (count < self.candidates.len()).then(|| self.bring_forward(count))
     }
 
     /// Puts this many of the likeliest first, and gives the one after them.
@@ -127,7 +139,7 @@ impl Shortlist {
     /// Offers all the candidates that may still matter. Gives the number of distances.
     pub fn verify(&mut self, vectors: &Vectors, best: &mut Best, keys: &dyn PointFacts) -> u64 {
         let first = best.want().min(self.candidates.len());
-        best.reserve(first);
+        best.reserve(self.candidates.len().min(first + first / 4 + 1));
         if first == self.candidates.len() {
             return self.offer(first, vectors, best, keys);
         }

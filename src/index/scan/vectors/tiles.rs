@@ -147,7 +147,7 @@ impl<'a> Sweeper<'a> {
             self.open_list(block, index);
         }
         let list = &mut self.lists[index];
-        let is_full = list.add(point, terms, product, || block.admits(index, point, self.keys));
+        let is_full = list.add(point, terms, product, || block.role(index, point, self.keys));
         if is_full {
             self.distances += list.narrow(self.vectors, block.best(index), self.keys);
         }
@@ -173,11 +173,16 @@ impl<'a> Sweeper<'a> {
         dense.isa.int8_survivors(tile, panels, survivors);
         if head.is_some() {
             self.passed += survivors.len() as u64;
-            for survivor in survivors {
-                let (query, point) = query_and_point(survivor);
-                let (codes, shape) = full.queries.get(query);
-                survivor.product = dense.isa.int8_product(full.points.words(point), codes, shape.sum);
-            }
+            dense.isa.run(
+                #[inline(always)]
+                || {
+                    for survivor in survivors {
+                        let (query, point) = query_and_point(survivor);
+                        let (codes, shape) = full.queries.get(query);
+                        survivor.product = dense.isa.int8_product(full.points.words(point), codes, shape.sum);
+                    }
+                },
+            );
         }
     }
 
@@ -195,6 +200,13 @@ impl<'a> Sweeper<'a> {
             }
             let pair = |pair: &Survivor| (slots[pair.row as usize], part.points[pair.item as usize]);
             self.run_tile((&tile, &part.panels), &mut survivors, pair);
+            if vectors.head.is_some() && !survivors.is_empty() {
+                // Most fail here, and their queries then need no shortlist.
+                let last = block.len() - 1;
+                let own: [_; TILE_ROWS] =
+                    std::array::from_fn(|row| self.query_terms(&vectors.full, block, last.min(top + row)));
+                survivors.retain(|pair| own[pair.row as usize].passes(&part.terms[pair.item as usize], pair.product));
+            }
             for &Survivor { row, item, product } in &survivors {
                 self.meet(block, top + row as usize, (part.points[item as usize], &part.terms[item as usize]), product);
             }
