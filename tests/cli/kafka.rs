@@ -186,10 +186,13 @@ fn only_records_that_were_not_read_are_missed_when_they_expire() {
         folder.run(&line);
         topic.delete_records();
     }
-    assert_eq!(folder.read("out.csv"), format!("{HEADER}\n1,0,a,1.0,1\n2,0,a,1.0,-1\n2,0,a,2.0,1\n"));
+    // No message that is left tells the columns.
+    topic.transact([(0, "a", "", 3)], true);
+    folder.run(&line);
+    assert_eq!(folder.read("out.csv"), format!("{HEADER}\n1,0,a,1.0,1\n2,0,a,1.0,-1\n2,0,a,2.0,1\n3,0,a,2.0,-1\n"));
     topic.publish([(0, "a", r#"{"time":3,"x":3,"y":0}"#)]);
     topic.delete_records();
-    folder.refuses(&line, &["partition 0, offset 4", "retention"]);
+    folder.refuses(&line, &["partition 0, offset 6", "retention"]);
     folder.refuses(&line.replace(&topic.name, "other"), &["checkpoint", &topic.name]);
     folder.refuses(&format!("watch --points {}-absent --self", topic.url), &["has no topic"]);
 }

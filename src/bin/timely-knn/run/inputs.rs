@@ -57,7 +57,7 @@ struct Unstarted {
 }
 
 enum Stage {
-    Opened(Opened),
+    Opened(Box<Opened>),
     /// Its own thread will wait for its header.
     Awaited(Box<Input>),
 }
@@ -112,7 +112,7 @@ impl Inputs {
 
         let unstarted: Vec<_> = points.into_iter().chain(queries).collect();
         let opened = unstarted.iter().filter_map(|input| match &input.stage {
-            Stage::Opened(opened) => Some(opened),
+            Stage::Opened(opened) => Some(&**opened),
             Stage::Awaited(_) => None,
         });
         announce(&opened.collect::<Vec<_>>(), spec.metric, &**host);
@@ -175,11 +175,12 @@ impl Inputs {
             let reader = ReaderSettings { name, live, arrival, journal, merge_ticks, meter, backlog, ..base };
             let (points, host, census) = (points.clone(), Arc::clone(&settings.host), self.census.clone());
             let open = move || match stage {
-                Stage::Opened(opened) => Ok(Some(opened)),
+                Stage::Opened(opened) => Ok(Some(*opened)),
                 Stage::Awaited(mut input) => {
                     if schema.is_some() && input.is_empty()? {
                         return Ok(None);
                     }
+                    input.sample = schema.as_ref().and_then(|earlier| earlier.sample.clone());
                     let opened = input.open(format, &census)?;
                     spec.check(&opened.name, &opened.schema, &points)?;
                     let is_alike = schema.is_none_or(|earlier| earlier.is_like(&opened.schema));
@@ -266,7 +267,9 @@ impl Unstarted {
         let (schema, stage) = match header(side).filter(|header| !header.tells_nothing()) {
             Some(header) => (header.schema.clone(), Stage::Awaited(Box::new(input))),
             None if live && awaits => (None, Stage::Awaited(Box::new(input))),
-            None => input.open(format, census).map(|opened| (Some(opened.schema.clone()), Stage::Opened(opened)))?,
+            None => input
+                .open(format, census)
+                .map(|opened| (Some(opened.schema.clone()), Stage::Opened(Box::new(opened))))?,
         };
         Ok(Self { name, side, live, topic, format, schema, meter, backlog, stage })
     }

@@ -19,7 +19,9 @@ use super::meter::Meter;
 use super::shared::SharedSorter;
 use crate::host::Host;
 use crate::kafka::Topic;
-use crate::table::{ColumnChoice, GroupCensus, HeaderMatch, Records, Schema, Side, Table, decode, match_header};
+use crate::table::{
+    ColumnChoice, GroupCensus, HeaderMatch, Records, Sample, Schema, Side, Table, decode, match_header,
+};
 
 type Decoded = (Box<dyn Records>, Schema);
 
@@ -39,6 +41,9 @@ pub struct InputSettings {
 pub struct Input {
     pub name: String,
     pub settings: InputSettings,
+    /// That of an earlier run, for a topic.
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    pub sample: Option<Sample>,
     bytes: Bytes,
 }
 
@@ -68,7 +73,7 @@ impl Input {
                 Bytes::open(path, &name, settings.checksummed, host).with_context(|| format!("cannot open {name}"))?
             }
         };
-        Ok(Self { name, settings: settings.clone(), bytes })
+        Ok(Self { name, settings: settings.clone(), sample: None, bytes })
     }
 
     /// The size of a regular file. Anything else is live: it may pause, and cannot be read again.
@@ -101,11 +106,11 @@ impl Input {
     }
 
     pub fn open(self, format: Format, census: &GroupCensus) -> Result<Opened> {
-        let Self { name, settings, bytes } = self;
+        let Self { name, settings, bytes, .. } = self;
         let choice = &settings.columns;
         #[cfg(feature = "kafka")]
         if let Some(topic) = &settings.topic {
-            let opened = super::topic::open(topic, &settings, &bytes.backlog, census);
+            let opened = super::topic::open(topic, &settings, self.sample, &bytes.backlog, census);
             let (reading, schema) = opened.with_context(|| name.clone())?;
             return Ok(Opened { name, schema, reading });
         }

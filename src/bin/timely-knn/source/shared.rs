@@ -73,13 +73,20 @@ impl SharedSorter {
         sorter.batches.has_news = true;
         self.hand_over(sorter, most);
 
+        // A sync may take seconds on a busy disk, and a kill meanwhile must not lose what is in the buffer.
+        self.repeat(|shared| shared.lock().journal.as_mut().is_some_and(|journal| journal.flush().is_ok()))?;
+        self.repeat(|shared| shared.sync().is_ok())
+    }
+
+    /// On a thread of its own, until it fails. The job's next sync reports that.
+    fn repeat(self: &Arc<Self>, step: fn(&Self) -> bool) -> Result<()> {
         let shared = Arc::clone(self);
-        let keep_syncing = move || {
-            while shared.sync().is_ok() {
+        let run = move || {
+            while step(&shared) {
                 thread::sleep(SYNC_INTERVAL);
             }
         };
-        thread::Builder::new().name("journal".into()).spawn(keep_syncing).map(drop).context("cannot start a thread")
+        thread::Builder::new().name("journal".into()).spawn(run).map(drop).context("cannot start a thread")
     }
 
     /// Puts the journal on the disk, if there is one.

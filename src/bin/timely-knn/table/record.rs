@@ -95,6 +95,15 @@ pub struct Schema {
     pub doubts: Vec<String>,
     /// What a query's own condition may name, if there can be such conditions.
     pub catalog: Arc<Catalog>,
+    /// Of a topic, which may have lost it by the time of a later run.
+    pub sample: Option<Sample>,
+}
+
+/// The message whose keys stand for a topic's header.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Sample {
+    pub value: Vec<u8>,
+    pub has_key: bool,
 }
 
 impl Schema {

@@ -207,7 +207,9 @@ impl Fetcher {
 
     fn entry(&mut self, origin: Origin, message: &BorrowedMessage) -> Result<Entry> {
         let text = || {
-            let value = message.payload().filter(|_| self.settings.keeps_rejects).unwrap_or_default();
+            // A later run may add --rejects, and find the record in the journal.
+            let is_wanted = self.settings.keeps_rejects || self.settings.checkpointed;
+            let value = message.payload().filter(|_| is_wanted).unwrap_or_default();
             String::from_utf8_lossy(value).into_owned()
         };
         let checked = match self.reader.read(message, &mut self.record) {

@@ -14,12 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::fetcher::{Fetcher, Order, Report};
 use super::messages::MessageReader;
-use super::sample::Sample;
 use crate::clock::StampKind;
 use crate::kafka::Topic;
 use crate::source::input::InputSettings;
 use crate::source::reader::ReaderSettings;
-use crate::table::{GroupCensus, Habits};
+use crate::table::{GroupCensus, Habits, Sample};
 
 /// What a fetcher needs in order to read messages as process 0 does.
 #[derive(Serialize, Deserialize)]

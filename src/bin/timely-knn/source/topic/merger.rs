@@ -14,7 +14,6 @@ use rdkafka::Offset;
 use super::fetcher::{Fetcher, LOST, Order, Parcel, Report};
 use super::links::{self, Briefing, spawn};
 use super::messages::MessageReader;
-use super::sample::Sample;
 use crate::clock::StampKind;
 use crate::host::Interrupted;
 use crate::kafka::{Survey, Topic};
@@ -22,7 +21,7 @@ use crate::source::entry::{Entry, Origin};
 use crate::source::reader::BACKLOG_BYTES;
 use crate::source::shared::SharedSorter;
 use crate::source::sorter::Sorter;
-use crate::table::Schema;
+use crate::table::{Sample, Schema};
 
 const POLL: Duration = Duration::from_millis(50);
 /// How often the topic is asked for new partitions.

@@ -8,7 +8,6 @@ use anyhow::{Context, Result};
 use rdkafka::Message as _;
 use rdkafka::message::BorrowedMessage;
 
-use super::sample::Sample;
 use crate::clock::{MILLISECOND, StampKind, Time};
 use crate::fault::{Fault, bad};
 use crate::limits;
@@ -17,8 +16,8 @@ use crate::source::formats::json_objects::Objects;
 use crate::source::lines::Lines;
 use crate::source::lookahead::Lookahead;
 use crate::table::{
-    CellType, ColumnChoice, Crs, Cursor, GroupCensus, HeaderMatch, Record, Records, Schema, Table, Typed, VisitField,
-    decode, match_header, normal,
+    CellType, ColumnChoice, Crs, Cursor, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Table, Typed,
+    VisitField, decode, match_header, normal,
 };
 
 const TOMBSTONE: &[u8] = br#"{"op":"delete"}"#;

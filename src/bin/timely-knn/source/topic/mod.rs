@@ -18,14 +18,15 @@ pub use links::help_to_read;
 use super::backlog::Backlog;
 use super::input::{InputSettings, Reading};
 use crate::kafka::{Survey, Topic};
-use crate::table::{GroupCensus, Schema};
+use crate::table::{GroupCensus, Sample, Schema};
 use merger::Start;
 use messages::MessageReader;
 
-/// Waits for a message that tells the columns. `backlog` says meanwhile whether there may be unread ones.
+/// Waits for a message that tells the columns, unless one is `known`. `backlog` says meanwhile whether there may be unread ones.
 pub fn open(
     topic: &Arc<Topic>,
     input: &InputSettings,
+    known: Option<Sample>,
     backlog: &Backlog,
     census: &GroupCensus,
 ) -> Result<(Reading, Schema)> {
@@ -34,8 +35,10 @@ pub fn open(
     let partitions = survey.insist(Survey::partitions)?;
     let ends =
         topic.settings.until_end.then(|| survey.insist(|survey| survey.offsets(partitions, rdkafka::Offset::End)));
-    let (ends, sample) = (ends.transpose()?, sample::find(topic, &survey, partitions, &input.columns, backlog)?);
+    let ends = ends.transpose()?;
+    let sample = known.map_or_else(|| sample::find(topic, &survey, partitions, &input.columns, backlog), Ok)?;
     let (reader, schema) = MessageReader::new(&sample, &input.columns, census)?;
+    let schema = Schema { sample: Some(sample.clone()), ..schema };
     let start = Start { topic: Arc::clone(topic), survey, partitions, ends, sample, reader, schema: schema.clone() };
     Ok((Reading::Own(Box::new(move |shared| merger::run(shared, start))), schema))
 }

@@ -6,13 +6,12 @@ use anyhow::{Result, bail};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset};
-use serde::{Deserialize, Serialize};
 
 use super::messages::open_json;
 use crate::host::Interrupted;
 use crate::kafka::{Survey, Topic};
 use crate::source::backlog::Backlog;
-use crate::table::{ColumnChoice, HeaderMatch, Table, match_header, normal};
+use crate::table::{ColumnChoice, HeaderMatch, Sample, Table, match_header, normal};
 
 const POLL: Duration = Duration::from_millis(100);
 /// So many records without a position show that the flags do not fit the topic.
@@ -20,14 +19,7 @@ const MOST_MISFITS: usize = 1_000;
 const TUNING: [(&str, &str); 3] =
     [("max.partition.fetch.bytes", "16384"), ("queued.min.messages", "1"), ("fetch.queue.backoff.ms", "10")];
 
-/// It is empty if the topic has ended without a record that could have a position.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Sample {
-    pub value: Vec<u8>,
-    pub has_key: bool,
-}
-
-/// The first message with a position. Failing that, one that shows what is wrong.
+/// The first message with a position. Failing that, one that shows what is wrong, or at the topic's end an empty one.
 pub fn find(
     topic: &Topic,
     survey: &Survey,
