@@ -19,6 +19,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -50,7 +51,7 @@ class Server:
         return connection
 
     def metric(self, name: str) -> float:
-        found = re.search(rf"^timely_knn_{name} (.*)", self.call("GET", "/metrics").decode(), re.M)
+        found = re.search(rf"^timely_knn_{name} (.*)", self.call("GET", "/metrics").decode(), re.MULTILINE)
         assert found, name
         return float(found[1])
 
@@ -100,12 +101,15 @@ def line(name: str, lat: float, lon: float, more: str = "") -> bytes:
 def fleet(rng: random.Random) -> list[bytes]:
     """A line for each object, and then one for each that is up to 70 m from there."""
     places = [(f"v{number}", *place(rng)) for number in rng.sample(range(OBJECTS), OBJECTS)]
-    moved = [(name, *(at + rng.uniform(-50, 50) * METRE for at in (lat, lon))) for name, lat, lon in places]
+    step = partial(rng.uniform, -50 * METRE, 50 * METRE)
+    moved = [(name, lat + step(), lon + step()) for name, lat, lon in places]
     return [line(name, lat, lon) for name, lat, lon in places + moved]
 
 
 def request(body: bytes) -> bytes:
-    head = b"POST /points HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/x-ndjson\r\nContent-Length: %d\r\n\r\n"
+    head = (
+        b"POST /points HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/x-ndjson\r\nContent-Length: %d\r\n\r\n"
+    )
     return head % len(body) + body
 
 
@@ -140,10 +144,13 @@ class Load:
         self.latencies += [now - self.due[int(probe[1])] for probe in PROBE.finditer(text) if probe.end() > len(tail)]
         self.tails[subscriber] = text[-64:]
 
-    def run_until(self, done: Callable[[], bool], patience: float = 0.001) -> None:
+    def step(self) -> None:
+        for key, _ in self.selector.select(0.001):
+            key.data(key.fileobj)
+
+    def run_until(self, done: Callable[[], bool]) -> None:
         while not done():
-            for key, _ in self.selector.select(patience):
-                key.data(key.fileobj)
+            self.step()
 
     def post(self, body: bytes, probe_due: float | None) -> None:
         self.run_until(lambda: bool(self.idle))
@@ -184,7 +191,8 @@ def load(binary: str, folder: Path, flags: list[str], only: str | None, seconds:
             """Latency counts from when a batch was due, so a pause of the server shows in all that it delays."""
             for number in range(seconds * BATCHES_A_SECOND):
                 due = start + number / BATCHES_A_SECOND
-                clients.run_until(lambda due=due: time.perf_counter() >= due)  # type: ignore[misc]
+                while time.perf_counter() < due:
+                    clients.step()
                 clients.post(batches[number % len(batches)], due)
 
         def flat_out(bodies: list[bytes], probe_every: int) -> Callable[[float], None]:
@@ -207,10 +215,12 @@ def load(binary: str, folder: Path, flags: list[str], only: str | None, seconds:
 
 
 def churn(binary: str, folder: Path, flags: list[str]) -> None:
-    """Each simulated second has 1,000 timed fixes, a tenth of them with a long id never seen before, and a new fence."""
+    """Each simulated second has a new fence and 1,000 timed fixes, a tenth of them with a long id that is new."""
     rng, samples = random.Random(2), []
     places = [place(rng) for _ in range(9_973)]
-    with serving(binary, folder, ["--last", "50000", "--keep", "speed", "--checkpoint-every", "200000", *flags]) as server:
+    with serving(
+        binary, folder, ["--last", "50000", "--keep", "speed", "--checkpoint-every", "200000", *flags]
+    ) as server:
         for second in range(3_600):
             names = (100 * second + number for number in range(BATCH))
             more = f',"time":{second},"speed":{second % 90}'

@@ -130,10 +130,14 @@ impl Running {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
+    pub fn close_input(&mut self) {
+        drop(self.child.stdin.take());
+    }
+
     /// Closes standard input, and waits.
     #[track_caller]
     pub fn finish(mut self) -> Ended {
-        drop(self.child.stdin.take());
+        self.close_input();
         self.wait()
     }
 

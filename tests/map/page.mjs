@@ -55,7 +55,9 @@ async function open(context, flags, viewport, token) {
 
 for (const [name, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
   test(`on a ${name}, one adds a query, draws a fence and sees an event`, async (context) => {
-    const { server, page, call, sees, picture, click } = await open(context, ["--emit", "events", "--keep", "note"], viewport);
+    const flags = ["--emit", "events", "--keep", "note"];
+    const { server, page, call, sees, picture, click } = await open(context, flags, viewport);
+    const answer = async (id) => (await call("GET", `queries/${id}`)).neighbors.map(({ point }) => point);
     await sees("#empty", "No points yet");
     await picture(`${name}-empty`);
     const corners = [{ id: "south-west", lat: 48.1, lon: 16.2 }, { id: "north-east", lat: 48.3, lon: 16.5 }];
@@ -71,7 +73,7 @@ for (const [name, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE }
     await page.type("#query-where", " 0");
     await page.click("#editor .primary");
     await sees("#answers", "south-west");
-    assert.deepEqual((await call("GET", "queries/query%201")).neighbors.map(({ point }) => point), ["south-west", "north-east"]);
+    assert.deepEqual(await answer("query 1"), ["south-west", "north-east"]);
 
     await page.click("#draw-fence");
     for (const corner of [[0.35, 0.35], [0.65, 0.35], [0.65, 0.65], [0.35, 0.65]]) await click(...corner);
@@ -81,7 +83,7 @@ for (const [name, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE }
     await call("POST", "points", { id: MARKUP, lat: 48.2, lon: 16.35, note: MARKUP });
     await sees("#events", `${MARKUP} · fence 1`);
     assert.equal(await page.$("#panel img"), null);
-    assert.deepEqual((await call("GET", "queries/fence%201")).neighbors.map(({ point }) => point), [MARKUP]);
+    assert.deepEqual(await answer("fence 1"), [MARKUP]);
     await picture(name);
 
     const scale = await page.$eval("#scale", (element) => element.innerText);

@@ -110,6 +110,20 @@ fn queries_do_not_wait_for_a_quiet_source() {
 }
 
 #[test]
+fn queries_put_after_a_pipe_ended_are_there_when_a_new_one_is_quiet() {
+    let (folder, line) = (Folder::new(), "serve --points - --checkpoint state");
+    let mut server = Server::start(&folder, line);
+    server.process.send("id,time,x,y\na,1,1,1\n");
+    server.process.close_input();
+    for (tick, id) in (2..).zip(["first", "second"]) {
+        wait_until(|| server.call("POST /search", r#"{"x":0,"y":0}"#)["time"] == tick - 1);
+        server.call(&format!("PUT /queries/{id}"), r#"{"x":0,"y":0}"#);
+    }
+    drop(server);
+    assert_eq!(Server::start(&folder, line).ids("GET /queries/second", ""), "a");
+}
+
+#[test]
 fn files_are_served_after_their_end() {
     let folder = Folder::with(&[("points.csv", "id,lat,lon\na,1,1\nb,2,2\n"), ("queries.csv", "id,lat,lon\nq,3,3\n")]);
     let server = Server::start(&folder, "serve --points points.csv --queries queries.csv");

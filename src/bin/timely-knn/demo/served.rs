@@ -11,7 +11,7 @@ use super::{CITY_METRES, K, Place};
 use crate::args::DemoArgs;
 use crate::console::Console;
 use crate::host::Host;
-use crate::serve::{Client, Refusal};
+use crate::serve::{Body, Client, Refusal};
 use crate::source::Format;
 
 /// The latitude and the longitude of the city's south-west corner.
@@ -64,10 +64,10 @@ async fn drive_for_ever(client: &Client, vehicles: usize, riders: usize, mut ran
                 let ([lon, lat], seats) = (degrees(vehicle.step(&mut random)), 2 + number % 7);
                 writeln!(table, "van {number},{lon:.6},{lat:.6},{seats}").expect("a string takes any text");
             }
-            client.post_points(table.into(), None, Format::Csv).await?;
+            client.post_points(Body::from(table.into_bytes()), Format::Csv).await?;
         }
         for (id, query) in queries.drain(..) {
-            client.put_query(id, query.to_string().into(), None).await?;
+            client.put_query(id, Body::from(query.to_string().into_bytes())).await?;
         }
         tokio::time::sleep(PAUSE * vehicles.div_ceil(MOVES_AT_ONCE).min(5) as u32).await;
     }

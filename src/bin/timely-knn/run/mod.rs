@@ -11,6 +11,7 @@ mod launch;
 mod output;
 mod position;
 mod saver;
+mod searches;
 mod settings;
 mod spec;
 mod stats;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use hyper::StatusCode;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::limits;
 use super::query_body::QueryBody;
@@ -17,6 +18,14 @@ use crate::table::{Axes, Catalog, ColumnChoice, Op, Record, Schema};
 pub struct Body {
     pub bytes: Vec<u8>,
     pub encoding: Option<&'static Encoding>,
+    /// Its part of the limit on all bodies. It goes where the bytes go, which may outlast their connection.
+    pub share: Option<OwnedSemaphorePermit>,
+}
+
+impl From<Vec<u8>> for Body {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, encoding: None, share: None }
+    }
 }
 
 #[derive(Default)]
@@ -64,9 +73,9 @@ impl Inlets {
 
     /// A search has no `id`.
     pub fn read_query(&self, body: &Body, id: Option<&str>) -> Result<Checked, Refusal> {
-        let (bytes, choice) = QueryBody::parse(body)?.into_record(id.unwrap_or("search"), &self.of_queries)?;
-        let mut read =
-            self.read(&self.queries, Body { bytes, encoding: None }, Format::JsonLines, &choice, id.is_none())?;
+        let (bytes, choice) =
+            QueryBody::parse(&body.bytes, body.encoding)?.into_record(id.unwrap_or("search"), &self.of_queries)?;
+        let mut read = self.read(&self.queries, bytes.into(), Format::JsonLines, &choice, id.is_none())?;
         if let Some(bad) = read.bad.pop() {
             return Err(Refusal::bad(bad.reason));
         }

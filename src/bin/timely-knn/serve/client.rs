@@ -6,6 +6,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::limits;
+use super::questions::Questions;
 use super::refusal::Refusal;
 use super::shared::{Phase, Shared, lock};
 use super::view::View;
@@ -14,6 +15,7 @@ use crate::clock::Time;
 #[derive(Clone)]
 pub struct Client {
     pub(super) shared: Arc<Shared>,
+    pub(super) questions: Arc<Questions>,
 }
 
 impl Client {
@@ -50,12 +52,11 @@ impl Client {
     ) -> Result<T, Refusal> {
         self.started().await?;
         let (reply, answer) = oneshot::channel();
-        lock(&self.shared.questions).as_mut().ok_or_else(Refusal::stopping)?.push(Box::new(move |view| {
+        self.questions.push(Box::new(move |view| {
             if !reply.is_closed() {
                 drop(reply.send(question(view)));
             }
-        }));
-        self.shared.driver.unpark();
+        }))?;
         answer.await.map_err(|_| Refusal::stopping())?
     }
 

@@ -20,6 +20,7 @@ mod map;
 mod metrics;
 mod pending;
 mod query_body;
+mod questions;
 mod refusal;
 mod requests;
 mod server;
@@ -33,6 +34,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+pub use bodies::Body;
 pub use client::Client;
 pub use http::TOKEN_VARIABLE;
 pub use refusal::Refusal;
@@ -40,6 +42,7 @@ pub use settings::ServeSettings;
 
 use crate::run::{Guest, RunSettings};
 use history::History;
+use questions::Questions;
 use server::Server;
 use shared::Shared;
 
@@ -55,9 +58,10 @@ pub fn start(
     let history = Arc::new(History::new());
     let publisher = Arc::clone(&history);
     run.output.listener = Some(Arc::new(move |rows| publisher.publish(rows, Instant::now())));
-    let (run, posted_points) = (Arc::new(run), settings.takes_points);
-    let schema = posted_points.then(|| settings.schema_of_points(&run)).transpose()?;
-    let client = Client { shared: Arc::new(Shared::new(settings, Arc::clone(&run), history)) };
+    let run = Arc::new(run);
+    let schema = settings.takes_points.then(|| settings.schema_of_points(&run)).transpose()?;
+    let shared = Arc::new(Shared::new(settings, Arc::clone(&run), history));
+    let client = Client { shared, questions: Arc::new(Questions::new()) };
     http::start(&client, local.map(|local| local(client.clone())))?;
-    Ok((run, Box::new(Server::new(client.shared, schema))))
+    Ok((run, Box::new(Server::new(client.shared, client.questions, schema))))
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use encoding_rs::Encoding;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::bodies::Body;
 use super::refusal::Refusal;
 use crate::table::{ColumnChoice, normal};
 
@@ -18,8 +18,8 @@ pub struct QueryBody {
 }
 
 impl QueryBody {
-    pub fn parse(body: &Body) -> Result<Self, Refusal> {
-        let (text, encoding, is_malformed) = body.encoding.unwrap_or(encoding_rs::UTF_8).decode(&body.bytes);
+    pub fn parse(bytes: &[u8], encoding: Option<&'static Encoding>) -> Result<Self, Refusal> {
+        let (text, encoding, is_malformed) = encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
         if is_malformed {
             return Err(Refusal::bad(format!("the body is not {}", encoding.name())));
         }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use encoding_rs::Encoding;
 use serde_json::json;
 
 use super::bodies::{Body, Records};
@@ -16,19 +15,13 @@ use crate::source::{Checked, Format, Run};
 use crate::table::{Change, LabelChange};
 
 impl Client {
-    pub async fn post_points(
-        &self,
-        bytes: Vec<u8>,
-        encoding: Option<&'static Encoding>,
-        format: Format,
-    ) -> Result<Bytes, Refusal> {
+    pub async fn post_points(&self, body: Body, format: Format) -> Result<Bytes, Refusal> {
         if !self.shared.settings.takes_points {
             return Err(Refusal::conflict("the points come from --points: start the server without it to post them"));
         }
         let post = self.off_thread(move |shared| {
             let inlet = shared.inlets().points.as_ref().expect("the server takes points");
-            let Records { mut good, bad, bad_numbers, skipped } =
-                shared.inlets().read_points(inlet, Body { bytes, encoding }, format)?;
+            let Records { mut good, bad, bad_numbers, skipped } = shared.inlets().read_points(inlet, body, format)?;
             let (accepted, mut outdated) = (good.len(), 0);
             let current = |tick| {
                 let mut fixes = lock(&shared.fixes);
@@ -59,14 +52,9 @@ impl Client {
         self.completed(tick).await.map(|()| reply)
     }
 
-    pub async fn put_query(
-        &self,
-        id: String,
-        bytes: Vec<u8>,
-        encoding: Option<&'static Encoding>,
-    ) -> Result<Bytes, Refusal> {
+    pub async fn put_query(&self, id: String, body: Body) -> Result<Bytes, Refusal> {
         self.takes_queries()?;
-        let (record, run) = self.read_query(Body { bytes, encoding }, Some(id)).await?;
+        let (record, run) = self.read_query(body, Some(id)).await?;
         let is_range = record.change.as_ref().and_then(|change| change.limit?.k()).is_none();
         if is_range && lock(&self.shared.metrics).points > limits::ANSWER {
             let run = Arc::clone(&run);

@@ -9,6 +9,7 @@ use timely_knn::Cause;
 
 use super::bodies::Inlets;
 use super::fixes::Fixes;
+use super::questions::Questions;
 use super::shared::{Phase, Shared, lock};
 use super::view::View;
 use crate::clock::Time;
@@ -32,6 +33,7 @@ enum Stage {
 
 pub struct Server {
     shared: Arc<Shared>,
+    questions: Arc<Questions>,
     /// Of the points, if they are posted.
     schema: Option<Schema>,
     stage: Stage,
@@ -46,9 +48,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(shared: Arc<Shared>, schema: Option<Schema>) -> Self {
+    pub fn new(shared: Arc<Shared>, questions: Arc<Questions>, schema: Option<Schema>) -> Self {
         let (stage, started, [now, last_tick, complete_before]) = (Stage::Loading, Instant::now(), [Time::MIN; 3]);
-        Self { shared, schema, stage, started, now, last_tick, complete_before, rejects: 0, skipped: 0 }
+        Self { shared, questions, schema, stage, started, now, last_tick, complete_before, rejects: 0, skipped: 0 }
     }
 
     fn measure(&mut self, status: &Status) {
@@ -127,16 +129,15 @@ impl Guest for Server {
     }
 
     fn has_questions(&mut self) -> bool {
-        self.stage == Stage::Counting || lock(&self.shared.questions).as_ref().is_some_and(|all| !all.is_empty())
+        self.stage == Stage::Counting || !self.questions.is_empty()
     }
 
     fn answer(&mut self, job: &mut dyn Job, printer: &Printer) -> Result<()> {
         if self.stage == Stage::Counting {
             return self.start_running(job);
         }
-        let questions = lock(&self.shared.questions).as_mut().map(std::mem::take).unwrap_or_default();
         let mut view = View::new(&self.shared, job, printer, self.last_tick);
-        questions.into_iter().for_each(|question| question(&mut view));
+        self.questions.take().into_iter().for_each(|question| question(&mut view));
         Ok(())
     }
 
@@ -148,6 +149,6 @@ impl Guest for Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.shared.phase.send_replace(Phase::Stopped);
-        lock(&self.shared.questions).take();
+        self.questions.close();
     }
 }

@@ -1,7 +1,6 @@
 //! What the threads of a server have in common.
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
-use std::thread::{self, Thread};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -15,11 +14,8 @@ use super::metrics::Metrics;
 use super::pending::Pending;
 use super::refusal::Refusal;
 use super::settings::ServeSettings;
-use super::view::View;
 use crate::clock::Time;
 use crate::run::RunSettings;
-
-pub type Question = Box<dyn FnOnce(&mut View) + Send>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -39,9 +35,6 @@ pub struct Shared {
     pub phase: watch::Sender<Phase>,
     /// It is set before the phase is `Loading`.
     pub inlets: OnceLock<Inlets>,
-    pub driver: Thread,
-    /// `None` once the driver has stopped.
-    pub questions: Mutex<Option<Vec<Question>>>,
     /// When the driver last came round.
     pub last_round: Mutex<Instant>,
     pub fixes: Mutex<Fixes>,
@@ -53,7 +46,6 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// The calling thread is the driver's.
     pub fn new(settings: ServeSettings, run: Arc<RunSettings>, history: Arc<History>) -> Self {
         Self {
             settings,
@@ -61,8 +53,6 @@ impl Shared {
             history,
             phase: watch::Sender::new(Phase::Opening),
             inlets: OnceLock::new(),
-            driver: thread::current(),
-            questions: Mutex::new(Some(Vec::new())),
             last_round: Mutex::new(Instant::now()),
             fixes: Mutex::default(),
             pending: Mutex::default(),

@@ -15,7 +15,6 @@ use super::reply::{self, JSON, Reply};
 use super::{stream, upload};
 use crate::fault::quoted;
 use crate::id::Id;
-use crate::serve::bodies::Body;
 use crate::serve::client::Client;
 use crate::serve::refusal::Refusal;
 use crate::serve::shared::lock;
@@ -96,24 +95,16 @@ impl Routes {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {}", route.methods())));
         }
         upload::check_headers(headers, &body)?;
+        let body = upload::receive(headers, body, &self.bodies);
         let json = match route {
             Route::Points => {
-                let (format, encoding) = (upload::format(headers)?, upload::charset(headers)?);
-                let (bytes, _share) = upload::receive(body, &self.bodies).await?;
-                client.post_points(bytes, encoding, format).await?
+                let format = upload::format(headers)?;
+                client.post_points(body.await?, format).await?
             }
-            Route::Query(id) if method == Method::PUT => {
-                let (id, encoding) = (decode(id)?, upload::charset(headers)?);
-                let (bytes, _share) = upload::receive(body, &self.bodies).await?;
-                client.put_query(id, bytes, encoding).await?
-            }
+            Route::Query(id) if method == Method::PUT => client.put_query(decode(id)?, body.await?).await?,
             Route::Query(id) if method == Method::DELETE => client.delete_query(Id::from_text(&decode(id)?)).await?,
             Route::Query(id) => client.get_query(Id::from_text(&decode(id)?)).await?,
-            Route::Search => {
-                let encoding = upload::charset(headers)?;
-                let (bytes, _share) = upload::receive(body, &self.bodies).await?;
-                client.search(Body { bytes, encoding }).await?
-            }
+            Route::Search => client.search(body.await?).await?,
             Route::Health => client.health().map(|()| "{}".into())?,
             Route::Stream => {
                 return match &parameter(request, "query")?[..] {

@@ -5,13 +5,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use hyper::body::{Body, Incoming};
+use hyper::body::{Body as _, Incoming};
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use hyper::{HeaderMap, StatusCode};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use crate::fault::quoted;
+use crate::serve::bodies::Body;
 use crate::serve::limits;
 use crate::serve::refusal::Refusal;
 use crate::source::Format;
@@ -38,7 +39,7 @@ pub fn format(headers: &HeaderMap) -> Result<Format, Refusal> {
     })
 }
 
-pub fn charset(headers: &HeaderMap) -> Result<Option<&'static Encoding>, Refusal> {
+fn charset(headers: &HeaderMap) -> Result<Option<&'static Encoding>, Refusal> {
     let mut parameters = content_type(headers).filter_map(|parameter| parameter.split_once('='));
     let label = parameters.find(|(name, _)| name.eq_ignore_ascii_case("charset")).map(|(_, label)| label);
     let encoding = |label: &str| {
@@ -72,8 +73,9 @@ fn too_large() -> Refusal {
     Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
-/// The bytes, and their share of the `budget`. That is taken as they come, so that a slow client holds little.
-pub async fn receive(mut body: Incoming, budget: &Arc<Semaphore>) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
+/// Its share of the `budget` is taken as the bytes come, so that a slow client holds little.
+pub async fn receive(headers: &HeaderMap, mut body: Incoming, budget: &Arc<Semaphore>) -> Result<Body, Refusal> {
+    let encoding = charset(headers)?;
     let take = |bytes: usize| {
         (Arc::clone(budget).try_acquire_many_owned(bytes as u32))
             .map_err(|_| Refusal::unavailable("the server holds as many bodies as it can: try again"))
@@ -83,7 +85,7 @@ pub async fn receive(mut body: Incoming, budget: &Arc<Semaphore>) -> Result<(Vec
         let next = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx));
         let frame = match timeout_at(deadline.min(Instant::now() + limits::SILENCE), next).await {
             Ok(Some(Ok(frame))) => frame,
-            Ok(None) => return Ok((bytes, share)),
+            Ok(None) => return Ok(Body { bytes, encoding, share: Some(share) }),
             Ok(Some(Err(_))) => return Err(Refusal::bad("the body is cut short or malformed")),
             Err(_) => return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly")),
         };

@@ -59,7 +59,8 @@ const panel = new Panel(selected, {
     toggle(query.id);
   },
   remove(id) {
-    if (confirm(`Delete the query "${id}"?`)) deleteQuery(id).then(refresh, (error) => alert(`Not deleted: ${error.message}.`));
+    if (!confirm(`Delete the query "${id}"?`)) return;
+    deleteQuery(id).then(refresh, (error) => alert(`Not deleted: ${error.message}.`));
   },
 });
 byId("new-query").onclick = () => add(null);

@@ -73,7 +73,8 @@ export class Stage {
     const outgrown = bounds && (bounds[0] < west || bounds[1] < south || bounds[2] > east || bounds[3] > north);
     if (!this.#steered && (first || outgrown)) this.#fit();
     byId("empty").hidden = state.livePoints + state.liveQueries > 0 || this.#tool !== null;
-    const cut = state.pointsCut && `${whole(state.xy.length / 2)} of ${counted(state.livePoints, "point")}: zoom in for all`;
+    const shown = `${whole(state.xy.length / 2)} of ${counted(state.livePoints, "point")}`;
+    const cut = state.pointsCut && `${shown}: zoom in for all`;
     const none = state.livePoints === 0 && state.liveQueries > 0 && "No live points";
     setText(byId("footnote"), [cut, none, this.scene.tiles && state.job.credit].filter(Boolean).join(" · "));
     this.#hover(this.#pointer);
@@ -95,7 +96,8 @@ export class Stage {
   /** @param {Pair | null} pixel */
   #hover(pixel) {
     this.#pointer = pixel;
-    const [tooltip, found] = [byId("tooltip"), pixel && !this.#tool && this.scene.dots.near(this.scene.camera, pixel, 8)];
+    const tooltip = byId("tooltip");
+    const found = pixel && !this.#tool && this.scene.dots.near(this.scene.camera, pixel, 8);
     tooltip.hidden = !found;
     if (!found || !this.#state) return;
     setText(tooltip, this.#state.idOf(found.point));
