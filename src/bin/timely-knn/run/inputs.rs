@@ -221,6 +221,7 @@ fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<
         live: true,
         is_topic: input.topic.is_some(),
         is_posted: false,
+        is_served: settings.is_served,
         arrival: false,
         timing: Arc::clone(&settings.timing),
         checks: Checks::new(spec.metric, spec.dimensions, spec.shape_metric(), settings.alert_flag())?,

@@ -19,12 +19,12 @@ pub struct Body {
     pub bytes: Vec<u8>,
     pub encoding: Option<&'static Encoding>,
     /// Its part of the limit on all bodies. It goes where the bytes go, which may outlast their connection.
-    pub share: Option<OwnedSemaphorePermit>,
+    pub _share: Option<OwnedSemaphorePermit>,
 }
 
 impl From<Vec<u8>> for Body {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { bytes, encoding: None, share: None }
+        Self { bytes, encoding: None, _share: None }
     }
 }
 

@@ -32,6 +32,8 @@ pub struct ReaderSettings {
     pub is_topic: bool,
     /// Other threads hand it its records.
     pub is_posted: bool,
+    /// Clients read the answers, so a restart has to reach all the ticks that an earlier run completed.
+    pub is_served: bool,
     /// Its records take effect as they come, whatever their stamps.
     pub arrival: bool,
     pub timing: Arc<Timing>,

@@ -343,7 +343,8 @@ impl Sorter {
         if end.is_some() {
             self.rejects.warn_if_most(&self.state);
         }
-        let Bookmark { frontier, seen, rejected, .. } = self.state;
+        let Bookmark { frontier, floor, seen, rejected, .. } = self.state;
+        let frontier = if self.settings.is_served && self.journal.is_some() { frontier.max(floor) } else { frontier };
         let (holds_back, replaying) = (self.holds_back(), self.is_replaying());
         self.batches.send(Standing { frontier, holds_back, replaying, seen, rejected, end });
     }
