@@ -21,6 +21,7 @@ mod neon;
 mod pool;
 mod portable;
 pub(crate) mod quick;
+#[allow(unsafe_code)]
 pub(crate) mod sliced;
 #[cfg(test)]
 mod tests;

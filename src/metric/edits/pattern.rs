@@ -9,6 +9,8 @@ use smallvec::{SmallVec, smallvec};
 use super::text::Text;
 
 const PLACES: usize = 128;
+/// Up to this length, stopping early costs more in mispredicted branches than it saves.
+const SHORT: usize = 16;
 
 /// Where each character stands among 64 of a pattern's.
 struct Block {
@@ -126,6 +128,7 @@ impl<'a, const SWAPS: bool> Pattern<'a, SWAPS> {
             column.advance::<SWAPS>(block.positions_of(character.into()), Carry::TOP);
         }
         let mut score = rows.abs_diff(other.len());
+        let cutoff = if along.len() <= SHORT { usize::MAX } else { cutoff };
         for (row, &character) in (rows - along.len()..).zip(along) {
             column.advance::<SWAPS>(block.positions_of(character.into()), Carry::TOP);
             score += (!column.level >> row & 1) as usize;

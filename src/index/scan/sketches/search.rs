@@ -13,6 +13,10 @@ use crate::metric::{Measure, Sketched};
 const TILE: usize = 64;
 /// The words of sketch for each lane of a stretch, which makes 128 KiB.
 const STRETCH_WORDS: usize = 32;
+/// A query reads half of a block of hashes, so that had better stay in the nearest cache.
+const STRETCH_WORDS_OF_HASHES: usize = 4;
+/// Near points are gathered until there are this many, so that their rows are loaded together.
+const BATCH: usize = 16;
 
 pub(super) struct Search<'a> {
     pub metric: &'a dyn Sketched,
@@ -65,22 +69,25 @@ impl<'a> Search<'a> {
     #[inline(always)]
     fn round(&self, tile: &mut [Best], seekers: &mut [Seeker<'a>], near: &mut Vec<u32>) -> u64 {
         let mut computed = 0;
+        let stretch_words = if self.metric.sketch_is_exact() { STRETCH_WORDS_OF_HASHES } else { STRETCH_WORDS };
         for shelf in self.shelves {
             let sketches = self.queries.sketches(shelf.label.layout);
-            let stretch = STRETCH_WORDS.div_ceil(shelf.label.layout.words as usize);
+            let stretch = stretch_words.div_ceil(shelf.label.layout.words as usize);
             for first in (0..shelf.runs()).step_by(stretch) {
+                let end = shelf.runs().min(first + stretch);
                 for (index, seeker) in seekers.iter_mut().enumerate() {
                     let Some(mut range) = self.differing(shelf, &tile[index], seeker) else { continue };
                     tile.get(index + 2).inspect(|ahead| sketches.prefetch(ahead.query));
                     let best = &mut tile[index];
                     let sketch = sketches.get(best.query, &self.queries.by_slot[best.query as usize], self.metric);
-                    for run in first..shelf.runs().min(first + stretch) {
-                        find_near(shelf, run, sketch, range.clone(), near);
-                        if near.is_empty() {
+                    for run in first..end {
+                        self.find_near(shelf, run, sketch, range.clone(), near);
+                        if near.len() < if run + 1 < end { BATCH } else { 1 } {
                             continue;
                         }
                         let bound = best.bound;
                         computed += self.offer(shelf, near, sketch, best, seeker);
+                        near.clear();
                         if best.bound < bound {
                             let Some(narrower) = self.differing(shelf, best, seeker) else { break };
                             range = narrower;
@@ -120,7 +127,7 @@ impl<'a> Search<'a> {
             }
             return near.len() as u64;
         }
-        places.clone().take(16).for_each(|place| prefetch(&shelf.rows[place][..1]));
+        places.clone().take(2 * BATCH).for_each(|place| prefetch(&shelf.rows[place][..1]));
         let (row, mut computed) = (&self.queries.by_slot[best.query as usize].row, 0);
         for place in places {
             if best.admits(shelf.slots[place], self.keys) {
@@ -131,26 +138,25 @@ impl<'a> Search<'a> {
         }
         computed
     }
-}
 
-/// Sets `near` to the places in one run of a shelf whose sketches differ from the query's in so many bits.
-#[inline(always)]
-fn find_near(shelf: &Shelf, run: usize, sketch: &QuerySketch, range: Range<usize>, near: &mut Vec<u32>) {
-    near.clear();
-    match shelf.run(run) {
-        (places, Some(block)) => {
-            let lanes = block.differing_in(&sketch.ones, range);
-            let occupied = (0..8).fold(0, |occupied, word| occupied | u64::from(lanes[word] != 0) << word);
-            for word in bits(occupied) {
-                for bit in bits(lanes[word]) {
-                    near.push((places.start + 64 * word + bit) as u32);
+    /// Appends the places in one run of a shelf whose sketches differ from the query's in so many bits.
+    #[inline(always)]
+    fn find_near(&self, shelf: &Shelf, run: usize, sketch: &QuerySketch, range: Range<usize>, near: &mut Vec<u32>) {
+        match shelf.run(run) {
+            (places, Some(block)) => {
+                let lanes = block.differing_in(self.isa, &sketch.ones, range);
+                let occupied = (0..8).fold(0, |occupied, word| occupied | u64::from(lanes[word] != 0) << word);
+                for word in bits(occupied) {
+                    for bit in bits(lanes[word]) {
+                        near.push((places.start + 64 * word + bit) as u32);
+                    }
                 }
             }
-        }
-        (places, None) => {
-            for place in places {
-                if range.contains(&differing_bits(shelf.sketch(place), &sketch.words)) {
-                    near.push(place as u32);
+            (places, None) => {
+                for place in places {
+                    if range.contains(&differing_bits(shelf.sketch(place), &sketch.words)) {
+                        near.push(place as u32);
+                    }
                 }
             }
         }

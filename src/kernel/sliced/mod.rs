@@ -2,26 +2,29 @@
 //!
 //! The sketches are *sliced*: row `i` of a block has bit `i` of them all, each in its own *lane*. A number for each lane
 //! is likewise held as one row for each binary digit, and is added to with the logic of an adder circuit. That needs only
-//! AND, OR and XOR, which every processor has at its full width, and it reads only the rows where the query has a one.
+//! bitwise logic, which every processor has at its full width, and it reads only the rows where the query has a one.
 //!
 //! Let a sketch have `w` bits, of which `z` are zeros, and let it share `s` of the query's `q` ones. The two differ in
 //! `(q - s) + (w - z - s)` bits, which is `q + w - (z + 2s)`. So we add up the *score* `z + 2s`, starting from the
 //! zeros, which the block holds in the rows after the sketches'.
 
+mod adders;
+
 use std::array::from_fn;
 use std::ops::Range;
 
+use bytemuck::{Pod, Zeroable, cast};
+
 use super::Isa;
+use adders::Adder;
 
 pub(crate) const LANES: usize = 512;
 /// The rows of a block are numbered in 16 bits.
 pub(crate) const MOST_WORDS: usize = 1023;
-/// A score is at most twice the bits of a sketch.
-const MOST_DIGITS: usize = 17;
 
 /// One bit of each lane.
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C, align(64))]
 struct Row([u64; 8]);
 
 impl Row {
@@ -29,23 +32,55 @@ impl Row {
     fn with(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
         Self(from_fn(|word| combine(self.0[word], other.0[word])))
     }
-
-    /// Adds two rows to this digit, and gives what is carried to the next.
-    #[inline(always)]
-    fn add(&mut self, a: Self, b: Self) -> Self {
-        let (either, both) = (a.with(b, |a, b| a ^ b), a.with(b, |a, b| a & b));
-        let carry = self.with(either, |own, either| own & either).with(both, |a, b| a | b);
-        *self = self.with(either, |own, either| own ^ either);
-        carry
-    }
 }
 
-/// Adds eight rows to three digits, and gives what is carried to the fourth.
-#[inline(always)]
-fn add_eight([ones, twos, fours]: &mut [Row; 3], row: impl Fn(usize) -> Row) -> Row {
-    let low = twos.add(ones.add(row(0), row(1)), ones.add(row(2), row(3)));
-    let high = twos.add(ones.add(row(4), row(5)), ones.add(row(6), row(7)));
-    fours.add(low, high)
+/// A number in each lane, lowest digit first.
+struct Scores<A: Adder, const DIGITS: usize> {
+    adder: A,
+    digits: [A::Row; DIGITS],
+}
+
+impl<A: Adder, const DIGITS: usize> Scores<A, DIGITS> {
+    /// Adds two rows to one digit, and gives what is carried to the next.
+    #[inline(always)]
+    fn add_two(&mut self, digit: usize, a: A::Row, b: A::Row) -> A::Row {
+        let carry;
+        (self.digits[digit], carry) = self.adder.add(self.digits[digit], a, b);
+        carry
+    }
+
+    /// Adds twice each of four rows, and gives what is carried to digit 3.
+    #[inline(always)]
+    fn add_four(&mut self, [a, b, c, d]: [A::Row; 4]) -> A::Row {
+        let (low, high) = (self.add_two(1, a, b), self.add_two(1, c, d));
+        self.add_two(2, low, high)
+    }
+
+    /// Adds twice each of eight rows, and gives what is carried to digit 4.
+    #[inline(always)]
+    fn add_eight(&mut self, row: impl Fn(usize) -> A::Row) -> A::Row {
+        let low = self.add_four([row(0), row(1), row(2), row(3)]);
+        let high = self.add_four([row(4), row(5), row(6), row(7)]);
+        self.add_two(3, low, high)
+    }
+
+    #[inline(always)]
+    fn carry_to(&mut self, first: usize, mut carry: A::Row) {
+        for digit in first..DIGITS {
+            carry = self.add_two(digit, carry, Zeroable::zeroed());
+        }
+    }
+
+    /// The lanes whose score is above `limit`: those that overflow when its complement is added.
+    #[inline(always)]
+    fn above(&self, limit: usize) -> Row {
+        static COMPLEMENTS: [Row; 2] = [Row([!0; 8]), Row([0; 8])];
+        let mut carry = Zeroable::zeroed();
+        for digit in 0..DIGITS {
+            carry = self.adder.add(carry, self.digits[digit], cast(COMPLEMENTS[limit >> digit & 1])).1;
+        }
+        cast(carry)
+    }
 }
 
 #[inline(always)]
@@ -58,6 +93,7 @@ pub(crate) fn differing_bits(a: &[u64], b: &[u64]) -> usize {
 pub(crate) struct Ones {
     rows: Box<[[u16; 8]]>,
     count: usize,
+    words: usize,
 }
 
 impl Ones {
@@ -66,7 +102,7 @@ impl Ones {
         let mut rows = vec![[(64 * sketch.len() + 63) as u16; 8]; count.div_ceil(8)];
         let ones = sketch.iter().enumerate().flat_map(|(at, &word)| super::bits(word).map(move |bit| 64 * at + bit));
         rows.as_flattened_mut().iter_mut().zip(ones).for_each(|(row, one)| *row = one as u16);
-        Self { rows: rows.into(), count }
+        Self { rows: rows.into(), count, words: sketch.len() }
     }
 
     pub fn prefetch(&self) {
@@ -104,47 +140,64 @@ impl Block {
     }
 
     /// A bit for each lane whose sketch differs from the query's in a number of bits within the range.
-    #[inline(always)]
-    pub fn differing_in(&self, query: &Ones, range: Range<usize>) -> [u64; 8] {
-        let (rows, width) = (&self.rows[..], self.rows.len() - 64);
-        let zeros: &[Row; 64] = rows.last_chunk().expect("a block ends with its counts");
-        // Shared ones count double, so they are added from the second digit.
-        let (mut low, mut middle): ([Row; 3], [Row; 3]) = (from_fn(|at| zeros[1 + at]), from_fn(|at| zeros[4 + at]));
-        let mut high: [Row; MOST_DIGITS - 7] = from_fn(|at| zeros[7 + at]);
-        let high = &mut high[..(2 * width).ilog2() as usize + 1 - 7];
-        for eights in query.rows.chunks(8) {
-            let mut carries = [Row::default(); 8];
-            for (carry, eight) in carries.iter_mut().zip(eights) {
-                *carry = add_eight(
-                    &mut low,
-                    #[inline(always)]
-                    |at| rows[usize::from(eight[at])],
-                );
-            }
-            let mut carry = add_eight(
-                &mut middle,
+    #[inline]
+    pub fn differing_in(&self, isa: Isa, query: &Ones, range: Range<usize>) -> [u64; 8] {
+        match isa {
+            Isa::Portable => self.by_length(adders::Portable, query, range),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2(token) => token.run(
                 #[inline(always)]
-                |at| carries[at],
-            );
-            for digit in &mut *high {
-                carry = digit.add(carry, Row::default());
-            }
+                || self.by_length(token, query, range),
+            ),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(token) => token.run(
+                #[inline(always)]
+                || self.by_length(token, query, range),
+            ),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon(_) => self.by_length(adders::Neon, query, range),
+        }
+    }
+
+    /// A score is at most twice the bits of a sketch. With its digits counted at compile time, they stay in registers.
+    #[inline(always)]
+    fn by_length<A: Adder>(&self, adder: A, query: &Ones, range: Range<usize>) -> [u64; 8] {
+        match query.words {
+            ..4 => self.compare::<A, 9>(adder, query, range),
+            4..16 => self.compare::<A, 11>(adder, query, range),
+            _ => self.compare::<A, 17>(adder, query, range),
+        }
+    }
+
+    #[inline(always)]
+    fn compare<A: Adder, const DIGITS: usize>(&self, adder: A, query: &Ones, range: Range<usize>) -> [u64; 8] {
+        let (rows, width) = (bytemuck::cast_slice::<Row, A::Row>(&self.rows), 64 * query.words);
+        assert!(rows.len() == width + 64, "sketches of different lengths are never compared");
+        let zeros = rows[width..].first_chunk().expect("a block ends with its counts");
+        let mut scores = Scores::<A, DIGITS> { adder, digits: *zeros };
+        let listed = |&eight: &[u16; 8]| {
+            // SAFETY: `Ones::of` lists only rows below `width + 64`, and the block has that many.
+            move |at: usize| unsafe { *rows.get_unchecked(usize::from(eight[at])) }
+        };
+        let (fours, rest) = query.rows.as_chunks::<4>();
+        for four in fours {
+            let (a, b) = (scores.add_eight(listed(&four[0])), scores.add_eight(listed(&four[1])));
+            let low = scores.add_two(4, a, b);
+            let (c, d) = (scores.add_eight(listed(&four[2])), scores.add_eight(listed(&four[3])));
+            let high = scores.add_two(4, c, d);
+            let carry = scores.add_two(5, low, high);
+            scores.carry_to(6, carry);
+        }
+        for eight in rest {
+            let carry = scores.add_eight(listed(eight));
+            scores.carry_to(4, carry);
         }
         let fewer_than = {
             #[inline(always)]
-            |bits: usize| {
-                // No score is above this when `bits` is 0, and it fits the digits as `query.count <= width`.
-                let Some(beaten) = (query.count + width).checked_sub(bits) else { return self.used };
-                let mut greater = Row::default();
-                let mut compare = |at: usize, digit: Row| {
-                    let zero = ((beaten >> at & 1) as u64).wrapping_sub(1);
-                    greater = greater.with(digit, |greater, digit| greater & digit | zero & (greater | digit));
-                };
-                compare(0, zeros[0]);
-                (0..3).for_each(|at| compare(1 + at, low[at]));
-                (0..3).for_each(|at| compare(4 + at, middle[at]));
-                high.iter().enumerate().for_each(|(at, &digit)| compare(7 + at, digit));
-                greater.with(self.used, |greater, used| greater & used)
+            |bits: usize| match (query.count + width).checked_sub(bits) {
+                // It fits the digits, as `query.count <= width`.
+                Some(limit) => scores.above(limit).with(self.used, |above, used| above & used),
+                None => self.used,
             }
         };
         let near = fewer_than(range.end);
@@ -177,7 +230,7 @@ mod tests {
     #[test]
     fn a_block_finds_the_sketches_that_differ_in_so_many_bits() {
         let mut rng = Rng::with_seed(7);
-        for (words, lanes) in [(1, 512), (2, 1), (3, 65), (4, 511), (9, 64), (32, 70), (MOST_WORDS, 6)] {
+        for (words, lanes) in [(1, 512), (2, 1), (3, 65), (4, 511), (15, 64), (16, 70), (MOST_WORDS, 6)] {
             let mut sketch = |density: usize| -> Vec<u64> {
                 let mut word = || [0, !0, rng.u64(..), rng.u64(..) & rng.u64(..), 1 << rng.u32(..64)][density % 5];
                 (0..words).map(|_| word()).collect()
@@ -192,7 +245,7 @@ mod tests {
                 let edges =
                     counts.iter().take(6).flat_map(|&count| [0..count, count..count + 1, count + 1..usize::MAX]);
                 for range in edges.chain([0..usize::MAX, 0..64 * words, 0..1]) {
-                    let found = isa.run(|| block.differing_in(&ones, range.clone()));
+                    let found = block.differing_in(isa, &ones, range.clone());
                     for lane in 0..LANES {
                         let expected = counts.get(lane).is_some_and(|count| range.contains(count));
                         assert_eq!(found[lane / 64] >> (lane % 64) & 1 == 1, expected, "{isa:?}, {words}, {range:?}");
