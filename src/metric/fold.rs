@@ -41,7 +41,7 @@ impl FromStr for Fold {
 
 impl Fold {
     /// Folding twice is folding once, which matters since a saved point has the folded text.
-    #[expect(clippy::ptr_arg, reason = "metrics take a `&String`, which this must be able to give back")]
+    #[expect(clippy::owned_cow, reason = "metrics take a `&String`, which this must be able to give back")]
     fn apply(self, text: &String) -> Cow<'_, String> {
         let is_base = |character: &char| !is_combining_mark(*character);
         Cow::Owned(match (self, self == Self::Nothing || text.is_ascii()) {

@@ -97,6 +97,11 @@ fn every_query_gets_a_score() {
             "time,query,found,distance,query.name\n3,far,0,,f\n3,near,2,5.0,n\n"
         );
     }
+    folder.write("none.csv", "x,y\n");
+    for flags in ["", "--index sat"] {
+        let of_nothing = scores(&format!("--points none.csv --queries q.csv {flags}"));
+        assert_eq!(of_nothing, "time,query,found,distance\n0,far,0,\n0,near,0,\n");
+    }
     let json = scores("--points p.csv --self --format jsonl");
     assert_eq!(json.lines().next(), Some(r#"{"time":1,"query":"a","found":0,"distance":null}"#));
     folder.refuses("search --points p.csv --queries q.csv --emit scores --keep kind", &["--query-keep"]);

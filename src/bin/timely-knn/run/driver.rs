@@ -20,6 +20,7 @@ use super::settings::RunSettings;
 use super::spec::JobSpec;
 use super::summary::Summary;
 use crate::clock::{Time, wall_clock};
+use crate::sink::Mode;
 use crate::source::{Feed, Run};
 use crate::table::{GroupCensus, Side};
 
@@ -400,6 +401,10 @@ impl<'a> Driver<'a> {
             self.summary.last_tick = (tick > Time::MIN).then_some(tick);
             self.job.flush(&mut self.output, self.now)?;
             return if self.stages { self.save_if(Saver::has_news, tick) } else { Ok(()) };
+        }
+        // Every query gets a score, even if no point came to make a tick.
+        if self.now == Time::MIN && self.settings.output.mode == Mode::Scores && !self.untimed.is_empty() {
+            self.now = 0;
         }
         self.summary.last_tick = (self.now > Time::MIN).then_some(self.now);
         self.end_tick()?;
