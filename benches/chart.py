@@ -4,7 +4,13 @@ import math
 import re
 import sys
 
-COLOURS = {"kiddo": "#2b5d9b", "rstar": "#7fa8d9", "differential": "#8a8a8a", "FAISS": "#e8710a"}
+COLOURS = {
+    "kiddo": "#2b5d9b",
+    "rstar": "#7fa8d9",
+    "differential": "#8a8a8a",
+    "FAISS": "#e8710a",
+    "RapidFuzz": "#3f8f5b",
+}
 LEFT, DECADE, ROW = 220, 110, 22
 
 
