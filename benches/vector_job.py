@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,10 +40,8 @@ class Job:
     flags: list[str]
     deadline: float
 
-    def run(
-        self, backend: str, queries: str, emit: str, on_line: Callable[[int], None] | None = None
-    ) -> tuple[list[str], list[float]]:
-        """Gives the lines of output, and when each arrived. `on_line` is called with the process's id at each."""
+    def run(self, backend: str, queries: str, emit: str) -> tuple[list[str], list[float]]:
+        """Gives the lines of output, and when each arrived."""
         command = [str(self.binary), "watch", "--points", "points.npy", "--queries", queries, "--metric", "cosine"]
         command += ["-k", str(K), "--last", str(self.window), "--slide", str(self.slide)]
         command += ["--backend", backend, "--emit", emit, *self.flags]
@@ -60,8 +57,6 @@ class Job:
             for line in process.stdout or ():
                 lines.append(line)
                 arrivals.append(time.monotonic())
-                if on_line:
-                    on_line(process.pid)
         timer.cancel()
         if time.monotonic() >= self.deadline:
             sys.exit(f"Out of time on the {backend} backend. Lower --queries or --window.")

@@ -4,6 +4,8 @@
 
 mod cliffs;
 mod conditions;
+#[cfg(feature = "vulkan")]
+mod host;
 mod index_costs;
 mod ours;
 mod peers;
@@ -41,6 +43,8 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("plane-conditions", || conditions::run(Euclidean::new(2), || plane(MILLION / 4, 2_500, 40), &[8, 1_000])),
     ("embeddings-conditions", || conditions::run(Cosine::new(384), embeddings, &[8, 1_000])),
     ("instruction-sets", instruction_sets),
+    #[cfg(feature = "vulkan")]
+    ("gpu-host", || host::run(&[1, 2, 4])),
     ("index-costs", index_costs::run),
     ("plane-workers", || spread_by_routing(|| plane(MILLION, 10_000, 30))),
     ("fleet-workers", || spread_by_routing(|| fleet(MILLION, 10_000, Some(100_000), 30))),

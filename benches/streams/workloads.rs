@@ -84,6 +84,10 @@ pub fn fleet(objects: usize, moving: usize, queries: Option<usize>, ticks: usize
 
 /// Vectors of 384 dimensions around 200 topics, with a slowly falling spectrum.
 pub fn embeddings() -> Workload<Vec<f32>> {
+    embeddings_by(60_000, 1_000, 30)
+}
+
+pub fn embeddings_by(window: usize, slide: usize, ticks: usize) -> Workload<Vec<f32>> {
     let mut rng = Rng::with_seed(5);
     let topics: Vec<Vec<_>> = (0..200).map(|_| (0..384).map(|_| 0.6 * normal(&mut rng)).collect()).collect();
     let mut vectors = std::iter::repeat_with(move || {
@@ -91,5 +95,5 @@ pub fn embeddings() -> Workload<Vec<f32>> {
         topic.map(|(axis, x)| ((x + normal(&mut rng)) * f64::from(axis).powf(-0.35)) as f32).collect()
     });
     let queries = vectors.by_ref().take(10_000).collect();
-    appended(vectors, queries, (60_000, 1_000), repeat_n(1_000, 30))
+    appended(vectors, queries, (window, slide), repeat_n(slide, ticks))
 }

@@ -78,9 +78,10 @@ impl Vectors {
         std::iter::once(&mut self.full).chain(self.head.as_mut().map(|head| &mut head.stage))
     }
 
-    fn has_device(&self) -> bool {
+    /// A device takes every sweep, and has no use for a head. One that may lose its place must beat the CPU at its best.
+    fn is_bound_to_device(&self) -> bool {
         #[cfg(feature = "vulkan")]
-        return self.offload.is_some();
+        return self.offload.as_ref().is_some_and(offload::Offload::takes_everything);
         #[cfg(not(feature = "vulkan"))]
         false
     }
@@ -92,8 +93,7 @@ impl Vectors {
         }
         self.refit(sweep.points.len() * queries);
         self.encode();
-        // A device may take this sweep, and it has no use for a head.
-        let pairs = if self.has_device() { 0 } else { sweep.points.len() * queries };
+        let pairs = if self.is_bound_to_device() { 0 } else { sweep.points.len() * queries };
         if sweep.points.len().min(queries) >= tuner::PROBES / 4 && self.tuner.is_due(pairs) {
             self.review(sweep, (0..queries).step_by(queries.div_ceil(tuner::PROBES)).map(start).collect(), pairs);
         }
@@ -159,25 +159,8 @@ impl Vectors {
         self.quantizer.point_terms(&self.full.points.shapes[point as usize])
     }
 
-    #[cfg(feature = "vulkan")]
-    fn query_terms(&self, best: &Best) -> Terms {
-        self.quantizer.query_terms(&self.full.queries.shapes[best.query as usize], best.bound)
-    }
-
     fn distance(&self, query: u32, point: u32) -> f64 {
         self.dense.distance(&self.queries.rows[query as usize], &self.points.rows[point as usize])
-    }
-
-    /// Offers a pair that survived the int8 test, and says whether the query's bound fell.
-    #[cfg(feature = "vulkan")]
-    #[inline]
-    fn verify(&self, best: &mut Best, point: u32, keys: &dyn crate::index::PointFacts) -> bool {
-        let (query, row) = (&self.queries.rows[best.query as usize], &self.points.rows[point as usize]);
-        best.admits(point, keys)
-            && self
-                .dense
-                .distance_within(query, row, best.bound)
-                .is_some_and(|distance| best.offer(distance, point, keys))
     }
 }
 
@@ -216,12 +199,15 @@ impl Sieve for Vectors {
     }
 
     fn push(&mut self, sweep: &Sweep<'_>, guarded: &Guarded<'_>, counts: &mut Counts) -> Vec<Best> {
-        if self.has_device() {
-            return guarded.sweep_all(self, sweep, counts);
-        }
         self.prepare(sweep, guarded.slots.len(), &|index| guarded.start(guarded.slots[index]));
-        let (best, distances) = self.push_on_cpu(sweep.points, guarded, sweep.keys);
         counts.pairs += (sweep.points.len() * guarded.slots.len()) as u64;
+        #[cfg(feature = "vulkan")]
+        if let Some(mut offload) = self.offload.take() {
+            let (best, distances) = offload.push(self, sweep, guarded);
+            (self.offload, counts.distances) = (Some(offload), counts.distances + distances);
+            return best;
+        }
+        let (best, distances) = self.push_on_cpu(sweep.points, guarded, sweep.keys);
         counts.distances += distances;
         best
     }

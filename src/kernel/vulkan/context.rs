@@ -6,7 +6,7 @@ use vulkano::Version;
 use vulkano::buffer::{Buffer, BufferCreateInfo, BufferUsage, Subbuffer};
 use vulkano::command_buffer::allocator::StandardCommandBufferAllocator;
 use vulkano::descriptor_set::allocator::StandardDescriptorSetAllocator;
-use vulkano::device::physical::PhysicalDevice;
+use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType};
 use vulkano::device::{Device, DeviceCreateInfo, DeviceExtensions, DeviceFeatures, Queue, QueueCreateInfo, QueueFlags};
 use vulkano::memory::allocator::{
     AllocationCreateInfo, GenericMemoryAllocatorCreateInfo, MemoryTypeFilter, StandardMemoryAllocator,
@@ -91,6 +91,10 @@ impl Context {
             descriptors: Arc::new(StandardDescriptorSetAllocator::new(Arc::clone(&device), Default::default())),
             memory: Arc::new(allocator(device)),
         })
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.queue.device().physical_device().properties().device_type == PhysicalDeviceType::Cpu
     }
 
     /// In bytes. Vulkan promises at least 128 MiB to a binding, and 1 GiB to an allocation.

@@ -67,12 +67,12 @@ impl Session {
     pub fn new(gpu: Gpu, range: Range, steps: usize) -> Self {
         let [queries, points] = [(); 2].map(|()| Pages::new(&gpu, range, steps));
         Self {
+            job_size: JobSize::new(gpu.context.is_software()),
             gpu,
             queries,
             points,
             idle: Vec::new(),
             inbox: Vec::new(),
-            job_size: JobSize::default(),
             last_finish: Instant::now(),
         }
     }

@@ -5,6 +5,7 @@
 
 mod account;
 mod mirror;
+mod queries;
 mod survivors;
 #[cfg(test)]
 mod tests;
@@ -14,11 +15,13 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::Vectors;
-use crate::index::scan::Sweep;
+use super::searches::{OnDemand, Searches};
+use crate::index::scan::{Guarded, Sweep};
 use crate::index::{Best, PointFacts};
 use crate::kernel::gpu::{Failure, Flight, Gpu, Outcome, Session, TILE, is_exiting};
 use account::Account;
 use mirror::Mirror;
+use queries::{BATCH, Queries};
 use survivors::Survivors;
 
 /// With a shorter side, the CPU is done by the time the other has been listed.
@@ -93,34 +96,63 @@ impl Offload {
         self.failure.take().filter(|_| !is_exiting())
     }
 
-    /// Does the whole sweep, on the CPU where the device is not worth it or has failed. Gives the pairs verified.
+    pub fn takes_everything(&self) -> bool {
+        self.device.as_ref().is_some_and(|device| device.account.is_none())
+    }
+
+    /// Does the whole sweep, on the CPU where the device is not worth it or has failed. Gives the number of distances.
     pub fn sweep(&mut self, vectors: &Vectors, sweep: &Sweep<'_>, best: &mut [Best]) -> u64 {
-        let &Sweep { points, keys, .. } = sweep;
-        let pairs = points.len() * best.len();
-        let is_large =
-            |device: &OnDevice| points.len().min(best.len()) >= SHORTEST_SIDE && pairs >= device.fewest_pairs;
-        let Some(device) = self.device.as_mut().filter(|device| device.account.is_none() || is_large(device)) else {
-            return vectors.sweep_on_cpu(points, best, keys);
-        };
-        if let Some(account) = device.account.as_mut().filter(|account| account.is_resting()) {
-            let (start, verified) = (Instant::now(), vectors.sweep_on_cpu(points, best, keys));
-            account.cpu_worked(start.elapsed());
-            return verified;
+        if !self.takes(sweep.points.len(), best.len()) {
+            return self.timed(|| vectors.sweep_on_cpu(sweep.points, best, sweep.keys));
         }
-        let unbounded = best.iter().filter(|best| best.bound == f64::INFINITY).count();
-        device.share = device.share.max(unbounded as f64 / best.len() as f64);
+        self.run(vectors, sweep, Queries(&mut best.chunks_mut(BATCH).collect::<Vec<_>>()))
+    }
+
+    /// The same for arrivals. A query without survivors costs only its place in a job's list, and gets no search.
+    pub fn push(&mut self, vectors: &Vectors, sweep: &Sweep<'_>, guarded: &Guarded<'_>) -> (Vec<Best>, u64) {
+        if !self.takes(sweep.points.len(), guarded.slots.len()) {
+            return self.timed(|| vectors.push_on_cpu(sweep.points, guarded, sweep.keys));
+        }
+        let mut batches: Vec<_> = guarded.slots.chunks(BATCH).map(|slots| OnDemand::new(guarded, slots)).collect();
+        let distances = self.run(vectors, sweep, Queries(&mut batches));
+        (batches.into_iter().flat_map(|batch| batch.started).collect(), distances)
+    }
+
+    fn takes(&self, points: usize, queries: usize) -> bool {
+        self.device.as_ref().is_some_and(|device| {
+            let is_large = points.min(queries) >= SHORTEST_SIDE && points * queries >= device.fewest_pairs;
+            device.account.as_ref().is_none_or(|account| is_large && !account.is_resting())
+        })
+    }
+
+    /// The CPU's work earns a resting device its next try.
+    fn timed<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        let (start, result) = (Instant::now(), work());
+        if let Some(OnDevice { account: Some(account), .. }) = &mut self.device {
+            account.cpu_worked(start.elapsed());
+        }
+        result
+    }
+
+    fn run(&mut self, vectors: &Vectors, sweep: &Sweep<'_>, mut queries: Queries<'_, impl Searches>) -> u64 {
+        let (&Sweep { points, keys, .. }, count) = (sweep, queries.len());
+        let unbounded = queries.bounds(0..count).filter(|&(_, bound)| bound == f64::INFINITY).count();
+        if let Some(device) = &mut self.device {
+            device.share = device.share.max(unbounded as f64 / count as f64);
+        }
         // Guards are tight unless they were set among far fewer points than are arriving.
-        let wide = !sweep.arrivals || points.len() > vectors.points.live / 2 || unbounded > best.len() / 16;
+        let wide = !sweep.arrivals || points.len() > vectors.points.live / 2 || unbounded > count / 16;
         let mut verified = 0;
         for (kind, points) in (usize::from(wide)..).zip(if wide { rounds(points) } else { vec![points.to_vec()] }) {
-            let mut blocks = vec![Block { queries: 0..best.len(), points: &points }];
+            let mut blocks = vec![Block { queries: 0..count, points: &points }];
             if let Some(device) = &mut self.device
-                && let Err(Failure(failure)) = device.sweep(vectors, kind, &mut blocks, best, keys, &mut verified)
+                && let Err(Failure(failure)) =
+                    device.sweep(vectors, kind, &mut blocks, &mut queries, keys, &mut verified)
             {
                 (self.device, self.failure) = (None, Some(failure));
             }
-            for Block { queries, points } in blocks {
-                verified += vectors.sweep_on_cpu(points, &mut best[queries], keys);
+            for block in blocks {
+                verified += queries.on_cpu(block.queries, vectors, block.points, keys);
             }
         }
         verified
@@ -147,14 +179,14 @@ impl OnDevice {
         vectors: &Vectors,
         kind: usize,
         blocks: &mut Vec<Block<'a>>,
-        best: &mut [Best],
+        queries: &mut Queries<'_, impl Searches>,
         keys: &dyn PointFacts,
         verified: &mut u64,
     ) -> Result<(), Failure> {
         let price = self.account.as_mut().map_or(0.0, |account| {
             account.use_price(kind).unwrap_or_else(|| {
                 let (sample, start) = (sample(blocks, self.fewest_pairs, vectors.pool.threads()), Instant::now());
-                *verified += vectors.sweep_on_cpu(sample.points, &mut best[sample.queries.clone()], keys);
+                *verified += queries.on_cpu(sample.queries.clone(), vectors, sample.points, keys);
                 account.set_price(kind, sample.pairs(), start.elapsed())
             })
         });
@@ -167,20 +199,20 @@ impl OnDevice {
                 && flights.len() < JOBS_IN_FLIGHT
                 && let Some(block) = self.next_job(blocks)
             {
-                let queries = self.mirror.queries(vectors, &best[block.queries.clone()]);
-                let points = self.mirror.points(vectors, block.points);
+                let rows = self.mirror.queries(vectors, queries.bounds(block.queries.clone()));
+                let columns = self.mirror.points(vectors, block.points);
                 started.push_back(block);
-                flights.push_back(self.session.submit(&queries, &points)?);
+                flights.push_back(self.session.submit(&rows, &columns)?);
             }
             let Some(flight) = flights.pop_front() else { return Ok(()) };
-            let outcome = self.session.finish(flight, |found| self.survivors.load(found, started[0].queries.len()))?;
+            let (first, batches) = (started[0].queries.start, queries.0.len());
+            let outcome = self.session.finish(flight, |found| self.survivors.load(found, first, batches))?;
             let block = started.pop_front().expect("each flight has its block");
             let (pairs, mut done) = (block.pairs(), 0);
             match outcome {
                 Outcome::Complete(count) => {
                     (self.share, done) = (count as f64 / pairs as f64, pairs);
-                    let best = &mut best[block.queries];
-                    let offered = self.survivors.offer(vectors, &self.mirror, block.points, best, keys);
+                    let offered = self.survivors.offer(vectors, &self.mirror, block.points, queries, keys);
                     *verified += offered;
                     // The CPU's own sweep keeps rows in its cache, which wins when most pairs need a distance.
                     helps &= block.points.len() < FEWEST_TO_JUDGE || offered as usize <= pairs / 2;

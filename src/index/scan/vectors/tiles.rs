@@ -28,7 +28,7 @@ struct Part<'a> {
 }
 
 /// One thread's share of a sweep.
-struct Sweeper<'a> {
+pub(super) struct Sweeper<'a> {
     vectors: &'a Vectors,
     keys: &'a dyn PointFacts,
     /// What the tiles multiply.
@@ -39,7 +39,7 @@ struct Sweeper<'a> {
     /// The queries whose lists are open.
     open: Vec<usize>,
     passed: u64,
-    distances: u64,
+    pub distances: u64,
 }
 
 impl Vectors {
@@ -127,7 +127,7 @@ impl Vectors {
 }
 
 impl<'a> Sweeper<'a> {
-    fn new(vectors: &'a Vectors, keys: &'a dyn PointFacts, may_guess: bool) -> Self {
+    pub fn new(vectors: &'a Vectors, keys: &'a dyn PointFacts, may_guess: bool) -> Self {
         let (stage, lists, open) = (vectors.first_stage(), Vec::new(), Vec::new());
         Self { vectors, keys, stage, may_guess, lists, open, passed: 0, distances: 0 }
     }
@@ -142,7 +142,13 @@ impl<'a> Sweeper<'a> {
 
     /// Takes a pair with the product of its full codes, and says whether the query's terms may have changed.
     #[inline(always)]
-    fn meet(&mut self, block: &mut impl Searches, index: usize, (point, terms): (u32, &Terms), product: i32) -> bool {
+    pub fn meet(
+        &mut self,
+        block: &mut impl Searches,
+        index: usize,
+        (point, terms): (u32, &Terms),
+        product: i32,
+    ) -> bool {
         if !self.lists.get(index).is_some_and(Shortlist::is_open) {
             self.open_list(block, index);
         }
@@ -259,8 +265,18 @@ impl<'a> Sweeper<'a> {
         }
     }
 
-    /// Verifies the block's lists, and searches again for the queries that guessed wrong.
+    /// Ends a block that has met all the points, and tells the tuner how the first stage did.
     fn finish(&mut self, points: &[u32], block: &mut impl Searches) {
+        if points.len().min(block.len()) >= FEWEST_TO_PACK {
+            let tally = &self.vectors.tuner.tally;
+            tally.pairs.fetch_add((points.len() * block.len()) as u64, Relaxed);
+            tally.passed.fetch_add(std::mem::take(&mut self.passed), Relaxed);
+        }
+        self.verify(points, block);
+    }
+
+    /// Verifies the block's lists, and searches again for the queries that guessed wrong.
+    pub fn verify(&mut self, points: &[u32], block: &mut impl Searches) {
         let (vectors, mut wrong) = (self.vectors, Vec::new());
         self.open.sort_unstable();
         for (place, &index) in self.open.iter().enumerate() {
@@ -278,10 +294,6 @@ impl<'a> Sweeper<'a> {
             }
         }
         self.open.clear();
-        if points.len().min(block.len()) >= FEWEST_TO_PACK {
-            vectors.tuner.tally.pairs.fetch_add((points.len() * block.len()) as u64, Relaxed);
-            vectors.tuner.tally.passed.fetch_add(std::mem::take(&mut self.passed), Relaxed);
-        }
         if !wrong.is_empty() {
             let mut again: Vec<_> = wrong.iter().map(|&index| block.best(index).restarted()).collect();
             self.distances += vectors.sweep_started(points, &mut again, self.keys, false);

@@ -1,7 +1,6 @@
 //! Remembers what the device holds, so that only changes are sent.
 
 use super::Vectors;
-use crate::index::Best;
 use crate::kernel::gpu::Operands;
 use crate::kernel::int8::Terms;
 use crate::slots::grown;
@@ -39,15 +38,19 @@ impl Mirror {
     }
 
     /// The other side.
-    pub fn queries<'a>(&mut self, vectors: &'a Vectors, best: &[Best]) -> Operands<'a> {
-        let mut operands = Operands { slots: best.iter().map(|best| best.query).collect(), ..Operands::default() };
-        for best in best {
-            let held = self.query_bounds[best.query as usize].replace(best.bound);
-            if held.is_none() {
-                operands.codes.push((best.query, vectors.full.queries.words(best.query)));
-            }
-            if held != Some(best.bound) {
-                operands.terms.push((best.query, vectors.query_terms(best)));
+    pub fn queries<'a>(
+        &mut self,
+        vectors: &'a Vectors,
+        bounds: impl ExactSizeIterator<Item = (u32, f64)>,
+    ) -> Operands<'a> {
+        let mut operands = Operands { slots: Vec::with_capacity(bounds.len()), ..Operands::default() };
+        for (slot, bound) in bounds {
+            operands.slots.push(slot);
+            let held = &mut self.query_bounds[slot as usize];
+            if *held != Some(bound) {
+                let (codes, shape) = vectors.full.queries.get(slot);
+                operands.codes.extend(held.replace(bound).is_none().then_some((slot, codes)));
+                operands.terms.push((slot, vectors.quantizer.query_terms(shape, bound)));
             }
         }
         operands

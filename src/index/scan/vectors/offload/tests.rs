@@ -68,6 +68,19 @@ fn tiny_limits_change_nothing() {
 }
 
 #[test]
+fn jobs_and_the_cpus_samples_may_straddle_batches_of_queries() {
+    with_gpu(|gpu| {
+        let size = Size { points: 120, queries: 3 * super::BATCH, groups: 1, rounds: 3 };
+        for (takes_everything, seed) in [(true, 1), (false, 2)] {
+            let mut gpu = gpu.limited(Limits { side_bytes: 12_800, survivors: 20_000, ..TINY_LIMITS });
+            gpu.takes_everything = takes_everything;
+            assert_eq!(check(&gpu, Euclidean::new(64), (Cloud::Uniform, 64), size, seed).1.take_failure(), None);
+            assert!(gpu.probe.tally().codes_sent > 2 * super::BATCH, "{:?}", gpu.probe.tally());
+        }
+    });
+}
+
+#[test]
 fn a_failure_at_any_step_loses_nothing_and_is_reported_once() {
     with_gpu(|gpu| {
         let size = Size { points: 280, queries: 20, groups: 1, rounds: 4 };

@@ -79,7 +79,7 @@ fn slow_jobs_make_the_next_ones_smaller() {
             (0..3).for_each(|_| _ = sweep(&mut vectors, 1..8000, &[0.0; 50]));
             gpu.probe.tally().jobs
         };
-        assert!(jobs(Duration::from_secs(1)) > jobs(Duration::from_millis(1)));
+        assert!(jobs(Duration::from_secs(60)) > jobs(Duration::from_millis(1)));
     });
 }
 
