@@ -50,7 +50,7 @@ impl Compact {
             words.resize(start + kind.words(numbers.len()), 0);
             let room = &mut words[start + 1..];
             let fits = match kind {
-                Self::Unsigned => narrow(isa, numbers, room, |x| low_byte(x), f32::from),
+                Self::Unsigned => narrow(isa, numbers, room, low_byte, f32::from),
                 Self::Signed => narrow(isa, numbers, room, |x| low_byte(x).cast_signed(), f32::from),
                 Self::Half => narrow(isa, numbers, room, to_half, from_half),
             };
