@@ -162,7 +162,12 @@ impl<S: Sieve> Matcher for ScanIndex<S> {
             }
             let guarded = Guarded { slots, ledgers: &self.ledgers, watchers: &self.queries, filtered };
             let mut best = self.sieve.push(&Sweep { group, points, arrivals: true, keys }, &guarded, counts);
-            for best in best.iter_mut().filter(|best| !best.is_empty()) {
+            let found: Vec<_> = (0..best.len()).filter(|&index| !best[index].is_empty()).collect();
+            for (place, &index) in found.iter().enumerate() {
+                if let Some(&later) = found.get(place + 8) {
+                    self.reserves.prefetch(best[found[place + 4]].query, best[later].query);
+                }
+                let best = &mut best[index];
                 best.settle(keys);
                 self.report(best, keys, pushed);
             }
