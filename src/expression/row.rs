@@ -71,6 +71,10 @@ impl Extend<(ColumnKey, Cell)> for Row {
         self.0.sort_by_key(|(key, _)| *key);
         self.0.dedup_by_key(|(key, _)| *key);
         self.0.retain(|(_, cell)| !cell.is_null());
+        // A sparse row of a wide table must not keep the room of its empty cells.
+        if self.0.capacity() > 2 * self.0.len() + 4 {
+            self.0.shrink_to_fit();
+        }
     }
 }
 

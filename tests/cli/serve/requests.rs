@@ -182,3 +182,13 @@ fn the_demo_drives_through_its_fences() {
     assert!(stream.event().rows.iter().any(|row| row["query"] == "old town"));
     assert!(stream.event().rows[0]["event"].is_string());
 }
+
+#[test]
+fn a_table_that_only_deletes_needs_no_position() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "serve");
+    let post = |table: &str| server.call("POST /points\nContent-Type: text/csv", table);
+    post("id,lat,lon\na,1,1\nb,2,2\nc,3,3\n");
+    assert_eq!(post("id,op\na,delete\nc,delete\n"), json!({ "accepted": 2, "rejected": [] }));
+    assert_eq!(server.ids("POST /search", r#"{"lat":0,"lon":0}"#), "b");
+}

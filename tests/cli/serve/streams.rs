@@ -138,3 +138,13 @@ fn files_are_served_after_their_end() {
         assert_eq!(server.process.wait().succeeded(), "");
     }
 }
+
+#[test]
+fn queries_do_not_age_the_points_of_a_file_that_has_ended() {
+    let folder = Folder::with(&[("points.csv", "id,time,x,y\na,1,1,1\nb,2,2,2\nc,3,3,3\n")]);
+    let server = Server::start(&folder, "serve --points points.csv --window 3");
+    wait_until(|| server.metric("points") == 3.0);
+    for query in 0..4 {
+        assert_eq!(server.ids(&format!("PUT /queries/{query}"), r#"{"x":0,"y":0}"#), "a b c");
+    }
+}

@@ -55,7 +55,8 @@ pub fn run(args: DemoArgs) -> Result<()> {
             (busy, changed) = (busy + elapsed, changed + changes.len());
         }
         if tick == 1 {
-            writeln!(out, "tick 1: {} changes in {elapsed:.1?}, among them", changes.len())?;
+            let lead_in = if changes.is_empty() { "" } else { ", among them" };
+            writeln!(out, "tick 1: {} changes in {elapsed:.1?}{lead_in}", changes.len())?;
             for (Neighbor { query, point, distance, .. }, _, diff) in changes.iter().take(SHOWN_CHANGES) {
                 let verb = if *diff > 0 { "gains" } else { "loses" };
                 writeln!(out, "    rider {query} {verb} vehicle {point} at {distance:.0} m")?;

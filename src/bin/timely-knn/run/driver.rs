@@ -211,6 +211,12 @@ impl<'a> Driver<'a> {
         Some(match horizon {
             _ if timing.arrival => horizon.unwrap_or(Time::MAX).min(timing.tick_of(wall_clock())),
             Some(tick) => tick,
+            // Queries alone must not age the points.
+            None if (timing.window.is_some() || timing.dwell.is_some())
+                && self.staged.iter().all(|(side, _)| *side == Side::Queries) =>
+            {
+                self.now
+            }
             // No stamp will ever end this tick.
             None if have_ended && self.records_now > 0 && self.now > Time::MIN => self.now + timing.slide,
             None => self.now,

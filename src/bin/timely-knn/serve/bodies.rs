@@ -102,6 +102,7 @@ impl Inlets {
         self.spec.check("the body", &schema, "the points").map_err(unreadable)?;
         let (mut checker, mut record, mut all) = (inlet.checker(&schema), Record::default(), Records::default());
         checker.is_search = is_search;
+        let mut unfolded = 0;
         for number in 1.. {
             let outcome = match records.read(&mut record) {
                 Ok(false) => break,
@@ -110,7 +111,10 @@ impl Inlets {
                 Err(fault) => Err(fault),
             };
             match outcome {
-                Ok(Some(checked)) => all.good.push(checked),
+                Ok(Some(checked)) => {
+                    unfolded += checked.attributes.as_ref().map_or(0, |attributes| attributes.row.bytes());
+                    all.good.push(checked);
+                }
                 Ok(None) => all.skipped += 1,
                 Err(Fault::Bad(reason)) if all.bad.len() == limits::REJECTS => {
                     let (most, line) = (limits::REJECTS, records.line());
@@ -123,6 +127,10 @@ impl Inlets {
                     all.bad_numbers.push(number);
                 }
                 Err(fault) => return Err(unreadable(fault.at(records.line()))),
+            }
+            if unfolded > limits::ATTRIBUTE_BYTES {
+                let message = "the body's attributes unfold beyond the limit of 1 GiB: send it in parts";
+                return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
             }
             if number > limits::RECORDS {
                 let message = format!("the body is beyond the limit of {} records: send it in parts", limits::RECORDS);

@@ -34,3 +34,5 @@ pub const HISTORY: Duration = Duration::from_secs(90);
 pub const HISTORY_BYTES: usize = 64 << 20;
 /// Younger ticks are held whatever their size, so that one burst does not drop every subscriber.
 pub const BURST: Duration = Duration::from_secs(2);
+/// The attributes of one body, which may unfold to many times its size.
+pub const ATTRIBUTE_BYTES: usize = 1 << 30;

@@ -33,7 +33,7 @@ impl Columns {
     pub fn find(table: &impl Table, choice: &ColumnChoice) -> Result<Self> {
         let header = Header::new(table.names());
         let found = match position::find(&header, choice, table.geometry()) {
-            Err(_) if choice.is_posted && header.find(&["op", "__deleted"]).is_some() => PositionColumns::default(),
+            Err(_) if position::may_only_delete(&header, choice) => PositionColumns::default(),
             found => found?,
         };
         let only_deletes = found.columns.is_empty();

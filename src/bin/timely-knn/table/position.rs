@@ -31,6 +31,9 @@ pub enum HeaderMatch {
 
 pub fn match_header(names: &[String], choice: &ColumnChoice) -> HeaderMatch {
     let header = Header::new(names);
+    if may_only_delete(&header, choice) {
+        return HeaderMatch::Sure;
+    }
     if !choice.coords.is_empty() {
         return if listed(&header, &choice.coords, choice).is_ok() { HeaderMatch::Sure } else { HeaderMatch::No };
     }
@@ -40,6 +43,11 @@ pub fn match_header(names: &[String], choice: &ColumnChoice) -> HeaderMatch {
         None if likely() || header.find(&["text"]).is_some() => HeaderMatch::Likely,
         None => HeaderMatch::No,
     }
+}
+
+/// A posted body that only deletes needs no position.
+pub fn may_only_delete(header: &Header, choice: &ColumnChoice) -> bool {
+    choice.is_posted && header.find(&["op", "__deleted"]).is_some()
 }
 
 /// `declared` is the format's own geometry column.
