@@ -385,8 +385,10 @@ impl<'a> Driver<'a> {
     fn save_if(&mut self, wanted: fn(&Saver, u64) -> bool, tick: Time) -> Result<()> {
         let Some(saver) = &mut self.saver else { return Ok(()) };
         saver.settle(false)?;
-        // A journal grows with bad and skipped records too.
-        let records = if self.stages { self.feeds.seen() } else { self.records_fed };
+        // A journal grows with bad and skipped records too, and with the wall clock's marks.
+        let has_marks = self.settings.timing.arrival && self.settings.output.marks_ticks;
+        let marks = if has_marks { self.output.ticks } else { 0 };
+        let records = if self.stages { self.feeds.seen() + marks } else { self.records_fed };
         let has_unasked = !self.untimed.is_empty() && !self.spec.asks_at_the_end(self.settings);
         if tick == Time::MIN || has_unasked || !wanted(saver, records) {
             return Ok(());
