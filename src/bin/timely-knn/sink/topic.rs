@@ -51,7 +51,7 @@ impl TopicWriter {
     /// Goes on from `kept`. Opening it stops any earlier run of the `job` from writing.
     pub fn open(topic: &Arc<Topic>, kept: Mark, job: &str) -> Result<Self> {
         let survey = Survey::new(topic, job, &[("allow.auto.create.topics", "true")])?;
-        let (partitions, producer) = (survey.insist(Survey::partitions)?, topic.producer(job, &TUNING)?);
+        let (partitions, producer) = (survey.insist(Survey::partitions)?, Arc::new(topic.producer(job, &TUNING)?));
         let courier = Courier { topic: Arc::clone(topic), job: job.to_owned(), survey, partitions, producer };
         let committed = courier.survey.insist(|_| courier.take_over(topic.settings.timeout))?;
         if committed.is_none() && kept.bytes > 0 {
@@ -116,7 +116,7 @@ struct Courier {
     job: String,
     survey: Survey,
     partitions: u32,
-    producer: Producer,
+    producer: Arc<Producer>,
 }
 
 /// What decides where a row goes.
@@ -159,7 +159,7 @@ impl Courier {
             }
             self.topic.note_outage(&error.to_string());
             self.survey.listen(RETRY_PAUSE);
-            self.producer = self.topic.producer(&self.job, &TUNING)?;
+            self.producer = Arc::new(self.topic.producer(&self.job, &TUNING)?);
             outcome = self.take_over(STEP_TIMEOUT).and_then(|committed| match committed {
                 Some(committed) if committed.bytes >= mark.bytes => Ok(()),
                 _ => self.transact(rows, mark),
@@ -198,11 +198,19 @@ impl Courier {
         let mut offset = offsets.add_partition(name, 0);
         offset.set_offset(Offset::Offset(mark.bytes as i64))?;
         offset.set_metadata(mark.crc.to_string());
-        let group = self.survey.consumer.group_metadata().expect("it has a group");
-        let added = producer.send_offsets_to_transaction(&offsets, &group, STEP_TIMEOUT);
+        let added = self.add_offsets(offsets);
         let committed = added.and_then(|()| self.drain()).and_then(|()| producer.commit_transaction(STEP_TIMEOUT));
         producer.poll(Duration::ZERO);
         producer.context().check_deliveries().and(committed)
+    }
+
+    /// The client can wait here for ever, despite its timeout, when the broker restarts under it. Such a call is left
+    /// behind with its thread, and the next producer fences its transaction.
+    fn add_offsets(&self, offsets: TopicPartitionList) -> KafkaResult<()> {
+        let group = self.survey.consumer.group_metadata().expect("it has a group");
+        let (producer, (done, outcome)) = (Arc::clone(&self.producer), mpsc::channel());
+        thread::spawn(move || done.send(producer.send_offsets_to_transaction(&offsets, &group, STEP_TIMEOUT)));
+        outcome.recv_timeout(STEP_TIMEOUT).unwrap_or(Err(KafkaError::OffsetFetch(Code::OperationTimedOut)))
     }
 
     fn send(&self, mut message: BaseRecord<str, [u8]>) -> KafkaResult<()> {
