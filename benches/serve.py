@@ -157,7 +157,8 @@ class Load:
         if probe_due is not None:
             self.due[probe := next(self.probes)] = probe_due
             body += line(f"p{probe}", -1, -1)
-        self.idle.pop().sendall(request(body))
+        # In turn, since the server closes a connection that stays idle.
+        self.idle.pop(0).sendall(request(body))
 
     def measure(self, name: str, size: int, send: Callable[[float], None]) -> None:
         self.due, self.latencies, self.replies = {}, [], 0
