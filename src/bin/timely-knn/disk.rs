@@ -1,8 +1,9 @@
-//! Syncing a file does not put its name on the disk. These do.
+//! Files' names. Syncing a file does not put its name on the disk.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
+use std::thread;
 
 /// Syncs the directory that holds `path`.
 pub fn sync_name(path: &Path) -> io::Result<()> {
@@ -17,4 +18,11 @@ pub fn create_directory(path: &Path) -> io::Result<()> {
     let missing: Vec<_> = path.ancestors().take_while(|path| !path.exists() && *path != Path::new("")).collect();
     fs::create_dir_all(path)?;
     missing.into_iter().try_for_each(sync_name)
+}
+
+/// Freeing a large file's room takes tens of milliseconds, and is done by the thread that closes it last.
+pub fn remove_quickly(path: &Path) -> io::Result<()> {
+    let file = File::open(path)?;
+    fs::remove_file(path)?;
+    thread::Builder::new().name("remove".into()).spawn(move || drop(file)).map(drop)
 }

@@ -98,7 +98,7 @@ impl Journal {
         }
         while self.starts.get(1).is_some_and(|&next| next <= kept) {
             let oldest = segment(&self.directory, self.starts.remove(0));
-            fs::remove_file(oldest).with_context(|| cannot_write(&self.directory))?;
+            disk::remove_quickly(&oldest).with_context(|| cannot_write(&self.directory))?;
         }
         Ok(())
     }
