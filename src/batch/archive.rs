@@ -89,6 +89,11 @@ impl<K: Clone, G: Clone> Archive<K, G> {
         }
     }
 
+    /// A live record's row, if it has an allocation of its own.
+    pub fn shared_row(&self, slot: u32) -> Option<&Arc<[u64]>> {
+        self.pages[(slot / PAGE) as usize].apart.get((slot % PAGE) as usize)?.as_ref()
+    }
+
     /// The live records from this slot on.
     pub fn iter_from(&self, first: u32) -> impl Iterator<Item = Record<'_, K, G>> {
         (first..self.pages.len() as u32 * PAGE).filter_map(|slot| {

@@ -1,5 +1,7 @@
 //! Points or queries in parallel columns.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Rows, Step};
@@ -52,6 +54,13 @@ impl<K, G> Batch<K, G> {
     pub fn push(&mut self, entry: Entry<K, G>, row: &[u64], limit: Option<Limit>) {
         self.entries.push(entry);
         self.rows.push(row);
+        self.limits.extend(limit);
+    }
+
+    /// As [`push`](Self::push), without copying the row.
+    pub fn push_shared(&mut self, entry: Entry<K, G>, row: &Arc<[u64]>, limit: Option<Limit>) {
+        self.entries.push(entry);
+        self.rows.push_shared(row);
         self.limits.extend(limit);
     }
 

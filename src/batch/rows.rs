@@ -20,10 +20,11 @@ pub(crate) struct Rows {
 impl Rows {
     /// From this many words, a row is worth an allocation that several holders share.
     pub const LONG: usize = 12;
-
     /// Batches are cut at about 2 MiB, so that a large time is freed piece by piece as it is used.
+    pub const FULL: usize = 1 << 18;
+
     pub fn is_full(&self) -> bool {
-        self.words.len() >= 1 << 18
+        self.words.len() >= Self::FULL
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Checks and packs records on the caller's thread, so that the workers never know the type of a position.
 
-use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use timely::progress::Timestamp;
@@ -9,7 +9,6 @@ use super::Reporting;
 use super::dataflow::Blueprint;
 use super::moment::Moment;
 use super::worker::Command;
-use crate::batch::Row;
 use crate::metric::Side;
 use crate::packer::{Accepts, Packer};
 use crate::{Key, Limit, Plan, Query, Reason, Update};
@@ -33,7 +32,21 @@ pub(super) struct Intake<Q, K, P, G> {
     only_ranges: bool,
     searches: Packer<Moment, Q, G>,
     /// The standing queries, unless the engine keeps no copies.
-    standing: Option<HashMap<Q, (Row, G, Limit)>>,
+    standing: Option<HashMap<Q, Standing<G>>>,
+}
+
+/// A query as it is kept. A snapshot shares its row.
+#[derive(Clone)]
+struct Standing<G> {
+    row: Arc<[u64]>,
+    group: G,
+    limit: Limit,
+}
+
+impl<G: Key> Standing<G> {
+    fn query<Q: Key, P>(&self, key: Q, plan: &Plan<P>) -> Query<Q, P, G> {
+        Query::upsert_in(key, plan.codec.decode(&self.row), self.limit, self.group.clone())
+    }
 }
 
 impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
@@ -85,7 +98,10 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
             (Some(standing), Some((position, group))) => {
                 let mut row = Vec::new();
                 self.plan.codec.encode(position, &mut row);
-                standing.insert(query.key().clone(), (Row::from_vec(row), group.clone(), query.limit));
+                standing.insert(
+                    query.key().clone(),
+                    Standing { row: row.into(), group: group.clone(), limit: query.limit },
+                );
             }
         }
         if self.follows_queries {
@@ -108,23 +124,13 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
     pub fn standing(&self, key: Option<&Q>) -> Option<impl Iterator<Item = Query<Q, P, G>>> {
         let standing = self.standing.as_ref()?;
         let (one, all) = (key.and_then(|key| standing.get_key_value(key)), key.is_none().then_some(standing));
-        let query = |(key, (row, group, limit)): (&Q, &(Row, G, Limit))| {
-            Query::upsert_in(key.clone(), self.plan.codec.decode(row), *limit, group.clone())
-        };
-        Some(one.into_iter().chain(all.into_iter().flatten()).map(query))
+        Some(one.into_iter().chain(all.into_iter().flatten()).map(|(key, kept)| kept.query(key.clone(), &self.plan)))
     }
 
     /// The standing queries as they are now. They are decoded only as they are read.
     pub fn copy_standing(&self) -> impl Iterator<Item = Query<Q, P, G>> + Send + use<Q, K, P, G> {
-        let (plan, mut words, mut queries) = (self.plan.clone(), Vec::new(), Vec::with_capacity(self.standing_count()));
-        for (key, (row, group, limit)) in self.standing.iter().flatten() {
-            queries.push((key.clone(), words.len()..words.len() + row.len(), *limit, group.clone()));
-            words.extend_from_slice(row);
-        }
-        let query = move |(key, row, limit, group): (Q, Range<usize>, Limit, G)| {
-            Query::upsert_in(key, plan.codec.decode(&words[row]), limit, group)
-        };
-        queries.into_iter().map(query)
+        let (plan, standing) = (self.plan.clone(), self.standing.clone());
+        standing.into_iter().flatten().map(move |(key, kept)| kept.query(key, &plan))
     }
 
     pub fn standing_count(&self) -> usize {

@@ -15,7 +15,7 @@ pub(crate) use ranks::{Ranker, Ranks, Tickets, tickets};
 
 use crate::Key;
 use crate::batch::{
-    Archive, Backlog, Delta, Due, Records, Removal, Removed, Runs, Saved, Step, TimedDelta, Updates, push_chunked,
+    Archive, Backlog, Delta, Due, Records, Removal, Removed, Rows, Runs, Saved, Step, TimedDelta, Updates, push_chunked,
 };
 use crate::slots::{NONE, Slots};
 use expiries::Expiries;
@@ -237,14 +237,19 @@ impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
 
     /// The next batch of the snapshot that is under way, with its time.
     pub fn save(&mut self) -> Option<(T, Saved<T, K, G>)> {
-        let (first, mut saved) = (self.saving.take()?, Saved::default());
-        for (entry, row, limit) in self.archive.iter().flat_map(|archive| archive.iter_from(first)) {
-            if saved.batch.is_full() {
+        let (first, mut saved, mut words) = (self.saving.take()?, Saved::default(), 0);
+        let archive = self.archive.as_ref().expect("a window that takes snapshots has an archive");
+        for (entry, row, limit) in archive.iter_from(first) {
+            if saved.batch.is_full() || words >= Rows::FULL {
                 self.saving = Some(entry.slot);
                 break;
             }
+            words += row.len();
             saved.expiries.push(self.expiries.of(entry.slot));
-            saved.batch.push(entry, row, limit);
+            match archive.shared_row(entry.slot) {
+                Some(shared) => saved.batch.push_shared(entry, shared, limit),
+                None => saved.batch.push(entry, row, limit),
+            }
         }
         let time = if self.saving.is_some() { self.snapshots.first().cloned() } else { self.snapshots.pop_first() };
         Some((time.expect("a snapshot has a time"), saved))
