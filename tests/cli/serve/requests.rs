@@ -43,6 +43,8 @@ fn points_come_in_every_format_and_queries_in_every_form() {
     for request in [format!("GET {path}"), format!("DELETE {path}"), "GET /queries/other".to_owned()] {
         server.refuses(&request, "", 404, "no query");
     }
+    server.process.signal("TERM");
+    assert!(server.process.await_note(" records, ").contains(", 2 rejects, "));
 }
 
 #[test]

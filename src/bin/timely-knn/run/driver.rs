@@ -110,7 +110,9 @@ impl<'a> Driver<'a> {
     pub fn run(mut self) -> Result<Summary> {
         let outcome = self.feed_all().and_then(|()| self.saver.as_mut().map_or(Ok(()), |saver| saver.settle(true)));
         self.warn_of_groups(outcome.is_ok() && !self.summary.interrupted && self.spec.resumed_at.is_none());
-        self.summary.skipped = self.feeds.points().skipped();
+        let (rejects, skipped) = self.guest.as_ref().map(|guest| guest.left_out()).unwrap_or_default();
+        self.summary.rejects += rejects;
+        self.summary.skipped = self.feeds.points().skipped() + skipped;
         let kept = match self.summary.interrupted {
             true => self.feeds.all.drain(..).try_for_each(Feed::suspend),
             false => self.feeds.all.iter().try_for_each(|feed| feed.sorter.sync()),

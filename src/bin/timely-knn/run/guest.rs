@@ -24,6 +24,8 @@ pub trait Guest {
     fn answer(&mut self, job: &mut dyn Job, printer: &Printer) -> Result<()>;
     /// What a checkpoint should keep for the guest.
     fn save(&mut self) -> Vec<u8>;
+    /// How many records the guest rejected, and how many it skipped, that the run never saw.
+    fn left_out(&self) -> (u64, u64);
 }
 
 pub struct Status {

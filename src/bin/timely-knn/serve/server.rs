@@ -144,6 +144,11 @@ impl Guest for Server {
     fn save(&mut self) -> Vec<u8> {
         lock(&self.shared.fixes).save()
     }
+
+    fn left_out(&self) -> (u64, u64) {
+        let metrics = lock(&self.shared.metrics);
+        (metrics.rejected - self.rejects, metrics.skipped - self.skipped)
+    }
 }
 
 impl Drop for Server {
