@@ -86,7 +86,7 @@ pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, Peers};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/engine.md")]
+#[cfg_attr(feature = "cluster", doc = include_str!("../docs/engine.md"))]
 #[cfg_attr(feature = "differential", doc = include_str!("../docs/embedding.md"))]
 #[doc = include_str!("../docs/alerts.md")]
 struct Manual;
