@@ -28,6 +28,8 @@ pub fn find(
     backlog: &Backlog,
 ) -> Result<Sample> {
     let (consumer, host) = (topic.consumer("reader", &TUNING)?, &topic.settings.host);
+    // A client that does not know the leaders yet rests for half a second. The loop reports any failure.
+    drop(consumer.fetch_metadata(Some(&topic.name), POLL));
     consumer.assign(&survey.list(partitions, Offset::Beginning)?)?;
     let (mut at_end, mut misfits) = (vec![false; partitions as usize], (0, Sample::default()));
     let mut silent_since = Some(Instant::now());
