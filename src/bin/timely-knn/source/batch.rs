@@ -154,21 +154,21 @@ pub struct BatchWriter {
 impl BatchWriter {
     /// Ticks never go back.
     #[inline]
-    pub fn push(&mut self, tick: Time, Checked { change, label, attributes, .. }: Checked<Position>) {
+    pub fn push(&mut self, tick: Time, Checked { change, label, attributes, .. }: &mut Checked<Position>) {
         let run = self.run_at(tick);
         run.records += 1;
         run.changes += usize::from(change.is_some());
         run.labels += usize::from(label.is_some());
         self.bytes += RECORD_BYTES;
-        if let Some(change) = change {
+        if let Some(change) = *change {
             self.bytes += change.position.map_or(0, Position::bytes);
             self.changes.push(change);
         }
-        if let Some(label) = label {
+        if let Some(label) = label.take() {
             self.bytes += label.bytes();
             self.labels.push(*label);
         }
-        if let Some(attributes) = attributes {
+        if let Some(attributes) = attributes.as_mut().map(std::mem::take) {
             let condition = attributes.condition.as_ref().map_or(0, |condition| condition.text().len());
             self.bytes += size_of::<Attributes>() + attributes.row.bytes() + condition;
             self.changes.attach(attributes);

@@ -27,10 +27,11 @@ pub struct Checked<P = HeldPosition> {
 }
 
 impl Checked<Position<'_>> {
-    pub fn held(self, position_type: PositionType) -> Checked {
-        let Self { id, stamp, change, label, attributes } = self;
-        let change = change.map(|change| change.map(|&position| HeldPosition::new(position, position_type)));
-        Checked { id, stamp, change, label, attributes }
+    /// It takes the label and the attributes along.
+    pub fn held(&mut self, position_type: PositionType) -> Checked {
+        let (label, attributes) = (self.label.take(), self.attributes.take());
+        let change = self.change.map(|change| change.map(|&position| HeldPosition::new(position, position_type)));
+        Checked { id: self.id, stamp: self.stamp, change, label, attributes }
     }
 }
 
@@ -69,28 +70,32 @@ impl Checker {
 
     /// The record is not one that `--skip` has left out.
     pub fn check(&mut self, record: &mut Record, line: u64) -> Result<Checked, Fault> {
-        Ok(self.check_in_place(record, line)?.0.held(self.settings.position_type))
+        let position_type = self.settings.position_type;
+        self.check_in_place(record, line, |checked, _| checked.held(position_type))
     }
 
-    /// It gives the record back, since its position is borrowed.
+    /// Shows `take` a good record, whose position stays where it was read.
     #[inline]
-    pub(super) fn check_in_place<'a>(
+    pub(super) fn check_in_place<R>(
         &mut self,
-        record: &'a mut Record,
+        record: &mut Record,
         line: u64,
-    ) -> Result<(Checked<Position<'a>>, &'a Record), Fault> {
+        take: impl FnOnce(&mut Checked<Position>, &Record) -> R,
+    ) -> Result<R, Fault> {
         let limit = if record.op == Op::Upsert { self.check_upsert(record, line)? } else { None };
-        let has_attributes = self.settings.conditions.is_some() && record.op == Op::Upsert;
-        let attributes = has_attributes.then(|| self.take_attributes(record, line));
-        let (label, record) = (record.label.take(), &*record);
+        let (id, stamp, label) = (record.id, record.stamp, record.label.take());
+        let mut checked = Checked { id, stamp, change: None, label, attributes: None };
+        if self.settings.conditions.is_some() && record.op == Op::Upsert {
+            checked.attributes = Some(self.take_attributes(record, line));
+        }
         let position = (record.op == Op::Upsert).then(|| match (self.settings.position_type, &record.shape) {
             (PositionType::Text, _) => Position::Text(&record.text),
             (_, Some(shape)) => Position::Shape(shape),
             _ => Position::Doubles(&record.numbers),
         });
-        let id = record.id.unwrap_or_default();
-        let change = (record.op != Op::Tick).then_some(Change { id, position, group: record.group, limit });
-        Ok((Checked { id: record.id, stamp: record.stamp, change, label, attributes }, record))
+        let id = id.unwrap_or_default();
+        checked.change = (record.op != Op::Tick).then_some(Change { id, position, group: record.group, limit });
+        Ok(take(&mut checked, record))
     }
 
     fn warn(&self, line: u64, text: &str) {

@@ -200,10 +200,15 @@ fn take(
     let entry = match outcome {
         Ok(false) => return Ok(false),
         Ok(true) if record.op == Op::Skip => Ok(Entry::Skipped(origin)),
-        Ok(true) => match checker.check_in_place(record, origin.line) {
-            Ok((checked, record)) => return sorter.add(origin, checked, || records.text_of(record)).map(|()| true),
-            Err(fault) => Err(fault),
-        },
+        Ok(true) => {
+            let added = checker.check_in_place(record, origin.line, |checked, record| {
+                sorter.add(origin, checked, || records.text_of(record))
+            });
+            match added {
+                Ok(added) => return added.map(|()| true),
+                Err(fault) => Err(fault),
+            }
+        }
         Err(fault) => Err(fault),
     };
     let entry = match entry {

@@ -67,11 +67,12 @@ impl Sorter {
         self.settings.journal.is_some() && self.journal.is_none()
     }
 
-    /// `text` is called only if the record may be refused.
+    /// `text` is called only if the record may be refused. The record is lent, since moving one from call to call would
+    /// cost more than reading it, and loses its label and attributes.
     #[inline]
-    pub fn add(&mut self, origin: Origin, record: Checked<Position>, text: impl FnOnce() -> String) -> Result<()> {
+    pub fn add(&mut self, origin: Origin, record: &mut Checked<Position>, text: impl FnOnce() -> String) -> Result<()> {
         self.catch_up()?;
-        let stamp = self.stamp_of(&record);
+        let stamp = self.stamp_of(record);
         let is_plain = stamp.is_none_or(|(kind, stamp)| {
             self.state.kind == Some(kind)
                 && self.order.jumps_by(origin.lane, stamp).is_none()
@@ -202,7 +203,7 @@ impl Sorter {
     /// The stamp is checked last, so that a bad record takes no part in time.
     fn judge(&mut self, origin: Origin, mut record: Checked, text: String) -> Result<()> {
         let Some((kind, stamp)) = self.stamp_of(&record) else {
-            self.accept(origin.lane, None, record.lend());
+            self.accept(origin.lane, None, &mut record.lend());
             return Ok(());
         };
         if self.state.kind.is_some_and(|earlier| earlier != kind) {
@@ -234,7 +235,7 @@ impl Sorter {
     fn accept_unless_late(&mut self, origin: Origin, stamp: Time, mut record: Checked, text: String) -> Result<()> {
         let reason = match self.lateness(origin.lane, stamp) {
             None => {
-                self.accept(origin.lane, Some(stamp), record.lend());
+                self.accept(origin.lane, Some(stamp), &mut record.lend());
                 return Ok(());
             }
             Some(Late::By(span)) => {
@@ -253,7 +254,7 @@ impl Sorter {
     }
 
     #[inline]
-    fn accept(&mut self, lane: u32, stamp: Option<Time>, mut record: Checked<Position>) {
+    fn accept(&mut self, lane: u32, stamp: Option<Time>, record: &mut Checked<Position>) {
         let number = self.state.accepted;
         self.state.accepted += 1;
         let id = record.id.unwrap_or(Id::from_number(number));
@@ -284,11 +285,11 @@ impl Sorter {
 
     /// Returns whether there was a record.
     pub fn release_one(&mut self, all: bool) -> bool {
-        self.order.release(all).map(|(stamp, mut record)| self.pass_on(stamp, record.lend())).is_some()
+        self.order.release(all).map(|(stamp, mut record)| self.pass_on(stamp, &mut record.lend())).is_some()
     }
 
     #[inline]
-    fn pass_on(&mut self, stamp: Time, record: Checked<Position>) {
+    fn pass_on(&mut self, stamp: Time, record: &mut Checked<Position>) {
         if stamp > self.tick {
             self.tick = self.settings.timing.tick_of(stamp);
             self.state.frontier = self.state.frontier.max(self.tick);

@@ -96,7 +96,7 @@ impl Changes {
         self.ids.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, change: Change<Position>) {
         match change.position {
             // A job holds `f32` only when every input does, so nothing is rounded.
@@ -134,7 +134,7 @@ impl Changes {
         self.attributes.get(row).cloned().unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Change<Position<'_>> {
         let range = row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row];
         let position = (!range.is_empty()).then(|| match self.position_type {

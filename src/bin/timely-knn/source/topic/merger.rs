@@ -224,7 +224,7 @@ impl Merger<'_> {
                 return Ok(true);
             };
             match entries.next() {
-                Some(Entry::Record { origin, mut record, text }) => sorter.add(origin, record.lend(), || text)?,
+                Some(Entry::Record { origin, mut record, text }) => sorter.add(origin, &mut record.lend(), || text)?,
                 Some(entry) => sorter.catch_up().and_then(|_| sorter.enter(entry))?,
                 None => {}
             }
