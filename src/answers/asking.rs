@@ -1,5 +1,7 @@
 //! Asking the shards for a query's nearest points, and settling its answer and guard from their replies.
 
+use smallvec::SmallVec;
+
 use super::candidates::Scratch;
 use super::{Mode, Outbox, Owner, Replies, State};
 use crate::Key;
@@ -183,9 +185,9 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         held.cut = None;
         if !later.is_empty() {
             held.state = State::Guarded;
-            scratch.order.clear();
-            scratch.order.extend(0..later.len() as u32);
-            held.replay(later, scratch, &mut detail.losses, out).expect("without a cut, a query cannot run short");
+            let order: SmallVec<[u32; 64]> = (0..later.len() as u32).collect();
+            held.replay(later, &order, scratch, &mut detail.losses, out)
+                .expect("without a cut, a query cannot run short");
             held.candidates.truncate(want);
         }
         let cut = held.candidates.get(want - 1);

@@ -8,8 +8,6 @@ use crate::index::EVERYTHING;
 
 /// Buffers that one query hands on to the next.
 pub(super) struct Scratch<K> {
-    /// Which hits to replay.
-    pub order: Vec<u32>,
     /// The hits of one step, and room to merge them.
     arrived: Vec<Candidate<K>>,
     left: Vec<Candidate<K>>,
@@ -19,23 +17,24 @@ pub(super) struct Scratch<K> {
 
 impl<K: Key> Scratch<K> {
     pub fn new() -> Self {
-        let (order, arrived, left, merged, canceller) = Default::default();
-        Self { order, arrived, left, merged, canceller }
+        let (arrived, left, merged, canceller) = Default::default();
+        Self { arrived, left, merged, canceller }
     }
 }
 
 impl<Q: Key, K: Key> Held<Q, K> {
-    /// Applies the hits that `scratch.order` lists, which is in order of step. If the answer would no longer be known
+    /// Applies the hits that `order` lists, which is in order of step. If the answer would no longer be known
     /// at some step, this stops before that step and gives it.
     #[inline]
     pub(super) fn replay<T: Clone>(
         &mut self,
         hits: &[Hit<K>],
+        order: &[u32],
         scratch: &mut Scratch<K>,
         losses: &mut Vec<Candidate<K>>,
         out: &mut Outbox<'_, T, Q, K>,
     ) -> Result<(), Step> {
-        let Scratch { order, arrived, left, merged, canceller } = scratch;
+        let Scratch { arrived, left, merged, canceller } = scratch;
         for run in order.chunk_by(|&a, &b| hits[a as usize].step == hits[b as usize].step) {
             let first = &hits[run[0] as usize];
             if run.len() == 1 && self.k != EVERYTHING {

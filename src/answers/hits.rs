@@ -12,6 +12,14 @@ use crate::slots::NONE;
 /// How many hits or queries ahead their memory is requested.
 const AHEAD: usize = 8;
 
+/// A query that has hits.
+#[derive(Clone, Copy)]
+struct Touched {
+    slot: u32,
+    /// Where they end in the list. They start where those of the query before it end.
+    end: u32,
+}
+
 impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
     /// Says whether any point changed, within a guard or not.
     pub(super) fn apply_hits<T: Clone>(&mut self, reports: Vec<Report<K>>, out: &mut Outbox<'_, T, Q, K>) -> bool {
@@ -33,29 +41,24 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
                 self.ask_again(query, Why::Refill, 0);
             }
         }
-        let (touched, earlier) = self.link(&hits);
-        let mut scratch = Scratch::new();
-        let mut crowded = Vec::new();
-        for (index, &slot) in touched.iter().enumerate() {
+        let (touched, mut order) = self.group_by_query(&hits);
+        let (mut scratch, mut crowded, mut start) = (Scratch::new(), Vec::new(), 0);
+        for (index, &Touched { slot, end }) in touched.iter().enumerate() {
             if let Some(&ahead) = touched.get(index + 2 * AHEAD) {
-                prefetch_entry(&self.held, ahead);
-                prefetch(&self.held[touched[index + AHEAD] as usize].candidates);
+                prefetch_entry(&self.held, ahead.slot);
+                prefetch(&self.held[touched[index + AHEAD].slot as usize].candidates);
             }
             let held = &mut self.held[slot as usize];
-            let last = std::mem::replace(&mut held.last_hit, NONE);
-            let replayed = if earlier[last as usize] == NONE && held.k != EVERYTHING {
-                held.apply_one(&hits[last as usize], out)
-            } else {
-                scratch.order.clear();
-                scratch.order.extend(std::iter::successors(Some(last), |&hit| {
-                    Some(earlier[hit as usize]).filter(|&hit| hit != NONE)
-                }));
-                // In the order of the push, keys often ascend, which spares whoever sorts the changes most of the work.
-                scratch.order.reverse();
-                if out.span.times.len() > 1 {
-                    scratch.order.sort_unstable_by_key(|&hit| hits[hit as usize].step);
+            let own = &mut order[std::mem::replace(&mut start, end as usize)..end as usize];
+            held.place = NONE;
+            let replayed = match own {
+                [only] if held.k != EVERYTHING => held.apply_one(&hits[*only as usize], out),
+                _ => {
+                    if out.span.times.len() > 1 {
+                        own.sort_unstable_by_key(|&hit| hits[hit as usize].step);
+                    }
+                    held.replay(&hits, own, &mut scratch, &mut self.details[slot as usize].losses, out)
                 }
-                held.replay(&hits, &mut scratch, &mut self.details[slot as usize].losses, out)
             };
             match replayed {
                 Err(step) => self.ask_again(slot, Why::Refill, step),
@@ -67,23 +70,35 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         any_changed
     }
 
-    /// Chains each query's hits. Gives the queries that have any, and for each hit the one before it.
-    fn link(&mut self, hits: &[Hit<K>]) -> (Vec<u32>, Vec<u32>) {
-        let (mut touched, mut earlier) = (Vec::with_capacity(hits.len()), vec![NONE; hits.len()]);
-        for (index, hit) in hits.iter().enumerate() {
+    /// Gives the queries that have hits, and a list of those hits, query by query. Each query's keep the order of the
+    /// push, in which keys often ascend. That spares whoever sorts the changes most of the work.
+    fn group_by_query(&mut self, hits: &[Hit<K>]) -> (Vec<Touched>, Vec<u32>) {
+        let (mut touched, mut places) = (Vec::<Touched>::with_capacity(hits.len()), vec![NONE; hits.len()]);
+        for (index, (hit, place)) in hits.iter().zip(&mut places).enumerate() {
             hits.get(index + 2 * AHEAD).inspect(|ahead| prefetch_entry(&self.held, ahead.query));
             let held = &mut self.held[hit.query as usize];
             if held.state == State::Guarded
                 && hit.step < held.end
                 && held.cut.as_ref().is_none_or(|cut| hit.point.rank(cut).is_le())
             {
-                earlier[index] = std::mem::replace(&mut held.last_hit, index as u32);
-                if earlier[index] == NONE {
-                    touched.push(hit.query);
+                if held.place == NONE {
+                    held.place = touched.len() as u32;
+                    touched.push(Touched { slot: hit.query, end: 0 });
                 }
+                touched[held.place as usize].end += 1;
+                *place = held.place;
             }
         }
-        (touched, earlier)
+        // Each count becomes a start, and then moves up to its end as the list is filled.
+        let total = touched.iter_mut().fold(0, |start, query| start + std::mem::replace(&mut query.end, start));
+        let mut order = vec![0; total as usize];
+        for (index, place) in (0..).zip(places) {
+            if let Some(query) = touched.get_mut(place as usize) {
+                order[query.end as usize] = index;
+                query.end += 1;
+            }
+        }
+        (touched, order)
     }
 
     /// Follows the shards' cuts, and narrows the guards that hold far more than they need.

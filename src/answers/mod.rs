@@ -74,8 +74,8 @@ struct Held<Q, K> {
     k: u32,
     /// With more candidates than this, the guard is narrowed.
     most: u32,
-    /// The head of this span's list of hits.
-    last_hit: u32,
+    /// Its place among the queries that have hits, while those are being applied.
+    place: u32,
     /// The step at which it is removed or replaced, if that is in this span.
     end: Step,
     state: State,
@@ -269,7 +269,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
             Mode::Once => (self.slots.slots.take(), entry.step + 1),
         };
         let (key, state) = (entry.key, State::Free);
-        let held = Held { key, candidates: Vec::new(), cut: None, k, most: k, last_hit: NONE, end, state };
+        let held = Held { key, candidates: Vec::new(), cut: None, k, most: k, place: NONE, end, state };
         let detail = Detail {
             group: entry.group,
             row,
