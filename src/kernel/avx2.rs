@@ -1,11 +1,12 @@
 //! The kernels for AVX2.
 
 use std::arch::x86_64::*;
+use std::hint::black_box;
 
 use bytemuck::cast;
 
 use super::balls::{self, BallBlock};
-use super::int8::{PANEL_ITEMS, Panels, RUN_STEPS, Range, RowTile, Survivor, TILE_ROWS};
+use super::int8::{PANEL_ITEMS, PanelTerms, Panels, RUN_STEPS, Range, RowTile, Step, Survivor, TILE_ROWS, Terms};
 use super::matrix::{Block, LANES, ROWS, Tile};
 
 /// Proof that the CPU has AVX2, FMA, BMI and POPCNT.
@@ -140,44 +141,32 @@ fn int8_product(a: &[u32], b: &[u32]) -> i32 {
     cast::<_, [i32; 8]>(sums).into_iter().fold(0, i32::wrapping_add)
 }
 
-/// Six rows by one panel, in twelve registers of 16-bit sums. That is one multiply for 32 products, where widening at
-/// every step would take two. The sums may wrap on the way: the narrow range makes each run's total fit.
+/// Six rows by one panel at a time.
 #[target_feature(enable = "avx2,fma,bmi1,popcnt")]
 fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survivor>) {
     assert!(tile.codes.iter().all(|row| row.len() == panels.steps), "rows and panels have one length");
-    let rows = tile.codes.map(<[u32]>::as_ptr);
-    let run_starts = panels.run_starts.chunks(panels.steps.div_ceil(RUN_STEPS));
-    for (panel, ((steps, terms), starts)) in
-        panels.codes.chunks(panels.steps).zip(&panels.terms).zip(run_starts).enumerate()
-    {
-        let mut totals = [[_mm256_setzero_si256(); 2]; TILE_ROWS];
-        for (run, (steps, start)) in steps.chunks(RUN_STEPS).zip(starts).enumerate() {
-            let mut sums: [[__m256i; 2]; TILE_ROWS] = [cast(*start); TILE_ROWS];
-            for (step, codes) in (run * RUN_STEPS..).zip(steps) {
-                let codes: [__m256i; 2] = cast(*codes);
-                for (sums, row) in sums.iter_mut().zip(rows) {
-                    // SAFETY: `step` is below `panels.steps`, which is every row's length.
-                    let unsigned = _mm256_set1_epi32(unsafe { *row.add(step) }.cast_signed());
-                    sums[0] = _mm256_add_epi16(sums[0], _mm256_maddubs_epi16(unsigned, codes[0]));
-                    sums[1] = _mm256_add_epi16(sums[1], _mm256_maddubs_epi16(unsigned, codes[1]));
-                }
-            }
-            for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
-                *total = _mm256_add_epi32(*total, _mm256_madd_epi16(*sum, _mm256_set1_epi16(1)));
+    let (rows, runs) = (tile.codes.map(<[u32]>::as_ptr), panels.steps.div_ceil(RUN_STEPS));
+    for (panel, terms) in panels.terms.iter().enumerate() {
+        let steps = &panels.codes[panel * panels.steps..][..panels.steps];
+        let starts = &panels.run_starts[panel * runs..][..runs];
+        // SAFETY: each row is as long as `steps`.
+        let mut totals = unsafe { multiply_run(rows, steps, 0, cast(starts[0])) };
+        for (run, &start) in starts.iter().enumerate().skip(1) {
+            // SAFETY: as above.
+            let sums = unsafe { multiply_run(rows, steps, run * RUN_STEPS, cast(start)) };
+            // The totals stay in memory. The compiler would otherwise move them in and out of the sums' registers.
+            for (total, sum) in black_box(&mut totals).as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+                *total = _mm256_add_epi32(*total, *sum);
             }
         }
-        let [scale, margin, need]: [[__m256; 2]; 3] = cast([terms.scale, terms.margin, terms.need]);
         // All six rows share one mask, so that a panel without survivors takes one branch.
         let mut passing = 0u128;
-        for (row, (totals, own)) in totals.iter().zip(&tile.terms).enumerate() {
-            let half = |half: usize| {
-                let scales = _mm256_mul_ps(scale[half], _mm256_set1_ps(own.scale));
-                let margins = _mm256_mul_ps(margin[half], _mm256_set1_ps(own.margin));
-                let have = _mm256_fmadd_ps(scales, _mm256_cvtepi32_ps(totals[half]), margins);
-                let needs = _mm256_add_ps(need[half], _mm256_set1_ps(own.need));
-                _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_GE_OQ>(have, needs)) as u32
-            };
-            passing |= u128::from(half(0) | half(1) << 8) << (row * PANEL_ITEMS);
+        for row in [0, 2, 4] {
+            let upper = test_row(totals[row], &tile.terms[row], terms);
+            let bytes = _mm256_packs_epi16(upper, test_row(totals[row + 1], &tile.terms[row + 1], terms));
+            // Packing works within each half of a register, so the groups of four lanes have to be put back in order.
+            let bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+            passing |= u128::from(_mm256_movemask_epi8(bytes).cast_unsigned()) << (row * PANEL_ITEMS);
         }
         let products: &[[i32; PANEL_ITEMS]; TILE_ROWS] = bytemuck::cast_ref(&totals);
         while passing != 0 {
@@ -188,4 +177,50 @@ fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survi
             passing &= passing - 1;
         }
     }
+}
+
+/// The products over the run that starts at step `first`, which build up in twelve registers of 16-bit sums. That is
+/// one multiply for 32 products, where widening at every step would take two. The sums may wrap on the way: the narrow
+/// range makes each run's total fit.
+///
+/// # Safety
+///
+/// Each row must have a word for each step.
+#[inline]
+#[target_feature(enable = "avx2,fma,bmi1,popcnt")]
+unsafe fn multiply_run(
+    rows: [*const u32; TILE_ROWS],
+    steps: &[Step],
+    first: usize,
+    start: [__m256i; 2],
+) -> [[__m256i; 2]; TILE_ROWS] {
+    let mut sums = [start; TILE_ROWS];
+    for (step, codes) in (first..).zip(&steps[first..steps.len().min(first + RUN_STEPS)]) {
+        let codes: [__m256i; 2] = cast(*codes);
+        for (sums, row) in sums.iter_mut().zip(rows) {
+            // SAFETY: `step` is one of `steps`.
+            let unsigned = _mm256_set1_epi32(unsafe { *row.add(step) }.cast_signed());
+            sums[0] = _mm256_add_epi16(sums[0], _mm256_maddubs_epi16(unsigned, codes[0]));
+            sums[1] = _mm256_add_epi16(sums[1], _mm256_maddubs_epi16(unsigned, codes[1]));
+        }
+    }
+    for sum in sums.as_flattened_mut() {
+        *sum = _mm256_madd_epi16(*sum, _mm256_set1_epi16(1));
+    }
+    sums
+}
+
+/// Gives sixteen bits for each item of the panel, which are set if it passes with this row.
+#[inline]
+#[target_feature(enable = "avx2,fma,bmi1,popcnt")]
+fn test_row(products: [__m256i; 2], own: &Terms, panel: &PanelTerms) -> __m256i {
+    let [scale, margin, need]: [[__m256; 2]; 3] = cast([panel.scale, panel.margin, panel.need]);
+    let half = |half: usize| {
+        let scales = _mm256_mul_ps(scale[half], _mm256_set1_ps(own.scale));
+        let margins = _mm256_mul_ps(margin[half], _mm256_set1_ps(own.margin));
+        let have = _mm256_fmadd_ps(scales, _mm256_cvtepi32_ps(products[half]), margins);
+        let needs = _mm256_add_ps(need[half], _mm256_set1_ps(own.need));
+        _mm256_castps_si256(_mm256_cmp_ps::<_CMP_GE_OQ>(have, needs))
+    };
+    _mm256_packs_epi32(half(0), half(1))
 }
