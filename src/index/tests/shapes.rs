@@ -7,10 +7,13 @@ use fastrand::Rng;
 use geo_types::{Geometry, Point};
 
 use super::{Size, Suite};
+use crate::batch::Rows;
+use crate::index::{Changed, PointFacts, Pushed, Role, matcher};
 use crate::kernel::Isa;
 use crate::metric::shapes::{Bounds, Relation, Shape, Surface};
-use crate::metric::{Codec, Metric};
-use crate::{Index, Shapes};
+use crate::metric::{Codec, Metric, Side};
+use crate::slots::put;
+use crate::{Counts, Index, Shapes};
 use scenes::{SCENES, Scene};
 
 fn metric(scene: &Scene) -> (Shapes, Surface) {
@@ -65,4 +68,62 @@ fn a_prepared_shape_agrees_with_its_outline() {
         }
     }
     assert!(verdicts.iter().all(|&count| count > 100), "{verdicts:?}");
+}
+
+/// Every point is seen, and ties do not matter.
+struct NoFacts;
+
+impl PointFacts for NoFacts {
+    fn order(&self, a: u32, b: u32) -> std::cmp::Ordering {
+        a.cmp(&b)
+    }
+
+    fn role(&self, _: u32, _: u32) -> Role {
+        Role::Steady
+    }
+
+    fn wins_tie(&self, _: u32, _: u32) -> bool {
+        true
+    }
+}
+
+/// Fences stand still for long enough to get a fine atlas, and one of them then changes.
+#[test]
+fn fences_that_seldom_change() {
+    let (rng, mut counts, mut checked) = (&mut Rng::with_seed(4), Counts::default(), 0);
+    for scene in SCENES {
+        let (metric, count) = (metric(&scene).0, if scene.is_polar() { 16 } else { 120 });
+        let plan = super::plan(metric, Index::Grid, Isa::best(), 1);
+        let (mut index, mut fences, mut points) = (matcher(&plan.settings), Vec::new(), Rows::default());
+        // The same few places again and again, so that sheets get as small as they can.
+        let places: Vec<Geometry> = (0..count).map(|_| scene.point(rng).into()).collect();
+        places.iter().for_each(|place| plan.encode(place, Side::Point, &mut points).unwrap());
+        let groups: Vec<_> = (0..count).map(|_| u32::from(rng.u8(..5) == 0)).collect();
+        let changed = Changed { arrived: (0..count).collect(), ..Changed::default() };
+        for query in [0, 1, 2, 3, 1, 0] {
+            let (shape, group, mut row) = (scene.shape(rng), u32::from(query == 3), Rows::default());
+            let guard = if rng.bool() { 0.0 } else { scene.radius(rng) };
+            plan.encode(&shape, Side::Query, &mut row).unwrap();
+            if fences.len() > query as usize {
+                index.remove_query(query);
+            }
+            index.insert_query(query, group, row.get(0));
+            index.set_guard(query, Some(guard));
+            let pairs = (0..).zip(&places).map(|(point, place)| (query, point, metric.distance(&shape, place)));
+            let hits = pairs.filter(|&(_, point, distance)| distance <= guard && groups[point as usize] == group);
+            put(&mut fences, query, hits.collect::<Vec<_>>());
+            for _ in 0..if query == 2 { 1 } else { 14 } {
+                let mut pushed = Pushed::default();
+                index.insert_points(&changed.arrived, &groups, &points);
+                index.push(&changed, &NoFacts, &mut pushed, &mut counts);
+                index.remove_points(&changed.arrived);
+                pushed.arrived.sort_unstable_by_key(|(query, hit)| (*query, hit.point));
+                let found: Vec<_> =
+                    pushed.arrived.iter().map(|(query, hit)| (*query, hit.point, hit.distance)).collect();
+                assert_eq!(found, fences.concat(), "{scene:?}");
+                checked += found.len();
+            }
+        }
+    }
+    assert!(checked > 10_000, "{checked} hits");
 }

@@ -7,6 +7,7 @@
 use super::bounds::{Xy, larger, smaller};
 use super::crossing::{Crossing, crossing};
 use super::outline::Outline;
+use super::ruler::Ruler;
 use crate::kernel::prefetch;
 
 /// On an edge in a run's list: it is the last there of its polygon.
@@ -15,7 +16,8 @@ const LAST: u32 = 1 << 31;
 const INSIDE: u32 = 1 << 30;
 
 pub(super) struct Bands {
-    levels: Levels,
+    /// Each step is a band.
+    levels: Ruler,
     /// By band, and one more: where its runs start.
     starts: Vec<u32>,
     /// Each band's from right to left.
@@ -33,14 +35,6 @@ struct Run {
     follows_inside: bool,
 }
 
-/// The bands' height is a power of two, so that their limits are exact.
-struct Levels {
-    height: f64,
-    per_height: f64,
-    /// The lowest band's bottom, in heights.
-    first: i64,
-}
-
 /// The part of an edge that is in one band.
 #[derive(Clone, Copy, Default)]
 struct Piece {
@@ -50,58 +44,36 @@ struct Piece {
     polygon: u32,
 }
 
-impl Levels {
-    /// A band for each edge at most, and few enough that the average edge is in three.
-    fn over(outline: &Outline<'_>) -> Self {
-        let rise = |edge| (outline.ends(edge)[1][1] - outline.ends(edge)[0][1]).abs();
-        let travel: f64 = outline.edges().flat_map(|(edges, _)| edges).map(rise).sum();
-        let (low, high) = (outline.bounds.low[1], outline.bounds.high[1]);
-        let least = (travel / 2.0).max(high - low) / outline.corners.len() as f64;
-        let least = least.max(1e-12 * high.max(-low)).max(1e-100);
-        let height = 2.0 * f64::from_bits(least.to_bits() >> 52 << 52);
-        let levels = Self { height, per_height: height.recip(), first: 0 };
-        Self { first: levels.number(low), ..levels }
-    }
+/// A band for each edge at most, and few enough that the average edge is in three.
+fn levels_over(outline: &Outline<'_>) -> Ruler {
+    let rise = |edge| (outline.ends(edge)[1][1] - outline.ends(edge)[0][1]).abs();
+    let travel: f64 = outline.edges().flat_map(|(edges, _)| edges).map(rise).sum();
+    let (low, high) = (outline.bounds.low[1], outline.bounds.high[1]);
+    Ruler::new(low, high, (travel / 2.0).max(high - low) / outline.corners.len() as f64)
+}
 
-    #[inline]
-    fn number(&self, y: f64) -> i64 {
-        let towards_zero = (y * self.per_height) as i64;
-        towards_zero.saturating_sub(i64::from(towards_zero as f64 * self.height > y))
-    }
-
-    /// A band has its bottom, and not its top.
-    #[inline]
-    fn band(&self, y: f64) -> usize {
-        (self.number(y) - self.first) as usize
-    }
-
-    fn bottom(&self, band: usize) -> f64 {
-        (self.first + band as i64) as f64 * self.height
-    }
-
-    /// Visits the bands that an edge enters, each with a range of x that rounding has only widened.
-    fn cut(&self, [a, b]: [Xy; 2], mut visit: impl FnMut(usize, f64, f64)) {
-        let (a, b) = if a[1] <= b[1] { (a, b) } else { (b, a) };
-        let (last, slack, mut from) = (self.band(b[1]), 1e-14 * (a[0].abs() + b[0].abs()) + 1e-300, a[0]);
-        for band in self.band(a[1])..=last {
-            let to =
-                if band == last { b[0] } else { a[0] + (self.bottom(band + 1) - a[1]) / (b[1] - a[1]) * (b[0] - a[0]) };
-            visit(band, smaller(from, to) - slack, larger(from, to) + slack);
-            from = to;
-        }
+/// Visits the bands that an edge enters, each with a range of x that rounding has only widened.
+fn cut(levels: &Ruler, [a, b]: [Xy; 2], mut visit: impl FnMut(usize, f64, f64)) {
+    let (a, b) = if a[1] <= b[1] { (a, b) } else { (b, a) };
+    let (last, slack, mut from) = (levels.step(b[1]), 1e-14 * (a[0].abs() + b[0].abs()) + 1e-300, a[0]);
+    for band in levels.step(a[1])..=last {
+        let to =
+            if band == last { b[0] } else { a[0] + (levels.start(band + 1) - a[1]) / (b[1] - a[1]) * (b[0] - a[0]) };
+        visit(band, smaller(from, to) - slack, larger(from, to) + slack);
+        from = to;
     }
 }
 
 impl Bands {
     pub fn new(outline: &Outline<'_>) -> Self {
-        let levels = Levels::over(outline);
+        let levels = levels_over(outline);
         let edges = || outline.edges().flat_map(|(edges, polygon)| edges.map(move |edge| (edge, polygon)));
-        let mut starts = vec![0; levels.band(outline.bounds.high[1]) + 2];
-        edges().for_each(|(edge, _)| levels.cut(outline.ends(edge), |band, _, _| starts[band] += 1));
+        let mut starts = vec![0; levels.step(outline.bounds.high[1]) + 2];
+        edges().for_each(|(edge, _)| cut(&levels, outline.ends(edge), |band, _, _| starts[band] += 1));
         (1..starts.len()).for_each(|band| starts[band] += starts[band - 1]);
         let mut pieces = vec![Piece::default(); starts[starts.len() - 1]];
         for (edge, polygon) in edges() {
-            levels.cut(outline.ends(edge), |band, low, high| {
+            cut(&levels, outline.ends(edge), |band, low, high| {
                 starts[band] -= 1;
                 pieces[starts[band]] = Piece { low, high, edge: edge as u32, polygon };
             });
@@ -109,7 +81,7 @@ impl Bands {
         let mut bands = Self { levels, starts: vec![0], runs: Vec::new(), edges: Vec::with_capacity(pieces.len()) };
         let mut inside = vec![false; outline.paths().last().map_or(0, |(_, polygon)| polygon as usize + 1)];
         for (band, ends) in starts.windows(2).enumerate() {
-            bands.add_band(outline, bands.levels.bottom(band), &mut pieces[ends[0]..ends[1]], &mut inside);
+            bands.add_band(outline, bands.levels.start(band), &mut pieces[ends[0]..ends[1]], &mut inside);
         }
         bands.runs.shrink_to_fit();
         bands
@@ -149,7 +121,7 @@ impl Bands {
     /// Asks for the memory that a test at this height reads: first where its runs are, and at a later call the runs.
     #[inline]
     pub fn prefetch(&self, y: f64, runs: bool) {
-        let band = self.levels.number(y).wrapping_sub(self.levels.first) as usize;
+        let band = self.levels.step(y);
         match self.starts.get(band..).unwrap_or_default() {
             &[start, end, ..] if runs => prefetch(&self.runs[start as usize..(end as usize).min(start as usize + 8)]),
             [start, ..] => prefetch(std::slice::from_ref(start)),
@@ -160,7 +132,7 @@ impl Bands {
     /// As [`Outline::encloses`], for a place within the outline's bounds.
     #[inline]
     pub fn encloses(&self, corners: &[Xy], place @ [x, y]: Xy) -> bool {
-        let band = self.levels.band(y);
+        let band = self.levels.step(y);
         let runs = &self.runs[self.starts[band] as usize..self.starts[band + 1] as usize];
         let Some(run) = runs.get(runs.partition_point(|run| run.low > x)) else { return false };
         if x > run.high {

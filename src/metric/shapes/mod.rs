@@ -7,6 +7,7 @@ mod crossing;
 mod edge_tree;
 mod outline;
 mod prepared;
+mod ruler;
 mod surface;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use geo_types::Geometry;
 pub(crate) use bounds::{Bounds, Xy};
 pub(crate) use outline::{Outline, place_in};
 pub(crate) use prepared::{Relation, Shape};
+pub(crate) use ruler::Ruler;
 pub(crate) use surface::Surface;
 
 use super::{Codec, Encoding, Metric, Sealed, Side, Space};

@@ -1,20 +1,25 @@
 //! The index for queries that are shapes. It keeps the grid's cells and point tree, over x and y as they are written.
 //!
-//! A *fence* is a query's shape with its guard. Pushes find fences through the [tiles](tiles) that cover them, and pulls
-//! walk the point tree. Both only filter: the shape has the last word on each pair.
+//! A *fence* is a query's shape with its guard. Pushes find fences through the [tiles](tiles) that cover them, or
+//! through an [atlas](atlas) while they stand still. Pulls walk the point tree. All these only filter: the shape has the
+//! last word on each pair.
 
+mod atlas;
 mod places;
 mod pull;
 mod push;
 mod spares;
 mod tiles;
 
+use smallvec::SmallVec;
+
 use crate::Counts;
 use crate::batch::Rows;
 use crate::index::{Changed, EVERYTHING, Matcher, PointFacts, Pull, Pushed, Reply};
 use crate::kernel::Isa;
-use crate::metric::shapes::{Shape, Surface, place_in};
+use crate::metric::shapes::{Bounds, Shape, Surface, place_in};
 use crate::slots::{NONE, grown};
+use atlas::Atlas;
 use places::Places;
 use spares::Spares;
 use tiles::Tiles;
@@ -31,6 +36,13 @@ struct Fence {
     /// In the push that `round` names.
     hits: u32,
     round: u32,
+}
+
+impl Fence {
+    /// Boxes that share no place, and have every place within the guard.
+    fn surroundings(&self, surface: Surface) -> SmallVec<[Bounds; 2]> {
+        if self.guard < 0.0 { SmallVec::new() } else { surface.surroundings(&self.shape.outline().bounds, self.guard) }
+    }
 }
 
 /// By slot.
@@ -59,6 +71,7 @@ pub(crate) struct FenceIndex {
     places: Places,
     fences: Fences,
     tiles: Tiles,
+    atlas: Atlas,
     spares: Spares,
     /// Counts fences.
     inserted: u64,
@@ -68,8 +81,8 @@ pub(crate) struct FenceIndex {
 
 impl FenceIndex {
     pub fn new(surface: Surface, isa: Isa) -> Self {
-        let (places, fences, spares) = Default::default();
-        Self { surface, isa, places, fences, tiles: Tiles::new(surface), spares, inserted: 0, round: 0 }
+        let (places, fences, atlas, spares) = Default::default();
+        Self { surface, isa, places, fences, tiles: Tiles::new(surface), atlas, spares, inserted: 0, round: 0 }
     }
 }
 
@@ -95,15 +108,15 @@ impl Matcher for FenceIndex {
 
     fn set_guard(&mut self, slot: u32, guard: Option<f64>) {
         let fence = &mut self.fences[slot];
-        fence.guard = guard.unwrap_or(-1.0);
-        self.tiles.uncover(slot);
-        if guard.is_some() {
+        if std::mem::replace(&mut fence.guard, guard.unwrap_or(-1.0)) != fence.guard {
+            self.atlas.forget();
+            self.tiles.uncover(slot);
             self.tiles.cover(slot, fence);
         }
     }
 
     fn remove_query(&mut self, slot: u32) {
-        self.tiles.uncover(slot);
+        self.set_guard(slot, None);
         self.spares.keep(self.fences.0[slot as usize].take().expect("the slot is in use").shape);
     }
 

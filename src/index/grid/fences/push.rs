@@ -2,7 +2,9 @@
 
 use smallvec::SmallVec;
 
+use super::atlas::Entry;
 use super::places::Told;
+use super::tiles::Tile;
 use super::{Fence, FenceIndex};
 use crate::Counts;
 use crate::index::grid::probe::{self, PROBES};
@@ -20,6 +22,22 @@ enum List {
     Stacks,
 }
 
+/// A point that may be within a fence's guard.
+#[derive(Clone, Copy)]
+struct Pair {
+    query: u32,
+    point: u32,
+    /// The shape is known to hold the point.
+    inside: bool,
+    found_by: Cover,
+}
+
+#[derive(Clone, Copy)]
+enum Cover {
+    Sheet(u32),
+    Tile(u32),
+}
+
 /// The state of one push.
 struct Push<'a> {
     keys: &'a dyn PointFacts,
@@ -27,8 +45,9 @@ struct Push<'a> {
     screened: bool,
     round: u32,
     counts: &'a mut Counts,
-    /// `(tile, point)`.
-    pairs: Vec<(u32, u32)>,
+    /// `(tile, point)`, where the tile's ball may hold the point.
+    caught: Vec<(u32, u32)>,
+    pairs: Vec<Pair>,
     flooded: Vec<u32>,
 }
 
@@ -63,7 +82,8 @@ impl FenceIndex {
         let Pushed { arrived, left, stacks, cuts } = pushed;
         self.round = self.round.wrapping_add(1);
         let (screened, round) = (changed.screened, self.round);
-        let push = &mut Push { keys, screened, round, counts, pairs: Vec::new(), flooded: Vec::new() };
+        let push =
+            &mut Push { keys, screened, round, counts, caught: Vec::new(), pairs: Vec::new(), flooded: Vec::new() };
         // Arrivals go first, as a point may also leave.
         self.probe(List::Arrived, &changed.arrived, arrived, push);
         let others = self.recall(&changed.leaving, left, push);
@@ -75,6 +95,7 @@ impl FenceIndex {
             }
         }
         for &query in &push.flooded {
+            self.atlas.forget();
             self.tiles.uncover(query);
             cuts.push((query, None));
         }
@@ -108,9 +129,31 @@ impl FenceIndex {
                 self.tiles.settle(&self.fences);
             }
             points.iter().skip((index + 1) * PROBES).take(PROBES).for_each(|&point| self.places.prefetch(point));
-            self.find_tiles(chunk, push);
+            self.atlas.settle(self.surface, &self.fences, chunk.len());
+            let crowded = self.find_sheets(chunk, push);
+            self.find_tiles(crowded.as_deref().unwrap_or(chunk), push);
+            self.prefetch_shapes(&push.pairs);
             self.test_pairs(list, hits, push);
         }
+    }
+
+    /// Lists the pairs that the atlas knows of, if there is one, and gives the points that it does not serve.
+    fn find_sheets(&mut self, points: &[u32], push: &mut Push<'_>) -> Option<SmallVec<[u32; PROBES]>> {
+        let places = points.iter().map(|&point| self.surface.wrap(self.places.get(point).given));
+        let (sheets, mut crowded) = (self.atlas.locate(places)?, SmallVec::new());
+        for (&point, sheet) in points.iter().zip(sheets) {
+            let Some(entries) = self.atlas.entries(sheet) else {
+                crowded.push(point);
+                self.atlas.note_waste(sheet);
+                continue;
+            };
+            push.counts.pairs += entries.len() as u64;
+            let group = self.places.get(point).group;
+            for &Entry { query, inside } in entries.iter().filter(|entry| self.fences[entry.query].group == group) {
+                push.pairs.push(Pair { query, point, inside, found_by: Cover::Sheet(sheet) });
+            }
+        }
+        Some(crowded)
     }
 
     /// Lists the tiles that hold each point. Each pass asks for the memory that the next one reads.
@@ -119,27 +162,27 @@ impl FenceIndex {
             let place = self.places.get(point);
             Some((self.tiles.cell(place.group)?, self.surface.wrap(place.given), point))
         };
-        push.counts.pairs += probe::candidates(self.isa, points.iter().filter_map(start), &mut push.pairs);
+        push.counts.pairs += probe::candidates(self.isa, points.iter().filter_map(start), &mut push.caught);
         self.tiles.probes += points.len() as u64;
-        push.pairs.iter().for_each(|&(tile, _)| prefetch_entry(&self.tiles.by_slot, tile));
-        let mut kept = 0;
-        for index in 0..push.pairs.len() {
-            let pair @ (slot, point) = push.pairs[index];
-            let tile = &self.tiles.by_slot[slot as usize];
-            let holds = tile.bounds.holds(self.surface.wrap(self.places.get(point).given));
-            prefetch_entry(&self.fences.0, tile.query);
+        push.caught.iter().for_each(|&(tile, _)| prefetch_entry(&self.tiles.by_slot, tile));
+        for (slot, point) in push.caught.drain(..) {
+            let Tile { bounds, query, inside, .. } = self.tiles.by_slot[slot as usize];
+            let holds = bounds.holds(self.surface.wrap(self.places.get(point).given));
+            prefetch_entry(&self.fences.0, query);
             self.tiles.note_catch(slot, !holds);
-            push.pairs[kept] = pair;
-            kept += usize::from(holds);
+            // Taking it back spares a branch that would often be mispredicted.
+            push.pairs.push(Pair { query, point, inside, found_by: Cover::Tile(slot) });
+            push.pairs.truncate(push.pairs.len() - usize::from(!holds));
         }
-        push.pairs.truncate(kept);
+    }
+
+    fn prefetch_shapes(&self, pairs: &[Pair]) {
         let mut indexed = SmallVec::<[_; 2 * PROBES]>::new();
-        for &(tile, point) in &push.pairs {
-            let tile = &self.tiles.by_slot[tile as usize];
-            let shape = &self.fences[tile.query].shape;
+        for pair in pairs.iter().filter(|pair| !pair.inside) {
+            let shape = &self.fences[pair.query].shape;
             shape.prefetch();
-            if shape.has_indexes() & !tile.inside {
-                indexed.push((shape, self.places.get(point).given));
+            if shape.has_indexes() {
+                indexed.push((shape, self.places.get(pair.point).given));
             }
         }
         for runs in [false, true] {
@@ -150,20 +193,23 @@ impl FenceIndex {
     /// Records the pairs that are hits.
     fn test_pairs(&mut self, list: List, hits: &mut Vec<(u32, Scored)>, push: &mut Push<'_>) {
         for index in 0..push.pairs.len() {
-            let (slot, point) = push.pairs[index];
-            let tile = &self.tiles.by_slot[slot as usize];
-            let (query, fence) = (tile.query, &mut self.fences[tile.query]);
+            let Pair { query, point, inside, found_by } = push.pairs[index];
+            let fence = &mut self.fences[query];
             if fence.guard < 0.0 || push.screened && !push.keys.admits(query, point) {
                 continue;
             }
-            let distance = if tile.inside {
+            let distance = if inside {
                 Some(0.0)
             } else {
                 push.counts.distances += 1;
                 let distance = fence.shape.distance_within(self.places.get(point).given, fence.guard);
-                // Were the tile inside the shape, that would have spared a walk through its indexes.
-                self.tiles
-                    .note_test(slot, distance.is_none_or(|distance| distance == 0.0 && fence.shape.has_indexes()));
+                // Were the cover inside the shape, that would have spared a walk through its indexes.
+                let wasted = distance.is_none_or(|distance| distance == 0.0 && fence.shape.has_indexes());
+                match found_by {
+                    Cover::Sheet(sheet) if wasted => self.atlas.note_waste(sheet),
+                    Cover::Sheet(_) => {}
+                    Cover::Tile(slot) => self.tiles.note_test(slot, wasted),
+                }
                 distance
             };
             if let Some(scored) = distance.map(|distance| Scored { distance, point })

@@ -61,7 +61,7 @@ impl Tiles {
     }
 
     pub fn cover(&mut self, query: u32, fence: &Fence) {
-        for bounds in self.surface.surroundings(&fence.shape.outline().bounds, fence.guard) {
+        for bounds in fence.surroundings(self.surface) {
             self.add(query, fence.group, bounds, false);
         }
     }
