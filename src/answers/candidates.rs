@@ -29,14 +29,21 @@ impl<Q: Key, K: Key> Held<Q, K> {
     pub(super) fn replay<T: Clone>(
         &mut self,
         hits: &[Hit<K>],
-        order: &[u32],
+        mut order: &[u32],
         scratch: &mut Scratch<K>,
         losses: &mut Vec<Candidate<K>>,
         out: &mut Outbox<'_, T, Q, K>,
     ) -> Result<(), Step> {
         let Scratch { arrived, left, merged, canceller } = scratch;
-        for run in order.chunk_by(|&a, &b| hits[a as usize].step == hits[b as usize].step) {
-            let first = &hits[run[0] as usize];
+        while let Some(first) = order.first().map(|&index| &hits[index as usize]) {
+            // A long list is often all of one step, and is then read only once.
+            let is_in_step = |&&index: &&u32| hits[index as usize].step == first.step;
+            let len = order
+                .last()
+                .filter(is_in_step)
+                .map_or_else(|| order.iter().take_while(is_in_step).count(), |_| order.len());
+            let run;
+            (run, order) = order.split_at(len);
             if run.len() == 1 && self.k != EVERYTHING {
                 self.apply_one(first, out)?;
                 continue;

@@ -118,10 +118,10 @@ impl<T: Clone + Ord> Expiries<T> {
         let mut ordinals: Vec<_> =
             (0..).zip(restored).map(|(place, (saved, slot))| (self.restore(place, saved, &expiry), slot)).collect();
         ordinals.sort_unstable();
-        for (ordinal, slot) in ordinals.into_iter().chain(arrived) {
+        ordinals.into_iter().chain(arrived).for_each(|(ordinal, slot)| {
             put(&mut self.by_slot, slot, ordinal);
             self.queue.push_back((ordinal, slot));
-        }
+        });
         if self.queue.len() > queued {
             self.marks.extend(expiry.map(|expiry| (expiry, self.next_ordinal)));
         }
