@@ -70,8 +70,8 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         any_changed
     }
 
-    /// Gives the queries that have hits, and a list of those hits, query by query. Each query's keep the order of the
-    /// push, in which keys often ascend. That spares whoever sorts the changes most of the work.
+    /// Gives the queries that have hits, and a list of those hits, query by query. A query's hits keep the order of
+    /// the push, in which keys often ascend. That spares whoever sorts the changes most of the work.
     fn group_by_query(&mut self, hits: &[Hit<K>]) -> (Vec<Touched>, Vec<u32>) {
         let (mut touched, mut places) = (Vec::<Touched>::with_capacity(hits.len()), vec![NONE; hits.len()]);
         for (index, (hit, place)) in hits.iter().zip(&mut places).enumerate() {

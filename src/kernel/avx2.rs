@@ -162,8 +162,8 @@ fn int8_survivors(tile: &RowTile<'_>, panels: &Panels, survivors: &mut Vec<Survi
         // All six rows share one mask, so that a panel without survivors takes one branch.
         let mut passing = 0u128;
         for row in [0, 2, 4] {
-            let upper = test_row(totals[row], &tile.terms[row], terms);
-            let bytes = _mm256_packs_epi16(upper, test_row(totals[row + 1], &tile.terms[row + 1], terms));
+            let first = test_row(totals[row], &tile.terms[row], terms);
+            let bytes = _mm256_packs_epi16(first, test_row(totals[row + 1], &tile.terms[row + 1], terms));
             // Packing works within each half of a register, so the groups of four lanes have to be put back in order.
             let bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
             passing |= u128::from(_mm256_movemask_epi8(bytes).cast_unsigned()) << (row * PANEL_ITEMS);
@@ -210,7 +210,8 @@ unsafe fn multiply_run(
     sums
 }
 
-/// Gives sixteen bits for each item of the panel, which are set if it passes with this row.
+/// Gives sixteen bits for each item of the panel, which are set if it passes with this row. The items come in fours,
+/// starting at 0, 8, 4 and 12.
 #[inline]
 #[target_feature(enable = "avx2,fma,bmi1,popcnt")]
 fn test_row(products: [__m256i; 2], own: &Terms, panel: &PanelTerms) -> __m256i {

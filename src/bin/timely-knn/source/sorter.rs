@@ -68,7 +68,7 @@ impl Sorter {
     }
 
     /// `text` is called only if the record may be refused. The record is lent, since moving one from call to call would
-    /// cost more than reading it, and loses its label and attributes.
+    /// cost more than reading it. Its label and attributes are taken.
     #[inline]
     pub fn add(&mut self, origin: Origin, record: &mut Checked<Position>, text: impl FnOnce() -> String) -> Result<()> {
         self.catch_up()?;

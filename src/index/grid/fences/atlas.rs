@@ -1,4 +1,4 @@
-//! Remembers what the fences are to each part of the plane, for as long as none of them changes.
+//! Remembers what the fences are to each part of the plane, for as long as no shape or guard changes.
 //!
 //! Zones that stand still meet far more points than there are zones. The atlas is then a tree of square *sheets*, each
 //! with a list of the fences that reach into it, so a point finds its fences in a few lookups. A sheet that keeps
@@ -17,7 +17,7 @@ const CUT_BITS: u32 = 2;
 const BITS: u32 = 24;
 const FAN: u32 = 1 << CUT_BITS;
 /// With more fences in all, or more that need a test, a sheet is crowded.
-const MOST_LISTED: usize = 16;
+const MOST_LISTED: u32 = 16;
 const MOST_CROSSING: u32 = 2;
 /// With this many sheets and entries, which take about 10 MB, it starts afresh where the points are by then.
 const MOST_PARTS: usize = if cfg!(test) { 1 << 12 } else { 1 << 19 };
@@ -48,6 +48,13 @@ struct Sheet {
     corner: [u32; 2],
 }
 
+impl Sheet {
+    #[inline]
+    fn is_crowded(&self) -> bool {
+        self.len > MOST_LISTED || self.crossing > MOST_CROSSING
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Atlas {
     /// Empty while there is no atlas.
@@ -63,7 +70,7 @@ pub(super) struct Atlas {
     /// The least of `sizes`.
     finest: u32,
     due: Vec<u32>,
-    /// The points that have done without an atlas since a fence last changed.
+    /// The points that have paid towards starting one. It is 0 only while there is nothing to forget.
     unserved: usize,
 }
 
@@ -77,17 +84,20 @@ impl Atlas {
 
     /// Does the work that has been paid for. `points` are about to look for their fences.
     pub fn settle(&mut self, surface: Surface, fences: &Fences, points: usize) {
-        if self.sheets.len() + self.entries.len() > MOST_PARTS {
-            self.forget();
-        }
         if self.sheets.is_empty() {
             self.unserved = self.unserved.saturating_add(points);
-            if self.unserved > WASTE * fences.0.len() && fences.0.len() < MOST_PARTS / 16 {
-                self.start(surface, fences);
+            if self.unserved > WASTE * fences.0.len() {
+                self.unserved = 1;
+                if fences.0.iter().flatten().count() < MOST_PARTS / 16 {
+                    self.start(surface, fences);
+                }
             }
         }
         while let Some(sheet) = self.due.pop() {
             self.cut(sheet, surface, fences);
+            if self.sheets.len() + self.entries.len() > MOST_PARTS {
+                self.forget();
+            }
         }
     }
 
@@ -101,7 +111,7 @@ impl Atlas {
             }
         }
         let all @ Bounds { low, high } = self.bounds.unwrap_or(Bounds::at([0.0; 2]));
-        // The first and last steps stick out.
+        // Fewer than 2^BITS steps must cover the bounds, though the first and last stick out.
         let least = all.longer_side() / f64::from((1 << BITS) - 3);
         (self.rulers, self.finest) = ([0, 1].map(|axis| Ruler::new(low[axis], high[axis], least)), BITS);
         self.add_sheet(0, [0; 2], BITS);
@@ -142,6 +152,11 @@ impl Atlas {
             }
             self.add_sheet(first, corner, size);
         }
+        // Where circles overlap, every part is as crowded as the whole, and would be however fine it got.
+        let parts = self.sheets.last_chunk_mut::<{ (FAN * FAN) as usize }>().expect("they were just added");
+        if sheet.is_crowded() && parts.iter().all(|part| part.crossing == sheet.crossing) {
+            parts.iter_mut().for_each(|part| part.patience = 0);
+        }
     }
 
     /// The sheet of each of up to [`PROBES`] wrapped places, if there is an atlas. They go down together and without a
@@ -169,12 +184,11 @@ impl Atlas {
     /// The fences that may have a point of this sheet, unless it is crowded.
     #[inline]
     pub fn entries(&self, sheet: u32) -> Option<&[Entry]> {
-        let Sheet { first, len, crossing, .. } = self.sheets[sheet as usize];
-        (len as usize <= MOST_LISTED && crossing <= MOST_CROSSING)
-            .then(|| &self.entries[first as usize..][..len as usize])
+        let sheet = &self.sheets[sheet as usize];
+        (!sheet.is_crowded()).then(|| &self.entries[sheet.first as usize..][..sheet.len as usize])
     }
 
-    /// Notes that a point has cost more than it would in a finer sheet.
+    /// Notes that a point has cost more than it might in a finer sheet.
     #[inline]
     pub fn note_waste(&mut self, sheet: u32) {
         let patience = &mut self.sheets[sheet as usize].patience;

@@ -16,7 +16,7 @@ use crate::slots::{Slots, grown, put};
 
 /// A tile is reviewed after this much waste, which pays for cutting it. Unit tests review sooner, to cut often.
 const WASTE: u32 = if cfg!(test) { 2 } else { 128 };
-/// It is cut only if it wastes a test on one in this many of all the points. A tile that is rarely met costs little.
+/// It is cut only if it wastes a test on one in this many of the points that look for tiles.
 const RARE: u32 = 4096;
 /// The most tiles of one fence.
 const MOST_TILES: usize = 4096;
