@@ -30,6 +30,7 @@ pub fn open_store(
             let InputSettings { path, topic, .. } = &input?.settings;
             Some((path.as_path(), input?.length().is_none(), topic.as_ref().map(|topic| &*topic.name)))
         }),
+        has_output: output.is_some(),
         output: output.filter(|_| !settings.output.is_topic()),
         rejects: settings.rejects.as_deref(),
     };

@@ -154,6 +154,7 @@ impl Inputs {
     pub(super) fn blank_checkpoint(&self, settings: &RunSettings, spec: JobSpec) -> Result<Checkpoint> {
         let earlier = self.resumed.as_ref().map(|(checkpoint, _)| &checkpoint.reading);
         let mut blank = Checkpoint::new(&settings.flags, spec.keys, earlier)?;
+        blank.reading.has_output = settings.output.path.is_some();
         for input in self.unstarted.iter().filter(|input| input.live) {
             let header = Header { schema: input.schema.clone(), topic: input.topic.clone() };
             blank.reading.headers[input.side as usize] = Some(header);

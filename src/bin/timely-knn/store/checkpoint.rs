@@ -56,6 +56,8 @@ pub struct Reading {
     pub inputs: Vec<SavedInput>,
     /// Under `--mark-ticks` with `--slide`, once a tick has been marked.
     pub next_mark: Option<Time>,
+    /// Rows go to a file or a topic, though none may have gone there yet.
+    pub has_output: bool,
 }
 
 /// What the job was built on, of an input whose start will not be seen again.

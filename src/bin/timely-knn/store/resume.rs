@@ -17,6 +17,8 @@ pub type Resumed = Option<(Checkpoint, Contents)>;
 pub struct RunFiles<'a> {
     /// The points and the queries, each with whether it is live, and its name if it is a topic.
     pub inputs: [Option<(&'a Path, bool, Option<&'a str>)>; 2],
+    /// Rows go to a file or a topic.
+    pub has_output: bool,
     pub output: Option<&'a Path>,
     pub rejects: Option<&'a Path>,
 }
@@ -42,6 +44,8 @@ fn check(checkpoint: &Checkpoint, flags: &Flags, files: &RunFiles) -> Result<()>
     if let Some(difference) = checkpoint.difference(flags) {
         bail!("it is for another question: {difference}");
     }
+    // Its next checkpoint would forget how much was written, and a later run would then write over that.
+    ensure!(files.has_output || !checkpoint.reading.has_output, "it has an --output, which is missing here");
     let mut read = Vec::new();
     for (side, input) in files.inputs.iter().enumerate() {
         let Some((path, is_live, topic)) = *input else { continue };
