@@ -39,6 +39,14 @@ fn ids_have_one_order_whatever_their_arrival() {
 }
 
 #[test]
+fn csv_under_the_name_of_json_is_warned_of() {
+    let folder = tied(&["a"]);
+    assert!(folder.notes(&format!("{SEARCH} --output rows.jsonl")).contains("add --format jsonl"));
+    assert!(folder.read("rows.jsonl").starts_with("time,query,"));
+    assert!(!folder.notes(&format!("{SEARCH} --output rows.jsonl --format csv")).contains("--format"));
+}
+
+#[test]
 fn csv_is_quoted_and_runs_no_formula() {
     let cases = [
         ("a\"b,\r\nc", "\"a\"\"b,\r\nc\""),

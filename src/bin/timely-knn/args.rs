@@ -396,7 +396,7 @@ fn watch_modes() -> impl TypedValueParser<Value = Mode> {
         ("changes", Mode::Changes, "Each neighbour that joins or leaves an answer"),
         ("events", Mode::Events, "Entries and exits, with their causes"),
         ("counts", Mode::Counts, "How many changes each tick has"),
-        ("final", Mode::Final, "The answers at the last tick"),
+        ("final", Mode::Final, "The answers at the last tick, which a server does not have"),
     ];
     described(modes.map(|(name, mode, help)| (PossibleValue::new(name).help(help), mode)).into())
 }

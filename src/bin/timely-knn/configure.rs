@@ -50,13 +50,16 @@ pub fn run_settings(
     })?;
     let format_is_given =
         matches.subcommand().and_then(|(_, flags)| flags.value_source("format")) == Some(ValueSource::CommandLine);
-    let named_parquet = output.output.as_deref().and_then(Format::of) == Some(Format::Parquet);
-    let format = if named_parquet && !format_is_given { OutputFormat::Parquet } else { output.format };
+    let named = output.output.as_deref().and_then(Format::of).filter(|_| !format_is_given);
+    let format = if named == Some(Format::Parquet) { OutputFormat::Parquet } else { output.format };
     let kafka = KafkaSettings::new(&input.kafka_option, peer_timeout, input.until_end, time.idle, &host)?;
     let topic = output.output.as_deref().map_or(Ok(None), |path| Topic::parse(path, &kafka))?;
     let is_json = !format_is_given || format == OutputFormat::JsonLines;
     ensure!(topic.is_none() || is_json, "a topic's messages are JSON: leave out --format");
     let format = if topic.is_some() { OutputFormat::JsonLines } else { format };
+    if format == OutputFormat::Csv && matches!(named, Some(Format::JsonLines | Format::Json)) {
+        host.warn("--output gets CSV despite its name: add --format jsonl for JSON Lines");
+    }
     let input_at = |path, side| {
         anyhow::Ok(InputSettings { topic: Topic::parse(path, &kafka)?, ..input_settings(&args, path, side, mode) })
     };

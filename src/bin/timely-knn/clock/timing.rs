@@ -52,7 +52,7 @@ impl Timing {
         if arrival {
             let reorders = settings.sort || settings.lateness.is_some() || settings.max_jump.is_some();
             ensure!(!reorders, "--clock arrival puts records in order itself: drop --sort, --lateness and --max-jump");
-            timing.settle(StampKind::Date, "--clock arrival gives dates")?;
+            timing.settle(StampKind::Date, "the arrival clock gives dates")?;
         }
         let spans = [
             ("--window", window),
