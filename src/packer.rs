@@ -53,27 +53,28 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
     /// Gives the number of words that the position took.
     #[inline]
     pub fn push<P>(&mut self, plan: &Plan<P>, time: &T, record: impl Record<K, P, G>) -> Result<usize, (K, Reason)> {
-        let (Update { key, sequence, place }, limit) = record.parts();
-        let worker = worker_of(&key, self.open.len());
+        let (update, limit) = record.parts();
+        let (worker, sequence) = (worker_of(&update.key, self.open.len()), update.sequence);
         let chunk = &mut self.open[worker];
         if !chunk.takes(time) {
             self.sealed.push((worker, std::mem::take(chunk)));
         }
         let words = chunk.data.upserts.rows.words();
-        match place {
-            None if self.accepts == Accepts::NoDeletes => return Err((key, Reason::DeleteInAppendOnly)),
-            None => chunk.data.deletes.push((sequence, key)),
-            Some((position, group)) => {
+        match update.place {
+            None if self.accepts == Accepts::NoDeletes => return Err((update.key, Reason::DeleteInAppendOnly)),
+            None => chunk.data.deletes.push((sequence, update.key)),
+            Some((ref position, _)) => {
                 let checked = match limit {
                     Some(Limit { k: Some(_), .. }) if self.accepts == Accepts::OnlyRanges => Err(Reason::NotARange),
                     Some(limit) => plan.check_limit(limit),
                     None => Ok(()),
                 };
                 let (batch, side) = (&mut chunk.data.upserts, if limit.is_some() { Side::Query } else { Side::Point });
-                if let Err(reason) = checked.and_then(|()| plan.encode(&position, side, &mut batch.rows)) {
-                    return Err((key, reason));
+                if let Err(reason) = checked.and_then(|()| plan.encode(position, side, &mut batch.rows)) {
+                    return Err((update.key, reason));
                 }
-                batch.entries.push(Entry::new(key, group, sequence));
+                let (_, group) = update.place.expect("its position was encoded");
+                batch.entries.push(Entry::new(update.key, group, sequence));
                 batch.limits.extend(limit);
             }
         }

@@ -5,6 +5,10 @@ use super::{Held, Outbox};
 use crate::Key;
 use crate::batch::{Candidate, Hit, Step};
 use crate::index::EVERYTHING;
+use crate::kernel::prefetch_entry;
+
+/// How many hits ahead their memory is requested.
+const AHEAD: usize = 24;
 
 /// Buffers that one query hands on to the next.
 pub(super) struct Scratch<K> {
@@ -50,7 +54,8 @@ impl<Q: Key, K: Key> Held<Q, K> {
             }
             arrived.clear();
             left.clear();
-            for hit in run.iter().map(|&index| &hits[index as usize]) {
+            for (place, hit) in run.iter().map(|&index| &hits[index as usize]).enumerate() {
+                run.get(place + AHEAD).inspect(|&&ahead| prefetch_entry(hits, ahead));
                 if hit.arrived { &mut *arrived } else { &mut *left }.push(hit.point.clone());
             }
             out.at(first.step);

@@ -103,6 +103,8 @@ impl Changes {
             Some(Position::Doubles(numbers)) if self.position_type == PositionType::Singles => {
                 self.singles.extend(numbers.iter().map(|&number| number as f32));
             }
+            // A copy of unknown length is a call.
+            Some(Position::Doubles(&[x, y])) => self.doubles.extend([x, y]),
             Some(Position::Doubles(numbers)) => self.doubles.extend(numbers),
             Some(Position::Singles(numbers)) => self.singles.extend(numbers),
             Some(Position::Text(text)) => self.texts.push_str(text),
