@@ -75,11 +75,26 @@ impl Dense {
         }
     }
 
+    /// Calls `work` on the coordinates of two rows of `f32`.
+    #[inline(always)]
+    fn with_singles<R>(&self, a: &[u64], b: &[u64], work: impl FnOnce(&[f32], &[f32]) -> R) -> R {
+        match (Compact::of(a), Compact::of(b)) {
+            (None, None) => work(self.scalars(a), self.scalars(b)),
+            _ => self.with_widened(a, b, work),
+        }
+    }
+
+    /// Out of line, so that plain rows do not pay for its stack.
+    #[inline(never)]
+    fn with_widened<R>(&self, a: &[u64], b: &[u64], work: impl FnOnce(&[f32], &[f32]) -> R) -> R {
+        work(self.singles(a, &mut Widened::new()), self.singles(b, &mut Widened::new()))
+    }
+
     /// The canonical distance.
     pub fn distance(&self, a: &[u64], b: &[u64]) -> f64 {
         let norms = || self.squared_norm(a) * self.squared_norm(b);
         if self.single {
-            self.measure(self.singles(a, &mut Widened::new()), self.singles(b, &mut Widened::new()), norms)
+            self.with_singles(a, b, |x, y| self.measure(x, y, norms))
         } else {
             self.measure::<f64>(self.scalars(a), self.scalars(b), norms)
         }
@@ -112,13 +127,10 @@ impl Dense {
     #[inline]
     pub fn distance_within(&self, a: &[u64], b: &[u64], bound: f64) -> Option<f64> {
         let distance = if self.single && self.dims >= quick::FEWEST_DIMENSIONS {
-            let (mut a_room, mut b_room) = (Widened::new(), Widened::new());
-            let (x, y) = (self.singles(a, &mut a_room), self.singles(b, &mut b_room));
-            let squared_norms = || self.squared_norm(a) * self.squared_norm(b);
-            if self.floor(x, y, squared_norms) > bound {
-                return None;
-            }
-            self.measure(x, y, squared_norms)
+            let norms = || self.squared_norm(a) * self.squared_norm(b);
+            self.with_singles(a, b, |x, y| {
+                if self.floor(x, y, norms) > bound { None } else { Some(self.measure(x, y, norms)) }
+            })?
         } else {
             self.distance(a, b)
         };

@@ -6,6 +6,7 @@
 mod head;
 #[cfg(feature = "vulkan")]
 mod offload;
+mod rounds;
 mod searches;
 mod shortlist;
 mod store;

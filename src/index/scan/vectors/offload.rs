@@ -15,6 +15,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::Vectors;
+use super::rounds::rounds;
 use super::searches::{OnDemand, Searches};
 use crate::index::scan::{Guarded, Sweep};
 use crate::index::{Best, PointFacts};
@@ -30,8 +31,6 @@ const SHORTEST_SIDE: usize = 8;
 const SAMPLE_QUERIES: usize = 256;
 /// The first round has at most this many points.
 const FIRST_ROUND: usize = 256;
-/// Each round multiplies the points seen by this.
-const GROWTH: usize = 4;
 const JOBS_IN_FLIGHT: usize = 2;
 /// In a block with fewer points, many distances are needed however well the filter works.
 const FEWEST_TO_JUDGE: usize = 1024;
@@ -143,7 +142,7 @@ impl Offload {
         // Guards are tight unless they were set among far fewer points than are arriving.
         let wide = !sweep.arrivals || points.len() > vectors.points.live / 2 || unbounded > count / 16;
         let mut verified = 0;
-        for (kind, points) in (usize::from(wide)..).zip(if wide { rounds(points) } else { vec![points.to_vec()] }) {
+        for (kind, points) in (usize::from(wide)..).zip(rounds(points, if wide { FIRST_ROUND } else { usize::MAX })) {
             let mut blocks = vec![Block { queries: 0..count, points: &points }];
             if let Some(device) = &mut self.device
                 && let Err(Failure(failure)) =
@@ -157,19 +156,6 @@ impl Offload {
         }
         verified
     }
-}
-
-/// Deals the points into growing rounds, so that bounds fall before most pairs are tested. Each round is spread evenly
-/// over the list, since points that arrived together may all be far from a query.
-fn rounds(points: &[u32]) -> Vec<Vec<u32>> {
-    let (mut rounds, mut sample) = (Vec::new(), points.to_vec());
-    while sample.len() > FIRST_ROUND {
-        rounds.push(sample.chunks(GROWTH).flat_map(|chunk| &chunk[1..]).copied().collect());
-        sample = sample.into_iter().step_by(GROWTH).collect();
-    }
-    rounds.push(sample);
-    rounds.reverse();
-    rounds
 }
 
 impl OnDevice {

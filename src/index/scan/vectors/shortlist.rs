@@ -4,8 +4,8 @@
 //! bound down, and most of the others then fail the test and need none.
 //!
 //! A long search need not wait for that to narrow its test. It *guesses* a bound, from the distance of one survivor
-//! that has comfortably more than `want` likelier ones. If the search ends with a bound within the guess, nothing that
-//! was left out could have mattered. If not, it has to be done again.
+//! that will probably end with more than `want` likelier ones. If the search ends with a bound within the guess, nothing
+//! that was left out could have mattered. If not, it has to be done again.
 
 use super::Vectors;
 use crate::index::scan::quantizer::Shape;
@@ -40,6 +40,10 @@ impl Candidate {
     fn is_likely(&self, query: &Terms) -> bool {
         self.promise - self.margin * query.margin >= query.need
     }
+}
+
+fn least_room(want: usize) -> usize {
+    if want == EVERYTHING as usize { MOST_IN_RANGE } else { 3 * want + 12 }
 }
 
 pub(super) struct Shortlist {
@@ -80,9 +84,15 @@ impl Shortlist {
         self.candidates.is_empty()
     }
 
-    /// Keeps the point if it passes the test and is admitted. Says whether [`narrow`](Self::narrow) must follow.
+    /// Whether [`narrow`](Self::narrow) is due.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.is_open() && self.candidates.len() >= self.room
+    }
+
+    /// Keeps the point if it passes the test and is admitted.
     #[inline(always)]
-    pub fn add(&mut self, point: u32, terms: &Terms, product: i32, role: impl FnOnce() -> Role) -> bool {
+    pub fn add(&mut self, point: u32, terms: &Terms, product: i32, role: impl FnOnce() -> Role) {
         let promise = self.shape.scale * terms.scale * product as f32 - terms.need;
         let candidate = Candidate { point, promise, margin: terms.margin, is_steady: true };
         if candidate.passes(&self.terms) {
@@ -91,32 +101,45 @@ impl Shortlist {
                 role => self.candidates.push(Candidate { is_steady: role == Role::Steady, ..candidate }),
             }
         }
-        self.candidates.len() >= self.room
     }
 
     /// Makes room, by a guess or by distances. Gives the number of those.
     pub fn narrow(&mut self, vectors: &Vectors, best: &mut Best, keys: &dyn PointFacts) -> u64 {
-        let want = best.want();
-        // A wrong guess starts the search afresh, which would lose what an earlier sweep has offered.
-        self.may_guess &= best.is_empty() && want != EVERYTHING as usize;
-        let least = if want == EVERYTHING as usize { MOST_IN_RANGE } else { 3 * want + 12 };
+        let least = least_room(best.want());
         if std::mem::replace(&mut self.room, least) < least && self.candidates.len() < least {
             return 0;
         }
-        if self.may_guess
-            && let Some(pivot) = self.pivot(want + want / 4 + 1)
-        {
-            let guess = vectors.distance(best.query, pivot.point).min(self.guess);
-            let terms = vectors.quantizer.query_terms(&self.shape, guess.min(best.bound));
-            let left = self.candidates.iter().filter(|candidate| candidate.passes(&terms)).count();
-            // With more, the codes hardly tell the candidates apart.
-            if left <= 3 * least {
-                self.candidates.retain(|candidate| candidate.passes(&terms));
-                (self.guess, self.terms, self.room) = (guess, terms, least.max(2 * left));
-                return 1;
-            }
+        if self.guess_at(best.want() + best.want() / 4 + 1, vectors, best) {
+            1
+        } else {
+            self.verify(vectors, best, keys)
         }
-        self.verify(vectors, best, keys)
+    }
+
+    /// Guesses from a fair sample, which is this share of the sweep's points. Gives the number of distances.
+    ///
+    /// The guess is too low if the sample has more of the nearest than the pivot has before it. With room for three
+    /// standard deviations, that is so for well under one query in a hundred.
+    pub fn guess_from_sample(&mut self, share: f64, vectors: &Vectors, best: &Best) -> u64 {
+        let usual = share * best.want() as f64;
+        self.guess_at((usual + 3.0 * usual.sqrt()) as usize + 2, vectors, best).into()
+    }
+
+    /// Guesses the distance of a candidate that has this many steady ones likelier than itself, if that is of use.
+    fn guess_at(&mut self, steady: usize, vectors: &Vectors, best: &Best) -> bool {
+        // A wrong guess starts the search afresh, which would lose what an earlier sweep has offered.
+        self.may_guess &= best.is_empty() && best.want() != EVERYTHING as usize;
+        let Some(pivot) = self.may_guess.then(|| self.pivot(steady)).flatten() else { return false };
+        let (guess, least) = (vectors.distance(best.query, pivot.point).min(self.guess), least_room(best.want()));
+        let terms = vectors.quantizer.query_terms(&self.shape, guess.min(best.bound));
+        let left = self.candidates.iter().filter(|candidate| candidate.passes(&terms)).count();
+        // With more, the codes hardly tell the candidates apart.
+        if left > 3 * least {
+            return false;
+        }
+        self.candidates.retain(|candidate| candidate.passes(&terms));
+        (self.guess, self.terms, self.room) = (guess, terms, (2 * least).max(2 * left));
+        true
     }
 
     /// A candidate that has at least this many steady ones likelier than itself.

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Vectors;
+use super::rounds::rounds;
 use super::searches::{OnDemand, Searches};
 use super::shortlist::Shortlist;
 use super::store::{Codes, Stage};
@@ -14,8 +15,10 @@ use crate::kernel::int8::{Panels, RowTile, Survivor, TILE_ROWS, Terms};
 const PART_BYTES: usize = 400 << 10;
 /// With fewer vectors on either side, most of a panel would be padding.
 const FEWEST_TO_PACK: usize = 3;
-/// Queries that meet all the points before the next ones start.
-const BLOCK: usize = 256 * TILE_ROWS;
+/// Queries that meet all the points before the next ones start. Each block reuses the last one's lists.
+const BLOCK: usize = 64 * TILE_ROWS;
+/// A query's first guess comes from at most this many points.
+const FIRST_ROUND: usize = 8 * TILE_ROWS;
 /// A thread gets at least this many pairs.
 const FEWEST_TO_SHARE: usize = 100_000;
 
@@ -53,12 +56,13 @@ impl Vectors {
             let mut blocks: Vec<_> = best.chunks_mut(self.block_size(points, best.len())).collect();
             return self.stream_queries(points, &mut blocks, keys, may_guess);
         }
+        let rounds = if best.len() < FEWEST_TO_PACK { Vec::new() } else { rounds(points, FIRST_ROUND) };
         self.pool.sum(best, (FEWEST_TO_SHARE / points.len()).max(16), |best| {
             let mut sweeper = Sweeper::new(self, keys, may_guess);
             for mut block in best.chunks_mut(self.part_size(best.len())) {
                 match block.len() {
                     ..FEWEST_TO_PACK => sweeper.pair_by_pair(points, &mut block),
-                    _ => sweeper.stream_points(points, &mut block),
+                    _ => sweeper.stream_rounds(&rounds, &mut block),
                 }
                 sweeper.finish(points, &mut block);
             }
@@ -149,15 +153,24 @@ impl<'a> Sweeper<'a> {
         (point, terms): (u32, &Terms),
         product: i32,
     ) -> bool {
+        self.list(block, index, (point, terms), product);
+        self.make_room(block, index)
+    }
+
+    #[inline(always)]
+    fn list(&mut self, block: &impl Searches, index: usize, (point, terms): (u32, &Terms), product: i32) {
         if !self.lists.get(index).is_some_and(Shortlist::is_open) {
             self.open_list(block, index);
         }
-        let list = &mut self.lists[index];
-        let is_full = list.add(point, terms, product, || block.role(index, point, self.keys));
-        if is_full {
-            self.distances += list.narrow(self.vectors, block.best(index), self.keys);
-        }
-        is_full
+        self.lists[index].add(point, terms, product, || block.role(index, point, self.keys));
+    }
+
+    /// Narrows the query's list if it is full, and says so.
+    #[inline(always)]
+    fn make_room(&mut self, block: &mut impl Searches, index: usize) -> bool {
+        let Some(list) = self.lists.get_mut(index).filter(|list| list.is_full()) else { return false };
+        self.distances += list.narrow(self.vectors, block.best(index), self.keys);
+        true
     }
 
     fn open_list(&mut self, block: &impl Searches, index: usize) {
@@ -214,16 +227,30 @@ impl<'a> Sweeper<'a> {
                 survivors.retain(|pair| own[pair.row as usize].passes(&part.terms[pair.item as usize], pair.product));
             }
             for &Survivor { row, item, product } in &survivors {
-                self.meet(block, top + row as usize, (part.points[item as usize], &part.terms[item as usize]), product);
+                self.list(block, top + row as usize, (part.points[item as usize], &part.terms[item as usize]), product);
             }
+            // The kernel has passed the whole part by now, so narrowing any sooner would have spared nothing.
+            (top..top + TILE_ROWS).for_each(|index| _ = self.make_room(block, index));
         }
     }
 
-    fn stream_points(&mut self, points: &[u32], block: &mut impl Searches) {
+    fn stream_rounds(&mut self, rounds: &[Vec<u32>], block: &mut impl Searches) {
+        let mut panels = self.vectors.pack(&self.stage.queries, (0..block.len()).map(|index| block.slot(index)));
+        let (total, mut seen) = (rounds.iter().map(Vec::len).sum::<usize>(), 0);
+        for points in rounds {
+            for &index in &self.open {
+                let share = seen as f64 / total as f64;
+                self.distances += self.lists[index].guess_from_sample(share, self.vectors, block.best(index));
+            }
+            (0..block.len()).for_each(|index| panels.set_terms(index, self.query_terms(self.stage, block, index)));
+            self.stream_points(points, &mut panels, block);
+            seen += points.len();
+        }
+    }
+
+    fn stream_points(&mut self, points: &[u32], panels: &mut Panels, block: &mut impl Searches) {
         let (vectors, stage, mut survivors) = (self.vectors, self.stage, Vec::new());
-        let mut panels = vectors.pack(&stage.queries, (0..block.len()).map(|index| block.slot(index)));
-        (0..block.len()).for_each(|index| panels.set_terms(index, self.query_terms(stage, block, index)));
-        let mut tiles = scattered(points).peekable();
+        let mut tiles = points.chunks(TILE_ROWS).peekable();
         while let Some(points) = tiles.next() {
             let terms = |point: &u32| vectors.quantizer.point_terms(&stage.points.shapes[*point as usize]);
             let tile = RowTile {
@@ -235,7 +262,7 @@ impl<'a> Sweeper<'a> {
                 points.iter().for_each(|&point| vectors.full.points.prefetch(point));
             }
             let pair = |pair: &Survivor| (block.slot(pair.item as usize), points[pair.row as usize]);
-            self.run_tile((&tile, &panels), &mut survivors, pair);
+            self.run_tile((&tile, panels), &mut survivors, pair);
             for &Survivor { row, item, product } in &survivors {
                 let (point, index) = (points[row as usize], item as usize);
                 let terms = if vectors.head.is_some() { vectors.point_terms(point) } else { tile.terms[row as usize] };
@@ -300,15 +327,4 @@ impl<'a> Sweeper<'a> {
             wrong.into_iter().zip(again).for_each(|(index, best)| *block.best(index) = best);
         }
     }
-}
-
-/// The points a tile at a time, in an order that leaps about. Points that arrived together may all be far from a query,
-/// or each nearer than the last, and its bound would then fall late.
-fn scattered(points: &[u32]) -> impl Iterator<Item = &[u32]> {
-    /// Tiles that follow one another, so that their codes are likely to as well.
-    const RUN: usize = 4;
-    let runs = points.len().div_ceil(RUN * TILE_ROWS);
-    let bits = runs.next_power_of_two().trailing_zeros();
-    let order = (0..1usize << bits).map(move |count| count.reverse_bits().unbounded_shr(usize::BITS - bits));
-    order.filter_map(|run| points.chunks(RUN * TILE_ROWS).nth(run)).flat_map(|run| run.chunks(TILE_ROWS))
 }
