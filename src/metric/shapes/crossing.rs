@@ -26,9 +26,22 @@ pub(super) fn crossing(a: Xy, b: Xy, place @ [x, y]: Xy) -> Crossing {
     if ahead & ((a[1] > y) != (b[1] > y)) { Crossing::Crosses } else { Crossing::Misses }
 }
 
+/// A line that has a shape on its left and nothing on its right, within some box.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(32))]
+pub(crate) struct Border(pub(super) [Xy; 2]);
+
+impl Border {
+    /// Whether the shape holds a place in that box.
+    #[inline]
+    pub fn holds(&self, place: Xy) -> bool {
+        side(self.0[0], self.0[1], place).is_ge()
+    }
+}
+
 /// `Greater` if the place is to the left of the way from `a` to `b`, and `Equal` if the three are in line.
 #[inline]
-fn side(a: Xy, b: Xy, place: Xy) -> Ordering {
+pub(super) fn side(a: Xy, b: Xy, place: Xy) -> Ordering {
     let coord = |[x, y]: Xy| robust::Coord { x, y };
     let area = robust::orient2d(coord(a), coord(b), coord(place));
     // `robust` is exact unless a product underflows, and that can sway only a result near zero.

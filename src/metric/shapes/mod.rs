@@ -15,6 +15,7 @@ use std::sync::Arc;
 use geo_types::Geometry;
 
 pub(crate) use bounds::{Bounds, Xy};
+pub(crate) use crossing::Border;
 pub(crate) use outline::{Outline, place_in};
 pub(crate) use prepared::{Relation, Shape};
 pub(crate) use ruler::Ruler;

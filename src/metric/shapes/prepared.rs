@@ -1,13 +1,14 @@
 //! A shape that is ready for many tests. It gives what its [`Outline`] gives, and looks at only a few edges.
 
 use std::cell::OnceCell;
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use super::bands::Bands;
 use super::bounds::{Bounds, Xy};
-use super::crossing::{Crossing, crossing};
+use super::crossing::{Border, Crossing, crossing, side};
 use super::edge_tree::EdgeTree;
 use super::outline::Outline;
 use super::surface::Surface;
@@ -100,9 +101,46 @@ impl Shape {
 
     /// What the shape is to a box of wrapped places. `Unclear` is never wrong.
     pub fn relation(&self, places: &Bounds, distance: f64) -> Relation {
+        self.relation_by(&self.near_edges(places, distance, 1), places)
+    }
+
+    /// As [`relation`](Self::relation), and for a box that is unclear, the border that settles it if there is one.
+    ///
+    /// Take a polygon, a distance of 0, and a box that only one edge may enter. That edge has both its ends outside, or
+    /// its neighbour would enter too. So each side of its line is inside or outside as a whole, and one corner speaks
+    /// for it. If the two sides differ, the edge does cross the box, and covers all of the line that is in it.
+    pub fn relation_or_border(&self, places: &Bounds, distance: f64) -> (Relation, Option<Border>) {
+        let outline = self.outline();
+        // A shape that reaches a pole or the antimeridian holds places that lie beyond its edges.
+        let is_plain = distance == 0.0 && outline.kind.has_area() && self.surface.is_flat_over(&outline.bounds);
+        let edges = self.near_edges(places, distance, 1 + usize::from(is_plain));
+        let border = |edge| {
+            let ([a, b], Bounds { low, high }) = (outline.ends(edge), *places);
+            let corners = [low, high, [low[0], high[1]], [high[0], low[1]]];
+            let holds = |hand| Some(self.holds(&outline, corners.into_iter().find(|&at| side(a, b, at) == hand)?));
+            let (left, right) = (holds(Ordering::Greater)?, holds(Ordering::Less)?);
+            (left != right).then_some(Border(if left { [a, b] } else { [b, a] }))
+        };
+        (
+            self.relation_by(&edges, places),
+            if let (&[edge], true) = (&edges[..], is_plain) { border(edge) } else { None },
+        )
+    }
+
+    fn relation_by(&self, near_edges: &[usize], places: &Bounds) -> Relation {
+        match near_edges {
+            // No edge enters the box, so one place speaks for all.
+            [] if self.holds(&self.outline(), places.low) => Relation::Inside,
+            [] => Relation::Beyond,
+            _ => Relation::Unclear,
+        }
+    }
+
+    /// Up to `most` of the edges that may be within a distance of the box.
+    fn near_edges(&self, places: &Bounds, distance: f64, most: usize) -> SmallVec<[usize; 2]> {
         let (outline, surface) = (self.outline(), self.surface);
-        let (limit, margins, mut near) = (surface.limit(distance), surface.margins(places, distance), false);
-        let may_be_near = |edge| {
+        let (limit, margins, mut near) = (surface.limit(distance), surface.margins(places, distance), SmallVec::new());
+        let may_be_near = |&edge: &usize| {
             let ends @ [a, b] = outline.ends(edge);
             let bounds = Bounds::around(&ends);
             let mut copies = surface.turns().iter().map(|&turn| places.shifted(turn));
@@ -113,17 +151,12 @@ impl Shape {
             &outline,
             |bounds| surface.floor(places, bounds),
             limit,
-            |mut edges| {
-                near = near || edges.any(may_be_near);
-                if near { STOP } else { limit }
+            |edges| {
+                near.extend(edges.filter(may_be_near).take(most - near.len()));
+                if near.len() == most { STOP } else { limit }
             },
         );
-        match near {
-            true => Relation::Unclear,
-            // No edge enters the box, so one place speaks for all.
-            false if self.holds(&outline, places.low) => Relation::Inside,
-            false => Relation::Beyond,
-        }
+        near
     }
 
     #[inline]

@@ -67,6 +67,11 @@ impl Surface {
         Bounds::at([0.0; 2]).widened(if self == Self::Globe { [180.0, 90.0] } else { [LARGEST_COORDINATE; 2] })
     }
 
+    /// Whether the box stays clear of the poles and the antimeridian, so that each place in it is written in one way.
+    pub fn is_flat_over(self, Bounds { low, high }: &Bounds) -> bool {
+        self == Self::Plane || -180.0 < low[0] && high[0] < 180.0 && -90.0 < low[1] && high[1] < 90.0
+    }
+
     /// Brings a longitude to at least -180 and below 180, exactly. All but [`between`](Self::between) take such places.
     #[inline]
     pub fn wrap(self, [x, y]: Xy) -> Xy {

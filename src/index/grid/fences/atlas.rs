@@ -2,56 +2,65 @@
 //!
 //! Zones that stand still meet far more points than there are zones. The atlas is then a tree of square *sheets*, each
 //! with a list of the fences that reach into it, so a point finds its fences in a few lookups. A sheet that keeps
-//! wasting tests is cut into sixteen. Every step waits until points have paid for it, so fences that change often never
-//! get an atlas. The [tiles](super::tiles) serve those, and the points whose sheet is still crowded.
+//! wasting tests is cut into sixteen, until each fence has all of it or only one edge in it. Every step waits until
+//! points have paid for it, so fences that change often never get an atlas. The [tiles](super::tiles) serve those, and
+//! the points whose sheet is still crowded.
 
 use super::{Fence, Fences};
 use crate::index::grid::probe::PROBES;
 use crate::kernel::prefetch_entry;
-use crate::metric::shapes::{Bounds, Relation, Ruler, Surface, Xy};
+use crate::metric::shapes::{Border, Bounds, Relation, Ruler, Surface, Xy};
 
-/// A sheet is cut after this much waste for each fence that crosses it. Unit tests cut sooner, to cut often.
-const WASTE: usize = if cfg!(test) { 1 } else { 64 };
+/// A sheet is cut after this much waste for each fence that is unclear in it. Unit tests cut sooner, to cut often.
+const WASTE: usize = if cfg!(test) { 1 } else { 32 };
 /// A cut takes this many bits from each coordinate, of `BITS` in all.
 const CUT_BITS: u32 = 2;
 const BITS: u32 = 24;
 const FAN: u32 = 1 << CUT_BITS;
-/// With more fences in all, or more that need a test, a sheet is crowded.
-const MOST_LISTED: u32 = 16;
-const MOST_CROSSING: u32 = 2;
-/// With this many sheets and entries, which take about 10 MB, it starts afresh where the points are by then.
+/// With more fences in all, or more that are unclear, a sheet is crowded.
+const MOST_LISTED: u16 = 16;
+const MOST_UNCLEAR: u16 = 2;
+/// With this many sheets, entries and borders, which take about 10 MB, it starts afresh where the points are by then.
 const MOST_PARTS: usize = if cfg!(test) { 1 << 12 } else { 1 << 19 };
 /// The empty sheet for places beyond all the fences, and the one for all the others.
 const BEYOND: u32 = 0;
 const ROOT: u32 = 1;
 /// On a link: the sheet has been cut, and the other bits are the first of its parts.
 const IS_CUT: u32 = 1 << 31;
+/// On a link: the sheet has to be looked at. A lower link is the only fence that reaches into it, and holds all of it.
+const IS_LISTED: u32 = 1 << 30;
+
+/// In an entry: the shape holds all of the sheet, or has to be asked about each point.
+const INSIDE: u32 = u32::MAX;
+const UNCLEAR: u32 = INSIDE - 1;
 
 /// A fence that reaches into a sheet.
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
-    pub query: u32,
-    /// The shape holds all of the sheet.
-    pub inside: bool,
+struct Entry {
+    query: u32,
+    /// [`INSIDE`], [`UNCLEAR`], or a place in `borders`.
+    test: u32,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Sheet {
-    /// In `entries`.
+    /// In `entries`, and in `borders`.
     first: u32,
-    len: u32,
-    /// How many of those need a test.
-    crossing: u32,
+    first_border: u32,
+    len: u16,
+    /// How many of those are unclear.
+    unclear: u16,
     /// How much more waste makes it due. It is 0 for one that is due, or is not to be cut.
     patience: u32,
-    /// In steps of the rulers.
+    /// In steps of the rulers. Its side is two to the power of `size`.
     corner: [u32; 2],
+    size: u32,
 }
 
 impl Sheet {
     #[inline]
     fn is_crowded(&self) -> bool {
-        self.len > MOST_LISTED || self.crossing > MOST_CROSSING
+        self.len > MOST_LISTED || self.unclear > MOST_UNCLEAR
     }
 }
 
@@ -59,25 +68,23 @@ impl Sheet {
 pub(super) struct Atlas {
     /// Empty while there is no atlas.
     sheets: Vec<Sheet>,
-    /// By sheet. One that is whole links to itself.
+    /// By sheet. Most points need nothing else, and these fit the cache.
     links: Vec<u32>,
-    /// By sheet: its side is two to this power, in steps.
-    sizes: Vec<u8>,
     entries: Vec<Entry>,
+    borders: Vec<Border>,
     /// Around all the fences' guards.
     bounds: Option<Bounds>,
     rulers: [Ruler; 2],
-    /// The least of `sizes`.
-    finest: u32,
     due: Vec<u32>,
-    /// The points that have paid towards starting one. It is 0 only while there is nothing to forget.
+    /// The points that have paid towards starting one.
     unserved: usize,
 }
 
 impl Atlas {
     /// Must follow every change to a guard.
     pub fn forget(&mut self) {
-        if self.unserved > 0 {
+        self.unserved = 0;
+        if !self.sheets.is_empty() {
             *self = Self::default();
         }
     }
@@ -87,7 +94,7 @@ impl Atlas {
         if self.sheets.is_empty() {
             self.unserved = self.unserved.saturating_add(points);
             if self.unserved > WASTE * fences.0.len() {
-                self.unserved = 1;
+                self.unserved = 0;
                 if fences.0.iter().flatten().count() < MOST_PARTS / 16 {
                     self.start(surface, fences);
                 }
@@ -95,7 +102,7 @@ impl Atlas {
         }
         while let Some(sheet) = self.due.pop() {
             self.cut(sheet, surface, fences);
-            if self.sheets.len() + self.entries.len() > MOST_PARTS {
+            if self.sheets.len() + self.entries.len() + self.borders.len() > MOST_PARTS {
                 self.forget();
             }
         }
@@ -107,13 +114,13 @@ impl Atlas {
             for bounds in fence.iter().flat_map(|fence| fence.surroundings(surface)) {
                 self.bounds = Some(self.bounds.unwrap_or(bounds).join(&bounds));
                 self.entries.pop_if(|last| last.query == query);
-                self.entries.push(Entry { query, inside: false });
+                self.entries.push(Entry { query, test: UNCLEAR });
             }
         }
         let all @ Bounds { low, high } = self.bounds.unwrap_or(Bounds::at([0.0; 2]));
         // Fewer than 2^BITS steps must cover the bounds, though the first and last stick out.
         let least = all.longer_side() / f64::from((1 << BITS) - 3);
-        (self.rulers, self.finest) = ([0, 1].map(|axis| Ruler::new(low[axis], high[axis], least)), BITS);
+        self.rulers = [0, 1].map(|axis| Ruler::new(low[axis], high[axis], least));
         self.add_sheet(0, [0; 2], BITS);
         self.cut(ROOT, surface, fences);
     }
@@ -121,41 +128,59 @@ impl Atlas {
     /// Its entries are all those from `first` on.
     fn add_sheet(&mut self, first: usize, corner: [u32; 2], size: u32) {
         let own = &self.entries[first..];
-        let crossing = own.iter().filter(|entry| !entry.inside).count();
-        let patience = if size == 0 { 0 } else { (WASTE * crossing) as u32 };
-        self.links.push(self.sheets.len() as u32);
-        self.sizes.push(size as u8);
-        self.sheets.push(Sheet {
-            first: first as u32,
-            len: own.len() as u32,
-            crossing: crossing as u32,
-            patience,
-            corner,
+        let unclear = own.iter().filter(|entry| entry.test == UNCLEAR).count();
+        let patience = if size == 0 { 0 } else { (WASTE * unclear) as u32 };
+        let [len, unclear] =
+            [own.len(), unclear].map(|count| count.try_into().expect("an atlas has under 2^15 fences"));
+        let first_border = own.iter().map(|entry| entry.test).min().filter(|&test| test < UNCLEAR).unwrap_or(0);
+        self.links.push(if let &[Entry { query: query @ ..IS_LISTED, test: INSIDE }] = own {
+            query
+        } else {
+            IS_LISTED
         });
+        self.sheets.push(Sheet { first: first as u32, first_border, len, unclear, patience, corner, size });
     }
 
     fn cut(&mut self, slot: u32, surface: Surface, fences: &Fences) {
-        let (sheet, size) = (self.sheets[slot as usize], u32::from(self.sizes[slot as usize]) - CUT_BITS);
+        let sheet = self.sheets[slot as usize];
+        let size = sheet.size - CUT_BITS;
         let listed = self.entries[sheet.first as usize..][..sheet.len as usize].iter();
         let listed: Vec<_> = listed.map(|&entry| (entry, fences[entry.query].surroundings(surface))).collect();
-        (self.links[slot as usize], self.finest) = (IS_CUT | self.sheets.len() as u32, self.finest.min(size));
+        self.links[slot as usize] = IS_CUT | self.sheets.len() as u32;
         for part in 0..FAN * FAN {
             let corner = [sheet.corner[0] + ((part % FAN) << size), sheet.corner[1] + ((part / FAN) << size)];
             let at = |steps: u32| [0, 1].map(|axis| self.rulers[axis].start((corner[axis] + steps) as usize));
             let first = self.entries.len();
             if let Some(places) = self.bounds.and_then(|all| all.clip(&Bounds { low: at(0), high: at(1 << size) })) {
-                for &(Entry { query, inside }, ref around) in &listed {
-                    let relation = if inside { Relation::Inside } else { relation(&fences[query], around, &places) };
-                    let entry = Entry { query, inside: relation == Relation::Inside };
-                    self.entries.extend((relation != Relation::Beyond).then_some(entry));
+                for &(Entry { query, test }, ref around) in &listed {
+                    // What settles the whole sheet settles each part.
+                    let test = if test == UNCLEAR { self.test(&fences[query], around, &places) } else { Some(test) };
+                    self.entries.extend(test.map(|test| Entry { query, test }));
                 }
             }
             self.add_sheet(first, corner, size);
         }
         // Where circles overlap, every part is as crowded as the whole, and would be however fine it got.
         let parts = self.sheets.last_chunk_mut::<{ (FAN * FAN) as usize }>().expect("they were just added");
-        if sheet.is_crowded() && parts.iter().all(|part| part.crossing == sheet.crossing) {
+        if sheet.is_crowded() && parts.iter().all(|part| part.unclear == sheet.unclear) {
             parts.iter_mut().for_each(|part| part.patience = 0);
+        }
+    }
+
+    /// Gives nothing if the box is beyond the guard, which `around` covers. A fence that is smaller than the box is not
+    /// worth a look at its edges.
+    fn test(&mut self, fence: &Fence, around: &[Bounds], places: &Bounds) -> Option<u32> {
+        if around.iter().find(|around| around.clip(places).is_some())?.longer_side() < places.longer_side() {
+            return Some(UNCLEAR);
+        }
+        match fence.shape.relation_or_border(places, fence.guard) {
+            (_, Some(border)) => {
+                self.borders.push(border);
+                Some(self.borders.len() as u32 - 1)
+            }
+            (Relation::Inside, _) => Some(INSIDE),
+            (Relation::Unclear, _) => Some(UNCLEAR),
+            (Relation::Beyond, _) => None,
         }
     }
 
@@ -170,22 +195,42 @@ impl Atlas {
             *steps = [self.rulers[0].step(place[0]) as u32, self.rulers[1].step(place[1]) as u32];
             count += 1;
         }
-        for size in (self.finest..BITS).step_by(CUT_BITS as usize).rev() {
+        for size in (0..BITS).step_by(CUT_BITS as usize).rev() {
+            let mut all_links = 0;
             for (sheet, [x, y]) in sheets[..count].iter_mut().zip(&steps) {
                 let (link, part) = (self.links[*sheet as usize], (x >> size) % FAN + (y >> size) % FAN * FAN);
-                *sheet = std::hint::select_unpredictable(link >= IS_CUT, (link & !IS_CUT) + part, link);
+                *sheet = std::hint::select_unpredictable(link >= IS_CUT, (link & !IS_CUT) + part, *sheet);
+                all_links |= link;
+            }
+            if all_links < IS_CUT {
+                break;
             }
         }
-        sheets[..count].iter().for_each(|&sheet| prefetch_entry(&self.sheets, sheet));
-        sheets[..count].iter().for_each(|&sheet| prefetch_entry(&self.entries, self.sheets[sheet as usize].first));
+        // The others look at a sheet that is in the cache, which costs less than a branch.
+        let listed = |&sheet: &u32| std::hint::select_unpredictable(self.sole_fence(sheet).is_some(), BEYOND, sheet);
+        sheets[..count].iter().map(listed).for_each(|sheet| prefetch_entry(&self.sheets, sheet));
+        for sheet in sheets[..count].iter().map(listed).map(|sheet| &self.sheets[sheet as usize]) {
+            prefetch_entry(&self.entries, sheet.first);
+            prefetch_entry(&self.borders, sheet.first_border);
+        }
         Some(sheets)
     }
 
-    /// The fences that may have a point of this sheet, unless it is crowded.
+    /// The only fence that reaches into the sheet, if that holds all of it.
     #[inline]
-    pub fn entries(&self, sheet: u32) -> Option<&[Entry]> {
-        let sheet = &self.sheets[sheet as usize];
-        (!sheet.is_crowded()).then(|| &self.entries[sheet.first as usize..][..sheet.len as usize])
+    pub fn sole_fence(&self, sheet: u32) -> Option<u32> {
+        Some(self.links[sheet as usize]).filter(|&link| link < IS_LISTED)
+    }
+
+    /// The fences that may have a wrapped place of this sheet, unless it is crowded. Each comes with whether its shape is
+    /// known to hold the place.
+    #[inline]
+    pub fn fences_at(&self, sheet: u32, place: Xy) -> Option<impl Iterator<Item = (u32, bool)>> {
+        let sheet = Some(&self.sheets[sheet as usize]).filter(|sheet| !sheet.is_crowded())?;
+        let entries = self.entries[sheet.first as usize..][..sheet.len as usize].iter();
+        let may_hold =
+            move |entry: &&Entry| self.borders.get(entry.test as usize).is_none_or(|border| border.holds(place));
+        Some(entries.filter(may_hold).map(|entry| (entry.query, entry.test != UNCLEAR)))
     }
 
     /// Notes that a point has cost more than it might in a finer sheet.
@@ -195,14 +240,5 @@ impl Atlas {
         if std::mem::replace(patience, patience.saturating_sub(1)) == 1 {
             self.due.push(sheet);
         }
-    }
-}
-
-/// `around` covers the fence's guard. A fence that is smaller than the box is not worth a look at its edges.
-fn relation(fence: &Fence, around: &[Bounds], places: &Bounds) -> Relation {
-    match around.iter().find(|around| around.clip(places).is_some()) {
-        None => Relation::Beyond,
-        Some(around) if around.longer_side() < places.longer_side() => Relation::Unclear,
-        Some(_) => fence.shape.relation(places, fence.guard),
     }
 }

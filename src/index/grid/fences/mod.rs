@@ -84,6 +84,12 @@ impl FenceIndex {
         let (places, fences, atlas, spares) = Default::default();
         Self { surface, isa, places, fences, tiles: Tiles::new(surface), atlas, spares, inserted: 0, round: 0 }
     }
+
+    /// Drops all that was built on a fence's guard.
+    fn uncover(&mut self, slot: u32) {
+        self.atlas.forget();
+        self.tiles.uncover(slot);
+    }
 }
 
 impl Matcher for FenceIndex {
@@ -109,9 +115,8 @@ impl Matcher for FenceIndex {
     fn set_guard(&mut self, slot: u32, guard: Option<f64>) {
         let fence = &mut self.fences[slot];
         if std::mem::replace(&mut fence.guard, guard.unwrap_or(-1.0)) != fence.guard {
-            self.atlas.forget();
-            self.tiles.uncover(slot);
-            self.tiles.cover(slot, fence);
+            self.uncover(slot);
+            self.tiles.cover(slot, &self.fences[slot]);
         }
     }
 

@@ -2,7 +2,6 @@
 
 use smallvec::SmallVec;
 
-use super::atlas::Entry;
 use super::places::Told;
 use super::tiles::Tile;
 use super::{Fence, FenceIndex};
@@ -95,8 +94,7 @@ impl FenceIndex {
             }
         }
         for &query in &push.flooded {
-            self.atlas.forget();
-            self.tiles.uncover(query);
+            self.uncover(query);
             cuts.push((query, None));
         }
     }
@@ -142,15 +140,21 @@ impl FenceIndex {
         let places = points.iter().map(|&point| self.surface.wrap(self.places.get(point).given));
         let (sheets, mut crowded) = (self.atlas.locate(places)?, SmallVec::new());
         for (&point, sheet) in points.iter().zip(sheets) {
-            let Some(entries) = self.atlas.entries(sheet) else {
+            let place = self.places.get(point);
+            let mut add = |(query, inside): (u32, bool)| {
+                push.counts.pairs += 1;
+                if self.fences[query].group == place.group {
+                    push.pairs.push(Pair { query, point, inside, found_by: Cover::Sheet(sheet) });
+                }
+            };
+            if let Some(query) = self.atlas.sole_fence(sheet) {
+                add((query, true));
+                continue;
+            }
+            if self.atlas.fences_at(sheet, self.surface.wrap(place.given)).map(|fences| fences.for_each(add)).is_none()
+            {
                 crowded.push(point);
                 self.atlas.note_waste(sheet);
-                continue;
-            };
-            push.counts.pairs += entries.len() as u64;
-            let group = self.places.get(point).group;
-            for &Entry { query, inside } in entries.iter().filter(|entry| self.fences[entry.query].group == group) {
-                push.pairs.push(Pair { query, point, inside, found_by: Cover::Sheet(sheet) });
             }
         }
         Some(crowded)
