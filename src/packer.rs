@@ -73,8 +73,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
                 if let Err(reason) = checked.and_then(|()| plan.encode(position, side, &mut batch.rows)) {
                     return Err((update.key, reason));
                 }
-                let (_, group) = update.place.expect("its position was encoded");
-                batch.entries.push(Entry::new(update.key, group, sequence));
+                batch.entries.push(entry_of(update));
                 batch.limits.extend(limit);
             }
         }
@@ -88,6 +87,12 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
         self.sealed.extend(started.map(|(worker, chunk)| (worker, std::mem::take(chunk))));
         std::mem::take(&mut self.sealed)
     }
+}
+
+/// What is left of an upsert once its position has been encoded.
+#[inline]
+fn entry_of<K, P, G>(Update { key, sequence, place }: Update<K, P, G>) -> Entry<K, G> {
+    Entry::new(key, place.expect("an upsert has a place").1, sequence)
 }
 
 /// A saved point that cannot be restored, and why, unless it is a delete.
@@ -110,8 +115,7 @@ pub(crate) fn pack_saved<T, K: Key, P, G>(
     {
         return Err((update, reason));
     }
-    let (_, group) = update.place.expect("its position was encoded");
-    batch.entries.push(Entry::new(update.key, group, update.sequence));
+    batch.entries.push(entry_of(update));
     expiries.push(expiry);
     Ok(batch.is_full().then(|| (worker, std::mem::take(&mut by_worker[worker]))))
 }

@@ -40,12 +40,8 @@ impl<Q: Key, K: Key> Held<Q, K> {
     ) -> Result<(), Step> {
         let Scratch { arrived, left, merged, canceller } = scratch;
         while let Some(first) = order.first().map(|&index| &hits[index as usize]) {
-            // A long list is often all of one step, and is then read only once.
-            let is_in_step = |&&index: &&u32| hits[index as usize].step == first.step;
-            let len = order
-                .last()
-                .filter(is_in_step)
-                .map_or_else(|| order.iter().take_while(is_in_step).count(), |_| order.len());
+            let is_in_step = |index: &u32| hits[*index as usize].step == first.step;
+            let len = if is_in_step(&order[order.len() - 1]) { order.len() } else { order.partition_point(is_in_step) };
             let run;
             (run, order) = order.split_at(len);
             if run.len() == 1 && self.k != EVERYTHING {

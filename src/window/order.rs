@@ -41,6 +41,10 @@ pub(super) fn in_order<T, K: Key, G: Key>(chunks: &Chunks<T, K, G>, order: &mut 
         let limit = batch.limits.get(index).map(|limit| (limit.k, limit.radius.map(f64::to_bits)));
         (!place.is_delete).then(|| (batch.rows.get(index), &batch.entries[index].group, limit))
     };
+    // One sender's updates are in order already, and a plain loop sees that sooner than the sort does.
+    if order.iter().map(|place| place.sequence_and_key(chunks).0).is_sorted_by(|a, b| a < b) {
+        return;
+    }
     // The stable sort merges runs that are in order already.
     order.sort_by(|a, b| match a.sequence_and_key(chunks).cmp(&b.sequence_and_key(chunks)) {
         Ordering::Equal => content(a).cmp(&content(b)),
