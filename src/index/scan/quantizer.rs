@@ -48,6 +48,8 @@ pub(super) struct Shape {
     pub scale: f32,
     /// Of the signed codes.
     pub sum: i32,
+    /// A head's place along the two leading axes.
+    pub leading: [f32; 2],
     /// `|v'|`
     norm: f64,
     error: f64,
@@ -133,7 +135,7 @@ impl Quantizer {
     /// For a vector that is too large for the test, and so passes always.
     pub fn give_up(&self, codes: &mut [u32]) -> Shape {
         codes.fill(u32::from_ne_bytes([self.range.largest(); 4]));
-        Shape { scale: 0.0, sum: 0, norm: 0.0, error: f64::INFINITY }
+        Shape { leading: [0.0; 2], scale: 0.0, sum: 0, norm: 0.0, error: f64::INFINITY }
     }
 
     #[inline(always)]
@@ -182,7 +184,7 @@ impl Quantizer {
             }
         }
         let [norm, error] = [whole(norm), whole(error)].map(|lanes| lanes.iter().sum::<f64>().sqrt());
-        Shape { scale, sum, norm, error: error * (1.0 + SLACK) + norm * 1e-12 + 1e-150 }
+        Shape { leading: [0.0; 2], scale, sum, norm, error: error * (1.0 + SLACK) + norm * 1e-12 + 1e-150 }
     }
 
     /// A bound in the frame: the `r` of the proof, or under dot its `b`.

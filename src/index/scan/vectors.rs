@@ -6,6 +6,8 @@
 mod head;
 #[cfg(feature = "vulkan")]
 mod offload;
+mod parts;
+mod patches;
 mod rounds;
 mod searches;
 mod shortlist;
@@ -73,6 +75,10 @@ impl Vectors {
             until_trial: PAIRS_PER_TRIAL,
             owes_trial: false,
         }
+    }
+
+    fn first_stage(&self) -> &Stage {
+        self.head.as_ref().map_or(&self.full, |head| &head.stage)
     }
 
     fn stages(&mut self) -> impl Iterator<Item = &mut Stage> {

@@ -37,6 +37,8 @@ pub(super) struct Projection {
     error: f64,
     /// The `c` of the proof. The codes are finest when it is the usual rest.
     usual_rest: f64,
+    /// The two leading axes, as orthonormal sums of the mixed ones.
+    leading: [Vec<f64>; 2],
 }
 
 impl Head {
@@ -50,6 +52,11 @@ impl Projection {
     /// There must be at least one axis. Axes that are far from orthonormal give nothing.
     pub fn new(isa: Isa, mut axes: Vec<Vec<f64>>, usual_rest: f64) -> Option<Self> {
         mix(&mut axes);
+        let leading = [0, 1].map(|leading| {
+            let mut weights: Vec<_> = (0..axes.len()).map(|axis| vec![f64::from(axis == leading)]).collect();
+            mix(&mut weights);
+            weights.concat()
+        });
         axes.iter_mut().flatten().for_each(|x| *x = f64::from(*x as f32));
         let row_sum = |(i, a): (usize, &Vec<f64>)| -> f64 {
             axes.iter().enumerate().map(|(j, b)| (dot(isa, a, b) - f64::from(u8::from(i == j))).abs()).sum()
@@ -57,7 +64,7 @@ impl Projection {
         let skew = axes.iter().enumerate().map(row_sum).max_by(f64::total_cmp)?;
         let axes = columns(&axes);
         let error = 1.01 * (skew + (axes.count as f64).sqrt() * axes.rounding());
-        (0.0..0.01).contains(&skew).then_some(Self { axes, error, usual_rest })
+        (0.0..0.01).contains(&skew).then_some(Self { axes, error, usual_rest, leading })
     }
 
     pub fn encode(&self, quantizer: &Quantizer, entries: &mut [Entry<'_>]) {
@@ -87,6 +94,7 @@ impl Projection {
                     [kept + slack, (kept - slack).max(0.0)].map(|kept| (length * length - kept * kept).max(0.0).sqrt());
                 head[count] = (least + most) / 2.0 - self.usual_rest;
                 entry.shape = quantizer.quantize(&head, error + slack + (most - least) / 2.0, entry.codes);
+                entry.shape.leading = self.leading.each_ref().map(|axis| dot(isa, axis, &head[..count]) as f32);
             }
         }
     }

@@ -3,16 +3,17 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Vectors;
+use super::parts::Part;
+use super::patches::Disc;
 use super::rounds::rounds;
 use super::searches::{OnDemand, Searches};
 use super::shortlist::Shortlist;
-use super::store::{Codes, Stage};
+use super::store::Stage;
 use crate::index::scan::Guarded;
 use crate::index::{Best, PointFacts};
 use crate::kernel::int8::{Panels, RowTile, Survivor, TILE_ROWS, Terms};
+use crate::kernel::{bits, prefetch};
 
-/// Codes of this size stay in the second-level cache while the other side streams past.
-const PART_BYTES: usize = 400 << 10;
 /// With fewer vectors on either side, most of a panel would be padding.
 const FEWEST_TO_PACK: usize = 3;
 /// Queries that meet all the points before the next ones start. Each block reuses the last one's lists.
@@ -22,12 +23,16 @@ const FIRST_ROUND: usize = 8 * TILE_ROWS;
 /// A thread gets at least this many pairs.
 const FEWEST_TO_SHARE: usize = 100_000;
 
-/// Some points of a sweep, ready for the kernel.
-struct Part<'a> {
-    points: &'a [u32],
-    panels: Panels,
-    /// For the full codes.
-    terms: Vec<Terms>,
+/// A query as the parts meet it.
+struct Row<'a> {
+    slot: u32,
+    /// In the first stage.
+    codes: &'a [u32],
+    terms: Terms,
+    disc: Disc,
+    full_terms: Terms,
+    /// Its codes have been requested.
+    is_fetched: bool,
 }
 
 /// One thread's share of a sweep.
@@ -89,40 +94,15 @@ impl Vectors {
         self.pool.part(queries, FEWEST_TO_SHARE / points.len()).next_multiple_of(TILE_ROWS).min(BLOCK)
     }
 
-    /// Cuts a side evenly into parts whose full codes fit the cache.
-    fn part_size(&self, vectors: usize) -> usize {
-        let parts = (vectors * self.full.points.steps * 4).div_ceil(PART_BYTES).max(1);
-        vectors.div_ceil(parts).next_multiple_of(64).max(64)
-    }
-
-    fn first_stage(&self) -> &Stage {
-        self.head.as_ref().map_or(&self.full, |head| &head.stage)
-    }
-
-    fn pack(&self, codes: &Codes, slots: impl ExactSizeIterator<Item = u32>) -> Panels {
-        Panels::pack(self.quantizer.range, codes.steps, slots.map(|slot| codes.words(slot)))
-    }
-
     fn stream_queries(&self, points: &[u32], blocks: &mut [impl Searches], keys: &dyn PointFacts, guess: bool) -> u64 {
-        let codes = &self.first_stage().points;
-        let part = |points| {
-            let (points, mut terms): (&[u32], _) = (points, Vec::new());
-            let mut panels = self.pack(codes, points.iter().copied());
-            for (item, &point) in points.iter().enumerate() {
-                panels.set_terms(item, self.quantizer.point_terms(&codes.shapes[point as usize]));
-                terms.push(self.point_terms(point));
-            }
-            Part { points, panels, terms }
-        };
-        let packed = if points.len() < FEWEST_TO_PACK { &[] } else { points };
-        let parts: Vec<_> = packed.chunks(self.part_size(points.len())).map(part).collect();
+        let parts = if points.len() < FEWEST_TO_PACK { Vec::new() } else { self.parts(points, &blocks[0]) };
         self.pool.sum(blocks, 1, |blocks| {
             let mut sweeper = Sweeper::new(self, keys, guess);
             for block in blocks {
-                if parts.is_empty() {
-                    sweeper.pair_by_pair(points, block);
+                match parts.len() {
+                    0 => sweeper.pair_by_pair(points, block),
+                    _ => sweeper.stream_block(&parts, block),
                 }
-                parts.iter().for_each(|part| sweeper.stream_block(part, block));
                 sweeper.finish(points, block);
             }
             sweeper.distances
@@ -205,35 +185,64 @@ impl<'a> Sweeper<'a> {
         }
     }
 
-    fn stream_block(&mut self, part: &Part<'_>, block: &mut impl Searches) {
-        let (vectors, stage, mut survivors) = (self.vectors, self.stage, Vec::new());
-        for top in (0..block.len()).step_by(TILE_ROWS) {
-            let slots: [_; TILE_ROWS] = std::array::from_fn(|row| block.slot((top + row).min(block.len() - 1)));
-            let terms =
-                |row| if top + row < block.len() { self.query_terms(stage, block, top + row) } else { Terms::NEVER };
-            let tile =
-                RowTile { codes: slots.map(|slot| stage.queries.words(slot)), terms: std::array::from_fn(terms) };
-            (top + TILE_ROWS..block.len()).take(TILE_ROWS).for_each(|next| stage.queries.prefetch(block.slot(next)));
-            if vectors.head.is_some() && part.points.len() >= 64 {
-                slots.into_iter().for_each(|slot| vectors.full.queries.prefetch(slot));
+    #[inline]
+    fn row(&self, block: &impl Searches, index: usize) -> Row<'a> {
+        let (slot, terms) = (block.slot(index), self.query_terms(self.stage, block, index));
+        let (codes, shape) = self.stage.queries.get(slot);
+        let has_head = self.vectors.head.is_some();
+        let full_terms = if has_head { self.query_terms(&self.vectors.full, block, index) } else { terms };
+        Row { slot, codes, terms, disc: Disc::new(shape, &terms), full_terms, is_fetched: false }
+    }
+
+    fn stream_block(&mut self, parts: &[Part], block: &mut impl Searches) {
+        let mut rows: Vec<_> = (0..block.len()).map(|index| self.row(block, index)).collect();
+        let mut near = vec![0; rows.len()];
+        for part in parts {
+            // A branch would often be mispredicted.
+            let mut count = 0;
+            for (index, row) in rows.iter().enumerate() {
+                near[count] = index;
+                count += usize::from(part.patch.as_ref().is_none_or(|patch| patch.is_near(&row.disc)));
             }
-            let pair = |pair: &Survivor| (slots[pair.row as usize], part.points[pair.item as usize]);
-            self.run_tile((&tile, &part.panels), &mut survivors, pair);
-            if vectors.head.is_some() && !survivors.is_empty() {
-                // Most fail here, and their queries then need no shortlist.
-                let last = block.len() - 1;
-                let own: [_; TILE_ROWS] =
-                    std::array::from_fn(|row| self.query_terms(&vectors.full, block, last.min(top + row)));
-                survivors.retain(|pair| own[pair.row as usize].passes(&part.terms[pair.item as usize], pair.product));
-            }
-            for &Survivor { row, item, product } in &survivors {
-                self.list(block, top + row as usize, (part.points[item as usize], &part.terms[item as usize]), product);
-            }
-            // The kernel has passed the whole part by now, so narrowing any sooner would have spared nothing.
-            (top..top + TILE_ROWS).for_each(|index| _ = self.make_room(block, index));
+            self.stream_rows(part, &mut rows, &near[..count], block);
         }
     }
 
+    /// `near` has the rows that meet the part.
+    fn stream_rows(&mut self, part: &Part, rows: &mut [Row<'a>], near: &[usize], block: &mut impl Searches) {
+        let (vectors, mut survivors, mut tiles) = (self.vectors, Vec::new(), near.chunks(TILE_ROWS).peekable());
+        while let Some(indexes) = tiles.next() {
+            for &next in tiles.peek().copied().unwrap_or_default() {
+                if !std::mem::replace(&mut rows[next].is_fetched, true) {
+                    prefetch(rows[next].codes);
+                    if vectors.head.is_some() && part.points.len() >= 64 {
+                        vectors.full.queries.prefetch(rows[next].slot);
+                    }
+                }
+            }
+            let own: [_; TILE_ROWS] = std::array::from_fn(|row| &rows[indexes[row.min(indexes.len() - 1)]]);
+            let terms = std::array::from_fn(|row| if row < indexes.len() { own[row].terms } else { Terms::NEVER });
+            let pair = |pair: &Survivor| (own[pair.row as usize].slot, part.points[pair.item as usize]);
+            self.run_tile((&RowTile { codes: own.map(|row| row.codes), terms }, &part.panels), &mut survivors, pair);
+            let mut listed = 0;
+            for &Survivor { row, item, product } in &survivors {
+                let (row, terms) = (row as usize, &part.terms[item as usize]);
+                // Behind a first stage most fail here, and their queries then need no shortlist.
+                if own[row].full_terms.passes(terms, product) {
+                    self.list(block, indexes[row], (part.points[item as usize], terms), product);
+                    listed |= 1 << row;
+                }
+            }
+            // The kernel has passed the whole part by now, so narrowing any sooner would have spared nothing.
+            for index in bits(listed).map(|row| indexes[row]) {
+                if self.make_room(block, index) {
+                    rows[index] = self.row(block, index);
+                }
+            }
+        }
+    }
+
+    /// Streams the points past the block, whose queries guess their bounds anew after each round.
     fn stream_rounds(&mut self, rounds: &[Vec<u32>], block: &mut impl Searches) {
         let mut panels = self.vectors.pack(&self.stage.queries, (0..block.len()).map(|index| block.slot(index)));
         let (total, mut seen) = (rounds.iter().map(Vec::len).sum::<usize>(), 0);
