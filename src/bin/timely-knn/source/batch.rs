@@ -14,7 +14,7 @@ use super::checker::Checked;
 use super::meter::Progress;
 use super::reader::ReaderSettings;
 use crate::clock::Time;
-use crate::table::{Changes, HeldPosition, LabelChange, Position, PositionType};
+use crate::table::{Change, Changes, HeldPosition, LabelChange, Position, PositionType};
 
 /// What a record is counted as, apart from its position and label, when a batch is filled.
 const RECORD_BYTES: usize = 64;
@@ -155,16 +155,9 @@ impl BatchWriter {
     /// Ticks never go back.
     #[inline]
     pub fn push(&mut self, tick: Time, Checked { change, label, attributes, .. }: &mut Checked<Position>) {
-        let run = self.run_at(tick);
-        run.records += 1;
-        run.changes += usize::from(change.is_some());
-        run.labels += usize::from(label.is_some());
-        self.bytes += RECORD_BYTES;
-        if let Some(change) = *change {
-            self.bytes += change.position.map_or(0, Position::bytes);
-            self.changes.push(change);
-        }
+        self.push_change(tick, *change);
         if let Some(label) = label.take() {
+            self.run_at(tick).labels += 1;
             self.bytes += label.bytes();
             self.labels.push(*label);
         }
@@ -172,6 +165,19 @@ impl BatchWriter {
             let condition = attributes.condition.as_ref().map_or(0, |condition| condition.text().len());
             self.bytes += size_of::<Attributes>() + attributes.row.bytes() + condition;
             self.changes.attach(attributes);
+        }
+    }
+
+    /// A heartbeat has no change.
+    #[inline(always)]
+    pub fn push_change(&mut self, tick: Time, change: Option<Change<Position>>) {
+        let run = self.run_at(tick);
+        run.records += 1;
+        run.changes += usize::from(change.is_some());
+        self.bytes += RECORD_BYTES;
+        if let Some(change) = change {
+            self.bytes += change.position.map_or(0, Position::bytes);
+            self.changes.push(change);
         }
     }
 

@@ -132,7 +132,7 @@ impl Checker {
     }
 
     #[inline]
-    fn check_point(&self, record: &mut Record) -> Result<(), Fault> {
+    pub(super) fn check_point(&self, record: &mut Record) -> Result<(), Fault> {
         let settings = &self.settings;
         if settings.latitude_first && matches!(self.axes, Axes::Geometry(_)) {
             record.numbers.swap(0, 1);

@@ -18,7 +18,10 @@ use super::sorter::Sorter;
 use crate::clock::{StampKind, Time, Timing};
 use crate::fault::Fault;
 use crate::host::{Host, Interrupted};
-use crate::table::{Checks, ConditionChoice, LimitChoice, Op, PositionType, Record, Records, Schema, Side};
+use crate::id::Id;
+use crate::table::{
+    Change, Checks, ConditionChoice, LimitChoice, Op, Position, PositionType, Record, Records, Schema, Side,
+};
 
 /// How far a reader gets ahead of the job, in bytes of batches. A pipe's is stopped far sooner, by not being read.
 pub(super) const BACKLOG_BYTES: usize = 2 << 20;
@@ -157,7 +160,11 @@ fn read_all(shared: &SharedSorter, records: &mut dyn Records, schema: &Schema) -
         }
     }
     let mut sorter = shared.lock();
-    while take(records.read(&mut record), &mut record, records, &mut checker, &mut sorter, settings)? {
+    loop {
+        let outcome = read_past_bare(records, &mut record, &checker, &mut sorter);
+        if !take(outcome, &mut record, records, &mut checker, &mut sorter, settings)? {
+            break;
+        }
         if std::mem::take(&mut sorter.batches.has_sent) {
             sorter.bookmark(records.cursor(), records.habits());
             settings.backlog.wait_until_parsed_below(BACKLOG_BYTES);
@@ -173,6 +180,39 @@ fn read_all(shared: &SharedSorter, records: &mut dyn Records, schema: &Schema) -
     sorter.enter(Entry::Ended)?;
     sorter.bookmark(records.cursor(), records.habits());
     Ok(())
+}
+
+/// Reads the next record that the sorter has to look at. The bare ones before it, such as the rows of a matrix within one
+/// tick, are passed on here, which takes half as long.
+#[inline]
+fn read_past_bare(
+    records: &mut dyn Records,
+    record: &mut Record,
+    checker: &Checker,
+    sorter: &mut Sorter,
+) -> Result<bool, Fault> {
+    let is_bare = |outcome: &Result<_, _>, record: &Record| matches!(outcome, Ok(true)) && record.is_bare();
+    let (mut outcome, mut count, mut line) = (records.read(record), 0, 0);
+    let Some((tick, numbers)) = is_bare(&outcome, record).then(|| sorter.room_for_bare()).flatten() else {
+        return outcome;
+    };
+    for id in numbers.map(Id::from_number) {
+        if !is_bare(&outcome, record) || sorter.batches.is_full() {
+            break;
+        }
+        if let Err(fault) = checker.check_point(record) {
+            outcome = Err(fault);
+            break;
+        }
+        let position = Some(Position::Doubles(&record.numbers));
+        sorter.batches.push_change(tick, Some(Change { id, position, group: record.group, limit: None }));
+        (count, line) = (count + 1, records.line());
+        outcome = records.read(record);
+    }
+    if count > 0 {
+        sorter.count_bare(count, Origin { lane: 0, line });
+    }
+    outcome
 }
 
 /// For a format that has no cursor.

@@ -1,5 +1,6 @@
 //! Gives each of an input's records its tick, or refuses it for its stamp, and passes them on in order.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -15,7 +16,7 @@ use super::reader::ReaderSettings;
 use super::rejects::Rejects;
 use crate::clock::{Lane, ReorderBuffer, StampKind, Time, wall_clock};
 use crate::id::Id;
-use crate::table::{Cursor, Habits, Position, Side};
+use crate::table::{Cursor, Habits, Position, PositionType, Side};
 
 pub struct Sorter {
     settings: Arc<ReaderSettings>,
@@ -86,6 +87,31 @@ impl Sorter {
         }
         let text = if is_plain { String::new() } else { text() };
         self.enter(Entry::Record { origin, record: record.held(self.settings.position_type), text })
+    }
+
+    /// The last record's tick, and the numbers of the [bare](crate::table::Record::is_bare) records that would follow it
+    /// there with nothing to decide. Those may go straight to `batches`, if [`count_bare`](Self::count_bare) follows.
+    pub fn room_for_bare(&self) -> Option<(Time, Range<u64>)> {
+        let (settings, Bookmark { accepted, floor, frontier, .. }) = (&*self.settings, &self.state);
+        let is_in_step = self.order.watermark() == Some(Time::from(*accepted)) && *floor.max(frontier) <= self.tick;
+        let is_plain = settings.side == Side::Points
+            && settings.position_type != PositionType::Text
+            && settings.conditions.is_none()
+            && settings.journal.is_none()
+            && settings.resumed_at.is_none()
+            && settings.saved.is_none()
+            && settings.timing.lateness == 0
+            && settings.timing.max_jump.is_none()
+            && self.state.kind == Some(StampKind::Integer);
+        (is_in_step && is_plain).then_some((self.tick, *accepted..u64::try_from(self.tick).ok()?))
+    }
+
+    /// `last` is where the last of them was.
+    pub fn count_bare(&mut self, count: u64, last: Origin) {
+        self.count(last);
+        self.state.seen += count - 1;
+        self.state.accepted += count;
+        self.order.admit(last.lane, self.state.accepted.into());
     }
 
     /// Journals the entry, and acts on it.

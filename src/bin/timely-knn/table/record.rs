@@ -45,6 +45,18 @@ pub struct Record {
     pub doubt: Option<String>,
 }
 
+impl Record {
+    /// Whether it only adds a point, whose id and stamp are to be its number.
+    #[inline]
+    pub fn is_bare(&self) -> bool {
+        self.op == Op::Upsert
+            && self.id.is_none()
+            && self.stamp.is_none()
+            && self.label.is_none()
+            && self.shape.is_none()
+    }
+}
+
 pub trait Records: Send {
     /// Reads the next record, or returns `false` at the end.
     fn read(&mut self, record: &mut Record) -> Result<bool, Fault>;
