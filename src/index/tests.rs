@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
+use super::{PointFacts, Role};
 use crate::kernel::clouds::{Cloud, single};
 use crate::kernel::{Isa, Pool};
 use crate::metric::{Encoding, Sealed};
@@ -21,6 +22,23 @@ const SMALL: Size = Size { points: 130, queries: 24, groups: 3, rounds: 8 };
 const LARGE: Size = Size { points: 900, queries: 500, groups: 2, rounds: 8 };
 /// Many rounds, for what only ageing brings about: merged segments, dissolved leaves, refitted frames.
 const LONG: Size = Size { points: 500, queries: 40, groups: 2, rounds: 60 };
+
+/// Every point is seen, and ties do not matter.
+pub(crate) struct NoFacts;
+
+impl PointFacts for NoFacts {
+    fn order(&self, a: u32, b: u32) -> std::cmp::Ordering {
+        a.cmp(&b)
+    }
+
+    fn role(&self, _: u32, _: u32) -> Role {
+        Role::Steady
+    }
+
+    fn wins_tie(&self, _: u32, _: u32) -> bool {
+        true
+    }
+}
 
 pub(crate) fn plan<M: Metric>(metric: M, index: Index, isa: Isa, threads: usize) -> Plan<M::Point> {
     let Encoding { space, codec } = metric.into_space(Sealed(isa)).unwrap();

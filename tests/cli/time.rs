@@ -99,3 +99,25 @@ fn dates_and_integers_do_not_mix() {
     let folder = Folder::with(&[("p.csv", "x,y\n0,0\n"), ("q.csv", "time,x,y\n2024-01-01,0,0\n")]);
     folder.refuses("watch --points p.csv --queries q.csv", &["p.csv", "q.csv", "dates"]);
 }
+
+#[test]
+fn rows_without_ids_and_stamps_go_by_their_numbers() {
+    let (mut rng, mut number) = (fastrand::Rng::with_seed(1), 0);
+    let (mut bare, mut numbered) = ("x,y\n".to_owned(), "id,time,x,y\n".to_owned());
+    for _ in 0..200 {
+        let x = if rng.u8(..8) == 0 { ["inf", "far"][rng.usize(..2)].to_owned() } else { rng.u8(..).to_string() };
+        bare += &format!("{x},1\n");
+        numbered += &format!("{number},{},{x},1\n", number + 1);
+        number += u32::from(x.parse::<u8>().is_ok());
+    }
+    let folder = Folder::with(&[("bare.csv", &bare), ("numbered.csv", &numbered), ("q.csv", "x,y\n0,0\n99,0\n")]);
+    for flags in ["--last 20 --slide 7", "--window 30 --slide 10", "--last 20 --slide 2 --lateness 1"] {
+        let [bare, numbered] = ["bare", "numbered"].map(|name| {
+            let rows =
+                folder.run(&format!("watch --points {name}.csv --queries q.csv -k 3 --rejects bad.jsonl {flags}"));
+            (rows, folder.rejects())
+        });
+        assert!(bare.0.lines().count() > 50 && bare.1.len() > 10);
+        assert_eq!(bare, numbered, "{flags}");
+    }
+}

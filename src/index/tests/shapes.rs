@@ -6,9 +6,9 @@ mod scenes;
 use fastrand::Rng;
 use geo_types::{Geometry, Point};
 
-use super::{Size, Suite};
+use super::{NoFacts, Size, Suite};
 use crate::batch::Rows;
-use crate::index::{Changed, PointFacts, Pushed, Role, matcher};
+use crate::index::{Changed, Pushed, matcher};
 use crate::kernel::Isa;
 use crate::metric::shapes::{Bounds, Relation, Shape, Surface};
 use crate::metric::{Codec, Metric, Side};
@@ -70,21 +70,30 @@ fn a_prepared_shape_agrees_with_its_outline() {
     assert!(verdicts.iter().all(|&count| count > 100), "{verdicts:?}");
 }
 
-/// Every point is seen, and ties do not matter.
-struct NoFacts;
-
-impl PointFacts for NoFacts {
-    fn order(&self, a: u32, b: u32) -> std::cmp::Ordering {
-        a.cmp(&b)
+/// The boxes lie around the middle of an edge, where lattices put many places on the line or a hair beside it.
+#[test]
+fn a_border_agrees_with_its_outline() {
+    let (rng, mut verdicts) = (&mut Rng::with_seed(5), [0; 2]);
+    for scene in SCENES.iter().filter(|scene| !scene.is_polar()).cycle().take(400) {
+        let ((metric, surface), geometry, mut row) = (metric(scene), scene.shape(rng), Vec::new());
+        metric.encode(&geometry, &mut row);
+        let (shape, Geometry::Polygon(polygon)) = (Shape::new(surface, &row), &geometry) else { continue };
+        for edge in polygon.exterior().lines().take(6) {
+            let (middle, step) = ((edge.start + edge.end) / 2.0, scene.side / [64.0, 1024.0][rng.usize(..2)]);
+            let grid =
+                (0..9).map(|at| [middle.x + step * f64::from(at % 3 - 1), middle.y + step * f64::from(at / 3 - 1)]);
+            let beside = [[middle.x.next_up(), middle.y], [middle.x, middle.y.next_down()]];
+            let places: Vec<_> = grid.chain(beside).map(|place| surface.wrap(place)).collect();
+            assert!(shape.relation_or_border(&Bounds::around(&places), step).1.is_none(), "a radius has no border");
+            let (_, Some(border)) = shape.relation_or_border(&Bounds::around(&places), 0.0) else { continue };
+            for place in places {
+                let holds = metric.distance(&geometry, &Point::from(place).into()) == 0.0;
+                assert_eq!(border.holds(place), holds, "{geometry:?}, {place:?}");
+                verdicts[usize::from(holds)] += 1;
+            }
+        }
     }
-
-    fn role(&self, _: u32, _: u32) -> Role {
-        Role::Steady
-    }
-
-    fn wins_tie(&self, _: u32, _: u32) -> bool {
-        true
-    }
+    assert!(verdicts.iter().all(|&count| count > 300), "{verdicts:?}");
 }
 
 /// Fences stand still for long enough to get a fine atlas, and one of them then changes.

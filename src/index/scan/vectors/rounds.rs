@@ -25,3 +25,27 @@ pub(super) fn rounds(points: &[u32], first: usize) -> Vec<Vec<u32>> {
     rounds.reverse();
     rounds
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_point_comes_once() {
+        for count in [1, 8, 9, 33, 1000] {
+            let rounds = rounds(&(0..count).collect::<Vec<_>>(), 8);
+            let mut all = rounds.concat();
+            all.sort_unstable();
+            assert!(rounds[0].len() <= 8 && all.into_iter().eq(0..count), "{count}");
+        }
+    }
+
+    #[test]
+    fn sources_that_take_turns_all_have_their_share_of_a_sample() {
+        let first = &rounds(&(0..65_536).collect::<Vec<_>>(), 4096)[0];
+        for sources in 2..=16 {
+            let shares = (0..sources).map(|source| first.iter().filter(|&point| point % sources == source).count());
+            assert!(shares.max().unwrap() * (sources as usize) < 3 * first.len() / 2, "{sources}");
+        }
+    }
+}

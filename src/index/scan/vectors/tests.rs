@@ -1,15 +1,19 @@
-//! The first stage and the guessed bounds, against brute force.
+//! The first stage, its patches and the guessed bounds, against brute force.
 
 use fastrand::Rng;
 
 use super::Vectors;
 use super::head::{Head, Projection};
+use super::patches::{Disc, Patch};
+use super::rounds::rounds;
 use super::store::Store;
-use crate::index::scan::ScanIndex;
+use super::tiles::FIRST_ROUND;
+use crate::index::Best;
 use crate::index::scan::axes::principal_axes;
 use crate::index::scan::quantizer::Quantizer;
+use crate::index::scan::{ScanIndex, Sieve};
 use crate::index::tests::history::{self, Size};
-use crate::index::tests::plan;
+use crate::index::tests::{NoFacts, plan};
 use crate::kernel::clouds::{self, Cloud, nearly_flat, single};
 use crate::kernel::{Isa, Pool, int8};
 use crate::metric::{Dense, Form};
@@ -17,7 +21,7 @@ use crate::{Cosine, Dot, Euclidean, Index, Metric};
 
 type Row = Vec<u64>;
 
-/// Puts a bound exactly on each pair of the rows, and asserts that their heads pass. Gives the share that pass under
+/// Puts a bound exactly on each pair of the rows, and asserts that their heads pass and their discs touch. Gives the share that pass under
 /// half that bound, or nothing if the sample has no axes.
 fn check_heads(dense: Dense, (sample, axes): (&[Row], usize), rows: &[Row], case: &str) -> Option<f64> {
     let (mut quantizer, sample) = (Quantizer::new(dense), sample.iter().map(Vec::as_slice));
@@ -36,6 +40,9 @@ fn check_heads(dense: Dense, (sample, axes): (&[Row], usize), rows: &[Row], case
         let passes = |bound| quantizer.query_terms(query, bound).passes(&quantizer.point_terms(point), product);
         let distance = dense.distance(&rows[a], &rows[b]);
         assert!(passes(distance), "{dense:?}, {case}: rows {a} and {b}");
+        let patch = Patch::around(&[(0, Disc::new(point, &quantizer.point_terms(point)))]);
+        let is_near = patch.is_near(&Disc::new(query, &quantizer.query_terms(query, distance)));
+        assert!(is_near || dense.form == Form::Dot, "{dense:?}, {case}: the discs of rows {a} and {b}");
         loose += usize::from(a != b && passes(distance - distance.abs() / 2.0));
     }
     Some(loose as f64 / rows.len().pow(2) as f64)
@@ -141,5 +148,64 @@ fn guessed_bounds_lose_nothing() {
         history(Dot::new(64), &source, Size { points: 300, queries: 40, groups: 1, rounds: 3 }, seed, false);
         let few = |rng: &mut Rng, _| nearly_flat(rng, 64, 1 + seed as usize, 1.0 / large);
         history(Euclidean::new(64), &few, Size { points: 300, queries: 40, groups: 1, rounds: 3 }, seed, false);
+    }
+}
+
+/// A sieve that holds these rows, each in the slot of its place.
+fn sieve_of(dense: Dense, points: &[Row], queries: &[Row]) -> Vectors {
+    let mut sieve = Vectors::new(dense, Pool::default(), None);
+    (0..).zip(points).for_each(|(slot, row)| sieve.insert_point(slot, 0, row[..].into()));
+    (0..).zip(queries).for_each(|(slot, row)| sieve.insert_query(slot, row));
+    sieve
+}
+
+/// Sweeps all the points, and compares a few of the searches with brute force.
+fn check_sweep(sieve: &Vectors, mut searches: Vec<Best>) {
+    let (points, bounds): (Vec<_>, Vec<_>) =
+        ((0..sieve.points.live as u32).collect(), searches.iter().map(|best| best.bound).collect());
+    sieve.sweep_on_cpu(&points, &mut searches, &NoFacts);
+    for (mut best, bound) in searches.into_iter().zip(bounds).step_by(points.len() / 60) {
+        let mut all: Vec<_> = points.iter().map(|&point| (sieve.distance(best.query, point), point)).collect();
+        all.retain(|&(distance, _)| distance <= bound);
+        all.sort_by(|a, b| a.0.total_cmp(&b.0));
+        all.truncate(best.want());
+        best.finish(&NoFacts);
+        assert_eq!(best.found().steady.iter().map(|found| (found.distance, found.point)).collect::<Vec<_>>(), all);
+    }
+}
+
+#[test]
+fn a_sample_that_has_all_the_nearest_loses_nothing() {
+    let (mut rng, dense) =
+        (Rng::with_seed(4), Dense { form: Form::Euclidean, dims: 64, single: true, isa: Isa::best() });
+    let sample = rounds(&(0..400).collect::<Vec<_>>(), FIRST_ROUND).swap_remove(0);
+    let mut row = |scale: f64| {
+        clouds::row(&dense, Cloud::Uniform.point(&mut rng, 64, 0.0).into_iter().map(|x| x * scale).collect()).unwrap()
+    };
+    let points: Vec<_> =
+        (0..400).map(|slot| row(if sample.contains(&slot) { 1.0 + f64::from(slot) / 50.0 } else { 40.0 })).collect();
+    let mut sieve = sieve_of(dense, &points, &(0..13).map(|_| row(0.1)).collect::<Vec<_>>());
+    sieve.encode();
+    check_sweep(&sieve, (0..13).map(|query| Best::new(query, 20, f64::INFINITY, false)).collect());
+}
+
+#[test]
+fn skipping_patches_loses_nothing() {
+    let mut rng = Rng::with_seed(5);
+    for (form, bound) in [(Form::Euclidean, 0.15), (Form::Cosine, 0.01)] {
+        let dense = Dense { form, dims: 32, single: true, isa: Isa::best() };
+        let rows: Vec<_> = (0..620).map(|_| clouds::row(&dense, nearly_flat(&mut rng, 32, 3, 0.01)).unwrap()).collect();
+        let mut sieve = sieve_of(dense, &rows[..300], &rows[300..]);
+        let sample = sieve.quantizer.place_all(sieve.points.sample(30));
+        let axes = principal_axes(dense.isa, &sample, sieve.quantizer.padded(), 3);
+        let head = sieve.head.insert(Head::new(Projection::new(dense.isa, axes, 0.0).unwrap()));
+        head.stage.outdate_all(&sieve.points, &sieve.queries);
+        sieve.encode();
+        // Those without a bound meet every patch, and narrow their discs on the way.
+        let search = |query| Best::new(query, 3, if query % 7 == 0 { f64::INFINITY } else { bound }, false);
+        let mut searches: Vec<_> = (0..320).map(search).collect();
+        let parts = sieve.parts(&(0..300).collect::<Vec<_>>(), &&mut searches[..]);
+        assert!(parts.iter().all(|part| part.patch.is_some()), "{form:?} has no patches");
+        check_sweep(&sieve, searches);
     }
 }

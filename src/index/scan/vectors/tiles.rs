@@ -19,7 +19,7 @@ const FEWEST_TO_PACK: usize = 3;
 /// Queries that meet all the points before the next ones start. Each block reuses the last one's lists.
 const BLOCK: usize = 64 * TILE_ROWS;
 /// A query's first guess comes from at most this many points.
-const FIRST_ROUND: usize = 8 * TILE_ROWS;
+pub(super) const FIRST_ROUND: usize = 8 * TILE_ROWS;
 /// A thread gets at least this many pairs.
 const FEWEST_TO_SHARE: usize = 100_000;
 
