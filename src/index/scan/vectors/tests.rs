@@ -202,7 +202,7 @@ fn skipping_patches_loses_nothing() {
         head.stage.outdate_all(&sieve.points, &sieve.queries);
         sieve.encode();
         // Those without a bound meet every patch, and narrow their discs on the way.
-        let search = |query| Best::new(query, 3, if query % 7 == 0 { f64::INFINITY } else { bound }, false);
+        let search = |query| Best::new(query, 20, if query % 7 == 0 { f64::INFINITY } else { bound }, false);
         let mut searches: Vec<_> = (0..320).map(search).collect();
         let parts = sieve.parts(&(0..300).collect::<Vec<_>>(), &&mut searches[..]);
         assert!(parts.iter().all(|part| part.patch.is_some()), "{form:?} has no patches");
