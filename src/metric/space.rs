@@ -66,6 +66,13 @@ impl Space {
         Probe { space: self, item, measure }
     }
 
+    pub fn has_shapes(&self) -> bool {
+        #[cfg(feature = "shapes")]
+        return matches!(self, Self::Shapes(_));
+        #[cfg(not(feature = "shapes"))]
+        false
+    }
+
     pub fn has_negative_distances(&self) -> bool {
         match self {
             Self::Dense(dense) => dense.form == Form::Dot,

@@ -49,6 +49,11 @@ pub(crate) struct Shard<K, G> {
 
 impl<K: Key, G: Key> Shard<K, G> {
     pub fn new(settings: &Settings, owners: usize, self_searches: bool) -> Self {
+        let mut roles = Roles::new();
+        // The first points are in before the first queries, and shapes are seldom anything but ranges.
+        if settings.space.has_shapes() {
+            roles.stacks.note_query(true);
+        }
         Self {
             index: matcher(settings),
             owners,
@@ -56,7 +61,7 @@ impl<K: Key, G: Key> Shard<K, G> {
             groups: Groups::new(),
             point_slots: SlotMap::default(),
             point_groups: Vec::new(),
-            roles: Roles::new(),
+            roles,
             starting: None,
             lingering: Vec::new(),
             changed_stacks: Vec::new(),

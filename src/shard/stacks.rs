@@ -19,9 +19,7 @@ use crate::slots::NONE;
 /// A position that comes up this often starts a stack.
 const SIGHTINGS: u32 = if cfg!(test) { 2 } else { 6 };
 /// And this often, while all the queries are ranges. They take every member anyway, so a stack only costs them upkeep.
-const SIGHTINGS_FOR_RANGES: u32 = if cfg!(test) { 4 } else { 250 };
-/// And this often before the first query, as when it comes with the first points. It may be of either kind.
-const SIGHTINGS_UNASKED: u32 = if cfg!(test) { 3 } else { 48 };
+const SIGHTINGS_FOR_RANGES: u32 = if cfg!(test) { 4 } else { 64 };
 /// The table has a cell for every this many live points. A position with a few times that many copies is soon noticed.
 const POINTS_PER_CELL: usize = 16;
 
@@ -108,12 +106,7 @@ impl<K: Ord> Stacks<K> {
         let (place, tag) = (self.cell(hash), hash as u32 & !0xff);
         let cell = &mut self.sightings[place];
         *cell = if *cell & !0xff == tag { *cell + 1 } else { tag + 1 };
-        let needed = match self.only_ranges {
-            Some(false) => SIGHTINGS,
-            Some(true) => SIGHTINGS_FOR_RANGES,
-            None => SIGHTINGS_UNASKED,
-        };
-        if *cell < tag + needed {
+        if *cell < tag + if self.only_ranges == Some(true) { SIGHTINGS_FOR_RANGES } else { SIGHTINGS } {
             return Sighting::Alone;
         }
         *cell = 0;

@@ -133,10 +133,9 @@ impl Atlas {
         let [len, unclear] =
             [own.len(), unclear].map(|count| count.try_into().expect("an atlas has under 2^15 fences"));
         let first_border = own.iter().map(|entry| entry.test).min().filter(|&test| test < UNCLEAR).unwrap_or(0);
-        self.links.push(if let &[Entry { query: query @ ..IS_LISTED, test: INSIDE }] = own {
-            query
-        } else {
-            IS_LISTED
+        self.links.push(match *own {
+            [Entry { query: query @ ..IS_LISTED, test: INSIDE }] => query,
+            _ => IS_LISTED,
         });
         self.sheets.push(Sheet { first: first as u32, first_border, len, unclear, patience, corner, size });
     }

@@ -149,10 +149,9 @@ impl FenceIndex {
             };
             if let Some(query) = self.atlas.sole_fence(sheet) {
                 add((query, true));
-                continue;
-            }
-            if self.atlas.fences_at(sheet, self.surface.wrap(place.given)).map(|fences| fences.for_each(add)).is_none()
-            {
+            } else if let Some(fences) = self.atlas.fences_at(sheet, self.surface.wrap(place.given)) {
+                fences.for_each(add);
+            } else {
                 crowded.push(point);
                 self.atlas.note_waste(sheet);
             }
