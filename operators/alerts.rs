@@ -27,7 +27,7 @@ use crate::{Alert, ConfigError, Key, Query, Rejected, SavedAlert, SavedPoint};
 #[must_use]
 pub struct AlertRules<T: Time> {
     pub(crate) margin: f64,
-    dwell: Option<T::Summary>,
+    pub(crate) dwell: Option<T::Summary>,
 }
 
 impl<T: Time> Default for AlertRules<T> {

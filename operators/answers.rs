@@ -1,11 +1,14 @@
 //! The answers operator: it owns some of one question's queries.
 
+use std::rc::Rc;
+
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
 use super::exchange::{Delivery, Parcels};
 use super::plumbing::{Addressed, Log, Pending, addressed, ignore_frontiers, send};
+use super::spans::SpanGate;
 use crate::answers::{Outbox, Outcome, Owner};
 use crate::batch::{Orders, Report};
 use crate::{Key, Stage};
@@ -13,12 +16,13 @@ use crate::{Key, Stage};
 /// The most reports of replies that one activation takes.
 const REPORTS: usize = 2;
 
-#[derive(Clone)]
 pub(super) struct OwnerSetup<T> {
     /// How many parcels of queries a span brings, which is also how many workers a query may come from.
     pub parcels: usize,
     /// Nothing is reported at this time or before.
     pub silent_until: Option<T>,
+    /// Every owner hears from every shard, so the first question's tells this how many pairs each span had.
+    pub gate: Option<Rc<SpanGate>>,
 }
 
 type Ordered<'s, T, K, G> = Addressed<'s, (T, u32), Orders<K, G>>;
@@ -56,6 +60,8 @@ pub(super) fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
                 log.timed(|counts| {
                     let mut out = Outbox::new(span.as_ref().expect("a span comes with its parcels"), setup.parcels);
                     if starts {
+                        let pairs = reports.iter().map(Report::earlier_pairs).sum::<Option<u64>>();
+                        setup.gate.iter().zip(pairs).for_each(|(gate, pairs)| gate.measure_span(pairs));
                         owner.begin(std::mem::take(&mut delivery.parcels), std::mem::take(reports), &mut out);
                     }
                     // A few at a time, so that their changes leave before more are made.

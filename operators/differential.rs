@@ -64,14 +64,14 @@ impl<'s, T: Time, K: Key, V: ExchangeData + Ord + Clone> Collections<'s, T, K, V
         self,
         upsert: impl Fn(K, &V) -> Update<K, P, G> + 'static,
     ) -> StreamVec<'s, T, Update<K, P, G>> {
-        upserts(self.inner, upsert, Update::delete)
+        upserts(self.inner, upsert, Update::delete, |update| update.is_unordered = true)
     }
 
     fn queries<P: 'static, G: 'static>(
         self,
         upsert: impl Fn(K, &V) -> Query<K, P, G> + 'static,
     ) -> StreamVec<'s, T, Query<K, P, G>> {
-        upserts(self.inner, upsert, Query::delete)
+        upserts(self.inner, upsert, Query::delete, |query| query.update.is_unordered = true)
     }
 }
 
@@ -79,6 +79,7 @@ fn upserts<'s, T: Time, K: Key, V: ExchangeData + Ord + Clone, R: 'static>(
     changes: StreamVec<'s, T, ((K, V), T, isize)>,
     upsert: impl Fn(K, &V) -> R + 'static,
     delete: fn(K) -> R,
+    mark_unordered: fn(&mut R),
 ) -> StreamVec<'s, T, R> {
     let workers = changes.scope().peers();
     let mut builder = OperatorBuilder::new("CollectionUpserts".into(), changes.scope());
@@ -118,6 +119,7 @@ fn upserts<'s, T: Time, K: Key, V: ExchangeData + Ord + Clone, R: 'static>(
                         entry.remove();
                     }
                 }
+                records.iter_mut().for_each(mark_unordered);
                 send(&mut output, &at[0], records);
             }
         }

@@ -17,6 +17,7 @@ use super::spans::{census, in_spans};
 use super::{Live, Time};
 use crate::answers::{Mode, Outbox, Outcome, Owner};
 use crate::packer::Accepts;
+use crate::routing::Subject;
 use crate::shard::Shard;
 use crate::{Counts, Key, Neighbor, Query, Rejected, SavedPoint, Stage};
 
@@ -78,7 +79,8 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Partitioned<'s, T, K, P, G> {
     pub fn query_index<Q: Key>(self, ranges: StreamVec<'s, T, Query<Q, P, G>>) -> Indexed<'s, T, Q, K, P, G> {
         let (scope, workers, settings) = (ranges.scope(), ranges.scope().peers(), &self.points.plan.settings);
         let (ranges, rejected_ranges) = self.points.open_queries(ranges, Mode::Standing, Accepts::OnlyRanges);
-        let (points, queries) = (census(self.points.deltas, false, None), census(ranges.deltas, true, None));
+        let (points, queries) =
+            (census(self.points.deltas, Subject::Points, None), census(ranges.deltas, Subject::StandingQueries, None));
         let ((points, copies), gate) = in_spans(scope, vec![points.1, queries.1], |lanes| {
             (lanes.add(points.0, Spread::ByKey), lanes.add(queries.0, Spread::Everywhere))
         });
@@ -99,6 +101,7 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Partitioned<'s, T, K, P, G> {
         let loan = Loan::new(filter, scope, &builder);
         let jobs = Jobs { stream, loan: Rc::clone(&loan), on_gpu: settings.gpu.is_some() };
         let mut pending = Pending::<T, (Delivery<T, K, G>, Delivery<T, Q, G>)>::new(1);
+        let mut has_run = false;
         builder.build(|_| {
             move |_| {
                 points.for_each(|message, data| pending.at(&message).0.receive(data));
@@ -109,6 +112,10 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Partitioned<'s, T, K, P, G> {
                     && let Some(mut filter) = loan.take()
                     && let Some((at, (points, queries))) = pending.pop()
                 {
+                    if std::mem::replace(&mut has_run, true) {
+                        // Points go by key, so this shard is a fair sample of them all.
+                        gate.measure_span(filter.shard.pairs_of_span() * workers as u64);
+                    }
                     gate.start_span();
                     log.timed(|counts| filter.shard.apply_points(points.parcels, counts));
                     filter.queries = queries;

@@ -30,7 +30,7 @@ pub(super) fn ingest<'s, T: Time, K: Key, P: 'static, G: Key>(
     ignore_frontiers(&mut builder);
 
     // Small messages are joined into large chunks, but nothing is kept past the activation.
-    let (mut packer, mut earliest) = (Packer::new(accepts, scope.peers()), Earliest::new(1));
+    let (mut packer, mut earliest) = (Packer::new(accepts, scope.index(), scope.peers()), Earliest::new(1));
     builder.build(|_| {
         move |_| {
             log.timed(|counts| {

@@ -52,7 +52,7 @@ pub(crate) use ingest::Packed;
 pub(crate) use plumbing::RowQueue;
 pub(crate) use questions::{Later, Questions};
 pub(crate) use tracking::{TrackerInputs, track, widen, widened};
-pub(crate) use window::{Deltas, WindowInputs, hold_queries, window};
+pub(crate) use window::{Deltas, Extent, WindowInputs, hold_queries, window};
 
 /// A timestamp that the operators can use: any totally ordered one, such as an integer or a `Duration`.
 ///

@@ -18,6 +18,7 @@ use super::window::Deltas;
 use crate::answers::{Mode, Outcome, Own, Owner};
 use crate::batch::{Orders, Report};
 use crate::plan::Settings;
+use crate::routing::Subject;
 use crate::shard::Shard;
 use crate::{Index, Key, Limit, Routing};
 
@@ -112,7 +113,7 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
                 Routing::Auto => settings.index == Index::Grid && size_of::<G>() == 0,
                 routing => routing == Routing::Cell,
             };
-        let (points, census) = census(points, false, by_cell.then(|| settings.space.clone()));
+        let (points, census) = census(points, Subject::Points, by_cell.then(|| settings.space.clone()));
         let (settings, censuses) = (Arc::clone(settings), vec![census]);
         Self { outer, settings, by_cell, silent_until, points, censuses, asked: Vec::new(), self_searches: false }
     }
@@ -129,7 +130,8 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
         mode: Mode,
         own: Option<Own<Q, K>>,
     ) -> Later<'s, T, Q, K> {
-        let (queue, census) = census(queries, true, self.by_cell.then(|| self.settings.space.clone()));
+        let subject = if mode == Mode::Once { Subject::Searches } else { Subject::StandingQueries };
+        let (queue, census) = census(queries, subject, self.by_cell.then(|| self.settings.space.clone()));
         self.censuses.push(census);
         self.self_searches |= own.is_some();
         self.add(Source::Window(queue), mode, own)
@@ -160,16 +162,21 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
             asked.iter_mut().for_each(|question| question.add_lane(lanes, &points, &spread));
             points
         });
-        let setup = OwnerSetup { parcels: spread(Mode::Standing).parcels(workers), silent_until };
+        let parcels = spread(Mode::Standing).parcels(workers);
+        let setup = |number| OwnerSetup {
+            parcels,
+            silent_until: silent_until.clone(),
+            gate: (number == 0).then(|| Rc::clone(&gate)),
+        };
         // A tuple orders lexicographically, so every pass of a span comes before the next span. `iterative` would not.
         outer.scoped::<(T, u32), _, _>("Knn", |inner| {
             let (handle, orders) = inner.feedback((Default::default(), 1));
             let shard = Shard::new(&settings, asked.len() * workers, self_searches);
-            let jobs = query_index(points.enter(inner), orders, shard, &settings, setup.parcels, gate);
+            let jobs = query_index(points.enter(inner), orders, shard, &settings, parcels, Rc::clone(&gate));
             let reports = matching(jobs, asked.len(), |log, reports| log.bytes(reports));
             let owners = asked.into_iter().zip(reports).enumerate();
             let mut orders: Vec<_> = owners
-                .map(|(number, (question, reports))| question.own(reports, &settings, number, setup.clone()))
+                .map(|(number, (question, reports))| question.own(reports, &settings, number, setup(number)))
                 .collect();
             let only = if orders.len() == 1 { orders.pop() } else { None };
             only.unwrap_or_else(|| inner.concatenate(orders)).connect_loop(handle);

@@ -45,8 +45,8 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         self.alone().search(queries)
     }
 
-    /// Has each arriving point ask once, seeing only the live points that came before it in `(time, sequence, key)`
-    /// order. A classifier or an anomaly score built on this never sees the future.
+    /// Has each arriving point ask once, seeing only the live points that came before it, by time and then in
+    /// [the order of updates](crate::Update). A classifier or an anomaly score built on this never sees the future.
     ///
     /// ```
     /// use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};

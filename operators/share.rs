@@ -22,17 +22,25 @@ use crate::{ConfigError, Key, Limit, Query};
 /// points' `rejected` and `saved_points` streams, so use those of one.
 pub struct Shared<'s, T: Time, K, P, G = ()> {
     points: Opened<'s, T, K, P, G>,
-    /// Gone once the loop is built.
-    questions: Option<Questions<'s, T, K, G>>,
-    /// What connects each question's outcomes once the loop is built. It is absent if the first question is the only one.
+    loops: Vec<Loop<'s, T, K, G>>,
+    /// What connects each question's outcomes once the loops are built. It is absent if the first question is the only one.
     connections: Option<Vec<Box<dyn FnOnce() + 's>>>,
+}
+
+/// Questions that move through time together, over one index.
+struct Loop<'s, T: Time, K, G> {
+    questions: Questions<'s, T, K, G>,
+    /// The operator that gives the first question's outcomes. Timely numbers operators as they are made, so a stream
+    /// from a lower one cannot depend on this loop.
+    first_result: usize,
 }
 
 impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// Asks several questions of one copy of the points, as an arrangement serves several joins.
     ///
-    /// The questions move through time together: none is answered at a time until all their inputs have passed it. So
-    /// one question's queries must not depend on another's answers.
+    /// The questions move through time together: none is answered at a time until all their inputs have passed it.
+    /// Queries that depend on another question's answers cannot wait for that, so a question whose stream was made after
+    /// another was asked gets an index of its own. To share one, make all the streams before the first question.
     ///
     /// ```
     /// use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};
@@ -53,24 +61,23 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     pub fn share<R>(self, ask: impl FnOnce(&mut Shared<'s, T, K, P, G>) -> R) -> R {
         let mut shared = Shared { connections: Some(Vec::new()), ..self.alone() };
         let result = ask(&mut shared);
-        shared.questions.into_iter().for_each(Questions::build);
+        shared.loops.into_iter().for_each(|one| one.questions.build());
         shared.connections.into_iter().flatten().for_each(|connect| connect());
         result
     }
 
     pub(super) fn alone(self) -> Shared<'s, T, K, P, G> {
-        let points = self.open();
-        let questions = Questions::new(points.deltas.clone(), &points.plan.settings, points.silent_until.clone());
-        Shared { points, questions: Some(questions), connections: None }
+        Shared { points: self.open(), loops: Vec::new(), connections: None }
     }
 }
 
 impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     /// As [`Live::knn`].
     pub fn knn<Q: Key>(&mut self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Answers<'s, T, Q, K, P, G> {
+        let source = queries.name().node;
         let (queries, refused) = self.points.open_queries(queries, Mode::Standing, Accepts::Anything);
         let deltas = queries.deltas.clone();
-        let (outcomes, by_cell) = self.add(|questions| questions.ask(deltas, Mode::Standing, None));
+        let (outcomes, by_cell) = self.add(source, |questions| questions.ask(deltas, Mode::Standing, None));
         let rejected = rejects(self.points.rejected.clone(), Some(refused));
         let saved_queries = saved_queries(queries.saved, &self.points.plan);
         Answers::new(changes_at_own_times(outcomes, by_cell), rejected, saved_queries, queries.deltas, &self.points)
@@ -79,7 +86,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     /// As [`Live::knn_self`].
     pub fn knn_self(&mut self, limit: Limit) -> Result<Answers<'s, T, K, K, P, G>, ConfigError> {
         self.points.plan.check_self_queries(limit)?;
-        let (outcomes, by_cell) = self.add(|questions| questions.join_self(limit));
+        let (outcomes, by_cell) = self.add(0, |questions| questions.join_self(limit));
         let (rejected, no_queries) = (rejects(self.points.rejected.clone(), None), empty(outcomes.scope()));
         Ok(Answers::new(
             changes_at_own_times(outcomes, by_cell),
@@ -92,8 +99,9 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
 
     /// As [`Live::search`].
     pub fn search<Q: Key>(&mut self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Searches<'s, T, Q, K, P, G> {
+        let source = queries.name().node;
         let (queries, refused) = self.points.open_queries(queries, Mode::Once, Accepts::Anything);
-        let (outcomes, _) = self.add(|questions| questions.ask(queries.deltas, Mode::Once, None));
+        let (outcomes, _) = self.add(source, |questions| questions.ask(queries.deltas, Mode::Once, None));
         let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);
         Searches::new(answers, rejects(self.points.rejected.clone(), Some(refused)), &self.points)
     }
@@ -102,26 +110,35 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     pub fn search_self(&mut self, limit: Limit) -> Result<Searches<'s, T, K, K, P, G>, ConfigError> {
         self.points.plan.check_self_queries(limit)?;
         let (arrivals, own): (_, Own<K, K>) = (self.points.arrivals(), (limit, |key| key));
-        let (outcomes, _) = self.add(|questions| questions.ask(arrivals, Mode::Once, Some(own)));
+        let (outcomes, _) = self.add(0, |questions| questions.ask(arrivals, Mode::Once, Some(own)));
         let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);
         Ok(Searches::new(answers, rejects(self.points.rejected.clone(), None), &self.points))
     }
 
-    /// Adds a question. Gives its outcomes, and whether its queries are routed by cell.
+    /// Adds a question whose queries come from the operator `source`. Gives its outcomes, and whether its queries are
+    /// routed by cell.
     fn add<Q: Key>(
         &mut self,
+        source: usize,
         ask: impl FnOnce(&mut Questions<'s, T, K, G>) -> Later<'s, T, Q, K>,
     ) -> (Outcomes<'s, T, Q, K>, bool) {
-        let mut questions = self.questions.take().expect("a lone question is the last");
-        let (by_cell, later) = (questions.by_cell(), ask(&mut questions));
+        let Opened { deltas, plan, silent_until, .. } = &self.points;
+        let new_questions = || Questions::new(deltas.clone(), &plan.settings, silent_until.clone());
         let Some(connections) = &mut self.connections else {
+            let mut questions = new_questions();
+            let (by_cell, later) = (questions.by_cell(), ask(&mut questions));
             questions.build();
             return (later.take(), by_cell);
         };
         // The loop waits for the other questions. A feedback edge that adds no time stands in for its output.
-        let (handle, outcomes) = self.points.deltas.scope().feedback(Default::default());
+        let (handle, outcomes) = deltas.scope().feedback(Default::default());
+        let place = self.loops.partition_point(|one| one.first_result <= source);
+        if place == self.loops.len() {
+            self.loops.push(Loop { questions: new_questions(), first_result: outcomes.name().node });
+        }
+        let questions = &mut self.loops[place].questions;
+        let later = ask(questions);
         connections.push(Box::new(move || later.take().connect_loop(handle)));
-        self.questions = Some(questions);
-        (outcomes, by_cell)
+        (outcomes, questions.by_cell())
     }
 }

@@ -7,7 +7,7 @@
 //! Most of the cost of a small time is progress tracking, which grows with the number of operators. So a lone worker
 //! does the counting, the choosing and the exchange in one.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use timely::dataflow::Scope;
@@ -21,7 +21,7 @@ use super::exchange::{Lanes, Queue, exchange};
 use super::plumbing::{Addressed, Earliest, Log, addressed, ignore_frontiers, is_complete, send, wake_only_with_work};
 use super::window::Deltas;
 use crate::metric::Space;
-use crate::routing::{Census, Sample, Sampler, Sequencer, Span};
+use crate::routing::{Census, CensusTaker, Sampler, Sequencer, Span, Subject};
 use crate::{Key, Stage};
 
 /// Moves the deltas that have come to their queue, and hands on a census of each. So a delta is in the queue before any
@@ -34,18 +34,18 @@ pub(super) type Counted<'s, T> = Box<dyn FnOnce(&mut OperatorBuilder<'s, T>) -> 
 /// With `cells`, the space that is routed by cell, a census says where some of the records lie.
 pub(super) fn census<'s, T: Time, K: Key, G: Key>(
     deltas: Deltas<'s, T, K, G>,
-    of_queries: bool,
+    subject: Subject,
     cells: Option<Space>,
 ) -> (Queue<T, K, G>, Counted<'s, T>) {
     let (queue, mut sampler, workers) = (Queue::default(), Sampler::default(), deltas.scope().peers());
-    let waiting = Rc::clone(&queue);
+    let (waiting, mut taker) = (Rc::clone(&queue), CensusTaker::new(subject));
     let counted = move |builder: &mut OperatorBuilder<'s, T>| -> Counter<T> {
         let mut input = builder.new_input(deltas, Pipeline);
         Box::new(move |take| {
             input.for_each(|message, deltas| {
                 for timed in deltas.drain(..) {
                     let places = cells.iter().flat_map(|space| sampler.sample(&timed.delta, space, workers)).collect();
-                    let census = Census::of(&timed, Sample { of_queries, places });
+                    let census = taker.take(&timed, places);
                     waiting.borrow_mut().push(timed);
                     take(&message, census);
                 }
@@ -55,18 +55,26 @@ pub(super) fn census<'s, T: Time, K: Key, G: Key>(
     (queue, Box::new(counted))
 }
 
-/// How a shard tells the sequencer on its worker that it has started the last span.
+/// How the sequencer hears that the last span has started, and how many pairs the earlier ones had.
 pub(super) struct SpanGate {
     started: Cell<bool>,
     /// The sequencer has a complete time.
     wanted: Cell<bool>,
+    /// Of the spans that have ended since the sequencer last looked. Only worker 0, which chooses the spans, keeps them.
+    pairs: Option<RefCell<Vec<u64>>>,
     sequencer: Activator,
 }
 
 impl SpanGate {
     fn new<T: Time>(scope: Scope<'_, T>, sequencer: &OperatorBuilder<'_, T>) -> Rc<Self> {
         let sequencer = scope.activator_for(sequencer.operator_info().address);
-        Rc::new(Self { started: Cell::new(true), wanted: Cell::new(false), sequencer })
+        let pairs = (scope.index() == 0).then(RefCell::default);
+        Rc::new(Self { started: Cell::new(true), wanted: Cell::new(false), pairs, sequencer })
+    }
+
+    /// Call it once for each span, in order, with the pairs of all the shards.
+    pub fn measure_span(&self, pairs: u64) {
+        self.pairs.iter().for_each(|measured| measured.borrow_mut().push(pairs));
     }
 
     pub fn start_span(&self) {
@@ -78,6 +86,7 @@ impl SpanGate {
 
     /// The next span, if one is complete and the last has started.
     fn next_span<T: Time>(&self, sequencer: &mut Sequencer<T>, is_complete: impl Fn(&T) -> bool) -> Option<Span<T>> {
+        self.pairs.iter().flat_map(RefCell::take).for_each(|pairs| sequencer.measure(pairs));
         let span = self.started.get().then(|| sequencer.next_span(&is_complete)).flatten();
         self.started.set(self.started.get() && span.is_none());
         self.wanted.set(sequencer.next_time().is_some_and(is_complete));

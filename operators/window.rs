@@ -28,13 +28,14 @@ use crate::{ConfigError, Key, Stage};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Window<T: Time> {
-    extent: Extent<T::Summary>,
+    pub(crate) extent: Extent<T::Summary>,
     append_only: bool,
     until: Option<T>,
 }
 
-#[derive(Clone, Debug)]
-enum Extent<S> {
+/// Snapshots store this.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Extent<S> {
     Time(S),
     Last(u64),
     All,
@@ -51,7 +52,7 @@ impl<T: Time> Window<T> {
 
     /// A point is live while its record is among the last `upserts`, counted over all workers.
     ///
-    /// Within a time they count in `(sequence, key)` order. Deletes and rejected records do not count.
+    /// Within a time they count in [the order that they apply in](crate::Update). Deletes and rejected records do not count.
     pub fn last(upserts: u64) -> Result<Self, ConfigError> {
         (upserts > 0).then(|| Self { extent: Extent::Last(upserts), ..Self::all() }).ok_or(ConfigError::EmptyWindow)
     }

@@ -1,7 +1,7 @@
 //! Checks records, and packs them into chunks for the workers whose windows have their keys.
 //! Nothing after this knows the type of a position.
 
-use crate::batch::{Entry, Saved, Updates};
+use crate::batch::{Entry, Saved, Turn, Updates};
 use crate::metric::Side;
 use crate::records::Expiry;
 use crate::routing::worker_of;
@@ -40,21 +40,27 @@ impl Accepts {
 
 pub(crate) struct Packer<T, K, G> {
     accepts: Accepts,
+    /// The [`Turn::arrival`] of the latest record.
+    arrival: u64,
     /// By worker.
     open: Vec<Updates<T, K, G>>,
     sealed: Vec<(usize, Updates<T, K, G>)>,
 }
 
 impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
-    pub fn new(accepts: Accepts, workers: usize) -> Self {
-        Self { accepts, open: vec![Updates::default(); workers], sealed: Vec::new() }
+    /// `source` is the worker that is fed the records.
+    pub fn new(accepts: Accepts, source: usize, workers: usize) -> Self {
+        let arrival = u64::MAX / workers as u64 * source as u64;
+        Self { accepts, arrival, open: vec![Updates::default(); workers], sealed: Vec::new() }
     }
 
     /// Gives the number of words that the position took.
     #[inline]
     pub fn push<P>(&mut self, plan: &Plan<P>, time: &T, record: impl Record<K, P, G>) -> Result<usize, (K, Reason)> {
         let (update, limit) = record.parts();
-        let (worker, sequence) = (worker_of(&update.key, self.open.len()), update.sequence);
+        self.arrival += 1;
+        let turn = Turn { sequence: update.sequence, arrival: if update.is_unordered { 0 } else { self.arrival } };
+        let worker = worker_of(&update.key, self.open.len());
         let chunk = &mut self.open[worker];
         if !chunk.takes(time) {
             self.sealed.push((worker, std::mem::take(chunk)));
@@ -62,7 +68,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
         let words = chunk.data.upserts.rows.words();
         match update.place {
             None if self.accepts == Accepts::NoDeletes => return Err((update.key, Reason::DeleteInAppendOnly)),
-            None => chunk.data.deletes.push((sequence, update.key)),
+            None => chunk.data.deletes.push((turn, update.key)),
             Some((ref position, _)) => {
                 let checked = match limit {
                     Some(Limit { k: Some(_), .. }) if self.accepts == Accepts::OnlyRanges => Err(Reason::NotARange),
@@ -73,7 +79,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
                 if let Err(reason) = checked.and_then(|()| plan.encode(position, side, &mut batch.rows)) {
                     return Err((update.key, reason));
                 }
-                batch.entries.push(entry_of(update));
+                batch.entries.push(entry_of(update, turn));
                 batch.limits.extend(limit);
             }
         }
@@ -91,8 +97,8 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
 
 /// What is left of an upsert once its position has been encoded.
 #[inline]
-fn entry_of<K, P, G>(Update { key, sequence, place }: Update<K, P, G>) -> Entry<K, G> {
-    Entry::new(key, place.expect("an upsert has a place").1, sequence)
+fn entry_of<K, P, G>(Update { key, place, .. }: Update<K, P, G>, turn: Turn) -> Entry<K, G> {
+    Entry::new(key, place.expect("an upsert has a place").1, turn)
 }
 
 /// A saved point that cannot be restored, and why, unless it is a delete.
@@ -115,7 +121,8 @@ pub(crate) fn pack_saved<T, K: Key, P, G>(
     {
         return Err((update, reason));
     }
-    batch.entries.push(entry_of(update));
+    let turn = Turn::unordered(update.sequence);
+    batch.entries.push(entry_of(update, turn));
     expiries.push(expiry);
     Ok(batch.is_full().then(|| (worker, std::mem::take(&mut by_worker[worker]))))
 }
@@ -127,8 +134,8 @@ pub(crate) fn unpack_saved<T, K, P, G, R>(
     record: impl Fn(Update<K, P, G>, Option<Limit>, Expiry<T>) -> R,
 ) -> Vec<R> {
     let (mut records, mut expiries) = (Vec::with_capacity(expiries.len()), expiries.into_iter());
-    batch.for_each(|Entry { key, group, sequence, .. }, row, limit| {
-        let update = Update { key, sequence, place: Some((plan.codec.decode(row), group)) };
+    batch.for_each(|Entry { key, group, turn, .. }, row, limit| {
+        let update = Update::new(key, turn.sequence, Some((plan.codec.decode(row), group)));
         records.push(record(update, limit, expiries.next().expect("each record has an expiry")));
     });
     records

@@ -77,7 +77,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         let during = self.asked_about(query);
         let (held, detail) = (&self.held[query as usize], &mut self.details[query as usize]);
         let own = self.own.filter(|_| self.mode == Mode::Once);
-        let before = own.map(|(_, as_point)| Box::new((detail.sequence, as_point(&held.key).clone())));
+        let before = own.map(|(_, as_point)| Box::new((detail.turn, as_point(&held.key).clone())));
         let group = (!known).then(|| detail.group.clone());
         let ask = Ask { query, want: detail.want, within, during, likely, group, standing: detail.guarding, before };
         detail.awaited = self.post.ask(shards, &ask, &detail.row);

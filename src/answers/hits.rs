@@ -25,7 +25,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
     pub(super) fn apply_hits<T: Clone>(&mut self, reports: Vec<Report<K>>, out: &mut Outbox<'_, T, Q, K>) -> bool {
         let (mut hits, mut cuts, mut any_changed) = (Vec::new(), Vec::new(), false);
         for report in reports {
-            let Report::Pushed { changed, hits: mut more, cuts: more_cuts } = report else {
+            let Report::Pushed { changed, hits: mut more, cuts: more_cuts, .. } = report else {
                 unreachable!("nothing was asked yet")
             };
             if more.len() > hits.len() {

@@ -30,7 +30,7 @@ mod post;
 
 pub(crate) use outcome::{Change, Outbox, Outcome};
 
-use crate::batch::{Candidate, Edit, Entry, Hit, Life, NEVER, Orders, Removal, Removed, Report, Row, Step};
+use crate::batch::{Candidate, Edit, Entry, Hit, Life, NEVER, Orders, Removal, Removed, Report, Row, Step, Turn};
 use crate::index::EVERYTHING;
 use crate::kernel::prefetch_entry;
 use crate::plan::Settings;
@@ -85,7 +85,7 @@ struct Held<Q, K> {
 struct Detail<K, G> {
     group: G,
     row: Row,
-    sequence: u64,
+    turn: Turn,
     radius: f64,
     /// How far the latest search had to go.
     bound: f64,
@@ -273,7 +273,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         let detail = Detail {
             group: entry.group,
             row,
-            sequence: entry.sequence,
+            turn: entry.turn,
             radius,
             bound: f64::INFINITY,
             shards: Workers::default(),

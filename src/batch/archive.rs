@@ -78,7 +78,7 @@ impl<K: Clone, G: Clone> Archive<K, G> {
         let (page, slot) = (grown(&mut self.pages, entry.slot / PAGE), entry.slot % PAGE);
         *grown(&mut page.live, slot) = true;
         put(&mut page.names, slot, (entry.key.clone(), entry.group.clone()));
-        put(&mut page.sequences, slot, entry.sequence);
+        put(&mut page.sequences, slot, entry.turn.sequence);
         limit.inspect(|&limit| put(&mut page.limits, slot, limit));
         if row.len() < Rows::LONG && *page.width.get_or_insert(row.len()) == row.len() {
             let start = slot as usize * row.len();
@@ -100,7 +100,8 @@ impl<K: Clone, G: Clone> Archive<K, G> {
             let (page, index) = (&self.pages[(slot / PAGE) as usize], (slot % PAGE) as usize);
             page.live.get(index).filter(|live| **live)?;
             let ((key, group), width) = (page.names[index].clone(), page.width.unwrap_or(0));
-            let entry = Entry { slot, fresh: false, ..Entry::new(key, group, page.sequences[index]) };
+            let entry =
+                Entry { slot, fresh: false, ..Entry::new(key, group, super::Turn::unordered(page.sequences[index])) };
             let apart = page.apart.get(index).and_then(Option::as_deref);
             let row = apart.unwrap_or_else(|| &page.words[index * width..][..width]);
             Some((entry, row, page.limits.get(index).copied()))

@@ -9,12 +9,26 @@ use crate::Limit;
 use crate::records::Expiry;
 use crate::slots::NONE;
 
+/// An update's place among those of its time. Updates with equal turns go by key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Turn {
+    pub sequence: u64,
+    /// Rises with the worker that was fed the update, and then with the order in which it was. 0 if it came in no order.
+    pub arrival: u64,
+}
+
+impl Turn {
+    pub fn unordered(sequence: u64) -> Self {
+        Self { sequence, arrival: 0 }
+    }
+}
+
 /// Everything about a point or query but its position and limit. The window sets all but the first three fields.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Entry<K, G> {
     pub key: K,
     pub group: G,
-    pub sequence: u64,
+    pub turn: Turn,
     /// The sender's name for it, which a later removal repeats.
     pub slot: u32,
     /// When it is added.
@@ -26,8 +40,8 @@ pub(crate) struct Entry<K, G> {
 }
 
 impl<K, G> Entry<K, G> {
-    pub fn new(key: K, group: G, sequence: u64) -> Self {
-        Self { key, group, sequence, slot: NONE, step: 0, fresh: true, continues: false }
+    pub fn new(key: K, group: G, turn: Turn) -> Self {
+        Self { key, group, turn, slot: NONE, step: 0, fresh: true, continues: false }
     }
 }
 

@@ -13,7 +13,7 @@ mod updates;
 
 pub(crate) use archive::Archive;
 pub(crate) use backlog::{Backlog, Due, Run, Runs};
-pub(crate) use columns::{Batch, Entry, Saved, push_chunked};
+pub(crate) use columns::{Batch, Entry, Saved, Turn, push_chunked};
 pub(crate) use delta::{Delta, DeltaQueue, Edit, Removal, Removed, TimedDelta};
 pub(crate) use protocol::{Ask, Candidate, Cut, Guard, Hit, Orders, Reply, Report};
 pub(crate) use rows::{Row, Rows};

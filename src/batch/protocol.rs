@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Life, Rows, Step};
+use super::{Life, Rows, Step, Turn};
 
 /// A point at its distance from some query.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,8 +70,8 @@ pub(crate) struct Ask<K, G> {
     pub group: Option<G>,
     /// A guard or a forget will follow. Otherwise the shard forgets the query once it has replied.
     pub standing: bool,
-    /// Leaves out the points that arrived at the first of the steps with this `(sequence, key)` or a later one.
-    pub before: Option<Box<(u64, K)>>,
+    /// Leaves out the points that arrived at the first of the steps with this `(turn, key)` or a later one.
+    pub before: Option<Box<(Turn, K)>>,
 }
 
 /// From a shard to an owner.
@@ -81,11 +81,19 @@ pub(crate) enum Report<K> {
     Pushed {
         /// Some point changed, so queries without a guard must look again.
         changed: bool,
+        /// The hits and neighbours that it reported to all owners in the span before, if there was one.
+        earlier_pairs: Option<u64>,
         hits: Vec<Hit<K>>,
         cuts: Vec<Cut<K>>,
     },
     /// One reply for each ask, with their lists end to end.
     Pulled { replies: Vec<Reply>, found: Vec<Candidate<K>>, later: Vec<Hit<K>> },
+}
+
+impl<K> Report<K> {
+    pub fn earlier_pairs(&self) -> Option<u64> {
+        if let Self::Pushed { earlier_pairs, .. } = self { *earlier_pairs } else { None }
+    }
 }
 
 /// A point arrived or left within a query's guard.

@@ -2,13 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Run, Runs};
+use super::{Batch, Run, Runs, Turn};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Records<K, G> {
     pub upserts: Batch<K, G>,
-    /// Sequence and key.
-    pub deletes: Vec<(u64, K)>,
+    pub deletes: Vec<(Turn, K)>,
 }
 
 impl<K, G> Default for Records<K, G> {

@@ -148,8 +148,9 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
                 site.process
             )));
         }
+        let terms = super::terms::Terms::of(&plan, &blueprint);
         let intake = super::intake::Intake::new(plan, &blueprint, site.workers);
-        Ok(Engine { intake, link: Link::start(site, blueprint, log, waker, interrupt)? })
+        Ok(Engine { intake, terms, link: Link::start(site, blueprint, log, waker, interrupt)? })
     }
 
     /// Works for the engine in process 0 until that is stopped or dropped.

@@ -23,7 +23,8 @@ pub(super) struct Intake<Q, K, P, G> {
     pub load: usize,
     pub workers: usize,
     pub is_fixed: bool,
-    sequence: u64,
+    /// That of the latest record, or of the latest point that was restored.
+    pub sequence: u64,
     points: Packer<Moment, K, G>,
     queries: Packer<Moment, Q, G>,
     /// The workers follow the standing queries.
@@ -59,11 +60,11 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
             workers,
             is_fixed: blueprint.fixed.is_some(),
             sequence: 0,
-            points: Packer::new(Accepts::for_window(blueprint.window.retention().keyed), workers),
-            queries: Packer::new(Accepts::Anything, workers),
+            points: Packer::new(Accepts::for_window(blueprint.window.retention().keyed), 0, workers),
+            queries: Packer::new(Accepts::Anything, 0, workers),
             follows_queries: blueprint.report != Reporting::Nothing && blueprint.self_join.is_none(),
             only_ranges: blueprint.alerts.is_some(),
-            searches: Packer::new(Accepts::Anything, workers),
+            searches: Packer::new(Accepts::Anything, 0, workers),
             standing: blueprint.copies.then(HashMap::default),
         }
     }

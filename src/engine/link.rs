@@ -9,7 +9,7 @@ use timely::progress::Timestamp;
 
 use super::dataflow::Blueprint;
 use super::moment::Moment;
-use super::output::{Inbox, Rows};
+use super::output::Inbox;
 use super::spin::Spinner;
 use super::worker::{Command, LogListener, Notice, Notifier, Waker, WorkerEnds, work};
 use crate::Key;
@@ -17,8 +17,8 @@ use crate::runtime::{EngineError, Running, Site};
 
 /// Batches of rows that may wait for the caller.
 const NOTICES: usize = 256;
-/// How many of those may be a snapshot's, which are large and made faster than a disk takes them.
-const SAVED_NOTICES: usize = 2;
+/// How many of those may be large. Rows are made faster than a disk takes them.
+const LARGE_NOTICES: usize = 4;
 /// The workers are behind when this many commands are in flight, and they hold this load. So several workers have two
 /// large times to overlap, and small times have enough to fill spans.
 const BUSY: (usize, usize) = (3, 8192);
@@ -40,7 +40,7 @@ struct InFlight {
 pub(super) struct Link<Q, K, G> {
     /// Dropping these ends the job. They are absent once that has happened.
     channels: Option<Channels<Q, K, G>>,
-    saved_places: Option<Receiver<()>>,
+    large_places: Option<Receiver<()>>,
     running: Option<Running<()>>,
     failure: Option<String>,
     in_flight: VecDeque<InFlight>,
@@ -49,6 +49,7 @@ pub(super) struct Link<Q, K, G> {
     done: u64,
     interrupt: Option<Interrupt>,
     spinner: Option<Spinner>,
+    waker: Waker,
     pub inbox: Inbox<Q, K, G>,
 }
 
@@ -90,15 +91,16 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
         interrupt: Option<Interrupt>,
     ) -> Result<Self, EngineError> {
         let ((commands, orders), (notices, news)) = (mpsc::channel(), mpsc::sync_channel(NOTICES));
-        let (saved_places, taken_places) = mpsc::sync_channel(SAVED_NOTICES);
-        let notifier = Notifier { notices, saved_places, waker: Arc::clone(&waker) };
+        let (large_places, taken_places) = mpsc::sync_channel(LARGE_NOTICES);
+        let notifier = Notifier { notices, large_places, waker: Arc::clone(&waker) };
         let spinner = blueprint.spins.then(Spinner::default);
         let running = spawn(site, blueprint, log, Some(orders), Some(notifier))?;
-        running.on_failure(move || waker());
+        let on_failure = Arc::clone(&waker);
+        running.on_failure(move || on_failure());
         let (channels, running) = (Some((commands, news)), Some(running));
         Ok(Self {
             channels,
-            saved_places: Some(taken_places),
+            large_places: Some(taken_places),
             running,
             failure: None,
             in_flight: VecDeque::new(),
@@ -106,6 +108,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
             done: 0,
             interrupt,
             spinner,
+            waker,
             inbox: Inbox::new(),
         })
     }
@@ -132,17 +135,23 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
 
     /// Takes in what the workers have sent, up to a channel's worth.
     pub fn poll(&mut self) -> Result<(), EngineError> {
-        for _ in 0..=NOTICES {
+        let (mut all, mut large) = (0, 0);
+        while all <= NOTICES && large <= LARGE_NOTICES {
             match self.channels.as_ref().map_or(Err(TryRecvError::Disconnected), |(_, news)| news.try_recv()) {
-                Ok(notice) => self.take(notice),
+                Ok(notice) => {
+                    (all, large) = (all + 1, large + usize::from(notice.is_large()));
+                    self.take(notice);
+                }
                 Err(TryRecvError::Empty)
                     if self.running.as_ref().is_some_and(|running| running.failure().is_none()) =>
                 {
-                    break;
+                    return Ok(());
                 }
                 Err(_) => return Err(self.failed()),
             }
         }
+        // The wake-up for what is left may have been used already.
+        (self.waker)();
         Ok(())
     }
 
@@ -174,13 +183,11 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
     }
 
     fn take(&mut self, notice: Notice<Q, K, G>) {
+        if let Some(places) = self.large_places.as_ref().filter(|_| notice.is_large()) {
+            _ = places.try_recv();
+        }
         match notice {
-            Notice::Rows(rows) => {
-                if let (Rows::Saved(_), Some(places)) = (&rows, &self.saved_places) {
-                    _ = places.try_recv();
-                }
-                self.inbox.receive(rows);
-            }
+            Notice::Rows(rows) => self.inbox.receive(rows),
             Notice::Progress { frontier, commands } => {
                 self.inbox.complete(frontier);
                 while let Some(oldest) =
@@ -201,7 +208,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
 impl<Q, K, G> Link<Q, K, G> {
     /// Ends the job, and waits for its threads.
     pub fn stop(&mut self) -> Result<(), EngineError> {
-        (self.channels, self.saved_places) = (None, None);
+        (self.channels, self.large_places) = (None, None);
         if let Some(running) = self.running.take() {
             running.first_thread().unpark();
             self.failure = running.join().err().map(|error| error.to_string());
@@ -217,7 +224,7 @@ impl<Q, K, G> Drop for Link<Q, K, G> {
             && !self.in_flight.is_empty()
             && let Some(running) = self.running.take()
         {
-            (self.channels, self.saved_places) = (None, None);
+            (self.channels, self.large_places) = (None, None);
             running.first_thread().unpark();
             drop(std::thread::Builder::new().spawn(move || running.join()));
         }

@@ -1,7 +1,7 @@
 //! What the server and the Python package read of an engine's state. None of it is part of the API.
 
 use super::Engine;
-use super::snapshot::Part;
+use super::save::Part;
 use crate::runtime::EngineError;
 use crate::{Key, Query, SavedAlert};
 

@@ -12,8 +12,11 @@ mod link;
 mod listing;
 mod moment;
 mod output;
+mod restore;
+mod save;
 mod snapshot;
 mod spin;
+mod terms;
 mod worker;
 
 pub use builder::EngineBuilder;
@@ -57,6 +60,7 @@ const LOADS: (usize, usize) = (1024, 16_384);
 pub struct Engine<Q, K, P, G = ()> {
     intake: Intake<Q, K, P, G>,
     link: Link<Q, K, G>,
+    terms: terms::Terms,
 }
 
 impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {

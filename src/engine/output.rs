@@ -102,6 +102,19 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
         self
     }
 
+    /// Whether only a few such batches may wait for the caller.
+    pub fn is_large(&self) -> bool {
+        let rows = match self {
+            Self::Changes(rows) => rows.len(),
+            Self::Events(rows) => rows.len(),
+            Self::Alerts(rows) => rows.len(),
+            Self::Answers(rows) => rows.iter().map(|(answer, _)| answer.neighbors.len()).sum(),
+            Self::Counts(_) | Self::Points(_) | Self::SavedAlerts(_) => 0,
+            Self::Saved(_) => usize::MAX,
+        };
+        rows > 4096
+    }
+
     /// Counts the changes that join, and those that leave.
     pub fn counts_of(changes: &[Change<Moment, Q, K>]) -> Self {
         let count = |run: &[Change<Moment, Q, K>]| {

@@ -44,28 +44,35 @@ pub(super) enum Notice<Q, K, G> {
     },
 }
 
+impl<Q: Key, K: Key, G> Notice<Q, K, G> {
+    pub fn is_large(&self) -> bool {
+        matches!(self, Self::Rows(rows) if rows.is_large())
+    }
+}
+
 pub(super) type Waker = Arc<dyn Fn() + Send + Sync>;
 pub(super) type LogListener = Arc<dyn Fn(usize, &LogEvent) + Send + Sync>;
 
 /// The workers' end of the channel to the caller. It is bounded, so a caller that is slow holds them up.
 pub(super) struct Notifier<Q, K, G> {
     pub notices: SyncSender<Notice<Q, K, G>>,
-    /// Each batch of a snapshot takes a place here first, which the caller frees.
-    pub saved_places: SyncSender<()>,
+    /// Each large batch takes a place here first, which the caller frees.
+    pub large_places: SyncSender<()>,
     pub waker: Waker,
 }
 
 impl<Q, K, G> Clone for Notifier<Q, K, G> {
     fn clone(&self) -> Self {
-        Self { notices: self.notices.clone(), saved_places: self.saved_places.clone(), waker: Arc::clone(&self.waker) }
+        Self { notices: self.notices.clone(), large_places: self.large_places.clone(), waker: Arc::clone(&self.waker) }
     }
 }
 
-impl<Q, K, G> Notifier<Q, K, G> {
+impl<Q: Key, K: Key, G> Notifier<Q, K, G> {
     /// Once the caller has gone, there is nobody to tell.
     fn send(&self, notice: Notice<Q, K, G>) {
-        if matches!(notice, Notice::Rows(Rows::Saved(_))) {
-            _ = self.saved_places.send(());
+        if notice.is_large() && self.large_places.try_send(()).is_err() {
+            (self.waker)();
+            _ = self.large_places.send(());
         }
         if let Err(TrySendError::Full(notice)) = self.notices.try_send(notice) {
             (self.waker)();

@@ -58,6 +58,11 @@ impl Row {
         found.map_or(Cell::NULL, |(_, cell)| cell)
     }
 
+    /// The text of a cell, which is empty for NULL.
+    pub fn text(&self, key: ColumnKey) -> String {
+        String::from_utf8_lossy(self.get(key).text(&mut [0; _])).into_owned()
+    }
+
     /// Roughly how much memory it takes.
     pub fn bytes(&self) -> usize {
         self.0.iter().map(|entry| size_of_val(entry) + entry.1.heap_bytes()).sum()

@@ -147,6 +147,10 @@ impl<P, A: Attributes, B: Attributes> Codec<Tagged<P, A, B>> for TaggedCodec<P> 
         words.push(if matches!(tagged.tag, Tag::Query(_)) { length | OF_A_QUERY } else { length });
     }
 
+    fn folding(&self) -> Option<&'static str> {
+        self.codec.folding()
+    }
+
     fn decode(&self, row: &[u64]) -> Tagged<P, A, B> {
         let (position, attributes) = split_row(row);
         let of_a_query = row[row.len() - 1] & OF_A_QUERY != 0;

@@ -105,6 +105,15 @@ impl Codec<String> for Folded<Arc<dyn Codec<String>>> {
         self.inner.encode(&self.fold.apply(text), words);
     }
 
+    fn folding(&self) -> Option<&'static str> {
+        match self.fold {
+            Fold::Nothing => self.inner.folding(),
+            Fold::Case => Some("case"),
+            Fold::Accents => Some("accents"),
+            Fold::CaseAndAccents => Some("case and accents"),
+        }
+    }
+
     fn decode(&self, row: &[u64]) -> String {
         self.inner.decode(row)
     }

@@ -121,6 +121,10 @@ impl Codec<String> for Bits {
 }
 
 impl Sketched for Bits {
+    fn name(&self) -> &'static str {
+        "hamming"
+    }
+
     fn measure_from<'a>(&self, row: &'a [u64]) -> Measure<'a> {
         let isa = self.isa;
         Box::new(move |other, _| {

@@ -114,6 +114,10 @@ impl Codec<String> for Jaccard {
 }
 
 impl Sketched for Jaccard {
+    fn name(&self) -> &'static str {
+        "jaccard"
+    }
+
     fn measure_from<'a>(&self, row: &'a [u64]) -> Measure<'a> {
         let tokens = Tokens::of(row);
         Box::new(move |other, _| tokens.distance(Tokens::of(other)))

@@ -117,6 +117,10 @@ mod sealed {
         /// Appends a position that passed `check`.
         fn encode(&self, position: &P, words: &mut Vec<u64>);
         fn decode(&self, row: &[u64]) -> P;
+        /// What is folded out of texts, if anything. Snapshots store it.
+        fn folding(&self) -> Option<&'static str> {
+            None
+        }
         fn condition(&self) -> Option<Arc<dyn Condition>> {
             None
         }

@@ -24,6 +24,9 @@ pub(crate) struct Layout {
 pub(crate) type Measure<'a> = Box<dyn Fn(&[u64], f64) -> f64 + Send + Sync + 'a>;
 
 pub(crate) trait Sketched: Send + Sync {
+    /// Snapshots store it.
+    fn name(&self) -> &'static str;
+
     /// Prepares a position for comparison with many others.
     fn measure_from<'a>(&self, row: &'a [u64]) -> Measure<'a>;
 

@@ -66,6 +66,23 @@ impl Space {
         Probe { space: self, item, measure }
     }
 
+    /// Snapshots store it. Users' own metrics have one name, since that of a type may change with the compiler.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Dense(Dense { form: Form::Euclidean, .. }) => "euclidean",
+            Self::Dense(Dense { form: Form::Manhattan, .. }) => "manhattan",
+            Self::Dense(Dense { form: Form::Cosine, .. }) => "cosine",
+            Self::Dense(Dense { form: Form::Dot, .. }) => "dot",
+            Self::Sphere => "haversine",
+            Self::Sketched(metric) => metric.name(),
+            Self::Custom(_) => "a user's own",
+            #[cfg(feature = "shapes")]
+            Self::Shapes(Surface::Plane) => "shapes in the plane",
+            #[cfg(feature = "shapes")]
+            Self::Shapes(Surface::Globe) => "shapes on the globe",
+        }
+    }
+
     pub fn has_shapes(&self) -> bool {
         #[cfg(feature = "shapes")]
         return matches!(self, Self::Shapes(_));

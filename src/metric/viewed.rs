@@ -54,6 +54,10 @@ impl<P: Clone, E> Codec<E> for Viewed<Arc<dyn Codec<P>>, P, E> {
         self.inner.encode(&(self.view)(position), words);
     }
 
+    fn folding(&self) -> Option<&'static str> {
+        self.inner.folding()
+    }
+
     fn decode(&self, row: &[u64]) -> E {
         (self.back)(self.inner.decode(row))
     }

@@ -6,13 +6,16 @@ use super::Reason;
 
 /// A change to the point with key `K`: it is now at position `P` in group `G`, or it is gone.
 ///
-/// Updates at one time apply in `(sequence, key)` order, and a key's last one decides. Between updates that tie,
-/// an upsert follows a delete, and upserts go by their encoded bytes, so arrival order never matters.
+/// Updates at one time apply in order of their sequences, and a key's last one decides. Those with equal sequences
+/// apply in the order in which their worker received them, and a lower worker's come first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Update<K, P, G = ()> {
     pub(crate) key: K,
     pub(crate) sequence: u64,
     pub(crate) place: Option<(P, G)>,
+    /// It comes from a collection, which has no order. So its key settles a tie, on any number of workers alike.
+    #[serde(skip)]
+    pub(crate) is_unordered: bool,
 }
 
 impl<K, P> Update<K, P> {
@@ -23,14 +26,18 @@ impl<K, P> Update<K, P> {
 }
 
 impl<K, P, G> Update<K, P, G> {
+    pub(crate) fn new(key: K, sequence: u64, place: Option<(P, G)>) -> Self {
+        Self { key, sequence, place, is_unordered: false }
+    }
+
     /// As [`upsert`](Self::upsert), for a point that only the queries of `group` see.
     pub fn upsert_in(key: K, position: P, group: G) -> Self {
-        Self { key, sequence: 0, place: Some((position, group)) }
+        Self::new(key, 0, Some((position, group)))
     }
 
     /// Removes the point, if it is live.
     pub fn delete(key: K) -> Self {
-        Self { key, sequence: 0, place: None }
+        Self::new(key, 0, None)
     }
 
     /// Sets this update's place among those at its time. The default is 0.

@@ -1,6 +1,7 @@
 //! Decides which worker holds a point or owns a query, and which times the workers go through together.
 
 mod cells;
+mod census;
 mod router;
 mod spans;
 mod survey;
@@ -10,9 +11,10 @@ use std::hash::{Hash, Hasher};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use cells::{CellMap, Place, Workers};
+pub(crate) use census::{Census, CensusTaker, Subject};
 pub(crate) use router::Router;
-pub(crate) use spans::{Census, Sequencer, Span};
-pub(crate) use survey::{Sample, Sampler};
+pub(crate) use spans::{Sequencer, Span};
+pub(crate) use survey::Sampler;
 
 use crate::batch::Delta;
 

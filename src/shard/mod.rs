@@ -40,6 +40,8 @@ pub(crate) struct Shard<K, G> {
     lingering: Vec<u32>,
     changed_stacks: Vec<u32>,
     pushed: Pushed,
+    /// The hits and neighbours reported in the span that is under way.
+    pairs: Option<u64>,
 
     query_slots: SlotMap,
     query_details: Vec<QueryDetail>,
@@ -66,6 +68,7 @@ impl<K: Key, G: Key> Shard<K, G> {
             lingering: Vec::new(),
             changed_stacks: Vec::new(),
             pushed: Pushed::default(),
+            pairs: None,
             query_slots: SlotMap::default(),
             query_details: Vec::new(),
             askers: Vec::new(),
@@ -77,6 +80,10 @@ impl<K: Key, G: Key> Shard<K, G> {
     pub fn size(&self) -> (usize, usize) {
         let gone = self.starting.as_ref().map_or(0, |(_, gone)| gone.len()) + self.lingering.len();
         (self.point_slots.slots.in_use() - gone - self.roles.stacks.by_slot.len(), self.query_slots.slots.in_use())
+    }
+
+    pub fn pairs_of_span(&self) -> u64 {
+        self.pairs.unwrap_or(0)
     }
 
     pub fn owners(&self) -> usize {

@@ -157,10 +157,10 @@ impl<K: Key, G: Key> Shard<K, G> {
                 self.roles.stacks.join(home, self.roles.keys[slot as usize].clone(), slot);
                 self.note_movement(home, slot, entry.step, true, changed);
             }
-            let sequence = (self.self_searches && entry.fresh).then_some(entry.sequence);
-            if entry.step > 0 || sequence.is_some() {
+            let turn = (self.self_searches && entry.fresh).then_some(entry.turn);
+            if entry.step > 0 || turn.is_some() {
                 let recent = self.roles.recent(slot);
-                (recent.life.birth, recent.sequence) = (entry.step, sequence);
+                (recent.life.birth, recent.turn) = (entry.step, turn);
             }
             if indexed != NONE {
                 changed.arrived.push(indexed);

@@ -127,9 +127,15 @@ impl<K: Key, G: Key> Shard<K, G> {
             let Asker { owner, query } = self.askers[slot as usize];
             reports[owner as usize].1.push(Cut { query, last: last.map(|last| roles.candidate(last)) });
         }
-        counts.hits += reports.iter().map(|(hits, _)| hits.len() as u64).sum::<u64>();
+        let hits = reports.iter().map(|(hits, _)| hits.len() as u64).sum::<u64>();
+        let earlier_pairs = self.pairs.replace(hits);
+        counts.hits += hits;
         let changed = !(changed.arrived.is_empty() && changed.leaving.is_empty() && changed.stacks.is_empty());
-        reports.into_iter().map(|(hits, cuts)| Report::Pushed { changed, hits, cuts }).enumerate().collect()
+        reports
+            .into_iter()
+            .map(|(hits, cuts)| Report::Pushed { changed, earlier_pairs, hits, cuts })
+            .enumerate()
+            .collect()
     }
 
     pub(super) fn pull(&mut self, counts: &mut Counts) -> Vec<(usize, Report<K>)> {
@@ -145,6 +151,11 @@ impl<K: Key, G: Key> Shard<K, G> {
         self.index.pull(&self.pulls, &self.roles, &mut reply, counts);
         let started = open.iter_mut().enumerate().filter(|(_, piece)| !piece.replies.is_empty());
         reports.extend(started.map(|(owner, piece)| (owner, piece.seal(&self.roles))));
+        for (_, report) in &reports {
+            if let (Report::Pulled { found, later, .. }, Some(pairs)) = (report, &mut self.pairs) {
+                *pairs += (found.len() + later.len()) as u64;
+            }
+        }
         reports
     }
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::stacks::Stacks;
 use crate::Key;
-use crate::batch::{Candidate, Life, NEVER};
+use crate::batch::{Candidate, Life, NEVER, Turn};
 use crate::index::{PointFacts, Presence, Role, Scored};
 use crate::slots::grown;
 
@@ -14,15 +14,15 @@ use crate::slots::grown;
 #[derive(Clone, Copy)]
 pub(super) struct Recent {
     pub life: Life,
-    /// Its sequence, if it is fresh and the shard serves self-searches.
-    pub sequence: Option<u64>,
+    /// Its turn, if it is fresh and the shard serves self-searches.
+    pub turn: Option<Turn>,
 }
 
 /// Which points a pull sees.
 pub(super) struct View<K> {
     pub during: Life,
     /// As in [`Ask`](crate::batch::Ask).
-    pub before: Option<Box<(u64, K)>>,
+    pub before: Option<Box<(Turn, K)>>,
 }
 
 impl<K> Default for View<K> {
@@ -71,7 +71,7 @@ impl<K: Key> Roles<K> {
             self.stacks.get_mut(home).unsteady += 1;
         }
         self.set_mark(point, true);
-        self.recent.entry(point).or_insert(Recent { life: Life::WHOLE, sequence: None })
+        self.recent.entry(point).or_insert(Recent { life: Life::WHOLE, turn: None })
     }
 
     /// Ends a span.
@@ -106,13 +106,13 @@ impl<K: Key> Roles<K> {
         if !self.is_marked(point) {
             return Some(Life::WHOLE);
         }
-        let Recent { life, sequence } = self.recent[&point];
+        let Recent { life, turn } = self.recent[&point];
         if self.pushing {
             return Some(life);
         }
         let View { during, before } = &self.views[query as usize];
-        let comes_later = sequence.zip(before.as_deref()).is_some_and(|(sequence, (own_sequence, own_key))| {
-            life.birth == during.birth && (sequence, &self.keys[point as usize]) >= (*own_sequence, own_key)
+        let comes_later = turn.zip(before.as_deref()).is_some_and(|(turn, (own_turn, own_key))| {
+            life.birth == during.birth && (turn, &self.keys[point as usize]) >= (*own_turn, own_key)
         });
         life.seen_during(*during).filter(|_| !comes_later)
     }

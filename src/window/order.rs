@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::Key;
-use crate::batch::{Due, Records};
+use crate::batch::{Due, Records, Turn};
 
 /// The chunks that have a run at one time.
 pub(super) type Chunks<T, K, G> = [Box<Due<T, Records<K, G>>>];
@@ -19,16 +19,16 @@ pub(super) struct Place {
 
 impl Place {
     #[inline]
-    pub fn sequence_and_key<T, K, G>(self, chunks: &Chunks<T, K, G>) -> (u64, &K) {
+    pub fn turn_and_key<T, K, G>(self, chunks: &Chunks<T, K, G>) -> (Turn, &K) {
         let (records, index) = (&chunks[self.chunk as usize].data, usize::from(self.index));
         match self.is_delete {
             true => (records.deletes[index].0, &records.deletes[index].1),
-            false => (records.upserts.entries[index].sequence, &records.upserts.entries[index].key),
+            false => (records.upserts.entries[index].turn, &records.upserts.entries[index].key),
         }
     }
 }
 
-/// Lists the updates by `(sequence, key)`. Among ties, deletes come first and upserts go by content.
+/// Lists the updates by `(turn, key)`. Among ties, deletes come first and upserts go by content.
 #[inline]
 pub(super) fn in_order<T, K: Key, G: Key>(chunks: &Chunks<T, K, G>, order: &mut Vec<Place>) {
     order.clear();
@@ -42,11 +42,11 @@ pub(super) fn in_order<T, K: Key, G: Key>(chunks: &Chunks<T, K, G>, order: &mut 
         (!place.is_delete).then(|| (batch.rows.get(index), &batch.entries[index].group, limit))
     };
     // One sender's updates are in order already, and a plain loop sees that sooner than the sort does.
-    if order.iter().map(|place| place.sequence_and_key(chunks).0).is_sorted_by(|a, b| a < b) {
+    if order.iter().map(|place| place.turn_and_key(chunks).0).is_sorted_by(|a, b| a < b) {
         return;
     }
     // The stable sort merges runs that are in order already.
-    order.sort_by(|a, b| match a.sequence_and_key(chunks).cmp(&b.sequence_and_key(chunks)) {
+    order.sort_by(|a, b| match a.turn_and_key(chunks).cmp(&b.turn_and_key(chunks)) {
         Ordering::Equal => content(a).cmp(&content(b)),
         unequal => unequal,
     });

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Backlog, Run, Runs, Updates};
+use crate::batch::{Backlog, Run, Runs, Turn, Updates};
 
-/// The sequence and key of each of some upserts, and the worker whose window gets them.
-pub(crate) type Tickets<T, K> = Runs<T, (Vec<(u64, K)>, usize)>;
+/// The turn and key of each of some upserts, and the worker whose window gets them.
+pub(crate) type Tickets<T, K> = Runs<T, (Vec<(Turn, K)>, usize)>;
 
 pub(crate) fn tickets<T: Clone, K: Clone, G>(updates: &Updates<T, K, G>, worker: usize) -> Tickets<T, K> {
-    let upserts = updates.data.upserts.entries.iter().map(|entry| (entry.sequence, entry.key.clone()));
+    let upserts = updates.data.upserts.entries.iter().map(|entry| (entry.turn, entry.key.clone()));
     Runs { runs: updates.runs.clone(), data: (upserts.collect(), worker) }
 }
 
@@ -22,7 +22,7 @@ pub(crate) struct Ranks {
 }
 
 pub(crate) struct Ranker<T, K> {
-    waiting: Backlog<T, (Vec<(u64, K)>, usize)>,
+    waiting: Backlog<T, (Vec<(Turn, K)>, usize)>,
     total: u64,
 }
 
@@ -47,7 +47,7 @@ impl<T: Clone + Ord, K: Clone + Ord> Ranker<T, K> {
         {
             while let Some(due) = self.waiting.take(&time) {
                 let (tickets, worker) = &due.data;
-                upserts.extend(tickets[due.upserts()].iter().map(|(sequence, key)| (*sequence, key.clone(), *worker)));
+                upserts.extend(tickets[due.upserts()].iter().map(|(turn, key)| (*turn, key.clone(), *worker)));
                 self.waiting.put_back_rest(due);
             }
             upserts.sort();

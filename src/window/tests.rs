@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::*;
-use crate::batch::{Edit, Entry};
+use crate::batch::{Edit, Entry, Turn};
 
 /// Key, sequence, and a position or a delete.
 type Record = (u8, u64, Option<u64>);
@@ -18,8 +18,10 @@ fn play(times: &[Vec<Record>], lifetime: Lifetime<u64>, piecemeal: bool) -> (Vec
         for &(key, sequence, position) in records {
             let mut updates = Updates::default();
             match position {
-                Some(position) => updates.data.upserts.push(Entry::new(key, (), sequence), &[position], None),
-                None => updates.data.deletes.push((sequence, key)),
+                Some(position) => {
+                    updates.data.upserts.push(Entry::new(key, (), Turn::unordered(sequence)), &[position], None)
+                }
+                None => updates.data.deletes.push((Turn::unordered(sequence), key)),
             }
             updates.stamp(&time);
             register.receive(updates);

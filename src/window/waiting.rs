@@ -46,7 +46,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Waiting<T, K, G> {
     pub fn take(&mut self, time: &T, chunks: &mut DueChunks<T, K, G>, order: &mut Vec<Place>) {
         chunks.extend(std::iter::from_fn(|| self.backlog.take(time)));
         // The heap scrambles them, and their own order usually spares the sort any work.
-        chunks.sort_by_key(|due| due.data.upserts.entries.get(due.upserts().start).map(|entry| entry.sequence));
+        chunks.sort_by_key(|due| due.data.upserts.entries.get(due.upserts().start).map(|entry| entry.turn));
         in_order(chunks, order);
         self.len -= order.len();
         self.thin_at = self.thin_at.min(4 * self.len).max(FEWEST_TO_THIN);
@@ -67,7 +67,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Waiting<T, K, G> {
         for &place in order.iter().rev() {
             let counts = !place.is_delete && counted > 0;
             counted -= u64::from(counts);
-            if seen.insert(place.sequence_and_key(&chunks).1) || counts {
+            if seen.insert(place.turn_and_key(&chunks).1) || counts {
                 kept.push(place);
             }
         }

@@ -44,12 +44,26 @@ pub struct Topic {
 
 impl Topic {
     pub fn new(partitions: i32) -> Self {
-        let (address, name, mut config) =
-            (broker("start"), format!("test-{:x}", fastrand::u64(..)), ClientConfig::new());
+        Self::create(format!("test-{:x}", fastrand::u64(..)), partitions, "1000000")
+    }
+
+    pub fn with_small_batches() -> Self {
+        Self::create(format!("test-{:x}", fastrand::u64(..)), 1, "4096")
+    }
+
+    /// Deletes it, and makes an empty one of its name.
+    pub fn made_anew(self) -> Self {
+        finish(self.admin.delete_topics(&[&self.name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        Self::create(self.name, self.partitions, "1000000")
+    }
+
+    fn create(name: String, partitions: i32, batch_bytes: &str) -> Self {
+        let (address, mut config) = (broker("start"), ClientConfig::new());
         config.set("bootstrap.servers", &address).set("reconnect.backoff.max.ms", "200");
         let admin: AdminClient<_> = config.create().unwrap();
         let topic = NewTopic::new(&name, partitions, TopicReplication::Fixed(1)).set("retention.ms", "-1");
-        finish(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        let topic = topic.set("max.message.bytes", batch_bytes);
+        wait_until(|| finish(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).is_ok());
         let mut writing = config.clone();
         writing.set("transactional.id", &name).set("compression.type", "zstd");
         let producer: BaseProducer = writing.set("topic.metadata.refresh.interval.ms", "200").create().unwrap();

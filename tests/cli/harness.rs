@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
@@ -21,6 +21,13 @@ impl Folder {
     pub fn with(files: &[(&str, &str)]) -> Self {
         let folder = Self::new();
         files.iter().for_each(|(name, text)| folder.write(name, text));
+        folder
+    }
+
+    /// Each fixture was written by its version of the format, and is never to be written again.
+    pub fn of_fixture(name: &str) -> Self {
+        let folder = Self::new();
+        copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli").join(name), &folder.path(""));
         folder
     }
 
@@ -83,6 +90,14 @@ impl Folder {
     }
 }
 
+pub fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for file in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let (from, to) = (file.path(), to.join(file.file_name()));
+        if from.is_dir() { copy_folder(&from, &to) } else { _ = fs::copy(from, to).unwrap() }
+    }
+}
+
 #[track_caller]
 pub fn wait_until(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
@@ -110,7 +125,11 @@ pub struct Running {
 
 impl Running {
     pub fn send(&mut self, text: &str) {
-        self.child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+        self.try_send(text).unwrap();
+    }
+
+    pub fn try_send(&mut self, text: &str) -> std::io::Result<()> {
+        self.child.stdin.as_mut().unwrap().write_all(text.as_bytes())
     }
 
     #[track_caller]
@@ -120,8 +139,20 @@ impl Running {
 
     #[track_caller]
     pub fn await_note(&self, words: &str) -> String {
-        let mut notes = std::iter::from_fn(|| self.stderr.recv_timeout(PATIENCE).ok());
-        notes.find(|note| note.contains(words)).expect(words)
+        self.find_note(words).expect(words)
+    }
+
+    /// `None` if the run ends without it.
+    pub fn find_note(&self, words: &str) -> Option<String> {
+        std::iter::from_fn(|| self.stderr.recv_timeout(PATIENCE).ok()).find(|note| note.contains(words))
+    }
+
+    /// The most memory that it has had so far.
+    #[cfg(target_os = "linux")]
+    pub fn peak_megabytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        kilobytes.unwrap().trim().parse::<u64>().unwrap() / 1024
     }
 
     #[cfg(unix)]

@@ -232,3 +232,54 @@ fn an_absent_broker_and_bad_options_are_named() {
     folder.refuses(&format!("{line} --kafka-option auto.offset.reset=latest"), &["cannot change"]);
     folder.refuses(&line.replace("/fixes", ""), &["kafka://HOST:PORT/TOPIC"]);
 }
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_tombstone_deletes_whatever_the_form_of_its_key() {
+    let (folder, topic) = (Folder::with(&[ORIGIN]), Topic::new(1));
+    let values: Vec<_> = (1..=6).map(|id| format!(r#"{{"id":{id},"x":{id},"y":0}}"#)).collect();
+    let keys = ["1", r#""2""#, r#"{"id":3}"#, r#"{"schema":{},"payload":{"van":4}}"#, r#"{"a":5,"b":6}"#];
+    topic.publish(values.iter().map(|value| (0, "any", &**value)).chain(keys.map(|key| (0, key, ""))));
+    let found = folder.run(&format!("search --points {} --queries q.csv --until-end --rejects bad.jsonl", topic.url));
+    assert!(found.lines().skip(1).map(|row| row.split(',').nth(3).unwrap()).eq(["5", "6"]), "{found}");
+    assert!(folder.read("bad.jsonl").contains("which id it deletes"));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_topic_that_was_made_anew_is_refused() {
+    let (folder, topic) = (Folder::with(&[ORIGIN]), Topic::new(1));
+    let line = format!("watch --points {} --queries q.csv --until-end --output out.csv --checkpoint state", topic.url);
+    topic.publish([(0, "a", r#"{"x":1,"y":0,"time":1}"#)]);
+    folder.run(&line);
+    folder.run(&line);
+    let topic = topic.made_anew();
+    topic.publish([(0, "b", r#"{"x":2,"y":0,"time":2}"#), (0, "c", r#"{"x":3,"y":0,"time":3}"#)]);
+    folder.refuses(&line, &[&topic.name, "made again"]);
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn rows_fit_a_topic_that_takes_only_small_batches() {
+    let (fleet, sink) = (Fleet::new(), Topic::with_small_batches());
+    fleet.publish(0, 1);
+    fleet.folder.run(&format!("{} --until-end --output {}", fleet.line, sink.url));
+    fleet.assert_delivered(&sink);
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_run_that_was_replaced_while_it_was_frozen_stops() {
+    let (fleet, sink) = (Fleet::new(), Topic::new(2));
+    let line = format!("{} --output {} --checkpoint-every 500 --checkpoint", fleet.line, sink.url);
+    fleet.publish(0, 3);
+    let first = fleet.folder.start(&format!("{line} first"));
+    wait_until(|| !sink.read().is_empty());
+    first.signal("STOP");
+    crate::harness::copy_folder(&fleet.folder.path("first"), &fleet.folder.path("second"));
+    (1..3).for_each(|part| fleet.publish(part, 3));
+    fleet.folder.run(&format!("{line} second --until-end"));
+    first.signal("CONT");
+    first.wait().failed(&["a later run"]);
+    fleet.assert_delivered(&sink);
+}

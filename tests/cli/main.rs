@@ -8,6 +8,8 @@ mod cluster;
 mod columnar;
 mod columns;
 mod conditions;
+#[cfg(target_os = "linux")]
+mod failing_disk;
 mod fences;
 mod harness;
 mod history;
@@ -17,6 +19,8 @@ mod kafka;
 #[cfg(unix)]
 mod live;
 mod matrices;
+#[cfg(target_os = "linux")]
+mod memory;
 mod output;
 mod places;
 mod recovery;

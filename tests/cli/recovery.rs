@@ -1,7 +1,6 @@
 //! A run that is stopped and resumed leaves the files of an unbroken run.
 
 use std::fs;
-use std::path::Path;
 
 use crate::harness::Folder;
 use crate::history::{Window, csv, records};
@@ -135,7 +134,7 @@ fn a_damaged_checkpoint_is_never_a_fresh_start() {
 fn other_questions_and_changed_files_are_refused() {
     let job = Job::usual();
     job.crash("commit-done:3", 1);
-    job.folder.refuses(&format!("{} -k 4", job.line), &["checkpoint", "-k is 3 there and 4 here"]);
+    job.folder.refuses(&format!("{} -k 4", job.line), &["checkpoint", "-k was 3 and is now 4"]);
     for name in ["p.csv", "q.csv", "out.csv", "bad.jsonl"] {
         let text = job.folder.read(name);
         job.folder.write(name, text.replacen('0', "1", 1));
@@ -151,23 +150,9 @@ fn other_questions_and_changed_files_are_refused() {
     job.finish(1);
 }
 
-/// Each fixture was written by its version of the format, and is never to be written again.
-fn copy_fixture(name: &str) -> Folder {
-    fn copy(from: &Path, to: &Path) {
-        fs::create_dir_all(to).unwrap();
-        for file in fs::read_dir(from).unwrap().map(Result::unwrap) {
-            let (from, to) = (file.path(), to.join(file.file_name()));
-            if from.is_dir() { copy(&from, &to) } else { _ = fs::copy(from, to).unwrap() }
-        }
-    }
-    let folder = Folder::new();
-    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli").join(name), &folder.path(""));
-    folder
-}
-
 #[track_caller]
 fn resume_fixture(name: &str, flags: &str) {
-    let folder = copy_fixture(name);
+    let folder = Folder::of_fixture(name);
     let line = format!("watch --points points.csv --queries queries.csv {flags}");
     let saving = format!("{line} --output out.csv --checkpoint state --checkpoint-every 1");
     let resumed = folder.start(&format!("{saving} -w 2")).finish();
@@ -188,7 +173,7 @@ fn every_format_still_opens() {
 
 #[test]
 fn a_journal_of_version_2_still_opens() {
-    let folder = copy_fixture("checkpoint-v2-journal");
+    let folder = Folder::of_fixture("checkpoint-v2-journal");
     let flags = "--queries queries.csv -k 2 --window 10 --group kind --keep name --lateness 7";
     let mut run = folder.start(&format!("watch --points - {flags} --output out.csv --checkpoint state"));
     let points = folder.read("points.csv");
@@ -197,6 +182,40 @@ fn a_journal_of_version_2_still_opens() {
     assert!(run.await_note("goes on after").contains("the 6 records"));
     run.finish().succeeded();
     assert_eq!(folder.read("out.csv"), folder.run(&format!("watch --points points.csv {flags}")));
+}
+
+#[test]
+fn alerts_and_conditions_of_version_2_go_on() {
+    let folder = Folder::of_fixture("checkpoint-v2-alerts");
+    let flags = "--queries queries.csv --emit events --exit-margin 2 --dwell 4 --where seats>=query.need";
+    let mut run = folder.start(&format!("watch --points - {flags} --output out.csv --checkpoint state"));
+    run.send("id,time,x,y,seats\na,9,8,0,7\nd,15,1,1,9\n");
+    run.finish().succeeded();
+    assert_eq!(folder.read("out.csv"), folder.run(&format!("watch --points points.csv {flags}")));
+}
+
+#[test]
+fn version_1_is_refused_where_its_rows_would_now_be_others() {
+    let folder = Folder::of_fixture("checkpoint-v1-numbered");
+    // Other rows, and a checkpoint that vouches for them, stand in for a release that read the inputs in another way.
+    let (rows, state) = (folder.read("out.csv"), fs::read(folder.path("state/current")).unwrap());
+    let other = rows.replacen(",1\n", ",7\n", 1);
+    let mark =
+        |text: &str| [&(text.len() as u64).to_le_bytes()[..], &crc32fast::hash(text.as_bytes()).to_le_bytes()].concat();
+    let vouched = (1..=rows.len())
+        .rev()
+        .find_map(|end| Some((end, state.windows(12).position(|bytes| bytes == mark(&rows[..end]))?)));
+    let ((end, place), mut state) = (vouched.unwrap(), state.clone());
+    state[place..place + 12].copy_from_slice(&mark(&other[..end]));
+    let sealed = state.len() - 12;
+    let crc = crc32fast::hash(&state[..sealed]).to_le_bytes();
+    state[sealed + 8..].copy_from_slice(&crc);
+    folder.write("state/current", &state);
+    folder.write("out.csv", &other);
+
+    let line = "watch --points points.csv --queries queries.csv -k 2 --last 3 --output out.csv --checkpoint state";
+    folder.refuses(&format!("{line} --checkpoint-every 1"), &["read these inputs in another way", "changelog"]);
+    assert_eq!((folder.read("out.csv"), fs::read(folder.path("state/current")).unwrap()), (other, state));
 }
 
 #[test]

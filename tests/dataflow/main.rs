@@ -4,6 +4,7 @@
 mod collections;
 mod histories;
 mod oracle;
+mod order;
 mod processes;
 mod progress;
 mod rejects;

@@ -6,7 +6,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use timely_knn::timely::container::CapacityContainerBuilder;
 use timely_knn::timely::dataflow::StreamVec;
-use timely_knn::timely::dataflow::operators::{Input, Inspect};
+use timely_knn::timely::dataflow::operators::capture::Extract;
+use timely_knn::timely::dataflow::operators::vec::Map;
+use timely_knn::timely::dataflow::operators::{Capture, Input, Inspect, ToStream};
 use timely_knn::timely::{self, Config};
 use timely_knn::{Euclidean, Index, LOGGER, Limit, LogEvent, Plan, Points, Query, Update, Window};
 
@@ -78,4 +80,20 @@ fn sharing_changes_no_answer() {
         let (rows, copies) = run(true, index, workers);
         assert!(rows == expected && copies == 1, "{index:?} on {workers} workers");
     }
+}
+
+#[test]
+fn a_question_may_follow_from_the_answers_to_another() {
+    let plan = Plan::builder(Euclidean::new(1)).build().unwrap();
+    let captured = timely::example(move |scope| {
+        let points = (1..=4u8).map(|key| Update::upsert(key, [f64::from(key)])).to_stream(scope).container::<Vec<_>>();
+        let first = [Query::upsert(0u8, [0.0], Limit::nearest(1))].to_stream(scope).container::<Vec<_>>();
+        let second = points.window(Window::all(), &plan).share(|live| {
+            let beyond = |point: u8| Query::upsert(point, [f64::from(point) + 2.0], Limit::nearest(1));
+            let later = live.knn(first).changes.map(move |(pair, ..)| beyond(pair.point));
+            live.knn(later)
+        });
+        second.changes.map(|(pair, ..)| (pair.query, pair.point)).capture()
+    });
+    assert_eq!(captured.extract(), [(0, vec![(1, 3)])]);
 }

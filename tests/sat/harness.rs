@@ -78,8 +78,11 @@ impl<P: Clone + Send + Sync + 'static> Case<P> {
         let points = self.points.iter().enumerate();
         let points: Vec<_> = points.map(|(key, (at, group))| Update::upsert_in(key, at.clone(), *group)).collect();
         let asks = self.asks.iter().enumerate();
-        let asks: Vec<_> =
-            asks.map(|(key, ask)| (ask.time, Query::upsert_in(key, ask.at.clone(), ask.limit(), ask.group))).collect();
+        let asks: Vec<_> = asks
+            .map(|(key, ask)| {
+                (ask.time, Query::upsert_in(key, ask.at.clone(), ask.limit(), ask.group).with_sequence(key as u64))
+            })
+            .collect();
         let ((answered, answers), (logged, events)) = (mpsc::channel(), mpsc::channel());
         let config =
             Config { communication: CommunicationConfig::ProcessBinary(workers), worker: WorkerConfig::default() };

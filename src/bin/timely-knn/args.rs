@@ -37,7 +37,7 @@ Without --points, points come by POST /points, the metric is haversine unless yo
 
 Examples:
   Take positions and fences by HTTP, keep them across restarts, and stream who enters and leaves:
-    timely-knn serve --checkpoint state --window 10m --emit events
+    timely-knn serve --window 10m --emit events
   Saved searches over the latest million embeddings:
     timely-knn serve --metric cosine --dimensions 384 --last 1000000
   Follow a feed, and look at it on the map:
@@ -68,7 +68,7 @@ pub enum Command {
     /// Follow a simulated fleet, and check the answers by brute force
     Demo(DemoArgs),
     /// Keep the answers to standing queries current, and print what changes
-    #[command(after_help = WATCH_EXAMPLES)]
+    #[command(after_help = WATCH_EXAMPLES, mut_arg("checkpoint_every", |flag| flag.requires("checkpoint")))]
     Watch {
         #[command(flatten)]
         args: Args,
@@ -77,7 +77,7 @@ pub enum Command {
         emit: Mode,
     },
     /// Answer each query once
-    #[command(after_help = SEARCH_EXAMPLES)]
+    #[command(after_help = SEARCH_EXAMPLES, mut_arg("checkpoint_every", |flag| flag.requires("checkpoint")))]
     Search {
         #[command(flatten)]
         args: Args,
@@ -91,6 +91,7 @@ pub enum Command {
     #[command(mut_arg("points", |flag| flag.required(false)))]
     #[command(mut_arg("queries", |flag| flag.required_unless_present(clap::builder::Resettable::Reset)))]
     #[command(mut_arg("output", |flag| flag.help("Write the rows here too")))]
+    #[command(mut_arg("checkpoint", |flag| flag.help("Keep the state in this directory [default: timely-knn-PORT]")))]
     Serve {
         #[command(flatten)]
         server: ServerArgs,
@@ -143,6 +144,9 @@ pub struct ServerArgs {
     /// The address; beyond this machine, it needs a token in TIMELY_KNN_TOKEN
     #[arg(long, value_name = "HOST:PORT", default_value = LISTEN)]
     pub listen: String,
+    /// Keep no state on the disk, so that a restart forgets all points and queries
+    #[arg(long, conflicts_with_all = ["checkpoint", "checkpoint_every"])]
+    pub in_memory: bool,
     /// The length of posted vectors, or the bits of posted hashes [default: 2 under euclidean and manhattan]
     #[arg(long, value_name = "N", conflicts_with = "points", requires = "metric", value_parser = count(limits::DIMENSIONS))]
     pub dimensions: Option<usize>,
@@ -322,7 +326,7 @@ pub struct OutputArgs {
     #[arg(long, value_name = "DIR")]
     pub checkpoint: Option<PathBuf>,
     /// Records between checkpoints, or a duration such as 30s
-    #[arg(long, value_name = "N|D", default_value = "1000000", requires = "checkpoint", value_parser = interval)]
+    #[arg(long, value_name = "N|D", default_value = "1000000", value_parser = interval)]
     pub checkpoint_every: Interval,
     /// Print the work done by each stage and worker, and the latency of ticks
     #[arg(long)]

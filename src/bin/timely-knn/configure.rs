@@ -136,6 +136,10 @@ pub fn serve_settings(
         time.clock = Clock::Arrival;
         args.question.metric.get_or_insert(crate::table::Metric::Haversine);
     }
+    let port = server.listen.rsplit_once(':').and_then(|(_, port)| port.parse::<std::num::NonZero<u16>>().ok());
+    if args.output.checkpoint.is_none() && !server.in_memory {
+        args.output.checkpoint = port.map(|port| format!("timely-knn-{port}").into());
+    }
     let of_queries = input_settings(&args, Path::new(""), Side::Queries, mode).columns;
     let mut run = run_settings(args, mode, parser, matches, host)?;
     // A later query may bring a condition on any attribute.
@@ -148,8 +152,7 @@ pub fn serve_settings(
     // A checkpoint's journals belong to these inputs.
     let source = |is_read| if is_read { "given" } else { "not given" }.to_owned();
     run.flags.0.insert("an input of points".to_owned(), source(!takes_points));
-    run.flags.0.insert("an input of queries".to_owned(), source(run.queries.is_some()));
-    let crate::args::ServerArgs { listen, dimensions, tiles, tiles_credit } = server;
+    let crate::args::ServerArgs { listen, dimensions, tiles, tiles_credit, .. } = server;
     let token = std::env::var_os(crate::serve::TOKEN_VARIABLE).map(|token| token.to_string_lossy().into_owned());
     Ok((crate::serve::ServeSettings { listen, token, takes_points, dimensions, of_queries, tiles, tiles_credit }, run))
 }

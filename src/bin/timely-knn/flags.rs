@@ -15,15 +15,12 @@ impl Flags {
         Self(flags)
     }
 
-    /// Describes how the flags `there` differ from these, if they do.
-    pub fn difference(&self, there: &Self) -> Option<String> {
-        let names: BTreeSet<_> = self.0.keys().chain(there.0.keys()).collect();
-        let differences: Vec<_> = (names.into_iter().filter(|&name| self.0.get(name) != there.0.get(name)))
-            .map(|name| {
-                let [here, there] = [self, there].map(|flags| flags.0.get(name).map_or("unset", String::as_str));
-                format!("{name} is {there} there and {here} here")
-            })
-            .collect();
-        (!differences.is_empty()).then(|| differences.join("; "))
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// The names that either has.
+    pub fn names_with<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
+        self.0.keys().chain(other.0.keys()).map(String::as_str).collect()
     }
 }

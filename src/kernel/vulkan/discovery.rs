@@ -161,6 +161,11 @@ fn open(physical: &Arc<PhysicalDevice>) -> Result<Gpu, Failure> {
 
 fn listed() -> Result<&'static [Listed], String> {
     static LISTED: OnceLock<Result<Vec<Listed>, String>> = OnceLock::new();
+    static PROCESS: OnceLock<u32> = OnceLock::new();
+    // A fork copies the driver's state without its threads, so the child's jobs would never finish.
+    if *PROCESS.get_or_init(std::process::id) != std::process::id() {
+        return Err("Vulkan was opened before this process was forked: start it by spawning instead".into());
+    }
     LISTED.get_or_init(list).as_deref().map_err(Clone::clone)
 }
 

@@ -87,6 +87,10 @@ impl<const SWAPS: bool> Codec<String> for Edits<SWAPS> {
 }
 
 impl<const SWAPS: bool> Sketched for Edits<SWAPS> {
+    fn name(&self) -> &'static str {
+        if SWAPS { "osa" } else { "levenshtein" }
+    }
+
     fn measure_from<'a>(&self, row: &'a [u64]) -> Measure<'a> {
         let pattern = Pattern::<SWAPS>::new(Text::of(row));
         Box::new(move |other, bound| pattern.distance(Text::of(other), bound as usize) as f64)

@@ -27,10 +27,15 @@ pub struct Event {
 
 impl Server {
     pub fn start(folder: &Folder, line: &str) -> Self {
-        let process = folder.start(&format!("{line} --listen 127.0.0.1:0"));
-        let note = process.await_note("listening");
+        Self::try_start(folder, line).expect("a server that listens")
+    }
+
+    pub fn try_start(folder: &Folder, line: &str) -> Option<Self> {
+        let listen = if line.contains("--listen") { "" } else { "--listen 127.0.0.1:0" };
+        let process = folder.start(&format!("{line} {listen}"));
+        let note = process.find_note("listening")?;
         let address = note.split_once("http://").unwrap().1.trim_end().trim_end_matches('/').to_owned();
-        Self { process, address }
+        Some(Self { process, address })
     }
 
     pub fn send(&self, request: &str, body: &str) -> Reply {
@@ -67,15 +72,20 @@ impl Server {
 
 /// `request` is a method and a path, and perhaps lines of headers. HTTP/1.0 has no chunks.
 pub fn send(address: &str, request: &str, body: &str) -> Reply {
+    try_send(address, request, body).expect("a reply")
+}
+
+/// `None` if the server has gone.
+pub fn try_send(address: &str, request: &str, body: &str) -> Option<Reply> {
     let (line, headers) = request.split_once('\n').unwrap_or((request, ""));
     let length = Some(format!("Content-Length: {}", body.len())).filter(|_| !headers.contains("Content-Length"));
     let headers: String = headers.lines().chain(length.as_deref()).flat_map(|line| [line, "\r\n"]).collect();
-    let mut stream = TcpStream::connect(address).unwrap();
+    let mut stream = TcpStream::connect(address).ok()?;
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    stream.write_all(format!("{line} HTTP/1.0\r\n{headers}\r\n{body}").as_bytes()).unwrap();
+    stream.write_all(format!("{line} HTTP/1.0\r\n{headers}\r\n{body}").as_bytes()).ok()?;
     let (mut body, mut head) = (BufReader::new(stream), String::new());
-    while body.read_line(&mut head).unwrap() > 2 {}
-    Reply { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body }
+    while body.read_line(&mut head).ok()? > 2 {}
+    Some(Reply { status: head.get(9..12)?.parse().unwrap(), head: head.to_lowercase(), body })
 }
 
 impl Reply {

@@ -1,5 +1,7 @@
 //! `serve`, over loopback.
 
-mod client;
+pub mod client;
 mod requests;
+#[cfg(unix)]
+mod state;
 mod streams;

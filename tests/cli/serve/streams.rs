@@ -124,18 +124,6 @@ fn queries_put_after_a_pipe_ended_are_there_when_a_new_one_is_quiet() {
 }
 
 #[test]
-fn a_restart_without_its_output_is_refused() {
-    let (folder, line) = (Folder::new(), "serve --checkpoint state");
-    let point = r#"{"id":"a","lat":0,"lon":0}"#;
-    Server::start(&folder, &format!("{line} --output rows.csv")).post(point);
-    folder.refuses(&format!("{line} --listen 127.0.0.1:0"), &["--output, which is missing"]);
-    assert_eq!(
-        Server::start(&folder, &format!("{line} --output rows.csv")).ids("POST /search", r#"{"lat":0,"lon":0}"#),
-        "a"
-    );
-}
-
-#[test]
 fn files_are_served_after_their_end() {
     let folder = Folder::with(&[("points.csv", "id,lat,lon\na,1,1\nb,2,2\n"), ("queries.csv", "id,lat,lon\nq,3,3\n")]);
     let server = Server::start(&folder, "serve --points points.csv --queries queries.csv");

@@ -8,9 +8,9 @@ use super::time::{MILLISECOND, SECOND, StampKind, Time};
 use crate::limits;
 
 /// A duration, which says by its unit what kind of stamps it is for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Span {
-    pub(super) length: Time,
+    pub length: Time,
     pub(super) kind: StampKind,
 }
 

@@ -45,7 +45,7 @@ impl Timing {
             dwell: None,
             sort: settings.sort,
             arrival,
-            slide: length(settings.slide).unwrap_or(if arrival { MILLISECOND } else { 1 }),
+            slide: length(settings.slide).unwrap_or(Self::default_slide(arrival)),
             has_slide: settings.slide.is_some(),
             kind: OnceLock::new(),
         };
@@ -74,6 +74,10 @@ impl Timing {
         ensure!(timing.window.unwrap_or(0) % timing.slide == 0, "--window must be a multiple of --slide");
         timing.dwell = length(settings.dwell).map(|dwell| timing.tick_of(dwell));
         Ok(timing)
+    }
+
+    pub fn default_slide(arrival: bool) -> Time {
+        if arrival { MILLISECOND } else { 1 }
     }
 
     /// Fixes the kind of stamps for the whole run, or fails if something else has fixed the other kind.

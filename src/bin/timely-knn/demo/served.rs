@@ -33,9 +33,21 @@ struct Vehicle {
 /// The command line of the server.
 pub fn command(args: &DemoArgs) -> Vec<String> {
     let workers = args.workers.to_string();
-    ["timely-knn", "serve", "--emit", "events", "--keep", "seats", "--listen", &args.listen, "-w", &workers]
-        .map(str::to_owned)
-        .into()
+    [
+        "timely-knn",
+        "serve",
+        "--in-memory",
+        "--emit",
+        "events",
+        "--keep",
+        "seats",
+        "--listen",
+        &args.listen,
+        "-w",
+        &workers,
+    ]
+    .map(str::to_owned)
+    .into()
 }
 
 pub fn drive(args: &DemoArgs, client: Client) -> Pin<Box<dyn Future<Output = ()> + Send>> {

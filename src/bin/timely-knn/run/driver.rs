@@ -11,16 +11,18 @@ use anyhow::{Result, bail};
 
 use super::feeds::Feeds;
 use super::guest::{Guest, Status};
+use super::handover::{Handover, relabel};
 use super::inputs::Inputs;
 use super::job::Job;
-use super::launch::Launch;
+use super::launch::{Launch, Origin};
+use super::opening;
 use super::output::Output;
 use super::saver::{Parts, Saver};
 use super::settings::RunSettings;
 use super::spec::JobSpec;
 use super::summary::Summary;
 use crate::clock::{Time, wall_clock};
-use crate::sink::Mode;
+use crate::sink::{Mode, Opening};
 use crate::source::{Feed, Run};
 use crate::table::{GroupCensus, Side};
 
@@ -44,6 +46,10 @@ pub struct Driver<'a> {
     feeds: Feeds,
     output: Output,
     saver: Option<Saver>,
+    /// While a server replays what it reported under other terms.
+    handover: Option<Handover>,
+    /// No checkpoint is taken before this tick, since the one that there is vouches for more.
+    saves_from: Time,
     guest: Option<Box<dyn Guest + 'a>>,
     census: GroupCensus,
     /// The size of the points' file, and how much of it was last shown as done.
@@ -57,6 +63,8 @@ pub struct Driver<'a> {
     /// The open tick, and how many records it has had.
     now: Time,
     records_now: u64,
+    /// The tick that was open before it.
+    ended: Time,
     /// Those that the engine has been fed and no checkpoint had before this run.
     records_fed: u64,
     /// Under `--stats`, or for a guest: the ticks that are fed and not written, and when each had its last record.
@@ -64,8 +72,10 @@ pub struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
+    /// `earlier` is an engine with the terms of a server's last run, if those differ.
     pub fn start(
         launch: Box<dyn Launch>,
+        earlier: Option<Box<dyn Launch>>,
         mut inputs: Inputs,
         settings: &'a RunSettings,
         spec: JobSpec,
@@ -73,21 +83,45 @@ impl<'a> Driver<'a> {
     ) -> Result<Self> {
         let (blank, is_journalled) = (inputs.blank_checkpoint(settings, spec)?, inputs.is_journalled(settings));
         let (checkpoint, contents) = inputs.resumed.take().unzip();
-        let is_new = checkpoint.as_ref().is_none_or(|checkpoint| checkpoint.tick == Time::MIN);
+        let (note, redo, kept) = (inputs.note.take(), inputs.redo, inputs.kept.clone());
+        let written = note.as_ref().and_then(|note| note.earlier);
+        let (opening, silent_before) = match guest {
+            Some(_) => opening::of_server(settings, checkpoint.as_ref(), written)?,
+            None => (opening::of_run(settings, checkpoint.as_ref()), Time::MIN),
+        };
+        let (vouched, job) = (redo.map_or(0, |redo| redo.output_bytes), blank.reading.job.clone());
+        let is_new = checkpoint.as_ref().is_none_or(|checkpoint| checkpoint.tick == Time::MIN) && written.is_none();
         let saved = checkpoint.as_ref().map(|checkpoint| checkpoint.reading.inputs.clone()).unwrap_or_default();
         let seen = if is_journalled { saved.iter().map(|input| input.seen).sum() } else { 0 };
-        let mut output = Output::open(settings, spec, &inputs.kept_types, checkpoint, &blank.reading.job)?;
+        let mut output =
+            Output::open(settings, spec, &inputs.kept_types, checkpoint, &Opening { vouched, job, ..opening })?;
+        (output.note, output.silent_before) = (note, silent_before);
+        if written.is_some() {
+            output.note_written(silent_before)?;
+        }
         let mut saver = inputs.store.clone().map(|store| Saver::new(store, settings.checkpoint_every, blank, seen));
         saver.iter_mut().for_each(|saver| saver.in_background = guest.is_some());
         output.point_changes = guest.is_some().then(Vec::new);
         if let Some(saver) = saver.as_ref().filter(|_| is_new && (is_journalled || settings.output.is_topic())) {
             saver.begin(&mut output)?;
         }
-        let (length, census, summary) = (inputs.length, inputs.census.clone(), Summary::new(spec.resumed_at));
+        let (length, census, summary) =
+            (inputs.length, inputs.census.clone(), Summary::new(spec.resumed_at.or(redo.map(|redo| redo.tick))));
         let feeds = inputs.start(settings, spec)?;
         output.journals = feeds.iter().map(|feed| Arc::clone(&feed.sorter)).collect();
+        let (first, handover) = match earlier {
+            Some(earlier) => (earlier, Some(Handover { launch, due: silent_before })),
+            None => (launch, None),
+        };
+        let mut job =
+            first.start(settings, spec.resumed_at.and(contents).map_or(Origin::Nothing, Origin::Checkpoint))?;
+        relabel(&mut *job, &mut output.printer, Side::Points, &kept[0])?;
+        relabel(&mut *job, &mut output.printer, Side::Queries, &kept[1])?;
         Ok(Self {
-            job: launch.start(settings, spec.resumed_at.zip(contents))?,
+            job,
+            handover,
+            saves_from: redo.map_or(Time::MIN + 1, |redo| redo.tick),
+            ended: spec.resumed_at.unwrap_or(Time::MIN),
             feeds: Feeds::new(feeds),
             progress: length.map(|length| (length, 0)),
             untimed: Vec::new(),
@@ -228,15 +262,40 @@ impl<'a> Driver<'a> {
     /// Ends the open tick. Returns `false` if the run stops here.
     fn move_to(&mut self, next: Time) -> Result<bool> {
         self.end_tick()?;
+        if let Some(handover) = self.handover.take_if(|handover| next >= handover.due) {
+            self.hand_over(handover, next)?;
+        }
         let stops = self.summary.records > 0 && self.stops_early();
         // A later tick is known to come, so a resumed run always has a last tick of its own.
         self.save_if(if stops { Saver::has_news } else { Saver::is_due }, self.now)?;
         if stops && self.saver.is_none() {
             return Ok(false);
         }
-        self.now = if stops { self.now + self.settings.timing.slide } else { next };
+        self.ended = self.now;
+        self.now = if stops { next.min(self.now + self.settings.timing.slide) } else { next };
+        self.job.make_room(&mut self.output)?;
         self.job.move_to(if self.stages || stops { self.now - 1 } else { next })?;
         Ok(!stops)
+    }
+
+    /// Goes on under this run's terms. A checkpoint records them before the note says that any row under them is out.
+    fn hand_over(&mut self, handover: Handover, next: Time) -> Result<()> {
+        let (note, due) = (self.output.note.take(), handover.due);
+        let (saver, tick) =
+            (self.saver.as_mut().expect("the state was saved"), next.min(self.settings.timing.tick_of(due)));
+        self.output.silent_before = Time::MAX;
+        let job = handover.carry_out(&mut *self.job, &mut self.output, self.settings, tick)?;
+        std::mem::replace(&mut self.job, job).stop()?;
+        self.output.silent_before = due;
+        self.job.flush(&mut self.output, tick + 1)?;
+        if self.now == Time::MIN || !self.untimed.is_empty() {
+            saver.begin(&mut self.output)?;
+        } else {
+            self.save_if(|_, _| true, self.now)?;
+            self.saver.as_mut().map_or(Ok(()), |saver| saver.settle(true))?;
+        }
+        self.output.note = note;
+        self.output.note_written(due)
     }
 
     /// Takes in the queries that have no time, and says whether they are all there.
@@ -255,7 +314,9 @@ impl<'a> Driver<'a> {
         self.summary.rejects += run.rejects.len() as u64;
         self.summary.ticks += run.merged_ticks;
         match &mut self.output.rejects {
-            Some(file) if !run.rejects.is_empty() => file.write((run.rejects.join("\n") + "\n").as_bytes()),
+            Some(file) if !run.rejects.is_empty() && self.now >= self.output.silent_before => {
+                file.write((run.rejects.join("\n") + "\n").as_bytes())
+            }
             _ => Ok(()),
         }
     }
@@ -286,6 +347,7 @@ impl<'a> Driver<'a> {
         if !self.untimed.is_empty() && !at_the_end {
             self.ask_untimed()?;
         }
+        self.job.make_room(&mut self.output)?;
         let labels = self.output.labels_at(self.now);
         match side {
             Side::Points => labels.points.append(&mut run.labels),
@@ -309,6 +371,7 @@ impl<'a> Driver<'a> {
 
     /// The engine then has all of the open tick.
     fn end_tick(&mut self) -> Result<()> {
+        self.job.make_room(&mut self.output)?;
         self.job.move_to(self.now)?;
         std::mem::take(&mut self.staged).into_iter().try_for_each(|(side, run)| self.send(side, run))?;
         self.records_fed += self.records_now;
@@ -320,7 +383,7 @@ impl<'a> Driver<'a> {
 
     /// While the open tick is staged, this is the tick that the engine stands at.
     fn last_complete(&self) -> Time {
-        self.now.saturating_sub(self.settings.timing.slide).max(self.spec.resumed_at.unwrap_or(Time::MIN))
+        self.now.saturating_sub(self.settings.timing.slide).max(self.ended)
     }
 
     /// Starts the engine on what has been fed, and writes what is complete.
@@ -392,7 +455,7 @@ impl<'a> Driver<'a> {
         let marks = if has_marks { self.output.ticks } else { 0 };
         let records = if self.stages { self.feeds.seen() + marks } else { self.records_fed };
         let has_unasked = !self.untimed.is_empty() && !self.spec.asks_at_the_end(self.settings);
-        if tick == Time::MIN || has_unasked || !wanted(saver, records) {
+        if tick < self.saves_from || self.handover.is_some() || has_unasked || !wanted(saver, records) {
             return Ok(());
         }
         let guest = self.guest.as_mut().map(|guest| guest.save()).unwrap_or_default();

@@ -50,10 +50,8 @@ impl Feeds {
     /// Whether a journal or a file of queries has records that are not taken yet. What was posted does not count while
     /// the job `is_starved`, since a quiet input may hold it back for any time.
     pub fn are_catching_up(&mut self, is_starved: bool) -> bool {
-        self.all.iter_mut().any(|feed| {
-            let is_loading = feed.settings.side == Side::Queries && !feed.settings.live && !feed.has_ended();
-            feed.settings.is_posted && !is_starved && feed.horizon().is_some() || feed.is_replaying() || is_loading
-        })
+        let has_records = |feed: &mut Feed| feed.settings.is_posted && !is_starved && feed.horizon().is_some();
+        self.all.iter_mut().any(|feed| has_records(feed) || feed.is_replaying())
     }
 
     /// Tells each that the job goes from `now` to `next`. Returns `false` if one has news that comes first.

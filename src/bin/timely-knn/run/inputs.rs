@@ -7,13 +7,16 @@ use anyhow::{Result, ensure};
 use super::files::{open_store, refuse_overwriting};
 use super::settings::RunSettings;
 use super::spec::JobSpec;
+use super::terms::Terms;
 use crate::clock::Time;
+use crate::flags::Flags;
 use crate::host::Host;
 use crate::source::{
-    Backlog, Checked, Feed, Format, Inlet, Input, Meter, Opened, ReaderSettings, SavedInput, start_reader,
+    Backlog, Feed, Format, Inlet, Input, Load, Meter, Opened, ReaderSettings, Replay, Replayed, SavedInput,
+    start_reader,
 };
-use crate::store::{Checkpoint, Header, Resumed, Store};
-use crate::table::{CellType, Checks, GroupCensus, Metric, Schema, Side};
+use crate::store::{Checkpoint, Header, Redo, Resumed, Store, WrittenNote};
+use crate::table::{CellType, Checks, GroupCensus, KeptColumns, Metric, Schema, Side, expand_number_ranges};
 
 const POSTED: &str = "the requests";
 
@@ -29,6 +32,7 @@ pub struct Inputs {
     /// The points, unless they are posted, and then the queries.
     unstarted: Vec<Unstarted>,
     inlets: Vec<Feed>,
+    replays: Vec<Replay>,
     is_posted: bool,
     /// In the order of the feeds.
     saved: Vec<SavedInput>,
@@ -39,6 +43,19 @@ pub struct Inputs {
     pub census: GroupCensus,
     pub store: Option<Arc<Store>>,
     pub resumed: Resumed,
+    pub redo: Option<Redo>,
+    /// A server with state has one.
+    pub note: Option<WrittenNote>,
+    /// Of the points and of the queries.
+    pub kept: [KeptColumns; 2],
+    /// A guest posts this file's queries itself.
+    pub query_file: Option<QueryFile>,
+}
+
+pub struct QueryFile {
+    pub opened: Opened,
+    /// The checkpoint is of version 2, which kept no note of the file's queries, and it has read this very file.
+    pub was_read: bool,
 }
 
 /// An input whose reader is still to be started.
@@ -72,9 +89,10 @@ impl Inputs {
         let found = settings
             .checkpoint
             .as_deref()
-            .map(|directory| open_store(directory, settings, [points.as_ref(), queries.as_ref()], is_posted));
+            .map(|directory| open_store(directory, settings, [points.as_ref(), queries.as_ref()]));
         let (store, resumed) = found.transpose()?.unzip();
-        let (store, resumed) = (store.map(Arc::new), resumed.flatten());
+        let (store, mut resumed) = (store.map(Arc::new), resumed.flatten());
+        let redo = resumed.as_mut().and_then(|(checkpoint, _)| checkpoint.start_over());
         let header = |side: Side| resumed.as_ref()?.0.reading.headers[side as usize].as_ref();
 
         let (length, formats) = (points.as_ref().and_then(Input::length), formats(settings, &points, &queries));
@@ -93,11 +111,10 @@ impl Inputs {
         });
         let queries = queries.transpose()?;
         let of_queries = queries.as_ref().and_then(|queries| Some((queries.name.as_str(), queries.schema.as_ref()?)));
-        let timed_queries = match (&queries, of_queries) {
-            (None, _) => posted.queries.is_some(),
-            (Some(queries), Some((_, schema))) => schema.timed || queries.arrives(settings),
-            (Some(_), None) => true,
-        };
+        let timed_queries = posted.queries.is_some()
+            || queries
+                .as_ref()
+                .is_some_and(|input| input.arrives(settings) || of_queries.is_none_or(|(_, schema)| schema.timed));
         let spec = JobSpec::new(settings, of_points, of_queries.or(posted.queries.as_ref().map(|any| (POSTED, any))))?;
         let checkpoint = resumed.as_ref().map(|(checkpoint, _)| checkpoint).filter(|saved| saved.tick > Time::MIN);
         let spec = JobSpec {
@@ -110,31 +127,86 @@ impl Inputs {
         kept_types.resize(settings.points.columns.keep.len(), CellType::Text);
         kept_types.extend(of_queries.iter().flat_map(|(_, schema)| schema.kept_types.clone()));
 
-        let unstarted: Vec<_> = points.into_iter().chain(queries).collect();
+        let mut unstarted: Vec<_> = points.into_iter().chain(queries).collect();
         let opened = unstarted.iter().filter_map(|input| match &input.stage {
             Stage::Opened(opened) => Some(&**opened),
             Stage::Awaited(_) => None,
         });
         announce(&opened.collect::<Vec<_>>(), spec.metric, &**host);
         let saved = resumed.as_ref().map(|(checkpoint, _)| checkpoint.reading.inputs.clone()).unwrap_or_default();
-        let inlets = Vec::new();
-        Ok((Self { unstarted, inlets, is_posted, saved, length, kept_types, census, store, resumed }, spec))
+        let (inlets, earlier) = (Vec::new(), resumed.as_ref().map(|(checkpoint, _)| checkpoint));
+        let query_file = match unstarted.pop_if(|input| is_posted && input.side == Side::Queries && !input.live) {
+            Some(Unstarted { stage: Stage::Opened(opened), .. }) => {
+                let path = &settings.queries.as_ref().expect("the file is an input").path;
+                Some(QueryFile {
+                    opened: *opened,
+                    was_read: earlier.is_some_and(|saved| saved.has_read_queries_of(path)),
+                })
+            }
+            _ => None,
+        };
+        let kept = [Side::Points, Side::Queries].map(|side| kept_columns(settings, side, earlier));
+        let mut note = store.as_ref().filter(|_| is_posted).map(|store| store.written_note()).transpose()?;
+        note.iter_mut().filter(|_| earlier.is_none()).for_each(|note| note.earlier = None);
+        let inputs = Self {
+            unstarted,
+            inlets,
+            replays: Vec::new(),
+            is_posted,
+            saved,
+            length,
+            kept_types,
+            census,
+            store,
+            resumed,
+            redo,
+            note,
+            kept,
+            query_file,
+        };
+        Ok((inputs, spec))
     }
 
-    /// Opens a side that is posted, the points first. `replayed` sees each record that its journal still holds.
+    /// Those of a server's last run, if they differ from this one's and some tick was completed under them.
+    pub(super) fn earlier_terms(&self, settings: &RunSettings) -> Result<Option<Terms>> {
+        let has_ticks = |saved: &Checkpoint| saved.tick > Time::MIN || self.written_before() > Time::MIN;
+        let earlier = self.resumed.as_ref().filter(|(saved, _)| self.is_posted && has_ticks(saved));
+        let terms = earlier.map(|(saved, _)| Terms::of_earlier_server(&saved.asked)).transpose()?;
+        Ok(terms.filter(|terms| *terms != Terms::of(settings)))
+    }
+
+    fn written_before(&self) -> Time {
+        self.note.as_ref().and_then(|note| note.earlier).map_or(Time::MIN, |written| written.before)
+    }
+
+    /// Whether a pipe or a topic brings queries.
+    pub fn has_live_queries(&self) -> bool {
+        self.unstarted.iter().any(|input| input.side == Side::Queries)
+    }
+
+    /// Opens an inlet, the points' first. Its place among the feeds names its journal.
     pub fn inlet(
         &mut self,
-        side: Side,
+        (side, name): (Side, Option<String>),
         settings: &RunSettings,
         spec: JobSpec,
-        replayed: &mut dyn FnMut(&Checked),
+        replayed: Replayed,
+        load: Option<Load>,
     ) -> Result<Inlet> {
         let place = if side == Side::Points { 0 } else { self.unstarted.len() + self.inlets.len() };
         let journal = self.store.as_ref().map(|store| store.journal(place));
-        let base = self.reader_settings(place, side, settings, spec)?;
-        let reader =
-            ReaderSettings { is_posted: true, is_topic: false, arrival: true, merge_ticks: false, journal, ..base };
-        let (inlet, feed) = Inlet::open(reader, replayed)?;
+        let reader = ReaderSettings {
+            name: name.unwrap_or(POSTED.to_owned()),
+            is_posted: true,
+            is_topic: false,
+            arrival: true,
+            merge_ticks: false,
+            journal,
+            written_before: self.written_before(),
+            ..self.reader_settings(place, side, settings, spec)?
+        };
+        let (inlet, feed, replay) = Inlet::open(reader, replayed, load)?;
+        self.replays.push(replay);
         self.inlets.push(feed);
         Ok(inlet)
     }
@@ -152,9 +224,13 @@ impl Inputs {
 
     /// A checkpoint from before the first tick.
     pub(super) fn blank_checkpoint(&self, settings: &RunSettings, spec: JobSpec) -> Result<Checkpoint> {
+        let topic = settings.output.topic.as_ref().map_or("", |topic| &topic.name);
+        // The broker knows how far a job has written a topic, so a job that comes back to one takes a new name.
         let earlier = self.resumed.as_ref().map(|(checkpoint, _)| &checkpoint.reading);
+        let earlier = earlier.filter(|earlier| earlier.output_topic.as_ref().is_none_or(|was| was == topic));
         let mut blank = Checkpoint::new(&settings.flags, spec.keys, earlier)?;
         blank.reading.has_output = settings.output.path.is_some();
+        blank.reading.output_topic = Some(topic.to_owned());
         for input in self.unstarted.iter().filter(|input| input.live) {
             let header = Header { schema: input.schema.clone(), topic: input.topic.clone() };
             blank.reading.headers[input.side as usize] = Some(header);
@@ -164,6 +240,7 @@ impl Inputs {
 
     /// Gives the points' feed first. Each wakes the thread that calls this.
     pub(super) fn start(mut self, settings: &RunSettings, spec: JobSpec) -> Result<Vec<Feed>> {
+        self.replays.drain(..).try_for_each(Replay::start)?;
         let merges = !self.is_posted && !self.is_journalled(settings);
         let mut feeds: Vec<_> = self.inlets.extract_if(.., |feed| feed.settings.side == Side::Points).collect();
         let points = feeds.first().map_or_else(|| self.unstarted[0].name.clone(), |_| POSTED.to_owned());
@@ -206,8 +283,22 @@ impl Inputs {
     ) -> Result<ReaderSettings> {
         let is_resumed = self.store.as_ref().is_some_and(|store| store.was_begun);
         let saved = self.saved.get(place).cloned().or((is_resumed && spec.resumed_at.is_none()).then(Default::default));
-        Ok(ReaderSettings { saved, ..reader_settings(side, settings, spec)? })
+        Ok(ReaderSettings { saved, kept: self.kept[side as usize].clone(), ..reader_settings(side, settings, spec)? })
     }
+}
+
+fn kept_columns(settings: &RunSettings, side: Side, earlier: Option<&Checkpoint>) -> KeptColumns {
+    let of = |flags: &Flags| {
+        let names: &[_] = match side {
+            Side::Points if settings.output.self_join => &["--keep", "--query-keep"],
+            Side::Points => &["--keep"],
+            Side::Queries => &["--query-keep"],
+        };
+        let listed = names.iter().filter_map(|name| flags.get(name)).flat_map(|list| list.split(','));
+        let listed: Vec<_> = listed.map(str::to_owned).collect();
+        if flags.get("--no-header").is_some() { expand_number_ranges(&listed) } else { listed }
+    };
+    KeptColumns { earlier: of(earlier.map_or(&settings.flags, |saved| &saved.asked)), now: of(&settings.flags) }
 }
 
 /// For a side that is posted, and has no checkpoint.
@@ -237,6 +328,8 @@ fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<
         journal: None,
         resumed_at: spec.resumed_at,
         saved: None,
+        written_before: Time::MIN,
+        kept: KeptColumns::default(),
         replay: at_the_end && side == Side::Queries,
         meter: Meter::default(),
         backlog: Backlog::default(),

@@ -4,10 +4,12 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use timely_knn::Limit;
+use timely_knn::expression::Attributes;
 
 use super::position::Place;
 use crate::id::Id;
 use crate::source::Run;
+use crate::table::Side;
 
 /// Points and their distances, nearest first.
 pub type Neighbors = Vec<(Id, f64)>;
@@ -38,6 +40,8 @@ pub trait Inspect {
     /// In the order of the ids.
     fn answers(&mut self, only: Option<Id>, pairs: Pairs, take: TakeAnswer) -> Result<()>;
     fn points(&mut self, visit: &mut dyn FnMut(Id, Place)) -> Result<()>;
+    /// Visits each live point, or each standing query.
+    fn attributes(&mut self, side: Side, visit: &mut dyn FnMut(Id, Option<&Attributes>)) -> Result<()>;
     /// Under `--self` there are none.
     fn queries(&self, only: Option<Id>, visit: &mut dyn FnMut(Asking));
     /// As `queries`, for the upserts of a run that has not been sent.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::ControlFlow;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 use timely_knn::{Engine, EngineError, Limit, Query, SavedPoint};
@@ -11,6 +13,7 @@ use super::inspect::Inspect;
 use super::output::Output;
 use super::position::{Position, queries, updates};
 use super::settings::RunSettings;
+use super::terms::Terms;
 use crate::clock::Time;
 use crate::id::IdKey;
 use crate::sink::Mode;
@@ -21,6 +24,9 @@ pub(super) fn search_batch(k: Option<usize>) -> usize {
     const ROWS: usize = 1 << 18;
     (ROWS / k.unwrap_or(64).max(1)).clamp(1, 16_384)
 }
+
+/// The engine wakes whoever waits for it, so this only bounds a wait that would otherwise be lost.
+const LONGEST_PARK: Duration = Duration::from_millis(100);
 
 pub type WriteLater = Box<dyn FnOnce(&mut dyn Write) -> Result<(), EngineError> + Send>;
 
@@ -35,6 +41,8 @@ pub trait Job: Inspect {
     /// How many queries stand, and how many records of queries have been sent.
     fn query_counts(&self) -> (usize, u64);
     fn is_behind(&self) -> bool;
+    /// Writes ticks until the engine can take more. A send would wait too, but would let all their rows pile up.
+    fn make_room(&mut self, output: &mut Output) -> Result<()>;
     /// Writes the ticks that are complete, and gives the first that is not.
     fn receive(&mut self, output: &mut Output) -> Result<Time>;
     /// Waits for all that was sent, and writes the ticks before `end`.
@@ -56,21 +64,35 @@ pub struct Typed<K, P, G> {
     /// The points ask only at the last tick.
     joins_at_the_end: bool,
     pub(super) exit_margin: Option<f64>,
+    /// No tick is complete before the flush.
+    is_fixed: bool,
     query_records: u64,
     held: BTreeMap<K, Query<K, P, G>>,
 }
 
 impl<K: IdKey, P: Position, G: IdKey> Typed<K, P, G> {
-    pub fn new(engine: Engine<K, K, P, G>, settings: &RunSettings) -> Self {
+    pub fn new(engine: Engine<K, K, P, G>, settings: &RunSettings, terms: Terms, is_fixed: bool) -> Self {
         let output = &settings.output;
         Self {
             engine,
             searches: output.mode.ranks(),
             self_join: output.self_join.then(|| settings.limit.limit()),
             joins_at_the_end: output.mode == Mode::Final,
-            exit_margin: settings.exit_margin.map(|margin| margin.value),
+            exit_margin: terms.exit_margin,
+            is_fixed,
             query_records: 0,
             held: BTreeMap::new(),
+        }
+    }
+
+    /// Writes ticks as they complete, while `is_busy` holds of the engine and the first tick that is not complete.
+    fn write_while(&mut self, output: &mut Output, is_busy: fn(&Engine<K, K, P, G>, Time) -> bool) -> Result<()> {
+        loop {
+            let complete_before = self.receive(output)?;
+            if !is_busy(&self.engine, complete_before) {
+                return Ok(());
+            }
+            thread::park_timeout(LONGEST_PARK);
         }
     }
 
@@ -145,6 +167,10 @@ impl<K: IdKey, P: Position, G: IdKey> Job for Typed<K, P, G> {
         self.engine.is_behind()
     }
 
+    fn make_room(&mut self, output: &mut Output) -> Result<()> {
+        if self.is_behind() { self.write_while(output, |engine, _| engine.is_behind()) } else { Ok(()) }
+    }
+
     fn receive(&mut self, output: &mut Output) -> Result<Time> {
         let results = self.engine.receive()?;
         let end = results.complete_before;
@@ -152,6 +178,9 @@ impl<K: IdKey, P: Position, G: IdKey> Job for Typed<K, P, G> {
     }
 
     fn flush(&mut self, output: &mut Output, end: Time) -> Result<()> {
+        if !self.is_fixed {
+            self.write_while(output, |engine, complete_before| complete_before < engine.time())?;
+        }
         output.write(self.engine.flush()?, end)
     }
 

@@ -1,35 +1,52 @@
 //! Chooses the engine's types, and builds it as the settings ask.
 
+use std::io::{Cursor, Read};
 use std::marker::PhantomData;
 use std::thread;
 
 use anyhow::{Context, Result};
 use timely_knn::expression::{Attributes, admits};
-use timely_knn::{Cluster, Engine, EngineBuilder, Haversine, Plan, Reporting, Snapshot, Supersteps, Tagged, Window};
+use timely_knn::{Cluster, Engine, EngineBuilder, Haversine, Plan, Reporting, Snapshot, Supersteps, Tagged};
 
 use super::job::{Job, Typed};
 use super::position::{Position, Vector};
 use super::settings::RunSettings;
 use super::spec::{JobSpec, plan};
 use super::stats::Stats;
+use super::terms::Terms;
 use crate::clock::Time;
-use crate::drill::Step;
 use crate::id::{Id, IdKey, KeyType};
 use crate::sink::Mode;
 use crate::store::Contents;
 use crate::table::{Metric, WithMetric};
 
+/// What an engine starts from.
+pub enum Origin {
+    Nothing,
+    Checkpoint(Contents),
+    /// What an engine with other terms has saved, and the tick to go on at.
+    Handover(Vec<u8>, Time),
+}
+
 /// An engine that is ready to start, whatever its types.
 pub trait Launch {
-    /// In process 0, perhaps from what a checkpoint held after this tick.
-    fn start(self: Box<Self>, settings: &RunSettings, resumed: Option<(Time, Contents)>) -> Result<Box<dyn Job>>;
+    /// In process 0.
+    fn start(self: Box<Self>, settings: &RunSettings, origin: Origin) -> Result<Box<dyn Job>>;
     /// In the other processes. It returns when process 0 has stopped the engine.
     fn assist(self: Box<Self>) -> Result<()>;
 }
 
 /// The workers' code is compiled once for each [`KeyType`], whatever the positions are.
-pub fn prepare(settings: &RunSettings, spec: &JobSpec, cluster: Cluster, stats: &Stats) -> Result<Box<dyn Launch>> {
-    let choices = Choices { settings, spec, cluster, stats };
+///
+/// Without a `cluster`, the engine has one worker in this process.
+pub fn prepare(
+    settings: &RunSettings,
+    spec: &JobSpec,
+    terms: Terms,
+    cluster: Option<Cluster>,
+    stats: &Stats,
+) -> Result<Box<dyn Launch>> {
+    let choices = Choices { settings, spec, terms, cluster, stats };
     if settings.conditions.is_some() { prepare_as::<Conditioned>(choices) } else { prepare_as::<Plain>(choices) }
 }
 
@@ -106,7 +123,8 @@ impl<C: Carrying, P: Position> WithMetric<P> for Planner<'_, C> {
 struct Choices<'a> {
     settings: &'a RunSettings,
     spec: &'a JobSpec,
-    cluster: Cluster,
+    terms: Terms,
+    cluster: Option<Cluster>,
     stats: &'a Stats,
 }
 
@@ -120,23 +138,19 @@ impl Choices<'_> {
     }
 
     fn with_types<K: IdKey, P: Position, G: IdKey>(self, plan: Plan<P>) -> Result<Box<dyn Launch>> {
-        let Self { settings, spec, cluster, stats } = self;
-        let (mode, self_join, limit) = (settings.output.mode, settings.output.self_join, settings.limit.limit());
-        let window = match (settings.timing.window, settings.last) {
-            (Some(width), _) => Window::time(width)?,
-            (_, Some(count)) => Window::last(count)?,
-            _ => Window::all(),
-        };
-        let window = if spec.append_only { window.append_only() } else { window };
+        let Self { settings, spec, terms, cluster, stats } = self;
+        let (mode, self_join, limit) = (terms.mode, settings.output.self_join, settings.limit.limit());
+        let window = if spec.append_only { terms.window()?.append_only() } else { terms.window()? };
         let driver = thread::current();
-        let mut builder = Engine::<K, K, P, G>::builder(&plan, window).cluster(cluster);
+        let mut builder =
+            cluster.into_iter().fold(Engine::<K, K, P, G>::builder(&plan, window), EngineBuilder::cluster);
         builder = builder.on_output(move || driver.unpark()).report(match mode {
             Mode::Changes => Reporting::Changes,
             Mode::Events => Reporting::Events,
             Mode::Counts => Reporting::Counts,
             Mode::Final | Mode::Search | Mode::Scores => Reporting::Nothing,
         });
-        if let Some(rules) = settings.alert_rules()? {
+        if let Some(rules) = terms.alert_rules()? {
             builder = builder.alerts(rules);
         }
         builder = match mode {
@@ -162,39 +176,32 @@ impl Choices<'_> {
         if let Some(listener) = stats.listener(settings) {
             builder = builder.on_log(listener);
         }
-        Ok(Box::new(builder))
+        Ok(Box::new(Ready { builder, terms, is_fixed: spec.is_fixed(settings) }))
     }
 }
 
-impl<K: IdKey, P: Position, G: IdKey> Launch for EngineBuilder<K, K, P, G> {
-    fn start(self: Box<Self>, settings: &RunSettings, resumed: Option<(Time, Contents)>) -> Result<Box<dyn Job>> {
-        let engine = match resumed {
-            None => EngineBuilder::start(*self)?,
-            Some((tick, contents)) => restore(*self, tick, contents).context("cannot resume from the checkpoint")?,
+struct Ready<K, P, G> {
+    builder: EngineBuilder<K, K, P, G>,
+    terms: Terms,
+    is_fixed: bool,
+}
+
+impl<K: IdKey, P: Position, G: IdKey> Launch for Ready<K, P, G> {
+    fn start(self: Box<Self>, settings: &RunSettings, origin: Origin) -> Result<Box<dyn Job>> {
+        let Self { builder, terms, is_fixed } = *self;
+        // One type of reader, so that the code which restores is compiled once.
+        let open = |reader: Box<dyn Read>| Snapshot::open(reader);
+        let engine = match origin {
+            Origin::Nothing => builder.start()?,
+            Origin::Checkpoint(saved) => (open(Box::new(saved)).and_then(|snapshot| builder.restore(snapshot)))
+                .context("cannot resume from the checkpoint")?,
+            Origin::Handover(saved, tick) => (builder.adopt(open(Box::new(Cursor::new(saved)))?, tick))
+                .context("the state does not fit the new flags, and is as it was: start with the earlier ones")?,
         };
-        Ok(Box::new(Typed::new(engine, settings)))
+        Ok(Box::new(Typed::new(engine, settings, terms, is_fixed)))
     }
 
     fn assist(self: Box<Self>) -> Result<()> {
-        Ok(EngineBuilder::assist(*self)?)
+        Ok(self.builder.assist()?)
     }
-}
-
-fn restore<K: IdKey, P: Position, G: IdKey>(
-    builder: EngineBuilder<K, K, P, G>,
-    tick: Time,
-    contents: Contents,
-) -> Result<Engine<K, K, P, G>> {
-    let (points, queries) = match contents {
-        Contents::Snapshot(reader) => return Ok(builder.restore(Snapshot::open(reader)?)?),
-        Contents::Lists { points, queries } => (points, queries),
-    };
-    let queries = queries.iter().map(|list| bincode::deserialize(list)).collect::<Result<Vec<Vec<_>>, _>>()?;
-    let mut damage = None;
-    let points = points.into_iter().map_while(|list| {
-        Step::Restoring.reach();
-        bincode::deserialize(&list).map_err(|error| damage = Some(error)).ok()
-    });
-    let engine = builder.resume(tick, points, queries.into_iter().flatten())?;
-    damage.map_or(Ok(engine), |error| Err(error.into()))
 }

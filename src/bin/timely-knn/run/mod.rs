@@ -4,10 +4,12 @@ mod driver;
 mod feeds;
 mod files;
 mod guest;
+mod handover;
 mod inputs;
 mod inspect;
 mod job;
 mod launch;
+mod opening;
 mod output;
 mod position;
 mod saver;
@@ -16,12 +18,13 @@ mod settings;
 mod spec;
 mod stats;
 mod summary;
+mod terms;
 
 use anyhow::Result;
 use timely_knn::Cluster;
 
 pub use guest::{Guest, Status};
-pub use inputs::{Inputs, Posted};
+pub use inputs::{Inputs, Posted, QueryFile};
 pub use inspect::{Asking, Neighbors, Pairs};
 pub use job::Job;
 pub use position::Place;
@@ -34,17 +37,19 @@ use driver::Driver;
 use launch::prepare;
 use stats::Stats;
 use summary::Summary;
+use terms::Terms;
 
 pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox, guest: Option<Box<dyn Guest>>) -> Result<()> {
     // Before any input is opened, since a pipe may take long to give its header.
-    settings.alert_rules().map(drop)?;
+    settings.check_alerts()?;
+    Terms::of(settings).alert_rules().map(drop)?;
     let stats = Stats::new(settings);
     if settings.cluster.process > 0 {
         // Process 0 sends none if it was interrupted before it had read the headers.
         if let Some(spec) = mailbox.receive::<Option<JobSpec>>()? {
             #[cfg(feature = "kafka")]
             inputs::help_to_read(settings, spec)?;
-            prepare(settings, &spec, cluster, &stats)?.assist()?;
+            prepare(settings, &spec, Terms::of(settings), Some(cluster), &stats)?.assist()?;
             stats.take().iter().for_each(|work| mailbox.send(work));
         }
         return Ok(mailbox.peers.leave()?);
@@ -72,5 +77,7 @@ fn lead(
     mailbox.send(&opened.as_ref().ok().map(|(_, spec)| spec));
     let (mut inputs, spec) = opened?;
     guest.as_mut().map_or(Ok(()), |guest| guest.join(&mut inputs, spec))?;
-    Driver::start(prepare(settings, &spec, cluster, stats)?, inputs, settings, spec, guest)?.run()
+    let launch = prepare(settings, &spec, Terms::of(settings), Some(cluster), stats)?;
+    let earlier = inputs.earlier_terms(settings)?.map(|terms| prepare(settings, &spec, terms, None, stats));
+    Driver::start(launch, earlier.transpose()?, inputs, settings, spec, guest)?.run()
 }

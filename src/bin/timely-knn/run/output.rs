@@ -10,9 +10,9 @@ use super::settings::RunSettings;
 use super::spec::JobSpec;
 use crate::clock::Time;
 use crate::id::{Id, IdKey};
-use crate::sink::{OutputFile, Printer, Remark, SavedOutput, TickLabels};
+use crate::sink::{Opening, OutputFile, Printer, Remark, SavedLabels, TickLabels};
 use crate::source::SharedSorter;
-use crate::store::Checkpoint;
+use crate::store::{self, Checkpoint, Written, WrittenNote};
 use crate::table::CellType;
 
 pub struct Output {
@@ -22,6 +22,11 @@ pub struct Output {
     pub journals: Vec<Arc<SharedSorter>>,
     /// What became of points in the ticks that were written, if a guest wants to know.
     pub point_changes: Option<Vec<(Id, Cause)>>,
+    /// The ticks before this get no rows, since an earlier run has written those.
+    pub silent_before: Time,
+    /// Where a server says how far it has written.
+    pub note: Option<WrittenNote>,
+    form: u32,
     /// Those that had records or results.
     pub ticks: u64,
     last_tick: Option<Time>,
@@ -46,16 +51,22 @@ enum Marks {
 }
 
 impl Output {
-    /// Opens the files where the checkpoint left them. `job` is what all runs with that checkpoint are known by.
+    /// Opens the files where the checkpoint left them.
     pub fn open(
         settings: &RunSettings,
         spec: JobSpec,
         types: &[CellType],
         resumed: Option<Checkpoint>,
-        job: &str,
+        opening: &Opening,
     ) -> Result<Self> {
-        let (kept_rejects, durable) = (resumed.as_ref().map(|saved| saved.rejects), settings.checkpoint.is_some());
-        let rejects = settings.rejects.as_deref().map(|path| OutputFile::open(path, kept_rejects, durable));
+        let rejects = settings.rejects.as_deref().map(|path| match &resumed {
+            Some(_) if settings.is_served => OutputFile::append(path),
+            _ => OutputFile::open(
+                path,
+                resumed.as_ref().map(|saved| saved.rejects),
+                opening.is_durable && !settings.is_served,
+            ),
+        });
         let next = resumed.as_ref().and_then(|checkpoint| checkpoint.reading.next_mark);
         let marks = match settings.output.marks_ticks {
             false => Marks::None,
@@ -63,14 +74,14 @@ impl Output {
             true if settings.timing.has_slide => Marks::Every { slide: settings.timing.slide, next },
             true => Marks::Eventful,
         };
-        let saved = resumed.map(|Checkpoint { output, point_labels, query_labels, .. }| SavedOutput {
-            mark: output,
-            point_labels,
-            query_labels,
-        });
+        let saved =
+            resumed.map(|Checkpoint { point_labels, query_labels, .. }| SavedLabels { point_labels, query_labels });
         Ok(Self {
             rejects: rejects.transpose()?,
-            printer: Printer::open(&settings.output, types, &settings.timing, saved, job, durable)?,
+            printer: Printer::open(&settings.output, types, &settings.timing, opening, saved.unwrap_or_default())?,
+            silent_before: Time::MIN,
+            note: None,
+            form: store::form(&settings.flags),
             journals: Vec::new(),
             point_changes: None,
             ticks: 0,
@@ -112,11 +123,17 @@ impl Output {
                 self.sync_journals()?;
             }
             self.ticks += u64::from(self.last_tick.replace(tick) != Some(tick));
-            let (printer, labels) = (&mut self.printer, self.fed.pop_front_if(|fed| fed.0 == tick));
-            printer.begin_tick(tick, labels.map(|fed| fed.1).unwrap_or_default());
+            let labels = self.fed.pop_front_if(|fed| fed.0 == tick);
+            self.printer.begin_tick(tick, labels.map(|fed| fed.1).unwrap_or_default());
             for (key, cause, _) in take_while(&mut points, |row| row.2 == tick) {
-                printer.set_live(key.id(), matches!(cause, Cause::New | Cause::Moved));
-                self.point_changes.iter_mut().for_each(|changes| changes.push((key.id(), *cause)));
+                self.note_point(key.id(), *cause);
+            }
+            let (printer, is_silent) = (&mut self.printer, tick < self.silent_before);
+            if is_silent {
+                take_while(&mut counts, |row| row.0 == tick);
+                take_while(&mut changes, |row| row.1 == tick);
+                take_while(&mut events, |row| row.1 == tick);
+                take_while(&mut alerts, |row| row.1 == tick);
             }
             for &(_, added, removed) in take_while(&mut counts, |row| row.0 == tick) {
                 printer.write_counts(added, removed)?;
@@ -138,14 +155,30 @@ impl Output {
                 printer.write_answer(answer.query.id(), neighbors)?;
             }
             if let Marks::Every { slide, next } = &mut self.marks {
-                *next = Some(tick + *slide);
+                *next = Some(tick + *slide - tick.rem_euclid(*slide));
             }
-            if !matches!(self.marks, Marks::None | Marks::Last) {
+            if !is_silent && !matches!(self.marks, Marks::None | Marks::Last) {
                 printer.write_mark()?;
             }
             printer.end_tick();
         }
-        self.printer.flush()
+        match self.last_tick.filter(|&tick| is_synced && tick >= self.silent_before) {
+            Some(tick) => self.note_written(tick + 1),
+            None => self.printer.flush(),
+        }
+    }
+
+    /// Lets out the rows so far, which are all that come before this tick.
+    pub fn note_written(&mut self, before: Time) -> Result<()> {
+        self.printer.flush()?;
+        let written = Written { before, output: self.printer.mark(), form: self.form };
+        self.note.as_mut().map_or(Ok(()), |note| note.set(written))
+    }
+
+    /// For what became of a point in the tick that is being written.
+    pub fn note_point(&mut self, point: Id, cause: Cause) {
+        self.printer.set_live(point, matches!(cause, Cause::New | Cause::Moved));
+        self.point_changes.iter_mut().for_each(|changes| changes.push((point, cause)));
     }
 
     fn next_mark(&self) -> Option<Time> {
@@ -174,10 +207,10 @@ impl Output {
     pub fn save(&mut self, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
         self.sync_journals()?;
         checkpoint.reading.next_mark = self.next_mark();
-        let SavedOutput { mark, point_labels, query_labels } = self.printer.save()?;
+        let SavedLabels { point_labels, query_labels } = self.printer.save()?;
         self.rejects.as_ref().map_or(Ok(()), OutputFile::sync)?;
         let rejects = self.rejects.as_ref().map(|file| file.mark).unwrap_or_default();
-        Ok(Checkpoint { output: mark, rejects, point_labels, query_labels, ..checkpoint })
+        Ok(Checkpoint { output: self.printer.mark(), rejects, point_labels, query_labels, ..checkpoint })
     }
 }
 

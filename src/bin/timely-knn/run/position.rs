@@ -18,8 +18,7 @@ pub trait Position: Clone + Serialize + DeserializeOwned + Send + Sync + 'static
         Place::Opaque
     }
 
-    /// The text of a query's own condition.
-    fn condition(&self) -> Option<&str> {
+    fn attributes(&self) -> Option<&Attributes> {
         None
     }
 }
@@ -67,8 +66,8 @@ impl<P: Position> Position for Tagged<P, Attributes> {
         self.position().place()
     }
 
-    fn condition(&self) -> Option<&str> {
-        Some(self.point_attributes().or(self.query_attributes())?.condition.as_ref()?.text())
+    fn attributes(&self) -> Option<&Attributes> {
+        self.point_attributes().or(self.query_attributes())
     }
 }
 

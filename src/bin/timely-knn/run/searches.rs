@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use foldhash::HashSet;
+use timely_knn::expression::Attributes;
 use timely_knn::{Limit, Query, Rejected};
 
 use super::inspect::{Asking, Inspect, Neighbors, Pairs, TakeAnswer};
@@ -9,6 +10,7 @@ use super::job::{Typed, search_batch};
 use super::position::{Place, Position, queries};
 use crate::id::{Id, IdKey};
 use crate::source::Run;
+use crate::table::Side;
 
 impl<K: IdKey, P: Position, G: IdKey> Inspect for Typed<K, P, G> {
     fn search(&mut self, run: &Run) -> Result<Neighbors> {
@@ -59,6 +61,15 @@ impl<K: IdKey, P: Position, G: IdKey> Inspect for Typed<K, P, G> {
         })?)
     }
 
+    fn attributes(&mut self, side: Side, visit: &mut dyn FnMut(Id, Option<&Attributes>)) -> Result<()> {
+        let mut show = |key: &K, position: Option<&P>| visit(key.id(), position.and_then(P::attributes));
+        if side == Side::Queries {
+            self.engine.standing(None).for_each(|query| show(query.key(), query.position()));
+            return Ok(());
+        }
+        Ok(self.engine.points(|points| points.iter().for_each(|at| show(at.update().key(), at.update().position())))?)
+    }
+
     fn queries(&self, only: Option<Id>, visit: &mut dyn FnMut(Asking)) {
         self.engine.standing(only.map(K::from_id).as_ref()).for_each(|query| show(&query, visit));
     }
@@ -74,6 +85,7 @@ fn with_ids<K: IdKey>(neighbors: Vec<(K, f64)>) -> Neighbors {
 
 fn show<K: IdKey, P: Position, G>(query: &Query<K, P, G>, visit: &mut dyn FnMut(Asking)) {
     if let Some((position, limit)) = query.position().zip(query.limit()) {
-        visit(Asking { id: query.key().id(), place: position.place(), limit, condition: position.condition() });
+        let condition = position.attributes().and_then(|attributes| Some(attributes.condition.as_ref()?.text()));
+        visit(Asking { id: query.key().id(), place: position.place(), limit, condition });
     }
 }

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use timely_knn::expression::Expression;
-use timely_knn::{AlertRules, Backend, Fold, Index, Routing};
+use timely_knn::{Backend, Fold, Index, Routing};
 
-use crate::clock::{Time, Timing};
+use crate::clock::Timing;
 use crate::cluster::ClusterSettings;
 use crate::flags::Flags;
 use crate::host::Host;
@@ -69,13 +69,11 @@ impl RunSettings {
         self.exit_margin.map(|_| "--exit-margin").or(self.timing.dwell.map(|_| "--dwell"))
     }
 
-    pub fn alert_rules(&self) -> Result<Option<AlertRules<Time>>> {
-        let Some(flag) = self.alert_flag() else { return Ok(None) };
+    pub fn check_alerts(&self) -> Result<()> {
+        let Some(flag) = self.alert_flag() else { return Ok(()) };
         ensure!(self.output.mode == Mode::Events, "{flag} needs watch --emit events");
         ensure!(self.limit.k.is_none(), "{flag} is for queries with a radius: leave out -k");
         ensure!(!self.output.self_join || self.limit.radius.is_some(), "{flag} needs --radius under --self");
-        let margin = self.exit_margin.map_or(0.0, |margin| margin.value);
-        let rules = AlertRules::default().exit_margin(margin).context("bad --exit-margin")?;
-        Ok(Some(self.timing.dwell.into_iter().try_fold(rules, AlertRules::dwell)?))
+        Ok(())
     }
 }

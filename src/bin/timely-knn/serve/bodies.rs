@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use encoding_rs::Encoding;
 use hyper::StatusCode;
 use tokio::sync::OwnedSemaphorePermit;
@@ -15,22 +16,27 @@ use crate::run::{JobSpec, RunSettings};
 use crate::source::{BadRecord, Checked, Format, Inlet, open_body};
 use crate::table::{Axes, Catalog, ColumnChoice, Op, Record, Schema};
 
+#[derive(Clone)]
 pub struct Body {
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
     pub encoding: Option<&'static Encoding>,
     /// Its part of the limit on all bodies. It goes where the bytes go, which may outlast their connection.
-    pub _share: Option<OwnedSemaphorePermit>,
+    pub _share: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 impl From<Vec<u8>> for Body {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { bytes, encoding: None, _share: None }
+        Self { bytes: bytes.into(), encoding: None, _share: None }
     }
 }
 
 #[derive(Default)]
 pub struct Records {
+    /// Empty if they did not fit in the room that they were given.
     pub good: Vec<Checked>,
+    pub accepted: usize,
+    /// What the good ones take in memory.
+    pub bytes: usize,
     pub bad: Vec<BadRecord>,
     /// The place of each bad one among all, from 1.
     pub bad_numbers: Vec<usize>,
@@ -67,15 +73,18 @@ impl Inlets {
         Self { spec, points, queries, of_points, of_queries, encoding: run.points.encoding }
     }
 
-    pub fn read_points(&self, inlet: &Inlet, body: Body, format: Format) -> Result<Records, Refusal> {
-        self.read(inlet, Body { encoding: body.encoding.or(self.encoding), ..body }, format, &self.of_points, false)
+    /// Records beyond `room` bytes are only checked and counted.
+    pub fn read_points(&self, body: &Body, format: Format, room: usize) -> Result<Records, Refusal> {
+        let body = Body { encoding: body.encoding.or(self.encoding), ..body.clone() };
+        self.read(self.points.as_ref().expect("the server takes points"), body, format, &self.of_points, (false, room))
     }
 
     /// A search has no `id`.
     pub fn read_query(&self, body: &Body, id: Option<&str>) -> Result<Checked, Refusal> {
         let (bytes, choice) =
             QueryBody::parse(&body.bytes, body.encoding)?.into_record(id.unwrap_or("search"), &self.of_queries)?;
-        let mut read = self.read(&self.queries, bytes.into(), Format::JsonLines, &choice, id.is_none())?;
+        let mut read =
+            self.read(&self.queries, bytes.into(), Format::JsonLines, &choice, (id.is_none(), usize::MAX))?;
         if let Some(bad) = read.bad.pop() {
             return Err(Refusal::bad(bad.reason));
         }
@@ -93,7 +102,7 @@ impl Inlets {
         body: Body,
         format: Format,
         choice: &ColumnChoice,
-        is_search: bool,
+        (is_search, room): (bool, usize),
     ) -> Result<Records, Refusal> {
         let unreadable = |error: anyhow::Error| Refusal::bad(format!("{error:#}"));
         let (mut records, schema) = open_body(body.bytes, format, body.encoding, choice).map_err(unreadable)?;
@@ -113,7 +122,11 @@ impl Inlets {
             match outcome {
                 Ok(Some(checked)) => {
                     unfolded += checked.attributes.as_ref().map_or(0, |attributes| attributes.row.bytes());
-                    all.good.push(checked);
+                    (all.accepted, all.bytes) = (all.accepted + 1, all.bytes + checked.bytes());
+                    match all.bytes <= room {
+                        true => all.good.push(checked),
+                        false => all.good = Vec::new(),
+                    }
                 }
                 Ok(None) => all.skipped += 1,
                 Err(Fault::Bad(reason)) if all.bad.len() == limits::REJECTS => {

@@ -5,7 +5,8 @@
 use anyhow::{Context, Result};
 use foldhash::{HashMap, HashSet};
 
-use crate::clock::{StampKind, Time};
+use super::rounds::bounded;
+use crate::clock::{StampKind, Time, wall_clock};
 use crate::id::Id;
 use crate::source::Checked;
 
@@ -44,7 +45,10 @@ impl Fixes {
     /// Once the journal is replayed. What it held takes effect by the tick `now`.
     pub fn start(&mut self, live: &HashSet<Id>, now: Time) {
         self.unconfirmed.clear();
+        let clock = wall_clock();
         for (id, fix) in &mut self.latest {
+            // An earlier release stored stamps from the future as they were.
+            fix.stamp = bounded(fix.stamp, clock);
             (fix.tick, fix.is_live) = (now, live.contains(id));
             self.unconfirmed.extend((!fix.is_live).then_some(*id));
         }

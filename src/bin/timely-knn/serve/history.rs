@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::sync::watch;
@@ -17,6 +17,8 @@ use crate::id::Id;
 use crate::sink::TickRows;
 
 pub type Cursor = u64;
+
+const PIECE_BYTES: usize = 32 << 10;
 
 pub struct History {
     /// Part of each event's id, so that one from before a restart is not taken for ours.
@@ -86,13 +88,23 @@ impl History {
         let mut held = self.held();
         held.bytes += tick.bytes();
         held.ticks.push_back(Arc::new(tick));
-        loop {
-            let longest = if held.bytes > limits::HISTORY_BYTES { limits::BURST } else { limits::HISTORY };
-            let Some(old) = held.ticks.pop_front_if(|tick| now - tick.published > longest) else { break };
-            (held.first, held.bytes) = (old.end, held.bytes - old.bytes());
-        }
         drop(held);
         self.end.send_replace(end);
+        self.trim(now);
+    }
+
+    /// Lets go of the ticks that are too old, or too many.
+    pub fn trim(&self, now: Instant) {
+        let (mut held, is_followed) = (self.held(), self.end.receiver_count() > 0);
+        loop {
+            let longest = match held.bytes {
+                bytes if bytes <= limits::HISTORY_BYTES => limits::HISTORY,
+                bytes if is_followed && (bytes <= limits::BURST_BYTES || held.ticks.len() == 1) => limits::BURST,
+                _ => Duration::ZERO,
+            };
+            let Some(old) = held.ticks.pop_front_if(|tick| now - tick.published >= longest) else { break };
+            (held.first, held.bytes) = (old.end, held.bytes - old.bytes());
+        }
     }
 
     /// An event whose data is a list of these runs of rows, and after which a subscriber is at `cursor`.
@@ -108,25 +120,43 @@ impl History {
         event
     }
 
-    /// What a subscriber to one query, or to all, gets of a tick.
-    pub fn event_of(&self, tick: &Tick, query: Option<Id>) -> Option<Bytes> {
-        match query {
-            None => Some(tick.event.clone()),
-            Some(_) => tick.rows(query).next().map(|_| self.event("tick", tick.end, tick.rows(query)).into()),
+    /// What a subscriber to one query, or to all, gets of the tick at its cursor: a piece from the byte `sent` on, and
+    /// whether that is the last. `None` if the tick is no longer held.
+    ///
+    /// A piece of a large tick is a copy, so that a subscriber who is stuck on it does not keep the tick alive.
+    pub fn piece(&self, cursor: Cursor, query: Option<Id>, sent: usize) -> Option<(Bytes, bool)> {
+        let tick = self.tick_at(cursor)?;
+        if query.is_none() && tick.event.len() <= PIECE_BYTES {
+            return Some((tick.event.clone(), true));
         }
+        let mut parts: Vec<&[u8]> = tick.rows(query).flat_map(|run| [b",", run]).collect();
+        let Some(first) = parts.first_mut() else { return Some((Bytes::new(), true)) };
+        *first = &tick.event[..tick.rows.start];
+        parts.push(EVENT_END);
+        let (mut piece, mut start) = (Vec::new(), 0);
+        for part in parts {
+            let within = |place: usize| place.saturating_sub(start).min(part.len());
+            piece.extend_from_slice(&part[within(sent)..within(sent + PIECE_BYTES)]);
+            start += part.len();
+        }
+        Some((piece.into(), sent + PIECE_BYTES >= start))
+    }
+
+    fn tick_at(&self, cursor: Cursor) -> Option<Arc<Tick>> {
+        let held = self.held();
+        held.ticks.get(cursor.checked_sub(held.first)? as usize).cloned()
+    }
+
+    /// Whether all the ticks from the cursor on are held.
+    pub fn holds(&self, cursor: Cursor) -> bool {
+        (self.held().first..=self.end()).contains(&cursor)
     }
 
     /// The cursor after the event with this id, if all the ticks since are held.
     pub fn resume(&self, id: &str) -> Option<Cursor> {
         let (run, cursor) = id.trim().split_once('-')?;
         let cursor = cursor.parse().ok().filter(|_| u64::from_str_radix(run, 16) == Ok(self.run))?;
-        (self.held().first..=self.end()).contains(&cursor).then_some(cursor)
-    }
-
-    /// Up to `most` ticks from the cursor on, or `None` if the first of them is no longer held.
-    pub fn since(&self, cursor: Cursor, most: usize) -> Option<Vec<Arc<Tick>>> {
-        let held = self.held();
-        Some(held.ticks.iter().skip(cursor.checked_sub(held.first)? as usize).take(most).cloned().collect())
+        self.holds(cursor).then_some(cursor)
     }
 
     /// Newest first.
@@ -139,8 +169,6 @@ const EVENT_END: &[u8] = b"]\n\n";
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     fn publish(history: &History, rows: &[(u64, &[u8])], at: Instant) {
@@ -153,13 +181,26 @@ mod tests {
     fn a_query_gets_its_own_rows_in_order() {
         let history = History::new();
         publish(&history, &[(2, b"1"), (2, b"2"), (1, b"3"), (2, b"4")], Instant::now());
-        let tick = &history.since(0, 9).unwrap()[0];
         let data = |query: Option<u64>| {
-            let event = history.event_of(tick, query.map(Id::from_number))?;
+            let (event, _) = history.piece(0, query.map(Id::from_number), 0)?;
             Some(str::from_utf8(&event).unwrap().split_once("data: ")?.1.trim().to_owned())
         };
         assert_eq!([data(None), data(Some(2))].map(Option::unwrap), ["[1,2,3,4]", "[1,2,4]"]);
         assert_eq!(data(Some(3)), None);
+    }
+
+    #[test]
+    fn the_pieces_of_a_large_tick_add_up_to_its_event() {
+        let (history, row) = (History::new(), vec![b'7'; PIECE_BYTES + 5]);
+        publish(&history, &[(2, &row), (1, b"1"), (2, &row)], Instant::now());
+        let (mut event, mut is_last) = (Vec::new(), false);
+        while !is_last {
+            let piece;
+            (piece, is_last) = history.piece(0, Some(Id::from_number(2)), event.len()).unwrap();
+            assert!(piece.len() <= PIECE_BYTES);
+            event.extend(piece);
+        }
+        assert!(event == history.event("tick", 1, [&row[..], &row]));
     }
 
     #[test]
@@ -170,11 +211,13 @@ mod tests {
         assert_eq!([0, 1, 3, 4].map(|cursor| history.resume(&id(cursor))), [None, Some(1), Some(3), None]);
         assert_eq!(History::new().resume(&id(0)), None, "the id is from another run");
 
+        let subscriber = history.watch();
         publish(&history, &[(1, &vec![b'1'; limits::HISTORY_BYTES])], at(110));
         publish(&history, &[(1, b"1")], at(111));
-        assert!(history.since(2, 9).is_none(), "a subscriber that far behind is dropped");
-        assert_eq!(history.since(3, 9).unwrap().len(), 2, "a burst is held for a moment");
-        publish(&history, &[(1, b"1")], at(113));
-        assert!(history.since(3, 9).is_none() && history.since(4, 9).is_some());
+        assert!(!history.holds(2), "a subscriber that far behind is dropped");
+        assert!(history.holds(3), "a burst is held for a moment");
+        history.trim(at(113));
+        assert!(!history.holds(3) && history.holds(4));
+        drop(subscriber);
     }
 }

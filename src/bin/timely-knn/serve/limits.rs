@@ -5,6 +5,10 @@ use std::time::Duration;
 pub const BODY_BYTES: usize = 64 << 20;
 /// All the bodies that are being received or applied.
 pub const BODIES_BYTES: usize = 256 << 20;
+/// The records of all the bodies that are being applied. A body that unfolds to more has this to itself.
+pub const UNFOLDED_BYTES: usize = 256 << 20;
+/// A body that unfolds to more is read twice: once to count, and again when there is room for it.
+pub const UNCOUNTED_BYTES: usize = 32 << 20;
 /// Records in one body.
 pub const RECORDS: usize = 4_000_000;
 /// Bad records in one body.
@@ -19,6 +23,8 @@ pub const ANSWER: usize = 1_000_000;
 pub const SNAPSHOT_BYTES: usize = 256 << 20;
 /// All the snapshots and answers that are being sent.
 pub const REPLIES_BYTES: usize = 1 << 30;
+/// Beyond this, a subscriber gets a snapshot that another is still reading, and then the ticks since.
+pub const CROWDED_BYTES: usize = 16 << 20;
 
 /// How long a client may stay silent between requests or within one, or leave a reply unread.
 pub const SILENCE: Duration = Duration::from_secs(30);
@@ -32,7 +38,8 @@ pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// A minute, and room for a subscriber whose last event is as old as [`KEEP_ALIVE`].
 pub const HISTORY: Duration = Duration::from_secs(90);
 pub const HISTORY_BYTES: usize = 64 << 20;
-/// Younger ticks are held whatever their size, so that one burst does not drop every subscriber.
+/// While there are subscribers, younger ticks are held up to the larger size, so that one burst does not drop them all.
 pub const BURST: Duration = Duration::from_secs(2);
+pub const BURST_BYTES: usize = 256 << 20;
 /// The attributes of one body, which may unfold to many times its size.
 pub const ATTRIBUTE_BYTES: usize = 1 << 30;

@@ -20,9 +20,12 @@ mod map;
 mod metrics;
 mod pending;
 mod query_body;
+mod query_file;
 mod questions;
 mod refusal;
+mod replies;
 mod requests;
+mod rounds;
 mod server;
 mod settings;
 mod shared;
@@ -62,6 +65,10 @@ pub fn start(
     let schema = settings.takes_points.then(|| settings.schema_of_points(&run)).transpose()?;
     let shared = Arc::new(Shared::new(settings, Arc::clone(&run), history));
     let client = Client { shared, questions: Arc::new(Questions::new()) };
+    run.host.note(&match &run.checkpoint {
+        Some(directory) => format!("the state is kept in {}", directory.display()),
+        None => "no state is kept, so a restart forgets all points and queries (see --checkpoint)".to_owned(),
+    });
     http::start(&client, local.map(|local| local(client.clone())))?;
     Ok((run, Box::new(Server::new(client.shared, client.questions, schema))))
 }

@@ -8,47 +8,40 @@ use serde_json::json;
 use super::bodies::{Body, Records};
 use super::client::Client;
 use super::limits;
+use super::pending::Sender;
 use super::refusal::Refusal;
-use super::shared::lock;
+use super::rounds::in_rounds;
+use super::shared::{Shared, lock};
+use crate::clock::{Time, wall_clock};
 use crate::id::Id;
 use crate::source::{Checked, Format, Run};
-use crate::table::{Change, LabelChange};
 
 impl Client {
     pub async fn post_points(&self, body: Body, format: Format) -> Result<Bytes, Refusal> {
         if !self.shared.settings.takes_points {
             return Err(Refusal::conflict("the points come from --points: start the server without it to post them"));
         }
-        let post = self.off_thread(move |shared| {
-            let inlet = shared.inlets().points.as_ref().expect("the server takes points");
-            let Records { mut good, bad, bad_numbers, skipped } = shared.inlets().read_points(inlet, body, format)?;
-            let (accepted, mut outdated) = (good.len(), 0);
-            let current = |tick| {
-                let mut fixes = lock(&shared.fixes);
-                good.retain(|record| (!fixes.is_outdated(record)).then(|| fixes.note(record, tick)).is_some());
-                outdated = accepted - good.len();
-                good
-            };
-            let tick = inlet.push(current, &bad)?;
-
-            let mut metrics = lock(&shared.metrics);
-            metrics.outdated += outdated as u64;
-            metrics.skipped += skipped as u64;
-            // The driver counts those that go to the file.
-            metrics.rejected += if shared.run.rejects.is_none() { bad.len() as u64 } else { 0 };
-            drop(metrics);
-            let rejected = bad.iter().zip(bad_numbers);
-            let rejected =
-                rejected.map(|(bad, number)| json!({ "line": bad.line, "number": number, "reason": bad.reason }));
-            let mut reply = json!({ "accepted": accepted, "rejected": rejected.collect::<Vec<_>>() });
-            for (name, count) in
-                [("outdated", outdated), ("skipped", skipped)].into_iter().filter(|(_, count)| *count > 0)
-            {
-                reply[name] = count.into();
+        let room_for = |bytes: usize| bytes.min(limits::UNFOLDED_BYTES) as u32;
+        let first = body.clone();
+        let attempt = self.off_thread(move |shared| {
+            let records = shared.inlets().read_points(&first, format, limits::UNCOUNTED_BYTES)?;
+            let share = Arc::clone(&shared.unfolded).try_acquire_many_owned(room_for(records.bytes));
+            match share.ok().filter(|_| records.good.len() == records.accepted) {
+                Some(share) => Ok(Ok((push_points(shared, records)?, share))),
+                None => Ok(Err(records.bytes)),
             }
-            Ok((tick, shared.hold(reply.to_string().into())?))
         });
-        let (tick, reply) = post.await?;
+        let ((tick, reply), _share) = match attempt.await? {
+            Ok(pushed) => pushed,
+            Err(bytes) => {
+                let share = Arc::clone(&self.shared.unfolded).acquire_many_owned(room_for(bytes)).await;
+                let share = share.map_err(|_| Refusal::stopping())?;
+                let push = move |shared: &Shared| {
+                    Ok((push_points(shared, shared.inlets().read_points(&body, format, usize::MAX)?)?, share))
+                };
+                self.off_thread(push).await?
+            }
+        };
         self.completed(tick).await.map(|()| reply)
     }
 
@@ -67,9 +60,7 @@ impl Client {
     pub(super) async fn delete_query(&self, id: Id) -> Result<Bytes, Refusal> {
         self.takes_queries()?;
         self.ask(move |view| view.has_query(id).then_some(()).ok_or_else(Refusal::no_such_query)).await?;
-        let change = Some(Change { id, position: None, group: Id::default(), limit: None });
-        let label = Some(Box::new(LabelChange { id, label: None }));
-        self.write_query(Checked { id: Some(id), stamp: None, change, label, attributes: None }).await?;
+        self.write_query(Checked::delete(id)).await?;
         Ok("{}".into())
     }
 
@@ -106,11 +97,11 @@ impl Client {
         let has_source = !self.shared.settings.takes_points;
         let write = self.off_thread(move |shared| {
             let inlets = shared.inlets();
-            let noted = |tick| {
-                lock(&shared.pending).add(&record, inlets.spec, tick);
-                vec![record]
+            let noted = |record: &Checked, tick| {
+                lock(&shared.pending).add(record, inlets.spec, (tick, Sender::Client));
+                true
             };
-            let tick = inlets.queries.push(noted, &[])?;
+            let tick = inlets.queries.push([(0, record)], noted, &[])?;
             if has_source {
                 inlets.queries.sync()?;
             }
@@ -119,4 +110,31 @@ impl Client {
         let tick = write.await?;
         if has_source { Ok(()) } else { self.completed(tick).await }
     }
+}
+
+/// Gives the tick of the last record, and the reply.
+fn push_points(shared: &Shared, records: Records) -> Result<(Time, Bytes), Refusal> {
+    let (Records { good, accepted, bad, bad_numbers, skipped, .. }, mut outdated) = (records, 0);
+    let is_current = |record: &Checked, tick| {
+        let mut fixes = lock(&shared.fixes);
+        let is_outdated = fixes.is_outdated(record);
+        outdated += usize::from(is_outdated);
+        (!is_outdated).then(|| fixes.note(record, tick)).is_some()
+    };
+    let inlet = shared.inlets().points.as_ref().expect("the server takes points");
+    let tick = inlet.push(in_rounds(good, wall_clock()), is_current, &bad)?;
+
+    let mut metrics = lock(&shared.metrics);
+    metrics.outdated += outdated as u64;
+    metrics.skipped += skipped as u64;
+    // The driver counts those that go to the file.
+    metrics.rejected += if shared.run.rejects.is_none() { bad.len() as u64 } else { 0 };
+    drop(metrics);
+    let rejected = bad.iter().zip(bad_numbers);
+    let rejected = rejected.map(|(bad, number)| json!({ "line": bad.line, "number": number, "reason": bad.reason }));
+    let mut reply = json!({ "accepted": accepted, "rejected": rejected.collect::<Vec<_>>() });
+    for (name, count) in [("outdated", outdated), ("skipped", skipped)].into_iter().filter(|(_, count)| *count > 0) {
+        reply[name] = count.into();
+    }
+    Ok((tick, shared.replies.hold(reply.to_string().into())?))
 }

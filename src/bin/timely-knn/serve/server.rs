@@ -9,13 +9,15 @@ use timely_knn::Cause;
 
 use super::bodies::Inlets;
 use super::fixes::Fixes;
+use super::pending::Sender;
+use super::query_file;
 use super::questions::Questions;
 use super::shared::{Phase, Shared, lock};
 use super::view::View;
 use crate::clock::Time;
 use crate::run::{Guest, Inputs, Job, JobSpec, Posted, Status};
 use crate::sink::Printer;
-use crate::source::Checked;
+use crate::source::{Checked, Load};
 use crate::table::{Schema, Side};
 
 /// The longest that the start waits for the wall clock to end a tick.
@@ -71,8 +73,6 @@ impl Server {
         let mut live = HashSet::default();
         job.points(&mut |id, _| _ = live.insert(id))?;
         lock(&self.shared.fixes).start(&live, self.now);
-        let latest = self.shared.inlets().queries.latest_tick();
-        lock(&self.shared.pending).start(self.now.max(latest));
         let mut metrics = lock(&self.shared.metrics);
         metrics.points = live.len();
         metrics.queries = if self.shared.run.output.self_join { live.len() } else { job.query_counts().0 };
@@ -93,14 +93,24 @@ impl Guest for Server {
     }
 
     fn join(&mut self, inputs: &mut Inputs, spec: JobSpec) -> Result<()> {
-        let Shared { run, fixes, pending, .. } = &*self.shared;
+        let (run, shared) = (&self.shared.run, Arc::clone(&self.shared));
         self.shared.phase.send_replace(Phase::Loading);
-        let (mut fixes, mut pending) = (lock(fixes), lock(pending));
-        *fixes = Fixes::restore(inputs.guest_state())?;
-        let mut replay = |record: &Checked| fixes.note(record, Time::MIN);
-        let points = self.schema.is_some().then(|| inputs.inlet(Side::Points, run, spec, &mut replay)).transpose()?;
-        let mut replay = |record: &Checked| pending.add(record, spec, Time::MIN);
-        let queries = inputs.inlet(Side::Queries, run, spec, &mut replay)?;
+        *lock(&self.shared.fixes) = Fixes::restore(inputs.guest_state())?;
+        let fixed = Box::new(move |record: &Checked, tick| lock(&shared.fixes).note(record, tick));
+        let points = self.schema.is_some().then(|| inputs.inlet((Side::Points, None), run, spec, fixed, None));
+        let points = points.transpose()?;
+        let pend = |sender| {
+            let shared = Arc::clone(&self.shared);
+            Box::new(move |record: &Checked, tick| lock(&shared.pending).add(record, spec, (tick, sender)))
+        };
+        // The file has its inlet even in a run without one, whose journal may still hold an earlier run's queries.
+        if !inputs.has_live_queries() {
+            let (file, note) = (inputs.query_file.take(), inputs.store.as_ref().map(|store| store.file_queries_note()));
+            let (name, edited) = (file.as_ref().map(|file| file.opened.name.clone()), pend(Sender::File));
+            let load: Load = Box::new(|inlet| file.map_or(Ok(()), |file| query_file::load(file, inlet, note, edited)));
+            inputs.inlet((Side::Queries, name), run, spec, pend(Sender::File), Some(load))?;
+        }
+        let queries = inputs.inlet((Side::Queries, None), run, spec, pend(Sender::Client), None)?;
         self.shared.inlets.get_or_init(|| Inlets::new(points, queries, spec, &self.shared.settings, run));
         Ok(())
     }
@@ -108,6 +118,10 @@ impl Guest for Server {
     fn completed(&mut self, status: Status) {
         (self.now, self.last_tick, self.complete_before) = (status.now, status.last_tick, status.complete_before);
         *lock(&self.shared.last_round) = Instant::now();
+        self.shared.history.trim(Instant::now());
+        if !status.has_unasked {
+            lock(&self.shared.pending).forget_before(status.now);
+        }
         let timing = &self.shared.run.timing;
         let ends_soon = timing.arrival && timing.slide <= SHORT_TICK.as_nanos() as Time;
         match self.stage {
@@ -117,9 +131,6 @@ impl Guest for Server {
                 self.measure(&status);
                 let changes = status.point_changes.iter().map(|&(id, cause)| (id, is_live(cause)));
                 lock(&self.shared.fixes).follow(changes, status.complete_before);
-                if !status.has_unasked {
-                    lock(&self.shared.pending).forget_before(status.now);
-                }
                 // Last, so that a client whose write is acknowledged finds it in the metrics.
                 let phase = Phase::Running(status.complete_before);
                 self.shared.phase.send_if_modified(|old| std::mem::replace(old, phase) != phase);

@@ -3,8 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Instant;
 
-use bytes::Bytes;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Semaphore, watch};
 
 use super::bodies::Inlets;
 use super::fixes::Fixes;
@@ -12,7 +11,7 @@ use super::history::History;
 use super::limits;
 use super::metrics::Metrics;
 use super::pending::Pending;
-use super::refusal::Refusal;
+use super::replies::Replies;
 use super::settings::ServeSettings;
 use crate::clock::Time;
 use crate::run::RunSettings;
@@ -41,8 +40,9 @@ pub struct Shared {
     pub pending: Mutex<Pending>,
     pub metrics: Mutex<Metrics>,
     pub subscribers: Arc<Semaphore>,
-    /// A permit for each byte.
-    replies: Arc<Semaphore>,
+    pub replies: Replies,
+    /// A permit for each byte that the records of bodies take, from their reading to their tick.
+    pub unfolded: Arc<Semaphore>,
 }
 
 impl Shared {
@@ -58,28 +58,13 @@ impl Shared {
             pending: Mutex::default(),
             metrics: Mutex::default(),
             subscribers: Arc::new(Semaphore::new(limits::SUBSCRIBERS)),
-            replies: Arc::new(Semaphore::new(limits::REPLIES_BYTES)),
+            replies: Replies::new(),
+            unfolded: Arc::new(Semaphore::new(limits::UNFOLDED_BYTES)),
         }
     }
 
     pub fn inlets(&self) -> &Inlets {
         self.inlets.get().expect("requests wait until the job runs")
-    }
-
-    /// Counts a reply against their limit, until it has been sent.
-    pub fn hold(&self, bytes: Vec<u8>) -> Result<Bytes, Refusal> {
-        struct Held {
-            bytes: Vec<u8>,
-            _share: OwnedSemaphorePermit,
-        }
-        impl AsRef<[u8]> for Held {
-            fn as_ref(&self) -> &[u8] {
-                &self.bytes
-            }
-        }
-        let share = Arc::clone(&self.replies).try_acquire_many_owned(bytes.len().try_into().unwrap_or(u32::MAX));
-        let share = share.map_err(|_| Refusal::unavailable("the server holds as many replies as it can: try again"))?;
-        Ok(Bytes::from_owner(Held { bytes, _share: share }))
     }
 }
 

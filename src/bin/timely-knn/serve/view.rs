@@ -80,12 +80,15 @@ impl<'a> View<'a> {
             write_neighbor(&mut json, neighbor, self.point_labels, &self.shared.run.output.point_attributes);
         }
         json.extend(b"]}");
-        self.shared.hold(json)
+        self.shared.replies.hold(json)
     }
 
     /// The first event of a stream, and the cursor that goes on from it. Pending queries come with a later tick.
     pub fn snapshot(&mut self, query: Option<Id>) -> Result<(Bytes, Cursor), Refusal> {
-        let cursor = self.shared.history.end();
+        let (history, cursor) = (&self.shared.history, self.shared.history.end());
+        if let Some(shared) = self.shared.replies.shared_snapshot(query).filter(|&(_, from)| history.holds(from)) {
+            return Ok(shared);
+        }
         if query.is_some() {
             return Ok((self.write_snapshot(query, cursor)?, cursor));
         }
@@ -109,7 +112,7 @@ impl<'a> View<'a> {
                 "the snapshot is beyond the limit of {most} MiB: follow single queries"
             )));
         }
-        self.shared.hold(self.shared.history.event("snapshot", cursor, rows.get(1..)))
+        self.shared.replies.hold_snapshot(only, self.shared.history.event("snapshot", cursor, rows.get(1..)), cursor)
     }
 }
 

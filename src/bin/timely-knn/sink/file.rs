@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::disk;
 use crate::mark::Mark;
@@ -15,11 +15,26 @@ pub struct OutputFile {
     file: Option<File>,
     /// What an earlier run wrote beyond the mark. This run should come to the same bytes, and leaves them in place.
     ahead: u64,
+    /// The bytes at the file's start that this run has to come to again, and may not replace.
+    pub vouched: u64,
+    is_durable: bool,
+    failure: Option<String>,
 }
+
+const OTHER_ROWS: &str = "the checkpoint is from a release that read these inputs in another way, and wrote other \
+                          rows: see the changelog, and start afresh with another --checkpoint and --output";
 
 impl OutputFile {
     pub fn standard_output() -> Self {
-        Self { mark: Mark::default(), name: "standard output".to_owned(), file: None, ahead: 0 }
+        Self {
+            mark: Mark::default(),
+            name: "standard output".to_owned(),
+            file: None,
+            ahead: 0,
+            vouched: 0,
+            is_durable: false,
+            failure: None,
+        }
     }
 
     /// Goes on from `kept`, or else starts an empty file. A `durable` one has its name on the disk.
@@ -34,23 +49,37 @@ impl OutputFile {
         let opened =
             open().and_then(|opened| if durable { disk::sync_name(path).map(|()| opened) } else { Ok(opened) });
         let (file, ahead) = opened.with_context(|| format!("cannot write {name}"))?;
-        Ok(Self { mark, name, file: Some(file), ahead })
+        Ok(Self { mark, name, file: Some(file), ahead, is_durable: durable, ..Self::standard_output() })
+    }
+
+    /// Goes on after whatever the file has. Its mark then means nothing.
+    pub fn append(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let file =
+            File::options().create(true).append(true).open(path).with_context(|| format!("cannot write {name}"))?;
+        Ok(Self { name, file: Some(file), ..Self::standard_output() })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        ensure!(self.failure.is_none(), "cannot write {}: {}", self.name, self.failure.as_deref().unwrap_or_default());
         if bytes.is_empty() {
             return Ok(());
         }
         let written = match &mut self.file {
-            Some(file) => skip_written(file, &mut self.ahead, bytes).and_then(|rest| file.write_all(rest)),
+            Some(file) => {
+                skip_written(file, &mut self.ahead, self.vouched, bytes).and_then(|rest| file.write_all(rest))
+            }
             None => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
         };
         self.mark.extend(bytes);
+        // The file may now end in part of a row, so nothing may follow.
+        self.failure = written.as_ref().err().map(ToString::to_string);
         written.with_context(|| format!("cannot write {}", self.name))
     }
 
     /// At the end of a run: drops what an earlier one wrote and this one did not come to.
     pub fn drop_stale(&mut self) -> Result<()> {
+        ensure!(self.mark.bytes >= self.vouched, "cannot write {}: {OTHER_ROWS}", self.name);
         let stale = self.file.as_ref().filter(|_| std::mem::take(&mut self.ahead) > 0);
         stale
             .map_or(Ok(()), |file| file.set_len(self.mark.bytes))
@@ -58,18 +87,25 @@ impl OutputFile {
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.file.as_ref().map_or(Ok(()), File::sync_data).with_context(|| format!("cannot write {}", self.name))
+        self.file
+            .as_ref()
+            .filter(|_| self.is_durable)
+            .map_or(Ok(()), File::sync_data)
+            .with_context(|| format!("cannot write {}", self.name))
     }
 }
 
 /// Passes over the bytes that the file has already, and gives the rest. The file ends where it differs.
-fn skip_written<'a>(file: &mut File, ahead: &mut u64, bytes: &'a [u8]) -> io::Result<&'a [u8]> {
+fn skip_written<'a>(file: &mut File, ahead: &mut u64, vouched: u64, bytes: &'a [u8]) -> io::Result<&'a [u8]> {
     let mut found = vec![0; (bytes.len() as u64).min(*ahead) as usize];
     file.read_exact(&mut found)?;
     *ahead -= found.len() as u64;
     let same = found.iter().zip(bytes).take_while(|(found, wanted)| found == wanted).count();
     if same < found.len() {
         let end = file.seek(SeekFrom::Current(same as i64 - found.len() as i64))?;
+        if end < vouched {
+            return Err(io::Error::other(OTHER_ROWS));
+        }
         file.set_len(end)?;
         *ahead = 0;
     }

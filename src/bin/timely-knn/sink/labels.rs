@@ -17,6 +17,11 @@ impl Labels {
         Self { labels: saved.into_iter().collect(), unused: HashSet::default() }
     }
 
+    pub fn relabel(&mut self, id: Id, anew: impl FnOnce(Option<Label>) -> Label) {
+        let label = anew(self.labels.remove(&id));
+        self.labels.insert(id, label);
+    }
+
     pub fn save(&self) -> Vec<(Id, Label)> {
         self.labels.iter().map(|(id, label)| (*id, label.clone())).collect()
     }

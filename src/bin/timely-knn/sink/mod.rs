@@ -1,5 +1,7 @@
 //! From a tick's results to rows in a file or a topic.
 
+#[cfg(feature = "kafka")]
+mod courier;
 mod file;
 mod labels;
 #[cfg(feature = "parquet")]
@@ -15,5 +17,5 @@ mod topic;
 
 pub use file::OutputFile;
 pub use labels::Labels;
-pub use printer::{Mode, OutputFormat, OutputSettings, Printer, Remark, SavedOutput, TickLabels};
+pub use printer::{Mode, Opening, OutputFormat, OutputSettings, Printer, Remark, SavedLabels, TickLabels};
 pub use tap::TickRows;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -12,7 +12,6 @@ use super::file::OutputFile;
 use super::parquet_columns::{array, timestamps};
 use super::rows::RowWriter;
 use crate::clock::{Time, Timing, Unit};
-use crate::mark::Mark;
 use crate::table::CellType;
 
 const BATCH_ROWS: usize = 8_192;
@@ -149,10 +148,6 @@ impl RowWriter for ParquetWriter {
 
     fn flush(&mut self) -> Result<()> {
         Ok(())
-    }
-
-    fn sync(&mut self) -> Result<Mark> {
-        bail!("a Parquet file cannot be taken up again from a checkpoint")
     }
 
     fn finish(&mut self) -> Result<()> {

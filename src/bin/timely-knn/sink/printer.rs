@@ -16,7 +16,7 @@ use crate::clock::{Time, Timing};
 use crate::id::{Id, Spelling};
 use crate::kafka::Topic;
 use crate::mark::Mark;
-use crate::table::{CellType, Label, LabelChange};
+use crate::table::{CellType, Label, LabelChange, Side};
 
 /// What a run reports: one of `watch`'s four forms, or `search`'s answers or their scores.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,10 +102,24 @@ pub struct TickLabels {
     pub queries: Vec<LabelChange>,
 }
 
-/// What a checkpoint holds of the output.
+/// Where the rows of a run begin.
 #[derive(Default)]
-pub struct SavedOutput {
-    pub mark: Mark,
+pub struct Opening {
+    /// The part of the output that stays. Without one, the output starts empty.
+    pub kept: Option<Mark>,
+    /// As [`OutputFile::vouched`].
+    pub vouched: u64,
+    /// A checkpoint will rely on the rows.
+    pub is_durable: bool,
+    /// A name that all runs on one checkpoint and one topic share.
+    pub job: String,
+    /// Rows after `kept` may be made in another way than before, so a topic has to end just there.
+    pub must_be_level: bool,
+}
+
+/// What a checkpoint holds of the labels.
+#[derive(Default)]
+pub struct SavedLabels {
     pub point_labels: Vec<(Id, Label)>,
     pub query_labels: Vec<(Id, Label)>,
 }
@@ -126,16 +140,13 @@ pub struct Printer {
 }
 
 impl Printer {
-    /// Opens the file, where a checkpoint left it. `job` is a name that all runs with that checkpoint share.
-    ///
     /// `types` are those of the points' attributes and then the queries', as far as they are known.
     pub fn open(
         settings: &OutputSettings,
         types: &[CellType],
         timing: &Arc<Timing>,
-        saved: Option<SavedOutput>,
-        #[cfg_attr(not(feature = "kafka"), expect(unused_variables))] job: &str,
-        durable: bool,
+        opening: &Opening,
+        saved: SavedLabels,
     ) -> Result<Self> {
         let (of_point, of_query) = (&settings.point_attributes, &settings.query_attributes);
         let attributes = (of_point.iter().map(|name| format!("point.{}", name.trim())))
@@ -143,7 +154,10 @@ impl Printer {
         let mut columns = settings.mode.columns();
         columns.extend(attributes.zip(types.iter().cloned().chain(std::iter::repeat(CellType::Text))));
         let file = || match &settings.path {
-            Some(path) => OutputFile::open(path, saved.as_ref().map(|saved| saved.mark), durable),
+            Some(path) => OutputFile::open(path, opening.kept, opening.is_durable).map(|mut file| {
+                file.vouched = opening.vouched;
+                file
+            }),
             None => Ok(OutputFile::standard_output()),
         };
         let names: Vec<_> =
@@ -158,10 +172,7 @@ impl Printer {
             format => {
                 let destination: Box<dyn Destination> = match &settings.topic {
                     #[cfg(feature = "kafka")]
-                    Some(topic) => {
-                        let kept = saved.as_ref().map(|saved| saved.mark).unwrap_or_default();
-                        Box::new(super::topic::TopicWriter::open(topic, kept, job)?)
-                    }
+                    Some(topic) => Box::new(super::topic::TopicWriter::open(topic, opening)?),
                     _ => Box::new(file()?),
                 };
                 Box::new(TextWriter::new(Some(destination), format == OutputFormat::JsonLines, &names, timing)?)
@@ -171,7 +182,6 @@ impl Printer {
             Some(listener) => Box::new(Tap::new(listener, json()?, settings.path.is_some().then_some(writer))),
             None => writer,
         };
-        let saved = saved.unwrap_or_default();
         Ok(Self {
             rows: 0,
             writer,
@@ -188,6 +198,10 @@ impl Printer {
     /// Those of the points, and those of the queries.
     pub fn labels(&self) -> (&Labels, &Labels) {
         (&self.points, if self.self_join { &self.points } else { &self.queries })
+    }
+
+    pub fn labels_mut(&mut self, side: Side) -> &mut Labels {
+        if side == Side::Points { &mut self.points } else { &mut self.queries }
     }
 
     /// The rows that follow are this tick's.
@@ -283,13 +297,15 @@ impl Printer {
         self.writer.flush()
     }
 
+    /// Covers the rows that have been flushed.
+    pub fn mark(&self) -> Mark {
+        self.writer.mark()
+    }
+
     /// Puts the rows so far on the disk.
-    pub fn save(&mut self) -> Result<SavedOutput> {
-        Ok(SavedOutput {
-            mark: self.writer.sync()?,
-            point_labels: self.points.save(),
-            query_labels: self.queries.save(),
-        })
+    pub fn save(&mut self) -> Result<SavedLabels> {
+        self.writer.sync()?;
+        Ok(SavedLabels { point_labels: self.points.save(), query_labels: self.queries.save() })
     }
 
     pub fn drop_stale(&mut self) -> Result<()> {

@@ -25,8 +25,14 @@ pub trait RowWriter {
 
     /// Lets a reader see the rows so far, if the format can be read before its end.
     fn flush(&mut self) -> Result<()>;
-    /// Puts the rows so far on the disk, and says where a resumed run may go on from.
-    fn sync(&mut self) -> Result<Mark>;
+    /// Where a resumed run may go on from, after the rows that have been flushed.
+    fn mark(&self) -> Mark {
+        Mark::default()
+    }
+    /// Puts the rows so far on the disk, if the format can be continued.
+    fn sync(&mut self) -> Result<()> {
+        Ok(())
+    }
     /// Drops the rows that an earlier run wrote and this one did not come to, if the format can.
     fn drop_stale(&mut self) -> Result<()> {
         Ok(())

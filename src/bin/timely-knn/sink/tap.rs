@@ -118,8 +118,12 @@ impl RowWriter for Tap {
         self.output(|output| output.flush())
     }
 
-    fn sync(&mut self) -> Result<Mark> {
-        self.output.as_mut().map_or(Ok(Mark::default()), |output| output.sync())
+    fn mark(&self) -> Mark {
+        self.output.as_ref().map(|output| output.mark()).unwrap_or_default()
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.output(|output| output.sync())
     }
 
     fn drop_stale(&mut self) -> Result<()> {

@@ -165,9 +165,13 @@ impl RowWriter for TextWriter {
         written
     }
 
-    fn sync(&mut self) -> Result<Mark> {
+    fn mark(&self) -> Mark {
+        self.file.as_ref().map(|file| file.mark()).unwrap_or_default()
+    }
+
+    fn sync(&mut self) -> Result<()> {
         self.flush()?;
-        self.file.as_mut().map_or(Ok(Mark::default()), |file| file.sync().map(|()| file.mark()))
+        self.file.as_mut().map_or(Ok(()), |file| file.sync())
     }
 
     fn drop_stale(&mut self) -> Result<()> {

@@ -1,7 +1,10 @@
 //! What a checkpoint holds of an input.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::entry::Witness;
 use crate::clock::{Lane, StampKind, Time};
 use crate::table::{Cursor, Habits};
 
@@ -30,6 +33,12 @@ pub struct Bookmark {
     pub cursor: Option<Cursor>,
     /// In the input's journal, if it has one.
     pub journal_offset: u64,
+    /// The columns of the labels there, once the journal has named them.
+    #[serde(default)]
+    pub kept: Option<Vec<String>>,
+    /// The latest of each partition.
+    #[serde(default)]
+    pub witnesses: BTreeMap<u32, Witness>,
 }
 
 impl Default for Bookmark {
@@ -47,6 +56,8 @@ impl Default for Bookmark {
             habits: Habits::default(),
             cursor: None,
             journal_offset: 0,
+            kept: None,
+            witnesses: BTreeMap::new(),
         }
     }
 }

@@ -13,6 +13,14 @@ pub struct Origin {
     pub line: u64,
 }
 
+/// A message that a partition had. A topic that was deleted and made again has its name and offsets, and other messages.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Witness {
+    pub offset: u64,
+    /// Of its stamp, key and value.
+    pub crc: u32,
+}
+
 /// Journals store these, so any change needs a new version of the checkpoint's format.
 #[derive(Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "nearly all are records")]
@@ -44,4 +52,12 @@ pub enum Entry {
     Reached(Origin),
     /// This run takes no more from the lane.
     LaneEnded(u32),
+    /// The labels of the records that follow have these columns.
+    Kept(Vec<String>),
+    /// Of a record that has been entered, in this lane.
+    Witnessed(u32, Witness),
+}
+
+impl Entry {
+    pub const VARIANTS: u32 = 13;
 }

@@ -152,6 +152,10 @@ impl Feed {
 
     /// Why the input stopped short, if it did so and has nothing after `tick`. A signal is no failure.
     pub fn failure_by(&self, tick: Time) -> Option<String> {
+        let journal = self.settings.journal.as_ref().and_then(|_| self.sorter.lock().journal.as_ref()?.check().err());
+        if let Some(error) = journal {
+            return Some(format!("{error:#}"));
+        }
         let standing = &self.batch.standing;
         let error = standing.end.as_ref()?.as_ref().err().filter(|_| standing.frontier <= tick)?;
         let is_due = self.batch.next_tick().is_none() || tick == Time::MAX;

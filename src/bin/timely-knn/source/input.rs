@@ -63,6 +63,13 @@ pub(super) enum Reading {
     Own(Enter),
 }
 
+impl Opened {
+    /// `None` for a topic.
+    pub fn into_records(self) -> Option<Box<dyn Records>> {
+        if let Reading::Records(records) = self.reading { Some(records) } else { None }
+    }
+}
+
 impl Input {
     pub fn new(settings: &InputSettings, host: &Arc<dyn Host>) -> Result<Self> {
         let path = &settings.path;
@@ -156,7 +163,7 @@ fn open_text(mut bytes: Bytes, format: Format, settings: &InputSettings, census:
 
 /// Opens the body of a request.
 pub fn open_body(
-    body: Vec<u8>,
+    body: impl AsRef<[u8]> + Send + 'static,
     format: Format,
     encoding: Option<&'static Encoding>,
     choice: &ColumnChoice,

@@ -2,13 +2,16 @@
 //!
 //! A journal is a directory of segments, each named by the offset of its first byte. An entry is a length and a CRC-32,
 //! and then that many bytes of bincode.
+//!
+//! After a failed write or sync, the file's contents are unknown. So the journal takes nothing more, and whatever is
+//! wrong with it is at its end, where the next run drops it.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::entry::Entry;
 use crate::disk;
@@ -21,10 +24,12 @@ pub struct Journal {
     directory: PathBuf,
     /// Where each segment starts. The last is being written.
     starts: Vec<u64>,
-    writer: BufWriter<Arc<File>>,
+    file: Arc<File>,
+    /// Whole entries that the file does not have yet.
+    buffer: Vec<u8>,
     /// Where the next entry goes.
     pub offset: u64,
-    frame: Vec<u8>,
+    failure: Option<String>,
 }
 
 fn segment(directory: &Path, start: u64) -> PathBuf {
@@ -60,40 +65,64 @@ impl Journal {
                 visit(bincode::deserialize(&body).with_context(failed)?, offset)?;
             }
             if offset < end {
-                ensure!(next.is_none(), "{}: {} is damaged", failed(), path.display());
-                host.note(&format!("the last {} bytes of {} are cut short or damaged", end - offset, path.display()));
-                file.set_len(offset - start).with_context(failed)?;
+                let (good, name) = (offset - start, path.display());
+                ensure!(
+                    next.is_none() && !has_entry_after(&file, good).with_context(failed)?,
+                    "{}: {name} is damaged at byte {good}, and has been left as it is. Restore the directory from a \
+                     backup. Or keep a copy, and cut the journal off at that byte to go on without all that follows",
+                    failed()
+                );
+                host.note(&format!("the last {} bytes of {name} are an entry that was cut short", end - offset));
+                file.set_len(good).and_then(|()| file.sync_data()).with_context(failed)?;
             }
         }
         ensure!(!starts.is_empty() || from == 0, "{}: it is missing", failed());
         if starts.is_empty() {
             starts.push(0);
         }
-        let writer = append_to(directory, starts[starts.len() - 1]).with_context(|| cannot_write(directory))?;
-        Ok(Self { directory: directory.to_owned(), starts, writer, offset, frame: Vec::new() })
+        let file = append_to(directory, starts[starts.len() - 1]).with_context(|| cannot_write(directory))?;
+        Ok(Self { directory: directory.to_owned(), starts, file, buffer: Vec::new(), offset, failure: None })
+    }
+
+    /// Gives the first failure, if there has been one.
+    pub fn check(&self) -> Result<()> {
+        self.failure.as_ref().map_or(Ok(()), |cause| Err(anyhow!("{}: {cause}", cannot_write(&self.directory))))
+    }
+
+    /// Takes the outcome of a write or a sync, and gives the first failure.
+    pub fn record(&mut self, outcome: io::Result<()>) -> Result<()> {
+        if let Err(error) = outcome {
+            self.failure.get_or_insert(error.to_string());
+        }
+        self.check()
     }
 
     pub fn append(&mut self, entry: &Entry) -> Result<()> {
-        self.frame.clear();
-        self.frame.extend([0; FRAME_BYTES]);
-        bincode::serialize_into(&mut self.frame, entry)?;
-        let (head, body) = self.frame.split_at_mut(FRAME_BYTES);
+        self.check()?;
+        let start = self.buffer.len();
+        self.buffer.extend([0; FRAME_BYTES]);
+        bincode::serialize_into(&mut self.buffer, entry).expect("a vector takes any entry");
+        let (head, body) = self.buffer[start..].split_at_mut(FRAME_BYTES);
         head.copy_from_slice([body.len() as u32, crc32fast::hash(body)].map(u32::to_le_bytes).as_flattened());
-        self.offset += self.frame.len() as u64;
-        self.writer.write_all(&self.frame).with_context(|| cannot_write(&self.directory))
+        self.offset += (self.buffer.len() - start) as u64;
+        if self.buffer.len() >= BUFFER_BYTES { self.flush().map(drop) } else { Ok(()) }
     }
 
     /// From here on, a kill loses no entry. Syncing the file that it gives makes them safe from a power cut too.
     pub fn flush(&mut self) -> Result<Arc<File>> {
-        self.writer.flush().with_context(|| cannot_write(&self.directory))?;
-        Ok(Arc::clone(self.writer.get_ref()))
+        self.check()?;
+        let written = self.file.write_all(&self.buffer);
+        self.buffer.clear();
+        self.buffer.shrink_to(2 * BUFFER_BYTES);
+        self.record(written).map(|()| Arc::clone(&self.file))
     }
 
     /// Starts a new segment, and deletes those that have nothing from `kept` on.
     pub fn cut(&mut self, kept: u64) -> Result<()> {
         if self.starts.last() != Some(&self.offset) {
-            self.flush()?.sync_data()?;
-            self.writer = append_to(&self.directory, self.offset).with_context(|| cannot_write(&self.directory))?;
+            let next = self.flush()?.sync_data().and_then(|()| append_to(&self.directory, self.offset));
+            let started = next.map(|file| self.file = file);
+            self.record(started)?;
             self.starts.push(self.offset);
         }
         while self.starts.get(1).is_some_and(|&next| next <= kept) {
@@ -118,11 +147,10 @@ fn list(directory: &Path) -> io::Result<Vec<u64>> {
     Ok(starts)
 }
 
-fn append_to(directory: &Path, start: u64) -> io::Result<BufWriter<Arc<File>>> {
+fn append_to(directory: &Path, start: u64) -> io::Result<Arc<File>> {
     let path = segment(directory, start);
     let file = File::options().create(true).append(true).open(&path)?;
-    disk::sync_name(&path)?;
-    Ok(BufWriter::with_capacity(BUFFER_BYTES, Arc::new(file)))
+    disk::sync_name(&path).map(|()| Arc::new(file))
 }
 
 /// Returns `false` unless a whole entry lies in the `left` bytes.
@@ -137,4 +165,25 @@ fn read_frame(reader: &mut impl Read, left: u64, body: &mut Vec<u8>) -> io::Resu
     body.resize(length as usize, 0);
     reader.read_exact(body)?;
     Ok(crc32fast::hash(body) == crc)
+}
+
+/// Whether a good entry starts anywhere after the byte `bad`. A damaged length does not tell where the next one is.
+fn has_entry_after(file: &File, bad: u64) -> io::Result<bool> {
+    let (end, mut reader, mut body) = (file.metadata()?.len(), BufReader::new(file), Vec::new());
+    reader.seek(SeekFrom::Start(bad + 1))?;
+    for start in bad + 1..end.saturating_sub(FRAME_BYTES as u64 + 3) {
+        let mut head = [[0; 4]; 3];
+        reader.read_exact(head.as_flattened_mut())?;
+        reader.seek_relative(-(size_of_val(&head) as i64))?;
+        // Bincode is full of small numbers with zeros after them. Summing up from each would take quadratic time.
+        let [length, crc, variant] = head.map(u32::from_le_bytes);
+        if length >= 4 && crc != 0 && variant < Entry::VARIANTS && u64::from(length) < end - start {
+            if read_frame(&mut reader, end - start, &mut body)? {
+                return Ok(true);
+            }
+            reader.seek(SeekFrom::Start(start))?;
+        }
+        reader.seek_relative(1)?;
+    }
+    Ok(false)
 }

@@ -33,7 +33,7 @@ pub use bookmark::SavedInput;
 pub use checker::Checked;
 pub use feed::Feed;
 pub use format::Format;
-pub use inlet::{BadRecord, Inlet};
+pub use inlet::{BadRecord, Inlet, Load, Replay, Replayed};
 pub use input::{Input, InputSettings, Opened, open_body};
 pub use meter::Meter;
 pub use reader::{ReaderSettings, start_reader};

@@ -20,7 +20,8 @@ use crate::fault::Fault;
 use crate::host::{Host, Interrupted};
 use crate::id::Id;
 use crate::table::{
-    Change, Checks, ConditionChoice, LimitChoice, Op, Position, PositionType, Record, Records, Schema, Side,
+    Change, Checks, ConditionChoice, KeptColumns, LimitChoice, Op, Position, PositionType, Record, Records, Schema,
+    Side,
 };
 
 /// How far a reader gets ahead of the job, in bytes of batches. A pipe's is stopped far sooner, by not being read.
@@ -57,7 +58,9 @@ pub struct ReaderSettings {
     pub journal: Option<PathBuf>,
     /// A checkpoint has dealt with the records up to this tick.
     pub resumed_at: Option<Time>,
-    /// Version 1 of the checkpoint has none.
+    /// A server has written the rows of the ticks before this, though no checkpoint may hold them.
+    pub written_before: Time,
+    pub kept: KeptColumns,
     pub saved: Option<SavedInput>,
     /// The checkpoint does not hold this input's records, so they are all passed on again.
     pub replay: bool,
@@ -72,9 +75,10 @@ impl ReaderSettings {
         self.live || self.arrival
     }
 
-    /// The first that the checkpoint does not hold.
+    /// The first tick that earlier runs have not completed.
     pub(super) fn first_open_tick(&self) -> Time {
-        self.resumed_at.map_or(Time::MIN, |tick| tick + self.timing.slide)
+        let first = self.resumed_at.map_or(Time::MIN, |tick| tick + 1).max(self.written_before);
+        if first == Time::MIN { first } else { self.timing.tick_of(first) }
     }
 
     pub(super) fn settle(&self, kind: StampKind) -> Result<()> {
@@ -119,7 +123,8 @@ fn start_thread(
     let feed = Feed::new(settings)?;
     let shared = Arc::clone(&feed.sorter);
     let run = move || {
-        let end = match shared.replay(BACKLOG_BYTES, &mut |_| {}).and_then(|()| read(&shared)) {
+        let replayed = shared.replay(&mut |_, _| {}).map(|()| shared.end_loading());
+        let end = match replayed.and_then(|()| read(&shared)) {
             // A signal ends a pipe as its writer would, unless a later run can go on with it.
             Err(error) if Interrupted::caused(&error) && !shared.settings.checkpointed => Ok(()),
             end => end,

@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
 use super::checker::Checked;
 use super::entry::Entry;
 use super::journal::Journal;
-use super::reader::ReaderSettings;
+use super::reader::{BACKLOG_BYTES, ReaderSettings};
 use super::sorter::Sorter;
+use crate::clock::Time;
 
 /// How long a record that has had no effect yet may stay off the disk.
 const SYNC_INTERVAL: Duration = Duration::from_millis(200);
@@ -21,15 +22,15 @@ const SYNC_INTERVAL: Duration = Duration::from_millis(200);
 pub struct SharedSorter {
     pub(super) settings: Arc<ReaderSettings>,
     sorter: Mutex<Sorter>,
-    /// How much of the journal is on the disk. A sync that has failed may seem to succeed later, so its cause is kept.
-    synced: Mutex<Result<u64, String>>,
+    /// How much of the journal is on the disk.
+    synced: Mutex<u64>,
     consumer: Thread,
 }
 
 impl SharedSorter {
     /// The calling thread is the job's.
     pub(super) fn new(settings: Arc<ReaderSettings>, sorter: Sorter) -> Arc<Self> {
-        Arc::new(Self { settings, sorter: Mutex::new(sorter), synced: Mutex::new(Ok(0)), consumer: thread::current() })
+        Arc::new(Self { settings, sorter: Mutex::new(sorter), synced: Mutex::new(0), consumer: thread::current() })
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Sorter> {
@@ -50,17 +51,20 @@ impl SharedSorter {
     }
 
     /// Enters what the journal holds after the checkpoint, if there is one, and journals from then on.
-    pub(super) fn replay(self: &Arc<Self>, most: usize, visit: &mut dyn FnMut(&Checked)) -> Result<()> {
+    ///
+    /// `visit` sees each record, with the tick that one without a stamp takes effect at.
+    pub(super) fn replay(self: &Arc<Self>, visit: &mut dyn FnMut(&Checked, Time)) -> Result<()> {
         let Some(directory) = &self.settings.journal else { return Ok(()) };
-        let from = self.lock().state().journal_offset;
-        let journal = Journal::open(directory, from, &*self.settings.host, &mut |entry, offset| {
-            if let Entry::Record { record, .. } = &entry {
-                visit(record);
-            }
+        let (from, kept) = (self.lock().state().journal_offset, &self.settings.kept);
+        let journal = Journal::open(directory, from, &*self.settings.host, &mut |mut entry, offset| {
             let mut sorter = self.lock();
+            if let Entry::Record { record, .. } = &mut entry {
+                record.relabel(sorter.state().kept.as_ref().unwrap_or(&kept.earlier), &kept.now);
+                visit(record, sorter.state().floor);
+            }
             sorter.replay(entry, offset)?;
             if sorter.batches.has_sent {
-                self.hand_over(sorter, most);
+                self.hand_over(sorter, BACKLOG_BYTES);
             }
             Ok(())
         })?;
@@ -70,15 +74,24 @@ impl SharedSorter {
         if sorter.lanes().iter().any(|lane| lane.idle) {
             sorter.enter(Entry::Awake(1))?;
         }
-        sorter.batches.has_news = true;
-        self.hand_over(sorter, most);
+        if self.settings.is_served && sorter.state().kept.as_ref() != Some(&kept.now) {
+            sorter.enter(Entry::Kept(kept.now.clone()))?;
+        }
+        drop(sorter);
 
         // A sync may take seconds on a busy disk, and a kill meanwhile must not lose what is in the buffer.
         self.repeat(|shared| shared.lock().journal.as_mut().is_some_and(|journal| journal.flush().is_ok()))?;
         self.repeat(|shared| shared.sync().is_ok())
     }
 
-    /// On a thread of its own, until it fails. The job's next sync reports that.
+    /// Lets the job move on without this input, once all that it had before the start has been entered.
+    pub(super) fn end_loading(&self) {
+        let mut sorter = self.lock();
+        (sorter.is_loading, sorter.batches.has_news) = (false, true);
+        self.hand_over(sorter, BACKLOG_BYTES);
+    }
+
+    /// On a thread of its own, until it fails. The journal then tells the job why.
     fn repeat(self: &Arc<Self>, step: fn(&Self) -> bool) -> Result<()> {
         let shared = Arc::clone(self);
         let run = move || {
@@ -100,23 +113,22 @@ impl SharedSorter {
     }
 
     fn sync_entries(&self, with_floor: bool) -> Result<()> {
-        let Some(directory) = &self.settings.journal else { return Ok(()) };
-        let mut synced = self.synced.lock().expect("a panic ends the process");
-        let before = synced.clone().map_err(|cause| anyhow!(cause))?;
-        let sync = || {
-            let mut sorter = self.lock();
-            if with_floor {
-                sorter.journal_floor()?;
-            }
-            let Some(journal) = sorter.journal.as_mut().filter(|journal| journal.offset > before) else {
-                return anyhow::Ok(before);
-            };
-            let (file, offset) = (journal.flush()?, journal.offset);
-            drop(sorter);
-            file.sync_data().with_context(|| format!("cannot sync the journal in {}", directory.display()))?;
-            Ok(offset)
-        };
-        *synced = sync().map_err(|error| format!("{error:#}"));
-        synced.clone().map(drop).map_err(|cause| anyhow!(cause))
+        if self.settings.journal.is_none() {
+            return Ok(());
+        }
+        let (mut synced, mut sorter) = (self.synced.lock().expect("a panic ends the process"), self.lock());
+        if with_floor {
+            sorter.journal_floor()?;
+        }
+        let Some(journal) = &mut sorter.journal else { return Ok(()) };
+        let (file, offset) = (journal.flush()?, journal.offset);
+        drop(sorter);
+        if offset > *synced {
+            // A sync that has failed may seem to succeed later, so the journal remembers it.
+            let outcome = file.sync_data();
+            self.lock().journal.as_mut().expect("it stays open").record(outcome)?;
+            *synced = offset;
+        }
+        Ok(())
     }
 }

@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use timely_knn::expression::{Cell, ColumnKey};
 
 use super::batch::{BatchWriter, Standing};
 use super::bookmark::Bookmark;
@@ -15,7 +14,6 @@ use super::jumps::Suspects;
 use super::reader::ReaderSettings;
 use super::rejects::Rejects;
 use crate::clock::{Lane, ReorderBuffer, StampKind, Time, wall_clock};
-use crate::id::Id;
 use crate::table::{Cursor, Habits, Position, PositionType, Side};
 
 pub struct Sorter {
@@ -28,6 +26,10 @@ pub struct Sorter {
     pub batches: BatchWriter,
     /// `None` while it is being replayed too.
     pub journal: Option<Journal>,
+    /// Records from before the start are still to come, at ticks that the wall clock has passed.
+    pub is_loading: bool,
+    /// No record will follow in this run, so the journal need not know how far the floor moves.
+    pub is_closed: bool,
     /// The floor as the journal has it.
     journalled_floor: Time,
     /// The tick of the last record passed on.
@@ -45,6 +47,8 @@ impl Sorter {
             rejects: Rejects::new(settings),
             batches,
             journal: None,
+            is_loading: settings.journal.is_some() || settings.is_posted,
+            is_closed: false,
             journalled_floor: state.floor,
             tick: Time::MIN,
             state,
@@ -61,11 +65,7 @@ impl Sorter {
 
     /// Whether the job has to wait for this input's stamps.
     pub fn holds_back(&self) -> bool {
-        self.is_replaying() || !self.settings.arrival && !self.order.is_idle()
-    }
-
-    fn is_replaying(&self) -> bool {
-        self.settings.journal.is_some() && self.journal.is_none()
+        self.is_loading || !self.settings.arrival && !self.order.is_idle()
     }
 
     /// `text` is called only if the record may be refused. The record is lent, since moving one from call to call would
@@ -151,7 +151,9 @@ impl Sorter {
 
     /// The floor moves at every tick, and matters only to a later record or to rows that have been written.
     pub fn journal_floor(&mut self) -> Result<()> {
-        if let Some(journal) = self.journal.as_mut().filter(|_| self.journalled_floor < self.state.floor) {
+        if let Some(journal) =
+            self.journal.as_mut().filter(|_| self.journalled_floor < self.state.floor && !self.is_closed)
+        {
             journal.append(&Entry::Floor(self.state.floor))?;
             self.journalled_floor = self.state.floor;
         }
@@ -193,6 +195,8 @@ impl Sorter {
                 self.release(true);
             }
             Entry::Learned(habits) => self.state.habits = habits,
+            Entry::Witnessed(lane, witness) => _ = self.state.witnesses.insert(lane, witness),
+            Entry::Kept(columns) => self.state.kept = Some(columns),
         }
         self.batches.has_news = true;
         Ok(())
@@ -283,16 +287,12 @@ impl Sorter {
     fn accept(&mut self, lane: u32, stamp: Option<Time>, record: &mut Checked<Position>) {
         let number = self.state.accepted;
         self.state.accepted += 1;
-        let id = record.id.unwrap_or(Id::from_number(number));
-        record.change.iter_mut().for_each(|change| change.id = id);
-        record.label.iter_mut().for_each(|label| label.id = id);
-        if let (None, Some(attributes), Some(conditions)) =
-            (record.id, &mut record.attributes, &self.settings.conditions)
-            && conditions.reads_id(attributes.condition.as_ref())
-        {
-            attributes.row.extend([(ColumnKey::of("id"), Cell::from(number as i64))]);
-        }
-        let Some(stamp) = stamp else { return self.pass_on(self.state.floor, record) };
+        record.settle_id(number, self.settings.conditions.as_ref());
+        let Some(stamp) = stamp else {
+            // The floor may lie between two multiples of the slide, to keep one id's records apart.
+            self.move_to(self.state.floor);
+            return self.pass_on(self.tick, record);
+        };
         self.order.admit(lane, stamp);
         if self.order.is_next(stamp, lane) {
             return self.pass_on(stamp, record);
@@ -315,10 +315,15 @@ impl Sorter {
     }
 
     #[inline]
+    fn move_to(&mut self, tick: Time) {
+        self.tick = self.tick.max(tick);
+        self.state.frontier = self.state.frontier.max(self.tick);
+    }
+
+    #[inline]
     fn pass_on(&mut self, stamp: Time, record: &mut Checked<Position>) {
         if stamp > self.tick {
-            self.tick = self.settings.timing.tick_of(stamp);
-            self.state.frontier = self.state.frontier.max(self.tick);
+            self.move_to(self.settings.timing.tick_of(stamp));
         }
         if Some(self.tick) > self.settings.resumed_at || self.settings.replay {
             self.batches.push(self.tick, record);
@@ -335,7 +340,8 @@ impl Sorter {
             Some(saved) => self.state.rejected > saved.rejected,
             None => Some(self.state.frontier) > self.settings.resumed_at,
         };
-        if is_new && !self.settings.keeps_rejects {
+        // Whoever posted a bad record has been told, so one in the journal stops no later run.
+        if is_new && !self.settings.keeps_rejects && !self.settings.is_posted {
             self.state.rejected -= 1;
             bail!("{}: {reason} (--rejects FILE sets bad records aside)", self.settings.place(origin));
         }
@@ -372,7 +378,7 @@ impl Sorter {
         }
         let Bookmark { frontier, floor, seen, rejected, .. } = self.state;
         let frontier = if self.settings.is_served && self.journal.is_some() { frontier.max(floor) } else { frontier };
-        let (holds_back, replaying) = (self.holds_back(), self.is_replaying());
+        let (holds_back, replaying) = (self.holds_back(), self.is_loading);
         self.batches.send(Standing { frontier, holds_back, replaying, seen, rejected, end });
     }
 }

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
+use super::asked;
 use crate::clock::Time;
 use crate::drill::Step;
 use crate::flags::Flags;
@@ -15,15 +16,7 @@ use crate::mark::Mark;
 use crate::source::SavedInput;
 use crate::table::{Axes, Label, Schema};
 
-pub const VERSION: u32 = 2;
-
-/// The flags that may change between runs. Files are known by their contents, so they may move.
-#[rustfmt::skip]
-const FREE_FLAGS: &[&str] = &[
-    "--points", "--queries", "--output", "--rejects", "--checkpoint", "--checkpoint-every", "--stats", "--backend",
-    "--index", "--routing", "--threads", "--workers", "--processes", "--process", "--hostfile", "--peer-timeout",
-    "--device", "--listen", "--until-end", "--idle", "--tiles", "--tiles-credit",
-];
+pub const VERSION: u32 = 3;
 
 /// The run's own state after a tick. Any change to these fields needs a new version of the format.
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,6 +35,16 @@ pub struct Checkpoint {
     pub reading: Reading,
     #[serde(with = "serde_bytes")]
     pub guest: Vec<u8>,
+    /// The format's version that it was read from.
+    #[serde(skip)]
+    pub version: u32,
+}
+
+/// How far an earlier run got, whose state is not used.
+#[derive(Clone, Copy)]
+pub struct Redo {
+    pub tick: Time,
+    pub output_bytes: u64,
 }
 
 /// How to go on with the inputs and the output. It is stored as JSON, so that fields can be added.
@@ -58,6 +61,8 @@ pub struct Reading {
     pub next_mark: Option<Time>,
     /// Rows go to a file or a topic, though none may have gone there yet.
     pub has_output: bool,
+    /// The topic that they go to, or an empty text. Version 2 does not tell.
+    pub output_topic: Option<String>,
 }
 
 /// What the job was built on, of an input whose start will not be seen again.
@@ -90,23 +95,18 @@ mod as_json {
     }
 }
 
-/// The engine's state after that tick.
-pub enum Contents {
-    /// What the engine saved, still on the disk.
-    Snapshot(SnapshotReader),
-    /// From version 1: lists of the library's `SavedPoint` and `Query`, each in bincode.
-    Lists { points: Vec<ByteBuf>, queries: Vec<ByteBuf> },
-}
+/// What the engine saved after that tick, still on the disk.
+pub struct Contents(BufReader<File>);
 
-pub struct SnapshotReader(BufReader<File>);
-
-impl Read for SnapshotReader {
+impl Read for Contents {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         Step::Restoring.reach();
         self.0.read(buffer)
     }
 }
 
+/// The start of a checkpoint of version 1. Its points and queries follow, and are not used: that release read some
+/// inputs wrongly, so a resumed run reads them all again, and checks that it comes to the same output.
 #[derive(Deserialize)]
 struct Version1 {
     asked: Flags,
@@ -114,10 +114,6 @@ struct Version1 {
     inputs: Vec<Mark>,
     output: Mark,
     rejects: Mark,
-    points: Vec<ByteBuf>,
-    queries: Vec<ByteBuf>,
-    point_labels: Vec<(Id, Label)>,
-    query_labels: Vec<(Id, Label)>,
 }
 
 impl Checkpoint {
@@ -127,30 +123,38 @@ impl Checkpoint {
             Some(earlier) => earlier.job.clone(),
             None => format!("{:016x}", getrandom::u64().map_err(|error| anyhow!("no random numbers: {error}"))?),
         };
-        let (inputs, output, rejects, point_labels, query_labels, guest) = Default::default();
-        let (asked, reading) = (flags.without(FREE_FLAGS), Reading { job, ..Reading::default() });
-        Ok(Self { asked, tick: Time::MIN, keys, inputs, output, rejects, point_labels, query_labels, reading, guest })
+        Ok(Self { reading: Reading { job, ..Reading::default() }, ..Self::blank(asked::stored(flags), keys) })
+    }
+
+    fn blank(asked: Flags, keys: KeyType) -> Self {
+        let (inputs, output, rejects, point_labels, query_labels, reading, guest) = Default::default();
+        let (tick, version) = (Time::MIN, VERSION);
+        Self { asked, tick, keys, inputs, output, rejects, point_labels, query_labels, reading, guest, version }
     }
 
     /// Reads what follows the version's number.
     pub fn read(version: u32, mut body: BufReader<File>) -> Result<(Self, Contents)> {
-        match version {
-            VERSION => Ok((bincode::deserialize_from(&mut body)?, Contents::Snapshot(SnapshotReader(body)))),
+        let checkpoint = match version {
+            2 | VERSION => bincode::deserialize_from(&mut body)?,
             1 => {
-                let Version1 { asked, tick, inputs, output, rejects, points, queries, point_labels, query_labels } =
-                    bincode::deserialize_from(body)?;
-                // That version stored record numbers as ids too.
-                let (keys, reading, guest) = (KeyType::Ids, Reading::default(), Vec::new());
-                let checkpoint =
-                    Self { asked, tick, keys, inputs, output, rejects, point_labels, query_labels, reading, guest };
-                Ok((checkpoint, Contents::Lists { points, queries }))
+                let Version1 { asked, tick, inputs, output, rejects } = bincode::deserialize_from(&mut body)?;
+                Self { tick, inputs, output, rejects, ..Self::blank(asked, KeyType::Numbers) }
             }
             _ => bail!("it has format version {version}, and this release reads up to {VERSION}"),
-        }
+        };
+        Ok((Self { version, ..checkpoint }, Contents(body)))
     }
 
-    /// How a run with these flags asks something else, if it does.
-    pub fn difference(&self, flags: &Flags) -> Option<String> {
-        flags.without(FREE_FLAGS).difference(&self.asked)
+    /// Whether it is a server's of version 2, and its `--queries` were this file as it is now.
+    pub fn has_read_queries_of(&self, path: &Path) -> bool {
+        let had_file = self.asked.get("an input of queries") == Some("given") && self.reading.headers[1].is_none();
+        self.version == 2 && had_file && self.inputs.get(1).is_none_or(|mark| mark.holds_for(path).unwrap_or(false))
+    }
+
+    /// Makes one of version 1 a checkpoint from before the first tick, and gives what the run has to come to again.
+    pub fn start_over(&mut self) -> Option<Redo> {
+        let redo = (self.version == 1).then_some(Redo { tick: self.tick, output_bytes: self.output.bytes })?;
+        *self = Self::blank(self.asked.clone(), self.keys);
+        Some(redo)
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::{Checkpoint, Contents, VERSION};
+use super::notes::{FileQueriesNote, WrittenNote};
 use crate::disk;
 use crate::drill::Step;
 use crate::host::Host;
@@ -46,6 +47,14 @@ impl Store {
     /// The directory of the journal of the input in this place.
     pub fn journal(&self, place: usize) -> PathBuf {
         self.directory.join(JOURNALS).join(place.to_string())
+    }
+
+    pub fn written_note(&self) -> Result<WrittenNote> {
+        WrittenNote::open(self.directory.join("written"))
+    }
+
+    pub fn file_queries_note(&self) -> FileQueriesNote {
+        FileQueriesNote(self.directory.join("file-queries"))
     }
 
     /// The newest whole checkpoint. `None` means that none was ever committed.

@@ -1,9 +1,13 @@
 //! Checkpoints. See `docs/clusters-and-recovery.md`.
 
+mod asked;
 mod checkpoint;
 mod directory;
+mod notes;
 mod resume;
 
-pub use checkpoint::{Checkpoint, Contents, Header};
+pub use asked::form;
+pub use checkpoint::{Checkpoint, Contents, Header, Redo};
 pub use directory::Store;
+pub use notes::{FileQueries, FileQueriesNote, Written, WrittenNote};
 pub use resume::{Resumed, RunFiles, open};

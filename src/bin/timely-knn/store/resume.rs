@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::asked;
 use super::checkpoint::{Checkpoint, Contents};
 use super::directory::Store;
 use crate::flags::Flags;
@@ -17,8 +18,6 @@ pub type Resumed = Option<(Checkpoint, Contents)>;
 pub struct RunFiles<'a> {
     /// The points and the queries, each with whether it is live, and its name if it is a topic.
     pub inputs: [Option<(&'a Path, bool, Option<&'a str>)>; 2],
-    /// Rows go to a file or a topic.
-    pub has_output: bool,
     pub output: Option<&'a Path>,
     pub rejects: Option<&'a Path>,
 }
@@ -31,21 +30,22 @@ pub fn open(directory: &Path, flags: &Flags, files: &RunFiles, host: &dyn Host) 
     let name = directory.display();
     let mut store = Store::lock(directory).with_context(|| format!("cannot use the checkpoint directory {name}"))?;
     let checkpoint = store.load(host).and_then(|found| {
-        found.as_ref().map_or(Ok(()), |(checkpoint, _)| check(checkpoint, flags, files))?;
+        let Some((checkpoint, _)) = &found else { return Ok(found) };
+        let differences = asked::compare(&checkpoint.asked, flags);
+        ensure!(differences.refused.is_empty(), "it is for another question: {}", differences.refused.join("; "));
+        check(checkpoint, files)?;
+        differences.allowed.iter().for_each(|change| host.note(change));
         Ok(found)
     });
     match checkpoint {
         Ok(checkpoint) => Ok((store, checkpoint)),
-        Err(error) => bail!("cannot resume from the checkpoint in {name}: {error:#}. To start again, delete {name}"),
+        Err(error) => bail!(
+            "cannot resume from the checkpoint in {name}: {error:#}. To start afresh, give --checkpoint another directory"
+        ),
     }
 }
 
-fn check(checkpoint: &Checkpoint, flags: &Flags, files: &RunFiles) -> Result<()> {
-    if let Some(difference) = checkpoint.difference(flags) {
-        bail!("it is for another question: {difference}");
-    }
-    // Its next checkpoint would forget how much was written, and a later run would then write over that.
-    ensure!(files.has_output || !checkpoint.reading.has_output, "it has an --output, which is missing here");
+fn check(checkpoint: &Checkpoint, files: &RunFiles) -> Result<()> {
     let mut read = Vec::new();
     for (side, input) in files.inputs.iter().enumerate() {
         let Some((path, is_live, topic)) = *input else { continue };
@@ -56,7 +56,7 @@ fn check(checkpoint: &Checkpoint, flags: &Flags, files: &RunFiles) -> Result<()>
         let earlier = was.map_or("a pipe".to_owned(), |name| format!("the topic {name}"));
         ensure!(topic == was, "{} takes the place of {earlier}", path.display());
         // Version 1 cannot tell what was added to a file from what it has dealt with.
-        let may_grow = !checkpoint.reading.inputs.is_empty();
+        let may_grow = checkpoint.version > 1;
         let mark = checkpoint.inputs.get(side).filter(|_| !is_live);
         read.extend(mark.map(|&mark| (path, Mark { ended: mark.ended && !may_grow, ..mark })));
     }

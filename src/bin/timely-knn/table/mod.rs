@@ -33,5 +33,5 @@ pub use header::{expand_number_ranges, normal};
 pub use metric::{Compares, Metric, WithMetric};
 pub use numbers::{DecimalMark, Radius};
 pub use position::{HeaderMatch, match_header};
-pub use record::{Axes, Label, LabelChange, Op, Record, Records, Sample, Schema};
+pub use record::{Axes, KeptColumns, Label, LabelChange, Op, Record, Records, Sample, Schema};
 pub use shape::Shape;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use timely_knn::expression::Attributes;
+use timely_knn::expression::{Attributes, ColumnKey};
 
 use super::catalog::Catalog;
 use super::cells::{CellType, Crs};
@@ -166,11 +166,31 @@ pub enum Axes {
 }
 
 /// What is printed of a point or query besides its key. Checkpoints store these.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Label {
     /// Empty unless the id is a hash.
     pub id_text: Box<str>,
     pub kept: Box<[Box<str>]>,
+}
+
+impl Label {
+    /// The label with the columns `now`, of a record whose `old` one had the columns `earlier`.
+    pub fn anew(old: Option<Self>, earlier: &[String], now: &[String], attributes: Option<&Attributes>) -> Self {
+        let Self { id_text, kept } = old.unwrap_or_default();
+        let cell = |key| match earlier.iter().zip(&kept).find(|(name, _)| ColumnKey::of(name) == key) {
+            Some((_, cell)) => cell.clone(),
+            None => attributes.map(|attributes| attributes.row.text(key).into()).unwrap_or_default(),
+        };
+        Self { id_text, kept: now.iter().map(|name| cell(ColumnKey::of(name))).collect() }
+    }
+}
+
+/// The columns of one side's labels. A server's may change between runs.
+#[derive(Clone, Default)]
+pub struct KeptColumns {
+    /// Those of the run that took the checkpoint.
+    pub earlier: Vec<String>,
+    pub now: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -64,7 +64,7 @@ pub fn whole(content_type: &'static str, bytes: impl Into<Bytes>) -> Reply {
 
 /// Server-sent events, which `write` sends for as long as it and the client last.
 pub fn events<F: Future<Output = ()> + Send + 'static>(write: impl FnOnce(mpsc::Sender<Bytes>) -> F) -> Reply {
-    let ((sender, parts), mut writer) = (mpsc::channel(8), JoinSet::new());
+    let ((sender, parts), mut writer) = (mpsc::channel(4), JoinSet::new());
     writer.spawn(write(sender));
     let mut reply = of("text/event-stream", Content::Stream { parts, _writer: writer });
     // Otherwise nginx, which is often what adds TLS, holds events back.

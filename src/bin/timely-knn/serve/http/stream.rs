@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use hyper::HeaderMap;
 use tokio::sync::mpsc::Sender;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::reply::{self, Reply};
@@ -15,9 +16,6 @@ use crate::serve::limits;
 use crate::serve::refusal::Refusal;
 use crate::serve::shared::lock;
 use crate::sink::Mode;
-
-/// A subscriber that is stuck keeps this many ticks alive.
-const TICKS_AT_ONCE: usize = 16;
 
 pub async fn subscribe(client: &Client, query: Option<Id>, headers: &HeaderMap) -> Result<Reply, Refusal> {
     if query.is_some() && client.shared.run.output.mode == Mode::Counts {
@@ -31,27 +29,34 @@ pub async fn subscribe(client: &Client, query: Option<Id>, headers: &HeaderMap) 
         Some(cursor) => (Bytes::from_static(b": resumed\n\n"), cursor),
         None => client.ask(move |view| view.snapshot(query)).await?,
     };
-    let client = client.clone();
+    let (client, published) = (client.clone(), client.shared.history.watch());
     Ok(reply::events(|sender| async move {
         if sender.send(first).await.is_ok() {
-            follow(&client, query, cursor, &sender).await;
+            follow(&client, published, query, cursor, &sender).await;
         }
         drop(place);
     }))
 }
 
-async fn follow(client: &Client, query: Option<Id>, mut cursor: Cursor, sender: &Sender<Bytes>) -> Option<()> {
+async fn follow(
+    client: &Client,
+    mut published: watch::Receiver<Cursor>,
+    query: Option<Id>,
+    mut cursor: Cursor,
+    sender: &Sender<Bytes>,
+) -> Option<()> {
     let history = &client.shared.history;
-    let (mut published, mut told, mut told_at) = (history.watch(), cursor, Instant::now());
+    let (mut told, mut told_at) = (cursor, Instant::now());
     loop {
-        let Some(ticks) = history.since(cursor, TICKS_AT_ONCE) else {
-            lock(&client.shared.metrics).dropped_subscribers += 1;
-            return None;
-        };
-        for tick in ticks {
-            cursor = tick.end;
-            if let Some(event) = history.event_of(&tick, query) {
-                sender.send(event).await.ok()?;
+        let (end, mut sent) = (history.end(), 0);
+        while cursor < end {
+            let Some((piece, is_last)) = history.piece(cursor, query, sent) else {
+                lock(&client.shared.metrics).dropped_subscribers += 1;
+                return None;
+            };
+            (cursor, sent) = if is_last { (cursor + 1, 0) } else { (cursor, sent + piece.len()) };
+            if !piece.is_empty() {
+                sender.send(piece).await.ok()?;
                 (told, told_at) = (cursor, Instant::now());
             }
         }

@@ -85,7 +85,7 @@ pub async fn receive(headers: &HeaderMap, mut body: Incoming, budget: &Arc<Semap
         let next = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx));
         let frame = match timeout_at(deadline.min(Instant::now() + limits::SILENCE), next).await {
             Ok(Some(Ok(frame))) => frame,
-            Ok(None) => return Ok(Body { bytes, encoding, _share: Some(share) }),
+            Ok(None) => return Ok(Body { bytes: bytes.into(), encoding, _share: Some(Arc::new(share)) }),
             Ok(Some(Err(_))) => return Err(Refusal::bad("the body is cut short or malformed")),
             Err(_) => return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly")),
         };

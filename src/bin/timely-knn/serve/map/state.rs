@@ -127,7 +127,7 @@ pub fn state(view: &mut View, wanted: &Wanted) -> Result<Bytes, Refusal> {
     reply.extend(facts.as_bytes());
     let ids: Vec<_> = seen.iter().map(|&(id, _)| labels.text(id)).collect();
     serde_json::to_writer(&mut reply, &ids).expect("a vector takes any bytes");
-    view.shared.hold(reply)
+    view.shared.replies.hold(reply)
 }
 
 /// The same ids are picked each time, so that they do not flicker.

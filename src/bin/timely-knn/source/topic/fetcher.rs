@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
@@ -16,7 +16,7 @@ use super::messages::MessageReader;
 use crate::fault::Fault;
 use crate::kafka::{Consumer, PartitionQueue, Topic};
 use crate::source::checker::Checker;
-use crate::source::entry::{Entry, Origin};
+use crate::source::entry::{Entry, Origin, Witness};
 use crate::source::reader::ReaderSettings;
 use crate::table::{Habits, Op, Record, Schema};
 
@@ -39,6 +39,8 @@ pub enum Order {
         lane: u32,
         from: u64,
         until: Option<u64>,
+        /// A message before `from` that the partition still has to have.
+        witness: Option<Witness>,
     },
     /// A parcel of this lane has been dealt with.
     More(u32),
@@ -74,6 +76,9 @@ struct Partition {
     next: u64,
     until: Option<u64>,
     credit: u32,
+    witness: Option<Witness>,
+    /// The queue starts at the witness, which is to be checked before any new message counts.
+    is_in_doubt: bool,
 }
 
 pub struct Fetcher {
@@ -120,9 +125,10 @@ impl Fetcher {
             let first = if is_busy { None } else { orders.recv_timeout(POLL).ok() };
             for order in first.into_iter().chain(orders.try_iter()) {
                 match order {
-                    Order::Read { lane, from, until } => {
-                        let queue = self.assign(lane, from, bell.clone())?;
-                        partitions.insert(lane, Partition { queue, next: from, until, credit: CREDIT });
+                    Order::Read { lane, from, until, witness } => {
+                        let queue = self.assign(lane, witness.map_or(from, |witness| witness.offset), bell.clone())?;
+                        let (credit, is_in_doubt) = (CREDIT, witness.is_some());
+                        partitions.insert(lane, Partition { queue, next: from, until, credit, witness, is_in_doubt });
                     }
                     Order::More(lane) => {
                         partitions.get_mut(&lane).into_iter().for_each(|partition| partition.credit += 1)
@@ -172,15 +178,26 @@ impl Fetcher {
 
     /// Takes what the partition has ready, if that is anything.
     fn fill(&mut self, lane: u32, partition: &mut Partition, news: &mut Vec<Report>) -> Result<Option<Parcel>> {
-        let Partition { queue, next, until, .. } = partition;
+        let Partition { queue, next, until, witness, is_in_doubt, .. } = partition;
         let (mut entries, mut bytes, from, end) = (Vec::new(), 0, *next, until.unwrap_or(u64::MAX));
-        while entries.len() < PARCEL_MESSAGES && bytes < PARCEL_BYTES && *next < end {
-            match queue.poll(Duration::ZERO) {
+        while entries.len() < PARCEL_MESSAGES && bytes < PARCEL_BYTES && (*next < end || *is_in_doubt) {
+            let polled = queue.poll(Duration::ZERO);
+            // Compaction may have removed the witness, and the first message is then a later one.
+            *is_in_doubt &= !matches!(polled, Some(Ok(_) | Err(KafkaError::PartitionEOF(_))));
+            match polled {
                 None => break,
+                Some(Ok(message)) if (message.offset() as u64) < *next => {
+                    let is_other =
+                        |earlier: Witness| earlier.offset == message.offset() as u64 && earlier != witness_of(&message);
+                    ensure!(!witness.is_some_and(is_other), MADE_ANEW);
+                }
                 Some(Ok(message)) if message.offset() as u64 >= end => *next = end,
                 Some(Ok(message)) => {
                     entries.push(self.entry(Origin { lane, line: message.offset() as u64 }, &message)?);
-                    (*next, bytes) = (message.offset() as u64 + 1, bytes + message.payload_len());
+                    if bytes == 0 {
+                        entries.push(Entry::Witnessed(lane, *witness.insert(witness_of(&message))));
+                    }
+                    (*next, bytes) = (message.offset() as u64 + 1, bytes + 1 + message.payload_len());
                 }
                 Some(Err(KafkaError::PartitionEOF(_))) => *next = until.unwrap_or(self.position(lane)?.max(*next)),
                 Some(Err(error)) => match error.rdkafka_error_code() {
@@ -188,12 +205,17 @@ impl Fetcher {
                     // A broker that is starting may not know its partitions yet.
                     Some(Code::UnknownTopicOrPartition | Code::UnknownPartition | Code::UnknownTopic) => {
                         news.push(self.outage(&error));
+                        // Or the topic has been deleted, and another may come in its place.
+                        if let Some(Witness { offset, .. }) = witness.filter(|_| !*is_in_doubt) {
+                            let back = Offset::Offset(offset as i64);
+                            *is_in_doubt = self.consumer.seek(&self.topic.name, lane as i32, back, POLL).is_ok();
+                        }
                     }
                     _ => bail!("{error}: {}", self.consumer.context().describe(&error)),
                 },
             }
         }
-        let (habits, is_last) = (self.reader.records.habits(), *next >= end);
+        let (habits, is_last) = (self.reader.records.habits(), *next >= end && !*is_in_doubt);
         Ok((*next > from || is_last).then_some(Parcel { lane, entries, habits, next: *next, is_last }))
     }
 
@@ -224,5 +246,14 @@ impl Fetcher {
     }
 }
 
+fn witness_of(message: &BorrowedMessage) -> Witness {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&message.timestamp().to_millis().unwrap_or_default().to_le_bytes());
+    [message.key(), message.payload()].into_iter().flatten().for_each(|bytes| hasher.update(bytes));
+    Witness { offset: message.offset() as u64, crc: hasher.finalize() }
+}
+
+const MADE_ANEW: &str = "the topic was deleted and made again, since it has other messages where some were read before. \
+                         To start from what it has now, give --checkpoint another directory";
 pub const LOST: &str = "the broker no longer has this offset: retention has deleted records that were not read yet, or \
-                        the topic was made anew. To start again from what it has now, delete any checkpoint";
+                        the topic was made anew. To start from what it has now, give --checkpoint another directory";

@@ -17,7 +17,8 @@ use super::messages::MessageReader;
 use crate::clock::StampKind;
 use crate::host::Interrupted;
 use crate::kafka::{Survey, Topic};
-use crate::source::entry::{Entry, Origin};
+use crate::source::bookmark::Bookmark;
+use crate::source::entry::{Entry, Origin, Witness};
 use crate::source::reader::BACKLOG_BYTES;
 use crate::source::shared::SharedSorter;
 use crate::source::sorter::Sorter;
@@ -96,20 +97,21 @@ pub fn run(shared: &SharedSorter, start: Start) -> Result<()> {
     outcome
 }
 
-/// Where earlier runs left each partition, or else its beginning.
-fn first_offsets(shared: &SharedSorter, survey: &Survey, partitions: u32) -> Result<Vec<u64>> {
-    let (settings, saved) = (&shared.settings, shared.lock().state().next.clone());
+/// Where earlier runs left each partition, or else its beginning. Each has its witness, unless retention has taken that.
+fn first_offsets(shared: &SharedSorter, survey: &Survey, partitions: u32) -> Result<Vec<(u64, Option<Witness>)>> {
+    let (settings, Bookmark { next: saved, witnesses, .. }) = (&shared.settings, shared.lock().state().clone());
     let (name, had) = (&settings.name, saved.len());
     ensure!(
         had <= partitions as usize,
         "{name} has {partitions} partitions, and had {had}: it is not the checkpoint's topic"
     );
-    let mut offsets = survey.insist(|survey| survey.offsets(partitions, Offset::Beginning))?;
+    let starts = survey.insist(|survey| survey.offsets(partitions, Offset::Beginning))?;
+    let mut offsets: Vec<_> = starts.iter().map(|&start| (start, None)).collect();
     let ends = survey.insist(|survey| survey.offsets(partitions, Offset::End))?;
     for (lane, line) in saved.into_iter().enumerate().filter_map(|(lane, line)| Some((lane, line?))) {
         let place = settings.place(Origin { lane: lane as u32, line });
-        ensure!((offsets[lane]..=ends[lane]).contains(&line), "{place}: {LOST}");
-        offsets[lane] = line;
+        ensure!((starts[lane]..=ends[lane]).contains(&line), "{place}: {LOST}");
+        offsets[lane] = (line, witnesses.get(&(lane as u32)).copied().filter(|witness| witness.offset >= starts[lane]));
     }
     Ok(offsets)
 }
@@ -125,14 +127,14 @@ fn watch_partitions(survey: Arc<Survey>, merger: Sender<Report>) -> Result<()> {
 
 impl Merger<'_> {
     /// `from` has an offset for each new partition.
-    fn add_lanes(&mut self, from: &[u64], ends: Option<&[u64]>) -> Result<()> {
+    fn add_lanes(&mut self, from: &[(u64, Option<Witness>)], ends: Option<&[u64]>) -> Result<()> {
         let mut sorter = self.shared.lock();
         sorter.enter(Entry::Awake((self.lanes.len() + from.len()) as u32))?;
-        for &from in from {
+        for &(from, witness) in from {
             let lane = self.lanes.len() as u32;
             sorter.enter(Entry::Reached(Origin { lane, line: from }))?;
             self.lanes.push(Lane { parcels: VecDeque::new(), received: from, heard: Instant::now(), has_ended: false });
-            self.order(lane, Order::Read { lane, from, until: ends.map(|ends| ends[lane as usize]) });
+            self.order(lane, Order::Read { lane, from, until: ends.map(|ends| ends[lane as usize]), witness });
         }
         Ok(())
     }
@@ -174,7 +176,7 @@ impl Merger<'_> {
             }
             Report::Partitions(count) if count as usize > self.lanes.len() => {
                 self.shared.settings.host.note(&format!("{} now has {count} partitions", self.shared.settings.name));
-                self.add_lanes(&vec![0; count as usize - self.lanes.len()], None)?;
+                self.add_lanes(&vec![(0, None); count as usize - self.lanes.len()], None)?;
             }
             Report::Outage => (0..self.lanes.len()).try_for_each(|lane| self.wake(lane))?,
             Report::Failed(cause) => bail!(cause),

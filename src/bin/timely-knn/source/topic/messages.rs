@@ -1,15 +1,17 @@
 //! Messages as the rows of a table, where the key stands in for a missing id and the broker's stamp for a missing time.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use rdkafka::Message as _;
 use rdkafka::message::BorrowedMessage;
+use serde_json::value::RawValue;
 
 use crate::clock::{MILLISECOND, StampKind, Time};
-use crate::fault::{Fault, bad};
+use crate::fault::{Fault, bad, quoted};
 use crate::limits;
 use crate::source::formats::json::{self, JsonTable};
 use crate::source::formats::json_objects::Objects;
@@ -37,11 +39,15 @@ pub struct MessageReader {
     next: Arc<Mutex<Message>>,
     /// That of the sample's own stamp, until the run says otherwise.
     pub kind: StampKind,
+    /// The name of the id, if the messages' values have their own. A key then only stands for that.
+    own_id: Option<String>,
 }
 
 impl MessageReader {
     pub fn new(sample: &Sample, choice: &ColumnChoice, census: &GroupCensus) -> Result<(Self, Schema)> {
         let mut json = open_json(&sample.value, choice).context("a message must be a JSON object")?;
+        let id_name = normal(choice.id.as_deref().unwrap_or("id"));
+        let own_id = json.names().iter().any(|name| normal(name) == id_name).then_some(id_name);
         let mut column = |given: &Option<String>, usual: &[&str], adds: bool| {
             let find = |name: &str| json.names().iter().position(|found| normal(found) == normal(name));
             match given {
@@ -59,20 +65,47 @@ impl MessageReader {
         let mut first = Record::default();
         let kind = records.read(&mut first).ok().and(first.stamp).map_or(StampKind::Date, |(kind, _)| kind);
         records.skip_to(Cursor::default())?;
-        Ok((Self { records, next, kind }, schema))
+        Ok((Self { records, next, kind, own_id }, schema))
     }
 
     pub fn read(&mut self, message: &BorrowedMessage, record: &mut Record) -> Result<(), Fault> {
-        let value = message.payload().filter(|value| !value.is_empty()).unwrap_or(TOMBSTONE);
+        let (value, mut key) =
+            (message.payload().filter(|value| !value.is_empty()), Cow::from(message.key().unwrap_or_default()));
+        if let Some(name) = self.own_id.as_ref().filter(|_| value.is_none()) {
+            key = id_in_key(key, name)?;
+        }
+        let value = value.unwrap_or(TOMBSTONE);
         if value.len() > limits::RECORD_BYTES {
             return Err(bad!("the record is longer than the limit of {} MiB", limits::RECORD_BYTES >> 20));
         }
         let mut next = self.next.lock().expect("a panic ends the process");
         value.clone_into(&mut next.value);
-        message.key().unwrap_or_default().clone_into(&mut next.key);
+        (*key).clone_into(&mut next.key);
         next.stamp = message.timestamp().to_millis().map(|stamp| (self.kind, stamp));
         drop(next);
         self.records.read(record).map(drop)
+    }
+}
+
+/// The id that a tombstone's key stands for. Kafka Connect writes keys in JSON: `"7"`, `{"id":7}`, or either of those
+/// as the `payload` beside a `schema`. `name` is the id's, in normal form.
+fn id_in_key<'a>(key: Cow<'a, [u8]>, name: &str) -> Result<Cow<'a, [u8]>, Fault> {
+    let unknown = || bad!("the key {} of a tombstone does not tell which id it deletes", quoted(&key));
+    // A binary key, such as Avro's or a long's, starts with a control byte. As text it would delete nothing.
+    if key.first().is_some_and(u8::is_ascii_control) {
+        return Err(unknown());
+    }
+    let Ok(mut json) = serde_json::from_slice::<&RawValue>(&key) else { return Ok(key) };
+    for _ in 0..limits::JSON_NESTING {
+        let Ok(members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json.get()) else { break };
+        let named = members.iter().find(|(member, _)| name.split('.').any(|part| part == normal(member)));
+        let payload = members.get("payload").filter(|_| members.contains_key("schema"));
+        let only = members.values().next().filter(|_| members.len() == 1);
+        json = named.map(|(_, value)| value).or(payload).or(only).ok_or_else(unknown)?;
+    }
+    match json.get().as_bytes() {
+        [b'{' | b'[', ..] | b"null" => Err(unknown()),
+        plain => Ok(serde_json::from_slice(plain).map_or_else(|_| plain.to_vec(), String::into_bytes).into()),
     }
 }
 

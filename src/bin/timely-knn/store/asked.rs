@@ -1,0 +1,73 @@
+//! Which flags a checkpoint stores, and which of those a later run may change.
+
+use crate::clock::Span;
+use crate::flags::Flags;
+use crate::table::Radius;
+
+/// These are not stored. Files are known by their contents, so they may move.
+#[rustfmt::skip]
+const FREE: &[&str] = &[
+    "--points", "--queries", "--output", "--rejects", "--checkpoint", "--checkpoint-every", "--stats", "--backend",
+    "--index", "--routing", "--threads", "--workers", "--processes", "--process", "--hostfile", "--peer-timeout",
+    "--device", "--listen", "--until-end", "--idle", "--tiles", "--tiles-credit", "--in-memory", "an input of queries",
+];
+/// The flags that decide the columns and the format of the rows.
+const FORM: &[&str] = &["--emit", "--keep", "--query-keep", "--format"];
+/// A server may change these, and those of [`FORM`].
+#[rustfmt::skip]
+const ANSWERING: &[&str] = &[
+    "--window", "--last", "--exit-margin", "--dwell", "--mark-ticks", "--query-id", "--query-time", "--query-coords",
+    "--query-format", "--query-where", "--query-k", "--query-radius",
+];
+/// With posted points, these too. They say only how later requests are read.
+#[rustfmt::skip]
+const READING: &[&str] = &[
+    "--id", "--time", "--coords", "--op", "--skip", "--time-unit", "--time-format", "--encoding", "--decimal",
+    "--no-header", "--input-format", "--slide",
+];
+
+pub fn stored(flags: &Flags) -> Flags {
+    flags.without(FREE)
+}
+
+/// Stands for the form of the rows. Two runs can share an output only if they have the same.
+pub fn form(flags: &Flags) -> u32 {
+    let values: Vec<_> = FORM.iter().map(|&name| flags.get(name)).collect();
+    crc32fast::hash(&bincode::serialize(&values).expect("a vector takes any bytes"))
+}
+
+/// How a run's flags differ from a checkpoint's, in words.
+#[derive(Default)]
+pub struct Differences {
+    pub allowed: Vec<String>,
+    pub refused: Vec<String>,
+}
+
+pub fn compare(saved: &Flags, given: &Flags) -> Differences {
+    let (saved, given, mut differences) = (&stored(saved), stored(given), Differences::default());
+    let is_served = [saved, &given].iter().all(|flags| flags.get("the command") == Some("serve"));
+    let takes_points = is_served && saved.get("an input of points") == Some("not given");
+    for name in saved.names_with(&given) {
+        let default = (takes_points && name == "--metric").then_some("haversine");
+        let [was, is] = [saved, &given].map(|flags| flags.get(name).or(default));
+        if was == is || was.zip(is).is_some_and(|(was, is)| mean_the_same(name, was, is)) {
+            continue;
+        }
+        let is_default_limit = matches!(name, "-k" | "--radius") && saved.get("--self").is_none();
+        let may_change = is_served && (FORM.contains(&name) || ANSWERING.contains(&name) || is_default_limit)
+            || takes_points && READING.contains(&name);
+        let list = if may_change { &mut differences.allowed } else { &mut differences.refused };
+        list.push(format!("{name} was {} and is now {}", was.unwrap_or("unset"), is.unwrap_or("unset")));
+    }
+    differences
+}
+
+fn mean_the_same(name: &str, a: &str, b: &str) -> bool {
+    match name {
+        "--window" | "--slide" | "--lateness" | "--max-jump" | "--dwell" => a.parse::<Span>() == b.parse(),
+        "--radius" | "--exit-margin" => {
+            a.parse().map(|radius: Radius| radius.value) == b.parse().map(|radius: Radius| radius.value)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,83 @@
+//! The small files that a server keeps beside its checkpoints. Each is a value in bincode, and a CRC-32 of that.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::clock::Time;
+use crate::disk;
+use crate::id::Id;
+use crate::mark::Mark;
+
+/// How far the output has come. With it, a restart repeats no row even if the output is gone.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Written {
+    /// The rows of the ticks before this one are out.
+    pub before: Time,
+    pub output: Mark,
+    /// See [`form`](super::form).
+    pub form: u32,
+}
+
+/// It is rewritten in place and never synced, so after a power cut it may be behind or unreadable. Rows then repeat.
+pub struct WrittenNote {
+    file: File,
+    path: PathBuf,
+    pub earlier: Option<Written>,
+}
+
+impl WrittenNote {
+    pub(super) fn open(path: PathBuf) -> Result<Self> {
+        let file = File::options().create(true).write(true).truncate(false).open(&path);
+        Ok(Self { file: file.with_context(|| cannot_write(&path))?, earlier: read(&path)?, path })
+    }
+
+    pub fn set(&mut self, written: Written) -> Result<()> {
+        let outcome = self.file.rewind().and_then(|()| self.file.write_all(&sealed(&written)));
+        outcome.with_context(|| cannot_write(&self.path))
+    }
+}
+
+/// A hash of each query that a `--queries` file had when it was last read.
+pub type FileQueries = HashMap<Id, u64>;
+
+pub struct FileQueriesNote(pub(super) PathBuf);
+
+impl FileQueriesNote {
+    pub fn read(&self) -> Result<Option<FileQueries>> {
+        read(&self.0)
+    }
+
+    pub fn replace(&self, queries: &FileQueries) -> Result<()> {
+        let (path, next) = (&self.0, self.0.with_extension("next"));
+        let replace = || {
+            let mut file = File::create(&next)?;
+            file.write_all(&sealed(queries)).and_then(|()| file.sync_all())?;
+            fs::rename(&next, path).and_then(|()| disk::sync_name(path))
+        };
+        replace().with_context(|| cannot_write(path))
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+fn sealed(value: &impl Serialize) -> Vec<u8> {
+    let bytes = bincode::serialize(value).expect("a vector takes any bytes");
+    [&bytes[..], &crc32fast::hash(&bytes).to_le_bytes()].concat()
+}
+
+/// `None` if the file is missing or damaged.
+fn read<V: DeserializeOwned>(path: &Path) -> Result<Option<V>> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let whole = bytes.split_last_chunk().filter(|&(body, crc)| crc32fast::hash(body).to_le_bytes() == *crc);
+    Ok(whole.and_then(|(body, _)| bincode::deserialize(body).ok()))
+}

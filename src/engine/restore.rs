@@ -1,0 +1,186 @@
+//! Starting an engine from saved points and queries.
+
+use std::io::Read;
+
+use serde::de::DeserializeOwned;
+
+use super::moment::Moment;
+use super::save::Part;
+use super::snapshot::{ALERTS, END, POINTS, QUERIES, decode, read_frame};
+use super::terms::{Conversion, Terms};
+use super::worker::Command;
+use super::{Engine, EngineBuilder, Snapshot};
+use crate::batch::Saved;
+use crate::packer::pack_saved;
+use crate::runtime::EngineError;
+use crate::{Key, Query, Rejected, SavedAlert, SavedPoint, Update};
+
+impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
+    fn restore_points(&mut self, points: Vec<SavedPoint<i128, K, P, G>>) -> Result<(), EngineError> {
+        let (load, mut outbox) = (points.len(), vec![Saved::default(); self.intake.workers]);
+        let mut batches = Vec::new();
+        for SavedPoint { update, expiry } in points {
+            self.intake.sequence = self.intake.sequence.max(update.sequence.min(u64::MAX / 2));
+            let point = SavedPoint { update, expiry: expiry.map(Moment::start_of) };
+            batches.extend(pack_saved(point, &self.intake.plan, &mut outbox).map_err(|(_, reason)| misfit(reason))?);
+        }
+        batches.extend(outbox.into_iter().enumerate());
+        self.send_command(Command::Restore(self.intake.now, batches), None, load)
+    }
+
+    fn restore_alerts(&mut self, alerts: Vec<SavedAlert<i128, Q, K>>) -> Result<(), EngineError> {
+        // A dwell alert that is overdue must come after the silent moment.
+        let due = |time| Moment::start_of(time).max(self.intake.now.next());
+        let (load, alerts) = (alerts.len(), alerts.into_iter().map(|alert| alert.map_time(due)));
+        self.send_command(Command::RestoreAlerts(self.intake.now, alerts.collect()), None, load)
+    }
+
+    fn restore_queries(&mut self, queries: Vec<Query<Q, P, G>>) -> Result<(), EngineError> {
+        queries.into_iter().try_for_each(|query| self.send_query(self.time(), query))?;
+        match self.link.inbox.ready.rejected.pop() {
+            Some(Rejected::Point(_, reason) | Rejected::Query(_, reason)) => Err(misfit(Some(reason))),
+            None => Ok(()),
+        }
+    }
+
+    /// Ends the silent moment, so that the answers are there for the next call.
+    fn restored(mut self) -> Result<Self, EngineError> {
+        self.flush()?;
+        self.link.inbox.silent = false;
+        Ok(self)
+    }
+}
+
+fn misfit(reason: Option<crate::Reason>) -> EngineError {
+    let reason = reason.map_or("a point has no position".to_owned(), |reason| reason.to_string());
+    EngineError::Snapshot(format!("it does not fit the plan: {reason}"))
+}
+
+impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
+    /// Starts from a snapshot, on any number of workers. The answers can be read at once, and later changes are those of
+    /// an engine that never stopped.
+    ///
+    /// It is an error if the snapshot was saved with other types, another metric or window, or another report.
+    pub fn restore(self, snapshot: Snapshot<impl Read>) -> Result<Engine<Q, K, P, G>, EngineError>
+    where
+        P: DeserializeOwned,
+    {
+        let terms = Terms::of(&self.plan, &self.blueprint);
+        snapshot.terms.iter().try_for_each(|saved| saved.check_all(&terms))?;
+        let time = snapshot.time();
+        self.load(snapshot, Conversion::new(&terms, &terms, time), time)
+    }
+
+    /// As [`restore`](Self::restore), under a window or a report that may be new, and at a `time` that may be later.
+    ///
+    /// Points keep their ages, and so do entries that wait for a dwell alert. An age that the snapshot does not tell
+    /// starts at `time`. The answers may differ from those last reported, and no change says so: read them anew.
+    ///
+    /// ```
+    /// use timely_knn::{Engine, Euclidean, Limit, Plan, Query, Snapshot, Update, Window};
+    ///
+    /// let (plan, mut file) = (Plan::builder(Euclidean::new(1)).build()?, Vec::new());
+    /// let mut engine = Engine::builder(&plan, Window::time(60)?).start()?;
+    /// engine.watch(0, [Query::upsert('a', [0.0], Limit::nearest(1))])?;
+    /// engine.push(0, [Update::upsert(1, [1.0])])?;
+    /// engine.push(30, [Update::upsert(2, [2.0])])?;
+    /// engine.save(&mut file, &[])?;
+    ///
+    /// let shorter = Engine::<char, i32, _>::builder(&plan, Window::time(20)?);
+    /// assert_eq!(shorter.adopt(Snapshot::open(&file[..])?, 30)?.answer(&'a')?, Some(vec![(2, 2.0)]));
+    /// # Ok::<(), timely_knn::EngineError>(())
+    /// ```
+    pub fn adopt(self, snapshot: Snapshot<impl Read>, time: i128) -> Result<Engine<Q, K, P, G>, EngineError>
+    where
+        P: DeserializeOwned,
+    {
+        if time < snapshot.time() {
+            return Err(EngineError::TimeWentBack { time, latest: snapshot.time() });
+        }
+        let untold =
+            || EngineError::Snapshot("version 1 does not tell its window: restore it, and save it again".into());
+        let (saved, terms) = (snapshot.terms.clone().ok_or_else(untold)?, Terms::of(&self.plan, &self.blueprint));
+        saved.check_metric(&terms)?;
+        self.load(snapshot, Conversion::new(&saved, &terms, time), time)
+    }
+
+    fn load(
+        self,
+        mut snapshot: Snapshot<impl Read>,
+        conversion: Conversion,
+        time: i128,
+    ) -> Result<Engine<Q, K, P, G>, EngineError>
+    where
+        P: DeserializeOwned,
+    {
+        let (mut engine, mut unranked) = (self.start_restoring(time)?, Vec::new());
+        loop {
+            let frame = read_frame(&mut snapshot.reader)?;
+            if frame.0 != POINTS && frame.0 != ALERTS && !unranked.is_empty() {
+                engine.restore_points(conversion.points(std::mem::take(&mut unranked)))?;
+            }
+            match frame {
+                (POINTS, body) if conversion.ranks_points() => unranked.extend(decode::<Vec<_>>(&body)?),
+                (POINTS, body) => engine.restore_points(conversion.points(decode(&body)?))?,
+                (QUERIES, body) => engine.restore_queries(decode(&body)?)?,
+                (ALERTS, body) => engine.restore_alerts(conversion.alerts(decode(&body)?))?,
+                (END, _) => return engine.restored(),
+                (kind, _) => return Err(EngineError::Snapshot(format!("it has a part of the unknown kind {kind}"))),
+            }
+        }
+    }
+
+    /// As [`restore`](Self::restore), from the points and queries that were live at `time`, however they were stored.
+    pub fn resume(
+        self,
+        time: i128,
+        points: impl IntoIterator<Item = Vec<SavedPoint<i128, K, P, G>>>,
+        queries: impl IntoIterator<Item = Query<Q, P, G>>,
+    ) -> Result<Engine<Q, K, P, G>, EngineError> {
+        let mut engine = self.start_restoring(time)?;
+        points.into_iter().try_for_each(|points| engine.restore_points(points))?;
+        engine.restore_queries(queries.into_iter().collect())?;
+        engine.restored()
+    }
+
+    fn start_restoring(self, time: i128) -> Result<Engine<Q, K, P, G>, EngineError> {
+        let mut engine = self.start()?;
+        engine.intake.now = Moment::start_of(time);
+        engine.link.inbox.silent = true;
+        Ok(engine)
+    }
+}
+
+impl<K: Key, P: 'static, G: Key> EngineBuilder<K, K, P, G> {
+    /// For the Python package, and no part of the API: as [`restore`](Self::restore), straight from an engine with
+    /// other types. `key` must keep the keys' order. `point` converts a point's position, and `group` any group.
+    #[doc(hidden)]
+    pub fn copy_of<L: Key, H: Key>(
+        self,
+        old: &mut Engine<L, L, P, H>,
+        key: impl Fn(L) -> K,
+        point: impl Fn(&K, P) -> P,
+        group: impl Fn(H) -> G,
+    ) -> Result<Engine<K, K, P, G>, EngineError> {
+        let update = |old: Update<L, P, H>, position: &dyn Fn(&K, P) -> P| {
+            let key = key(old.key);
+            let place = old.place.map(|(at, old_group)| (position(&key, at), group(old_group)));
+            Update::new(key, old.sequence, place)
+        };
+        let saved_point =
+            |old: SavedPoint<i128, L, P, H>| SavedPoint { update: update(old.update, &point), expiry: old.expiry };
+        let saved_alert = |old: SavedAlert<i128, L, L>| SavedAlert {
+            query: key(old.query),
+            point: key(old.point),
+            dwells_at: old.dwells_at,
+        };
+        let mut engine = self.start_restoring(old.time())?;
+        old.try_parts(|part| match part {
+            Part::Points(points) => engine.restore_points(points.into_iter().map(saved_point).collect()),
+            Part::Alerts(alerts) => engine.restore_alerts(alerts.into_iter().map(saved_alert).collect()),
+        })?;
+        let query = |old: Query<L, P, H>| Query { update: update(old.update, &|_, at| at), limit: old.limit };
+        engine.restore_queries(old.intake.standing(None).into_iter().flatten().map(query).collect())?;
+        engine.restored()
+    }
+}

@@ -1,0 +1,138 @@
+//! Listing and saving an engine's points and queries.
+
+use std::io::Write;
+
+use serde::Serialize;
+
+use super::Engine;
+use super::moment::Moment;
+use super::snapshot::{ALERTS, END, POINTS, QUERIES, write_frame, write_start};
+use super::worker::Command;
+use crate::batch::Saved;
+use crate::packer::unpack_saved;
+use crate::runtime::EngineError;
+use crate::{Key, Plan, SavedAlert, SavedPoint};
+
+const QUERIES_PER_FRAME: usize = 4096;
+
+/// A batch of what the workers hold.
+pub(super) enum Part<Q, K, P, G> {
+    Points(Vec<SavedPoint<i128, K, P, G>>),
+    Alerts(Vec<SavedAlert<i128, Q, K>>),
+}
+
+/// A [`Part`] as the workers gave it.
+enum PackedPart<Q, K, G> {
+    Points(Saved<Moment, K, G>),
+    Alerts(Vec<SavedAlert<Moment, Q, K>>),
+}
+
+impl<Q: Key, K: Key, G: Key> PackedPart<Q, K, G> {
+    fn unpack<P>(self, plan: &Plan<P>) -> Part<Q, K, P, G> {
+        let point =
+            |update, _, expiry: crate::records::Expiry<Moment>| SavedPoint { update, expiry: expiry.map(Moment::time) };
+        match self {
+            Self::Points(saved) => Part::Points(unpack_saved(saved, plan, point)),
+            Self::Alerts(saved) => Part::Alerts(saved.into_iter().map(|alert| alert.map_time(Moment::time)).collect()),
+        }
+    }
+}
+
+/// Writes a snapshot that was taken earlier.
+type WriteLater = Box<dyn FnOnce(&mut dyn Write) -> Result<(), EngineError> + Send>;
+
+fn write_part<Q: Key, K: Key, P: Serialize, G: Key>(
+    writer: &mut impl Write,
+    part: Part<Q, K, P, G>,
+) -> Result<(), EngineError> {
+    match part {
+        Part::Points(points) => write_frame(writer, POINTS, &points),
+        Part::Alerts(alerts) => write_frame(writer, ALERTS, &alerts),
+    }
+}
+
+fn write_end(writer: &mut impl Write, queries: impl Iterator<Item = impl Serialize>) -> Result<(), EngineError> {
+    let mut queries = queries.peekable();
+    while queries.peek().is_some() {
+        write_frame(writer, QUERIES, &queries.by_ref().take(QUERIES_PER_FRAME).collect::<Vec<_>>())?;
+    }
+    write_frame(writer, END, &())?;
+    Ok(writer.flush()?)
+}
+
+impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
+    /// Completes all that has been sent, and hands `take` the live points in batches, in no order.
+    pub fn points(&mut self, mut take: impl FnMut(Vec<SavedPoint<i128, K, P, G>>)) -> Result<(), EngineError> {
+        self.try_parts(|part| {
+            if let Part::Points(points) = part {
+                take(points);
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn try_parts(
+        &mut self,
+        mut take: impl FnMut(Part<Q, K, P, G>) -> Result<(), EngineError>,
+    ) -> Result<(), EngineError> {
+        let plan = self.intake.plan.clone();
+        self.try_packed_parts(&mut |part| take(part.unpack(&plan)))
+    }
+
+    fn try_packed_parts(
+        &mut self,
+        take: &mut dyn FnMut(PackedPart<Q, K, G>) -> Result<(), EngineError>,
+    ) -> Result<(), EngineError> {
+        self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
+        self.dispatch()?;
+        self.send_command(Command::Snapshot, None, 0)?;
+        self.end_call();
+        self.dispatch()?;
+        // After an error the rest is still drained, so that the engine can go on.
+        let mut taken = Ok(());
+        while !self.link.is_idle() {
+            self.link.wait()?;
+            let points = self.link.inbox.saved.drain(..).map(PackedPart::Points);
+            for part in points.chain(self.link.inbox.saved_alerts.drain(..).map(PackedPart::Alerts)) {
+                taken = taken.and_then(|()| take(part));
+            }
+        }
+        taken
+    }
+
+    /// Completes all that has been sent, and writes the live points, the standing queries, the alerts' state, the time
+    /// and `extra`.
+    ///
+    /// `extra` is for the caller's own state, such as how far it has read its sources. Output that has not been
+    /// received is not saved, so [`flush`](Self::flush) first. The writer is flushed, and not synced.
+    pub fn save(&mut self, mut writer: impl Write, extra: &[u8]) -> Result<(), EngineError>
+    where
+        P: Serialize,
+    {
+        self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
+        write_start(&mut writer, self.time(), extra, &self.terms)?;
+        self.try_parts(|part| write_part(&mut writer, part))?;
+        write_end(&mut writer, self.intake.standing(None).into_iter().flatten())
+    }
+
+    /// For the command line, and no part of the API: as [`save`](Self::save), but it only copies the state, and leaves
+    /// the slower encoding and writing to another thread.
+    #[doc(hidden)]
+    pub fn save_later(&mut self) -> Result<WriteLater, EngineError>
+    where
+        P: Serialize,
+    {
+        let mut parts = Vec::new();
+        self.try_packed_parts(&mut |part| {
+            parts.push(part);
+            Ok(())
+        })?;
+        let (time, plan, queries) = (self.time(), self.intake.plan.clone(), self.intake.copy_standing());
+        let terms = self.terms.clone();
+        Ok(Box::new(move |mut writer| {
+            write_start(&mut writer, time, &[], &terms)?;
+            parts.into_iter().try_for_each(|part| write_part(&mut writer, part.unpack(&plan)))?;
+            write_end(&mut writer, queries)
+        }))
+    }
+}
