@@ -54,6 +54,11 @@ fn accepted<K>(output: Result<Output<K, K>, EngineError>) -> PyResult<Output<K, 
     }
 }
 
+fn scores<K: EngineKey>(mut output: Output<K, K>, k: Option<usize>) -> (Answers, Changes) {
+    let answers = output.answers.drain(..).map(|(answer, _)| answer.neighbors).collect();
+    (Answers::of(answers, |_| k), Changes::of(output))
+}
+
 fn builder<K: EngineKey>(
     settings: &Settings,
     plan: &Plan<Position>,
@@ -71,6 +76,8 @@ pub struct Driver {
     pub signals: Arc<Signals>,
     /// How many of the latest call's rows have been sent.
     pub sent: usize,
+    /// That of the latest `search_then_push`.
+    scored_k: Option<usize>,
 }
 
 impl Driver {
@@ -87,7 +94,7 @@ impl Driver {
             (false, Some(saved)) => builder(&settings, &plan, &signals)?.restore(saved).map(AnyEngine::Numbered),
             (true, Some(saved)) => builder(&settings, &plan, &signals)?.restore(saved).map(AnyEngine::Named),
         };
-        Ok(Self { engine: engine.map_err(exception)?, settings, plan, layout, signals, sent: 0 })
+        Ok(Self { engine: engine.map_err(exception)?, settings, plan, layout, signals, sent: 0, scored_k: None })
     }
 
     /// Checks every row, and then makes room for them.
@@ -218,14 +225,18 @@ impl Driver {
         let (layout, limit) = (self.prepare(batch)?, batch.limit(0));
         with_engine!(self, |engine| {
             let latest = engine.time();
+            self.scored_k = limit.k();
             self.plan.check_limit(limit).map_err(|reason| PyValueError::new_err(reason.to_string()))?;
             engine.send_time(times.of(0, latest)).map_err(exception)?;
             let rows = (0..batch.len()).take_while(|_| !self.signals.has_raised()).inspect(|_| self.sent += 1);
             let rows = rows.map(|row| (times.of(row, latest), batch.point(row, layout)));
-            let mut output = accepted(engine.search_then_push(rows, limit))?;
-            let answers = output.answers.drain(..).map(|(answer, _)| answer.neighbors).collect();
-            Ok((Answers::of(answers, |_| limit.k()), Changes::of(output)))
+            accepted(engine.search_then_push(rows, limit)).map(|output| scores(output, limit.k()))
         })
+    }
+
+    /// Waits for the rows that an interrupted `search_then_push` had sent.
+    pub fn finish_scores(&mut self) -> PyResult<(Answers, Changes)> {
+        with_engine!(self, |engine| accepted(engine.flush()).map(|output| scores(output, self.scored_k)))
     }
 
     pub fn save(&mut self, writer: impl Write, extra: &[u8]) -> PyResult<()> {

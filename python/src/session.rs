@@ -88,6 +88,12 @@ impl Session {
         self.interrupted.load(Ordering::Relaxed)
     }
 
+    /// How many of the latest call's rows took effect.
+    #[getter]
+    fn sent(&self) -> PyResult<usize> {
+        self.with_driver(|driver| Ok(driver.sent))
+    }
+
     #[getter]
     fn time(&self) -> PyResult<Option<i64>> {
         self.with_driver(|driver| Ok(driver.time()))
@@ -130,6 +136,10 @@ impl Session {
     ) -> PyResult<(Answers, Changes)> {
         let batch = Batch::new(Role::Both, ids, places.lend()?, labels, Some(asks))?;
         self.run(ids.py(), |driver| driver.search_then_push(&batch, &times))
+    }
+
+    fn finish_scores(&self, py: Python<'_>) -> PyResult<(Answers, Changes)> {
+        self.run(py, Driver::finish_scores)
     }
 
     fn remove(&self, py: Python<'_>, ids: Column, of_queries: bool, times: Times) -> PyResult<Changes> {

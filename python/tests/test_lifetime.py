@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,6 +47,21 @@ def test_every_kind_of_position_is_saved(metric, positions, tmp_path):
     engine.save(tmp_path / "state")
     found = [rows(each.search(positions), "point", "distance") for each in (engine, tk.Engine.load(tmp_path / "state"))]
     assert found[0] == found[1] != []
+
+
+def test_an_engine_that_the_second_release_saved_loads():
+    engine = tk.Engine.load(Path(__file__).with_name("engine-v1.bin"))
+    assert engine.extra == b"offset 41" and engine.answer("depot").point.tolist() == ["large"]
+    changes = engine.advance(datetime.datetime(2024, 3, 1, 10, 0, 35, tzinfo=datetime.UTC))
+    assert ("large", -1) in rows(changes, "point", "diff")
+
+
+@posix
+def test_saving_keeps_a_file_private(tmp_path):
+    path = tmp_path / "state"
+    path.touch(0o600)
+    tk.Engine().save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_bad_files(tmp_path):
@@ -132,6 +148,18 @@ def test_an_interrupted_call_keeps_its_first_rows_and_their_changes(alarm):
     sent = int(caught.value.__notes__[0].split()[3])
     assert 5 < sent < count and engine.answer("q").point.tolist() == list(range(sent - 5, sent))
     assert sorted(replay({}, engine.push([]))) == [("q", point) for point in range(sent - 5, sent)]
+
+
+@posix
+def test_interrupted_scoring_numbers_and_scores_only_the_rows_that_took_effect(alarm):
+    engine, count = tk.Engine(dimensions=1, last=5), 2_000_000
+    alarm(interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        engine.search_then_push(np.arange(count), k=1)
+    distances = caught.value.scores.kth_distance
+    assert 1 < len(distances) < count and set(distances[1:]) == {1}
+    engine.push([-1])
+    assert engine.search([-1], k=1).point.tolist() == [len(distances)]
 
 
 @posix

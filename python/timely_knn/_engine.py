@@ -144,7 +144,7 @@ class Engine:
         with self._turn():
             seen, keys, places, times = self._points(positions, ids, time)
             labels = read_labels(group, attributes, len(places))
-            return self._changes(self._call(seen, self._session.push, keys, places, labels, times))
+            return self._changes(self._add(seen, self._session.push, keys, places, labels, times))
 
     def delete(self, ids: OneOrEach, time: OneOrEach = None) -> Changes:
         """Removes points. An id that no live point has is no error, since its point may have just expired."""
@@ -215,15 +215,21 @@ class Engine:
         """Has each row search the window as it was just before that row, and then adds it as `push` does.
 
         So the results are the same however the rows are split into calls. `kth_distance` is an anomaly score.
+
+        After Ctrl-C, the exception's `scores` has the results of the rows that took effect.
         """
         with self._turn():
             if not (is_one(k) and is_one(radius)):
                 raise ValueError("search_then_push takes one k and one radius for all its rows")
             seen, keys, places, times = self._points(positions, ids, time)
             labels, asks = read_labels(group, attributes, len(places)), read_asks(k, radius, where, len(places))
-            answers, changes = self._call(seen, self._session.search_then_push, keys, places, labels, asks, times)
-            _, _, found, kth_distance = answers
-            return Scores(self._answers(np.arange(len(places)), answers), found, kth_distance, self._changes(changes))
+            try:
+                return self._scores(*self._add(seen, self._session.search_then_push, keys, places, labels, asks, times))
+            except BaseException as error:
+                if self._session.interrupted:
+                    vars(error)["scores"] = self._scores(*self._session.finish_scores())
+                    error.add_note("The exception's `scores` has their results.")
+                raise
 
     def save(self, path: str | os.PathLike[str], extra: bytes = b"") -> None:
         """Writes the engine to a file, with `extra` for your own state. A crash leaves the old file or the new one."""
@@ -300,6 +306,14 @@ class Engine:
             if self._length is None and not self._closed:
                 self._length = self._session.layout["length"]
 
+    def _add(self, seen: _Seen, call: Callable[..., _Result], keys: Column | int, *arguments: object) -> _Result:
+        """As `_call`, for points. If a signal ends it, only the rows that took effect have used up their numbers."""
+        try:
+            return self._call(seen, call, keys, *arguments)
+        finally:
+            if self._session.interrupted and isinstance(keys, int) and self._seen is seen:
+                self._seen = seen._replace(next_number=keys + self._session.sent)
+
     def _places(self, positions: Positions, *, of_points: bool) -> Places:
         return read_positions(positions, self._settings["metric"], self._length, of_points=of_points)
 
@@ -338,6 +352,10 @@ class Engine:
         seen = self._seen
         typed = time, _ids.typed(query, seen.query_ids), _ids.typed(point, seen.point_ids), distance, diff
         return Changes(typed, seen.clock, causes if self._settings["emit"] == "events" else None)
+
+    def _scores(self, answers: tuple[Array, ...], changes: tuple[Array, ...]) -> Scores:
+        _, _, found, kth_distance = answers
+        return Scores(self._answers(np.arange(len(found)), answers), found, kth_distance, self._changes(changes))
 
     def _answers(self, queries: Array, columns: tuple[Array, ...]) -> Answers:
         point, distance, found, _ = columns

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,13 +30,15 @@ def read_header(file: BinaryIO) -> tuple[dict[str, Any], bytes]:
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole and on the disk."""
+    """A file that takes the place of `path` once it is whole and on the disk, and has its permissions."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise ValueError(f"{target} is not a regular file")
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
