@@ -37,6 +37,9 @@ mod index;
 pub mod internals;
 mod kernel;
 mod logging;
+#[cfg(feature = "expressions")]
+#[doc(hidden)]
+pub mod meaning;
 mod metric;
 #[path = "../operators/mod.rs"]
 mod operators;

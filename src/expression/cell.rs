@@ -1,13 +1,14 @@
-//! One attribute's value: a text, and the number that it spells if it spells one.
+//! One attribute's value: a text, and the number or the date that it spells.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::number::Number;
+use crate::meaning::dates::{Dates, may_be_date};
 
 /// The longest text that fits in a cell's 16 bytes.
 const SHORT: usize = 14;
@@ -30,7 +31,7 @@ enum Form {
         value: f64,
         places: u8,
     },
-    /// A text that is no number. The bytes beyond its length are zeros.
+    /// A text that is no number and no date. The bytes beyond its length are zeros.
     Short {
         length: u8,
         bytes: [u8; SHORT],
@@ -42,6 +43,9 @@ enum Form {
 struct Spelled {
     number: Option<Number>,
     text: Box<str>,
+    /// Found when it is first needed, unless the input has told it.
+    moment: OnceLock<Option<Box<i128>>>,
+    is_moment_told: bool,
 }
 
 impl Cell {
@@ -60,11 +64,17 @@ impl Cell {
         }
     }
 
+    /// A date that its text alone does not tell, such as a Unix time, in nanoseconds from the epoch.
+    pub fn with_moment(text: &str, moment: i128) -> Self {
+        let (number, moment) = (Number::parse(text.trim()), Some(Box::new(moment)).into());
+        Self(Form::Other(Arc::new(Spelled { number, text: text.into(), moment, is_moment_told: true })))
+    }
+
     /// Never NULL, since `''` in an expression is a text like any other.
     pub(super) fn literal(text: &str) -> Self {
         let number = Number::parse(text.trim());
         let plain = match number {
-            None if text.len() <= SHORT => {
+            None if text.len() <= SHORT && !may_be_date(text) => {
                 let mut bytes = [0; SHORT];
                 bytes[..text.len()].copy_from_slice(text.as_bytes());
                 Some(Form::Short { length: text.len() as u8, bytes })
@@ -79,7 +89,8 @@ impl Cell {
     }
 
     fn spelled(text: &str, number: Option<Number>) -> Self {
-        Self(Form::Other(Arc::new(Spelled { number, text: text.into() })))
+        let moment = if number.is_none() && may_be_date(text) { OnceLock::new() } else { None.into() };
+        Self(Form::Other(Arc::new(Spelled { number, text: text.into(), moment, is_moment_told: false })))
     }
 
     #[inline]
@@ -105,14 +116,31 @@ impl Cell {
         }
     }
 
-    /// As `number`, with the words true and false as 1 and 0.
+    #[inline]
+    pub(super) fn moment(&self) -> Option<i128> {
+        let Form::Other(spelled) = &self.0 else { return None };
+        spelled.moment.get_or_init(|| Dates::default().read(spelled.text.trim()).ok().map(Box::new)).as_deref().copied()
+    }
+
+    /// The boolean that it spells, and whether it spells it out. A short word such as `n` may also mean other things.
+    #[inline]
+    pub(super) fn truth(&self) -> Option<(bool, bool)> {
+        let word = self.held_text()?.trim_ascii();
+        let spellings: &[&str] = match word.first()?.to_ascii_lowercase() {
+            b't' => &["true", "t"],
+            b'f' => &["false", "f"],
+            b'y' => &["yes", "y"],
+            b'n' => &["no", "n"],
+            _ => return None,
+        };
+        let is_spelled = spellings.iter().any(|spelling| word.eq_ignore_ascii_case(spelling.as_bytes()));
+        is_spelled.then(|| (matches!(spellings[1], "t" | "y"), word.len() > 3))
+    }
+
+    /// As `number`, with the words for true and false as 1 and 0.
     #[inline]
     pub(super) fn number_or_truth(&self) -> Option<Number> {
-        self.number().or_else(|| match self.held_text()?.trim_ascii() {
-            word if word.eq_ignore_ascii_case(b"true") => Some(Number::Whole(1)),
-            word if word.eq_ignore_ascii_case(b"false") => Some(Number::Whole(0)),
-            _ => None,
-        })
+        self.number().or_else(|| Some(Number::Whole(self.truth()?.0.into())))
     }
 
     /// `None` unless both are numbers.
@@ -200,6 +228,7 @@ enum Stored<'a> {
     Decimal(f64, u8),
     Text(#[serde(borrow)] Cow<'a, str>),
     WithDecimalComma(#[serde(borrow)] Cow<'a, str>),
+    WithMoment(#[serde(borrow)] Cow<'a, str>, i128),
 }
 
 impl Serialize for Cell {
@@ -209,6 +238,9 @@ impl Serialize for Cell {
             Form::Whole(whole) => Stored::Whole(*whole),
             Form::Decimal { value, places } => Stored::Decimal(*value, *places),
             Form::Short { length, bytes } => Stored::Text(String::from_utf8_lossy(&bytes[..usize::from(*length)])),
+            Form::Other(spelled) if spelled.is_moment_told => {
+                Stored::WithMoment(Cow::Borrowed(&spelled.text), self.moment().expect("it was told"))
+            }
             Form::Other(spelled) if spelled.number.is_some() && spelled.text.contains(',') => {
                 Stored::WithDecimalComma(Cow::Borrowed(&spelled.text))
             }
@@ -226,6 +258,7 @@ impl<'de> Deserialize<'de> for Cell {
             Stored::Decimal(value, places) => Self(Form::Decimal { value, places }),
             Stored::Text(text) => Self::literal(&text),
             Stored::WithDecimalComma(text) => Self::with_decimal_comma(&text),
+            Stored::WithMoment(text, moment) => Self::with_moment(&text, moment),
         })
     }
 }

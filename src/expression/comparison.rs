@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::cell::Cell;
 use super::number::Number;
+use super::quantity::Quantity;
 
 /// The orderings that a comparison accepts, a bit for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +32,9 @@ impl Relation {
 /// What the two sides are compared as. Each side calls for a rule, and the later in this list wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
-    /// As numbers if both are, and else as texts.
+    /// As dates or numbers if both are, and else as texts.
     Cells,
+    /// As dates if both are, and else as texts.
     Texts,
     Numbers,
     /// As numbers, with true and false as 1 and 0. Any other text is unequal to both.
@@ -44,7 +46,7 @@ pub enum Rule {
 pub enum Value<'a> {
     Cell(&'a Cell),
     /// The result of arithmetic or of a test, which is never compared as text.
-    Computed(Option<Number>),
+    Computed(Quantity),
 }
 
 impl Value<'_> {
@@ -52,15 +54,15 @@ impl Value<'_> {
     pub fn is_null(self) -> bool {
         match self {
             Self::Cell(cell) => cell.is_null(),
-            Self::Computed(number) => number.is_none(),
+            Self::Computed(quantity) => quantity.number.is_none() && quantity.moment.is_none(),
         }
     }
 
     #[inline]
-    pub fn number(self) -> Option<Number> {
+    pub fn quantity(self) -> Quantity {
         match self {
-            Self::Cell(cell) => cell.number(),
-            Self::Computed(number) => number,
+            Self::Cell(cell) => Quantity { number: cell.number(), moment: cell.moment() },
+            Self::Computed(quantity) => quantity,
         }
     }
 
@@ -68,7 +70,7 @@ impl Value<'_> {
     pub fn number_or_truth(self) -> Option<Number> {
         match self {
             Self::Cell(cell) => cell.number_or_truth(),
-            Self::Computed(number) => number,
+            Self::Computed(quantity) => quantity.number,
         }
     }
 }
@@ -79,12 +81,17 @@ impl Rule {
         match (self, left, right) {
             (_, Value::Cell(left), Value::Cell(right)) => self.compare_cells(left, relation, right),
             (Self::Truths, ..) => compare_truths(left, relation, right),
-            _ => Some(relation.accepts(left.number()?.compare(right.number()?))),
+            _ => Some(relation.accepts(left.quantity().compare(right.quantity())?)),
         }
     }
 
     #[inline]
     pub fn compare_cells(self, left: &Cell, relation: Relation, right: &Cell) -> Option<bool> {
+        if let Some(left) = left.moment()
+            && let Some(right) = right.moment()
+        {
+            return Some(relation.accepts(left.cmp(&right)));
+        }
         if matches!(self, Self::Cells | Self::Numbers)
             && let Some(ordering) = left.compare_numbers(right)
         {
@@ -94,10 +101,28 @@ impl Rule {
             Self::Numbers => None,
             Self::Truths => compare_truths(Value::Cell(left), relation, Value::Cell(right)),
             _ if left.is_null() || right.is_null() => None,
-            _ if relation.needs_order() => Some(relation.accepts(left.compare_texts(right))),
-            _ => Some(left.has_text_of(right) == (relation == Relation::EQUAL)),
+            _ if relation.needs_order() => self.order_texts(left, right).map(|ordering| relation.accepts(ordering)),
+            _ => {
+                let is_equal = left.has_text_of(right) || self == Self::Cells && are_one_boolean(left, right);
+                Some(is_equal == (relation == Relation::EQUAL))
+            }
         }
     }
+
+    /// A number or a date has no order among other texts. A quoted text such as '2024' may be the start of a date, though.
+    fn order_texts(self, left: &Cell, right: &Cell) -> Option<Ordering> {
+        let are_alike = match (left.moment(), right.moment()) {
+            (None, None) => left.number().is_some() == right.number().is_some(),
+            _ => self == Self::Texts,
+        };
+        are_alike.then(|| left.compare_texts(right))
+    }
+}
+
+/// `t` and `true` are, but `f` and `n` may be two grades.
+fn are_one_boolean(left: &Cell, right: &Cell) -> bool {
+    let Some((left, is_plain)) = left.truth() else { return false };
+    right.truth().is_some_and(|(right, is_also_plain)| left == right && (is_plain || is_also_plain))
 }
 
 fn compare_truths(left: Value, relation: Relation, right: Value) -> Option<bool> {

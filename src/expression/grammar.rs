@@ -10,7 +10,6 @@ use super::cell::Cell;
 use super::comparison::{Relation, Rule};
 use super::error::SyntaxError;
 use super::number::Operator;
-use super::row::Mention;
 use super::tree::{Check, List, Operand, Test};
 use super::words::{self, Input, Parsed, State, expect, keyword, maybe, refuse, spaces, symbol};
 
@@ -21,8 +20,8 @@ const TOO_DEEP: &str = "the expression is nested deeper than the limit of 128 le
 
 type Step = fn(&mut Input) -> Parsed<Operand>;
 
-/// The tree, and every name in it.
-pub fn parse(text: &str) -> Result<(Test, Vec<Mention>), SyntaxError> {
+/// The tree, and what was met on the way.
+pub fn parse(text: &str) -> Result<(Test, State), SyntaxError> {
     if text.len() > LENGTH {
         return Err(SyntaxError::new(text, text.floor_char_boundary(LENGTH), TOO_LONG));
     }
@@ -31,7 +30,7 @@ pub fn parse(text: &str) -> Result<(Test, Vec<Mention>), SyntaxError> {
         let failure = error.into_inner().expect("the input is not partial");
         SyntaxError::new(text, text.len() - failure.remaining, failure.reason)
     })?;
-    Ok((test, input.state.mentions))
+    Ok((test, input.state))
 }
 
 fn whole(input: &mut Input) -> Parsed<Test> {

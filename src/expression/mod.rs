@@ -10,6 +10,7 @@ mod error;
 mod grammar;
 mod number;
 mod parsed;
+mod quantity;
 mod row;
 #[cfg(test)]
 mod tests;

@@ -10,6 +10,7 @@ use super::error::SyntaxError;
 use super::grammar;
 use super::row::{Mention, Row};
 use super::tree::{Pair, Test};
+use super::words::State;
 
 /// A condition on a query and a point. It is cheap to clone, and travels and is stored as its text.
 #[derive(Clone, Debug)]
@@ -20,6 +21,7 @@ struct Parts {
     test: Test,
     text: Box<str>,
     mentions: Vec<Mention>,
+    doubt: Option<String>,
 }
 
 impl Expression {
@@ -33,6 +35,11 @@ impl Expression {
         &self.0.mentions
     }
 
+    /// Refuses one that is in doubt. Parsing does not, since stored queries have to load.
+    pub fn check(&self) -> Result<(), &str> {
+        self.0.doubt.as_deref().map_or(Ok(()), Err)
+    }
+
     /// `None` is NULL. So is a cell that a row lacks.
     #[inline]
     pub fn evaluate(&self, query: &Row, point: &Row) -> Option<bool> {
@@ -44,10 +51,10 @@ impl FromStr for Expression {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let (test, mut mentions) = grammar::parse(text)?;
+        let (test, State { mut mentions, doubt, .. }) = grammar::parse(text)?;
         let mut seen = HashSet::default();
         mentions.retain(|mention| seen.insert((mention.owner, mention.key)));
-        Ok(Self(Arc::new(Parts { test, text: text.into(), mentions })))
+        Ok(Self(Arc::new(Parts { test, text: text.into(), mentions, doubt })))
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Mention {
     pub owner: Owner,
     /// As it was first written, without quotes or `point.` or `query.`.
     pub name: String,
+    /// Some of it is in double quotes, so it is meant as it is spelled.
+    pub is_quoted: bool,
     /// The key of that name.
     pub key: ColumnKey,
 }

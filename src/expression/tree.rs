@@ -6,6 +6,7 @@
 use super::cell::Cell;
 use super::comparison::{Relation, Rule, Value};
 use super::number::{Number, Operator};
+use super::quantity::Quantity;
 use super::row::{ColumnKey, Owner, Row};
 
 /// An `IN` list of more than this many items has its constants sorted.
@@ -95,14 +96,15 @@ impl Operand {
         self.cell(pair).map_or_else(|| Value::Computed(self.compute(pair)), Value::Cell)
     }
 
-    fn compute(&self, pair: Pair) -> Option<Number> {
+    fn compute(&self, pair: Pair) -> Quantity {
         match self {
             Self::Arithmetic(first, steps) => {
-                let step = |sum: Number, (operator, next): &(_, Self)| sum.apply(*operator, next.value(pair).number()?);
-                steps.iter().try_fold(first.value(pair).number()?, step)
+                let step =
+                    |sum: Quantity, (operator, next): &(_, Self)| sum.apply(*operator, next.value(pair).quantity());
+                steps.iter().fold(first.value(pair).quantity(), step)
             }
-            Self::Test(test) => test.evaluate(pair).map(|truth| Number::Whole(truth.into())),
-            _ => self.cell(pair)?.number(),
+            Self::Test(test) => test.evaluate(pair).map(|truth| Number::Whole(truth.into())).into(),
+            _ => self.value(pair).quantity(),
         }
     }
 }
@@ -178,7 +180,7 @@ impl List {
                 (Operand::Constant(cell, Rule::Numbers), Rule::Numbers) if long => {
                     list.sorted_numbers.extend(cell.number());
                 }
-                (Operand::Constant(cell, Rule::Texts), Rule::Texts) if long => {
+                (Operand::Constant(cell, Rule::Texts), Rule::Texts) if long && cell.moment().is_none() => {
                     list.sorted_texts.push(cell.text(&mut Default::default()).into());
                 }
                 _ => list.others.push(check),
@@ -190,7 +192,7 @@ impl List {
     }
 
     fn contains(&self, value: Value, pair: Pair) -> Option<bool> {
-        let among_numbers = match value.number() {
+        let among_numbers = match value.quantity().number {
             Some(number) => Some(self.sorted_numbers.binary_search_by(|item| item.compare(number)).is_ok()),
             None => self.sorted_numbers.is_empty().then_some(false),
         };

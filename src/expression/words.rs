@@ -9,6 +9,7 @@ use winnow::{ModalResult, Parser};
 
 use super::cell::Cell;
 use super::row::{ColumnKey, Mention, Owner};
+use crate::meaning::dates::{Dates, Unread, may_be_date};
 
 const RESERVED: [&str; 9] = ["and", "or", "not", "in", "between", "is", "null", "true", "false"];
 
@@ -21,6 +22,7 @@ pub struct State {
     pub depth: usize,
     /// With repeats.
     pub mentions: Vec<Mention>,
+    pub doubt: Option<String>,
 }
 
 #[derive(Debug)]
@@ -92,7 +94,11 @@ fn quoted(mut quote: char, input: &mut Input) -> Parsed<String> {
 }
 
 pub fn text(input: &mut Input) -> Parsed<Cell> {
-    terminated(|input: &mut Input| quoted('\'', input), spaces).map(|text| Cell::literal(&text)).parse_next(input)
+    let text = terminated(|input: &mut Input| quoted('\'', input), spaces).parse_next(input)?;
+    if may_be_date(&text) && matches!(Dates::default().read(text.trim()), Err(Unread::TwoWays(..))) {
+        input.state.doubt = Some(format!("the date '{}' could be read two ways: write it as YYYY-MM-DD", text.trim()));
+    }
+    Ok(Cell::literal(&text))
 }
 
 /// With its sign, so that a negative number is a constant too.
@@ -112,6 +118,7 @@ pub fn number(input: &mut Input) -> Parsed<Cell> {
 
 /// Parts with dots between them, each a word or in double quotes. The column is added to the mentions.
 pub fn column(input: &mut Input) -> Parsed<(Owner, ColumnKey)> {
+    let start = input.input;
     let in_quotes = |input: &mut Input| quoted('"', input);
     let is_free = |word: &str| !RESERVED.iter().any(|reserved| word.eq_ignore_ascii_case(reserved));
     let mut parts = vec![alt((in_quotes, word.verify(is_free).map(str::to_owned))).parse_next(input)?];
@@ -124,7 +131,7 @@ pub fn column(input: &mut Input) -> Parsed<(Owner, ColumnKey)> {
         all => (Owner::Point, all),
     };
     let name = path.join(".");
-    let key = ColumnKey::of(&name);
-    input.state.mentions.push(Mention { owner, name, key });
+    let (key, is_quoted) = (ColumnKey::of(&name), start[..start.len() - input.len()].contains('"'));
+    input.state.mentions.push(Mention { owner, name, is_quoted, key });
     spaces(input).map(|()| (owner, key))
 }

@@ -83,16 +83,11 @@ fn a_run_starts_by_saying_what_it_took() {
 #[test]
 fn likely_mistakes_get_one_warning() {
     let cases = [
-        ("g,x,y\n1,0,0\n2,0,0\n", "g,x,y\n1.0,0,0\n2,0,0\n", "--group g", Some("\"1.0\" does not match")),
+        ("g,x,y\nen,0,0\n2,0,0\n", "g,x,y\nEN,0,0\n2,0,0\n", "--group g", Some("\"EN\" does not match")),
         ("g,x,y\nvan,0,0\n", "g,x,y\nbus,0,0\n", "--group g", Some("no query is in a group")),
         ("g,x,y\n1,0,0\n", "g,x,y\n1,0,0\n3,0,0\n", "--group g", None),
         ("time,x,y\n3,0,0\n2,0,0\n1,0,0\n", ORIGIN.1, "--rejects bad.jsonl", Some("2 of 3 records")),
         ("time,x,y\n2,0,0\n1,0,0\n3,0,0\n", ORIGIN.1, "--rejects bad.jsonl", None),
-        (ORIGIN.1, "x,y,radius\n0,0,5\n0,0,\n0,0,\n", "", Some("line 3: the radius is empty")),
-        (ORIGIN.1, "x,y,radius,k\n0,0,5,\n0,0,,2\n", "", None),
-        ("text,embedding\na,[1]\n", "text\nb\n", "", Some("\"embedding\"")),
-        ("id,lat,lon\na,1,2\n", "b\n", "--input-format txt --query-format txt", Some("looks like a table")),
-        ("gpsLon,gpsLat\n1,2\n", "lat,lon\n0,0\n", "--coords gpsLon,gpsLat --metric haversine", Some("in that order")),
     ];
     for (points, queries, flags, expected) in cases {
         let notes = Folder::with(&[("p.csv", points), ("q.csv", queries)])

@@ -163,7 +163,6 @@ fn a_key_may_first_appear_late_in_json() {
     let folder = Folder::with(&[("p.jsonl", &points), ("q.csv", "x,y,rule\n0,0,sos AND crew.size = 3\n")]);
     for flags in ["--where `sos AND crew.size = 3`", "--query-where rule"] {
         let ended = folder.start(&format!("search --points p.jsonl --queries q.csv {flags}")).finish();
-        assert!(ended.stderr.contains("the first records have no key"), "{}", ended.stderr);
         assert_eq!(pairs(&ended.succeeded()), "01200", "{flags}");
     }
 }

@@ -58,7 +58,7 @@ fn a_polygon_is_the_same_in_every_spelling() {
 }
 
 #[test]
-fn lines_and_points_get_the_usual_default() {
+fn lines_and_points_have_their_nearest() {
     let cases = [
         ("LINESTRING (1 0, 1 12)", "in 0.0", "out 10.0"),
         (r#"{"type":"MultiLineString","coordinates":[[[1,0],[1,2]],[[1,5],[1,12]]]}"#, "in 0.0", "out 10.0"),
@@ -66,7 +66,7 @@ fn lines_and_points_get_the_usual_default() {
         ("POINT (5 4)", "hole 1.4142135623730951", "out 10.0"),
     ];
     for (shape, nearest, farthest) in cases {
-        let rows = found(&with_shape(shape), "--queries q.csv --metric euclidean");
+        let rows = found(&with_shape(shape), "--queries q.csv --metric euclidean -k 9");
         assert_eq!([&rows[0], &rows[3]], [nearest, farthest], "{shape}");
     }
 }
@@ -86,9 +86,7 @@ fn on_the_globe_a_shape_starts_with_the_longitude() {
     assert_eq!(found(&folder, "--queries q.geojson --metric euclidean"), ["in 0.0"]);
     assert!(found(&folder, "--queries q.geojson --radius 0.2km")[1].starts_with("north 111.19"));
     assert_eq!(found(&folder, "--queries across.geojson"), ["wrapped 0.0"]);
-    assert_eq!(found(&folder, "--queries long.geojson"), ["in 0.0"]);
-    assert!(folder.notes("search --points p.csv --queries long.geojson").contains("180 degrees"));
-    assert!(!folder.notes("search --points p.csv --queries across.geojson").contains("warning"));
+    folder.refuses("search --points p.csv --queries long.geojson", &["antimeridian", "190", "add a corner"]);
 }
 
 #[test]

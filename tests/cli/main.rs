@@ -8,6 +8,9 @@ mod cluster;
 mod columnar;
 mod columns;
 mod conditions;
+#[cfg(feature = "parquet")]
+mod declared;
+mod doubt;
 #[cfg(target_os = "linux")]
 mod failing_disk;
 mod fences;

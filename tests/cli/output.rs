@@ -39,11 +39,17 @@ fn ids_have_one_order_whatever_their_arrival() {
 }
 
 #[test]
-fn csv_under_the_name_of_json_is_warned_of() {
+fn an_output_is_what_its_name_says() {
     let folder = tied(&["a"]);
-    assert!(folder.notes(&format!("{SEARCH} --output rows.jsonl")).contains("add --format jsonl"));
-    assert!(folder.read("rows.jsonl").starts_with("time,query,"));
-    assert!(!folder.notes(&format!("{SEARCH} --output rows.jsonl --format csv")).contains("--format"));
+    for (flags, start) in
+        [("rows.jsonl", "{"), ("rows.NDJSON", "{"), ("rows.jsonl --format csv", "time,"), ("rows", "time,")]
+    {
+        folder.run(&format!("{SEARCH} --output {flags}"));
+        assert!(folder.read(flags.split(' ').next().unwrap()).starts_with(start), "{flags}");
+    }
+    for name in ["rows.json", "rows.tsv", "rows.csv.gz"] {
+        folder.refuses(&format!("{SEARCH} --output {name}"), &[name, "--format"]);
+    }
 }
 
 #[test]

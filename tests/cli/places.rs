@@ -178,7 +178,7 @@ fn points_in_wkt_and_wkb() {
 fn other_geometries_are_refused_by_name() {
     let cases = [
         ("p.csv", "wkt\n\"POLYGON ((0 0, 1 0, 1 1, 0 0))\"", "Polygon"),
-        ("p.csv", "wkt\n0102000000ffffffff", "LineString"),
+        ("p.csv", "wkt\n0102000000ffffffff", "not valid WKB"),
         ("p.csv", "wkt\nPOINT EMPTY", "empty"),
         ("p.csv", "wkt\nPOINT (1 2) (3 4)", "not a point"),
         ("p.geojson", r#"{"type":"Feature","geometry":{"type":"MultiPoint","coordinates":[[1,2]]}}"#, "MultiPoint"),

@@ -57,7 +57,7 @@ fn inputs_that_do_not_fit_the_metric_are_named() {
     folder.refuses("search --points p.csv --self --fold case", &["--fold", "euclidean"]);
     folder.refuses("search --points p.txt --self --fold upper", &["--fold", "case,accents"]);
     folder.refuses("search --points p.txt --self --keep name", &["--keep", "text"]);
-    assert!(folder.notes("search --metric hamming --points decimal.csv --self").contains("decimal number"));
+    folder.refuses("search --metric hamming --points decimal.csv --self", &["decimal number", "0x"]);
 }
 
 #[test]

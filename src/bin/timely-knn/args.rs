@@ -182,7 +182,7 @@ pub struct InputArgs {
     #[arg(long, value_name = "FILE", required_unless_present = "self")]
     pub queries: Option<PathBuf>,
     /// Make every point a query too
-    #[arg(long = "self", id = "self", conflicts_with_all = ["queries", "query_id", "query_time", "query_coords", "query_group"])]
+    #[arg(long = "self", id = "self", conflicts_with_all = ["queries", "query_id", "query_time", "query_coords", "query_group", "query_k", "query_radius"])]
     pub self_join: bool,
     /// Stop at the ends that the partitions of the input topics have at the start
     #[arg(long)]
@@ -190,6 +190,10 @@ pub struct InputArgs {
     /// A setting for the Kafka clients, such as security.protocol=SASL_SSL; may be repeated
     #[arg(long, value_name = "KEY=VALUE", allow_hyphen_values = true)]
     pub kafka_option: Vec<String>,
+    /// A file with such a setting on each line, which keeps passwords off the command line. So does a variable such as
+    /// TIMELY_KNN_KAFKA_SASL_PASSWORD
+    #[arg(long, value_name = "FILE")]
+    pub kafka_config: Option<PathBuf>,
     /// The format of an input whose name does not tell it, or else of the points [default: csv]
     #[arg(long, value_name = "FORMAT", value_parser = one_of(&Format::NAMES))]
     pub input_format: Option<Format>,
@@ -214,6 +218,9 @@ pub struct InputArgs {
     /// The points' position; f0-f11 is a range, and a.b a nested field [default: lat,lon or x,y[,z] or vector or text or hash or geometry]
     #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
     pub coords: Vec<String>,
+    /// The column that says whether a record is an upsert, a delete or a heartbeat [default: op]
+    #[arg(long, value_name = "COL")]
+    pub op: Option<String>,
     /// A query sees only the points that have its values in these columns; may be repeated
     #[arg(long, value_name = "A,B")]
     pub group: Vec<String>,
@@ -229,6 +236,12 @@ pub struct InputArgs {
     /// As --coords, for the queries [default: their own position, else as --coords]
     #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
     pub query_coords: Vec<String>,
+    /// The column with each query's own k [default: k]
+    #[arg(long, value_name = "COL")]
+    pub query_k: Option<String>,
+    /// The column with each query's own radius [default: radius]
+    #[arg(long, value_name = "COL")]
+    pub query_radius: Option<String>,
     /// The queries' group [default: as --group]
     #[arg(long, value_name = "A,B", requires = "group")]
     pub query_group: Vec<String>,
@@ -256,7 +269,7 @@ pub struct QuestionArgs {
     #[arg(long, value_name = "WHAT")]
     pub fold: Option<Fold>,
     /// A query sees only the points for which this is true, in SQL such as "seats >= query.need"; may be repeated
-    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true, value_parser = condition)]
     pub conditions: Vec<Expression>,
     /// The column with each query's own condition, which must be true too
     #[arg(long, value_name = "COL")]
@@ -313,7 +326,7 @@ pub struct OutputArgs {
     /// Write to this file, or to kafka://HOST:PORT/TOPIC, instead of standard output
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// The format of the output; an --output that ends in .parquet is Parquet
+    /// The format of the output; an --output that ends in .jsonl, .ndjson or .parquet has that format
     #[arg(long, default_value = "csv", value_parser = one_of(OUTPUT_FORMATS))]
     pub format: OutputFormat,
     /// End each tick with a row that has only the time
@@ -427,8 +440,14 @@ fn interval(text: &str) -> Result<Interval, &'static str> {
     }
 }
 
-fn about_a_point(text: &str) -> anyhow::Result<Expression> {
+fn condition(text: &str) -> anyhow::Result<Expression> {
     let expression: Expression = text.parse()?;
+    expression.check().map_err(|doubt| anyhow::anyhow!("{doubt}"))?;
+    Ok(expression)
+}
+
+fn about_a_point(text: &str) -> anyhow::Result<Expression> {
+    let expression = condition(text)?;
     if let Some(mention) = expression.mentions().iter().find(|mention| mention.owner == Owner::Query) {
         anyhow::bail!(
             "query.{} has no meaning where a point is read: to compare with a query, use --where",

@@ -95,7 +95,8 @@ fn addresses(settings: &ClusterSettings) -> Result<Vec<String>> {
 
 /// The library does not know our flags, so this adds the one that its message calls for.
 pub fn with_hint(message: String) -> String {
-    const HINTS: [(&str, &str); 6] = [
+    const HINTS: [(&str, &str); 7] = [
+        ("needs a secret", SECRET),
         ("another secret", SECRET),
         ("did not appear within", "--hostfile and --peer-timeout"),
         ("has been silent for", "--peer-timeout"),

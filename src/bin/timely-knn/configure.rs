@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use timely_knn::expression::{Expression, Owner};
@@ -50,18 +50,27 @@ pub fn run_settings(
     })?;
     let format_is_given =
         matches.subcommand().and_then(|(_, flags)| flags.value_source("format")) == Some(ValueSource::CommandLine);
-    let named = output.output.as_deref().and_then(Format::of).filter(|_| !format_is_given);
-    let format = if named == Some(Format::Parquet) { OutputFormat::Parquet } else { output.format };
-    let kafka = KafkaSettings::new(&input.kafka_option, peer_timeout, input.until_end, time.idle, &host)?;
+    let format = output.output.as_deref().filter(|_| !format_is_given).map_or(Ok(output.format), format_by_name)?;
+    let kafka = KafkaSettings::new(
+        (input.kafka_config.as_deref(), &input.kafka_option),
+        peer_timeout,
+        input.until_end,
+        time.idle,
+        &host,
+    )?;
     let topic = output.output.as_deref().map_or(Ok(None), |path| Topic::parse(path, &kafka))?;
     let is_json = !format_is_given || format == OutputFormat::JsonLines;
     ensure!(topic.is_none() || is_json, "a topic's messages are JSON: leave out --format");
     let format = if topic.is_some() { OutputFormat::JsonLines } else { format };
-    if format == OutputFormat::Csv && matches!(named, Some(Format::JsonLines | Format::Json)) {
-        host.warn("--output gets CSV despite its name: add --format jsonl for JSON Lines");
+    let (findings, mut flags) = (Arc::default(), given_flags(parser, matches));
+    if format == OutputFormat::JsonLines && topic.is_none() {
+        // A checkpoint knows its output by its contents, and not by its name.
+        flags.0.entry("--format".to_owned()).or_insert("jsonl".to_owned());
     }
     let input_at = |path, side| {
-        anyhow::Ok(InputSettings { topic: Topic::parse(path, &kafka)?, ..input_settings(&args, path, side, mode) })
+        let mut input = InputSettings { topic: Topic::parse(path, &kafka)?, ..input_settings(&args, path, side, mode) };
+        input.columns.findings = Arc::clone(&findings);
+        anyhow::Ok(input)
     };
     ensure!(!output.mark_ticks || format != OutputFormat::Parquet, "--mark-ticks needs CSV or JSON Lines output");
     let printed = |names| if mode == Mode::Counts { Vec::new() } else { kept(&args, names) };
@@ -102,9 +111,27 @@ pub fn run_settings(
         routing: engine.routing,
         threads: engine.threads,
         cluster: ClusterSettings { workers, processes, process, hostfile: engine.hostfile.clone(), peer_timeout },
-        flags: given_flags(parser, matches),
+        flags,
         host,
     })
+}
+
+fn format_by_name(path: &Path) -> Result<OutputFormat> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    match Format::of(path) {
+        _ if path.starts_with("kafka:") => Ok(OutputFormat::JsonLines),
+        Some(Format::Parquet) => Ok(OutputFormat::Parquet),
+        Some(Format::JsonLines) => Ok(OutputFormat::JsonLines),
+        Some(Format::Csv | Format::Txt) | None
+            if !["gz", "zst", "zip", "xlsx"].iter().any(|other| extension == *other) =>
+        {
+            Ok(OutputFormat::Csv)
+        }
+        _ => bail!(
+            "the format that the name {} stands for is not written: end it in .csv, .jsonl or .parquet, or give --format",
+            path.display()
+        ),
+    }
 }
 
 /// As `run_settings`, with what `serve` implies.
@@ -140,8 +167,9 @@ pub fn serve_settings(
     if args.output.checkpoint.is_none() && !server.in_memory {
         args.output.checkpoint = port.map(|port| format!("timely-knn-{port}").into());
     }
-    let of_queries = input_settings(&args, Path::new(""), Side::Queries, mode).columns;
+    let mut of_queries = input_settings(&args, Path::new(""), Side::Queries, mode).columns;
     let mut run = run_settings(args, mode, parser, matches, host)?;
+    of_queries.findings = Arc::clone(&run.points.columns.findings);
     // A later query may bring a condition on any attribute.
     run.conditions.get_or_insert_default();
     run.points.columns.conditions.keeps_all = true;
@@ -166,6 +194,7 @@ fn input_settings(args: &Args, path: &Path, side: Side, mode: Mode) -> InputSett
     let shared = ColumnChoice {
         side,
         no_header: input.no_header,
+        op: input.op.clone(),
         metric: args.question.metric,
         ignore_time: args.time.clock == Clock::Arrival
             || side == Side::Queries && args.time.query_clock == Clock::Arrival,
@@ -186,6 +215,8 @@ fn input_settings(args: &Args, path: &Path, side: Side, mode: Mode) -> InputSett
         },
         Side::Queries => ColumnChoice {
             id: input.query_id.clone(),
+            k: input.query_k.clone(),
+            radius: input.query_radius.clone(),
             time: input.query_time.clone(),
             coords: input.query_coords.clone(),
             inherited_coords: if input.no_header { Vec::new() } else { input.coords.clone() },
@@ -210,7 +241,7 @@ fn condition_choice(args: &Args, side: Side) -> ConditionChoice {
     let mentions = args.question.conditions.iter().flat_map(Expression::mentions);
     let ours = mentions.filter(|mention| if mention.owner == Owner::Query { asks } else { is_points });
     ConditionChoice {
-        names: ours.map(|mention| mention.name.clone()).collect(),
+        names: ours.cloned().collect(),
         skip: if is_points { args.input.skip.clone() } else { Vec::new() },
         own: own.clone().filter(|_| asks),
         keeps_all: is_points && own.is_some(),
@@ -228,7 +259,7 @@ fn given_flags(parser: &clap::Command, matches: &ArgMatches) -> Flags {
             flags.insert(name, values.map(|value| value.to_string_lossy()).collect::<Vec<_>>().join(","));
         }
     }
-    // These may hold secrets, and flags are stored and sent.
-    flags.remove("--kafka-option");
+    // These may hold secrets or differ between machines, and flags are stored and sent.
+    flags.retain(|name, _| !name.starts_with("--kafka-"));
     Flags(flags)
 }

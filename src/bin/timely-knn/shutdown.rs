@@ -107,7 +107,9 @@ pub fn end_on_panic() {
         let name = thread.name().unwrap_or("a thread");
         // Timely panics when a socket is lost. The engine turns that into an error, which says which process it was.
         let lost_socket = ["timely:send-", "timely:recv-"].iter().any(|prefix| name.starts_with(prefix))
-            || message.contains("MergeQueue poisoned");
+            || ["MergeQueue poisoned", "Send thread panic", "Recv thread panic"]
+                .iter()
+                .any(|words| message.contains(words));
         if fault::is_catching_panics() || lost_socket || FIRST_CAUSE.get().is_some() {
             return;
         }

@@ -92,6 +92,24 @@ fn whole_numbers_are_exact() {
 }
 
 #[test]
+fn dates_compare_as_moments() {
+    for (text, a, b) in [
+        ("a > b AND a - b = 1800", "2024-03-01 09:30:00", "2024-03-01T10:00:00+01:00"),
+        ("a = b AND a = '2024-03-01T00:00:00Z'", "1 Mar 2024", "2024/03/01"),
+        ("a < b AND b > '2026-01-01'", "25/12/2023", "9999-12-31T23:59:59.999999Z"),
+        ("a + 0.5 = b AND b - 0.5 = a AND b - a = 0.5", "2024-03-01", "2024-03-01 00:00:00.5"),
+        ("a >= '2024' AND a < '2024-04' AND (a < b) IS NULL", "2024-03-01", "never"),
+        ("a IN ('1', '2', '3', '4', '5', '6', '7', '8', '01.03.2024')", "2024-03-01", ""),
+    ] {
+        assert_eq!(value(text, a, b), Some(true), "{text} for {a} and {b}");
+    }
+    let unix = stored_and_read(&Row::from_iter([(ColumnKey::of("a"), Cell::with_moment("1500", 1_500_000_000))]));
+    let both: Expression = "a = 1500 AND a - '1970-01-01' = 1.5".parse().unwrap();
+    assert_eq!(both.evaluate(&unix, &unix), Some(true));
+    assert!("a > '01/03/2024'".parse::<Expression>().unwrap().check().unwrap_err().contains("two ways"));
+}
+
+#[test]
 fn names_have_an_owner_and_may_be_paths() {
     let text = r#"Meta.Price < query.most AND point.at.0 = "query.a" OR query = point.query.in + meta."price" + größe"#;
     let expression: Expression = text.parse().unwrap();

@@ -6,7 +6,7 @@
 use fastrand::Rng;
 
 pub const COLUMNS: [&str; 3] = ["a", "b", "top speed"];
-const CELLS: [&str; 24] = [
+const CELLS: [&str; 27] = [
     "",
     "",
     "0",
@@ -24,6 +24,9 @@ const CELLS: [&str; 24] = [
     " 9",
     "true",
     "FALSE",
+    "t",
+    "No",
+    "n",
     "x",
     "X",
     "x'y",
@@ -72,8 +75,8 @@ impl Value {
 
     fn truth(&self) -> Option<f64> {
         match self.text().map(str::to_lowercase).as_deref() {
-            Some("true") => Some(1.0),
-            Some("false") => Some(0.0),
+            Some("true" | "t" | "yes" | "y") => Some(1.0),
+            Some("false" | "f" | "no" | "n") => Some(0.0),
             _ => self.number(),
         }
     }
@@ -105,6 +108,14 @@ fn compare(left: &Value, operator: &str, right: &Value) -> u8 {
         (Value::Number(_), _) | (_, Value::Number(_)) => by(left.number(), operator, right.number()),
         (Value::Cell(_), Value::Cell(_)) if left.number().is_some() && right.number().is_some() => {
             by(left.number(), operator, right.number())
+        }
+        _ if !matches!(operator, "=" | "<>" | "!=") && left.number().is_some() != right.number().is_some() => NULL,
+        (Value::Cell(a), Value::Cell(b))
+            if matches!(operator, "=" | "<>" | "!=")
+                && [a, b].iter().any(|word| matches!(**word, "true" | "FALSE"))
+                && [left, right].iter().all(|side| side.number().is_none() && side.truth().is_some()) =>
+        {
+            by(left.truth(), operator, right.truth())
         }
         _ => by(left.text(), operator, right.text()),
     }

@@ -8,7 +8,7 @@ mod peers;
 mod traffic;
 
 use std::collections::BTreeMap;
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -125,8 +125,7 @@ impl ClusterBuilder {
         Self { workers, ..self }
     }
 
-    /// What each process must prove that it knows. It is never sent. Without one, anything that speaks the handshake
-    /// can join.
+    /// What each process must prove that it knows. It is never sent. Only a cluster on loopback may do without.
     pub fn secret(self, secret: impl Into<Vec<u8>>) -> Self {
         Self { secret: secret.into(), ..self }
     }
@@ -161,6 +160,15 @@ impl ClusterBuilder {
             let processes = addresses.len();
             let needs =
                 format!("process {process} must be one of the {processes}, which count from 0, with a timeout above 0");
+            return Err(EngineError::Connect(needs));
+        }
+        let is_loopback = |address: &&String| {
+            address.to_socket_addrs().is_ok_and(|mut all| all.all(|one| one.ip().to_canonical().is_loopback()))
+        };
+        let is_open = secret.is_empty() && addresses.len() > 1;
+        if let Some(address) = addresses.iter().find(|address| is_open && !is_loopback(address)) {
+            let needs =
+                format!("{address} is not a loopback address, so the cluster needs a secret, or anything could join");
             return Err(EngineError::Connect(needs));
         }
         let (peers, mut sockets): (_, Vec<_>) =

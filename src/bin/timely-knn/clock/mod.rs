@@ -1,6 +1,5 @@
 //! Stamps, durations, ticks and lateness.
 
-mod dates;
 mod order;
 mod span;
 mod stamps;

@@ -1,6 +1,8 @@
 //! Reads the text of a time column.
 
-use super::dates::DateReader;
+use anyhow::anyhow;
+use timely_knn::meaning::dates::{self, Dates, Unread};
+
 use super::time::{StampKind, Time, Unit};
 use crate::fault::{Fault, bad, quoted};
 use crate::limits;
@@ -16,7 +18,8 @@ pub struct StampFormat {
 
 pub struct StampReader {
     unit: Option<Unit>,
-    pub dates: DateReader,
+    pattern: Option<String>,
+    pub dates: Dates,
     /// Neighbouring records often share a stamp.
     last: Option<(StampKind, Time)>,
     last_text: Vec<u8>,
@@ -24,7 +27,13 @@ pub struct StampReader {
 
 impl StampReader {
     pub fn new(format: &StampFormat) -> Self {
-        Self { unit: format.unit, dates: DateReader::new(format.pattern.clone()), last: None, last_text: Vec::new() }
+        Self {
+            unit: format.unit,
+            pattern: format.pattern.clone(),
+            dates: Dates::default(),
+            last: None,
+            last_text: Vec::new(),
+        }
     }
 
     pub fn read(&mut self, text: &[u8]) -> Result<(StampKind, Time), Fault> {
@@ -39,7 +48,7 @@ impl StampReader {
 
     /// Reads a cell that is stored as an integer.
     pub fn read_integer(&mut self, number: i64) -> Result<(StampKind, Time), Fault> {
-        if self.unit.is_none() && !self.dates.has_pattern() {
+        if self.unit.is_none() && self.pattern.is_none() {
             return Ok((StampKind::Integer, number.into()));
         }
         self.read(itoa::Buffer::new().format(number).as_bytes())
@@ -50,18 +59,43 @@ impl StampReader {
             return Err(bad!("the time is empty"));
         }
         // A pattern such as %Y%m%d makes dates of what look like numbers.
-        if let Some(date) = self.dates.by_given_pattern(text) {
+        let by_pattern = self.pattern.as_ref().map(|pattern| (pattern, dates::by_pattern(pattern, text)));
+        if let Some((_, Ok(date))) = by_pattern {
             return Ok((StampKind::Date, date));
         }
         let digits = self.unit.map_or(0, Unit::digits);
         match (scaled(text, digits), self.unit) {
-            (Some((time, _)), Some(_)) if jiff::Timestamp::from_nanosecond(time).is_ok() => Ok((StampKind::Date, time)),
+            (Some((time, _)), Some(_)) if dates::civil(time).is_some() => Ok((StampKind::Date, time)),
             (Some(_), Some(_)) => Err(bad!("the time {} is beyond the year 9999: check --time-unit", quoted(text))),
-            (Some(_), None) if !self.dates.has_pattern() => match whole_number(text) {
+            (Some(_), None) if self.pattern.is_none() => match whole_number(text) {
                 Some(time) => Ok((StampKind::Integer, time)),
                 None => Err(bad!("the time {} is not a plain integer: for Unix times, use --time-unit", quoted(text))),
             },
-            _ => Ok((StampKind::Date, self.dates.read(text)?)),
+            (None, _) if text.parse::<f64>().is_ok_and(|number| number.is_finite() && number.abs() >= 1e9) => {
+                Err(bad!("the time {} is beyond the limit of 10^30, or for dates the year 9999", quoted(text)))
+            }
+            _ => match by_pattern {
+                Some((pattern, Err(why))) => dates::iso_8601(text)
+                    .ok_or_else(|| bad!("the time {} does not fit --time-format {pattern}: {why}", quoted(text))),
+                _ => self
+                    .read_date(text)?
+                    .ok_or_else(|| bad!("cannot read the time {}: if it is a date, give --time-format", quoted(text))),
+            }
+            .map(|date| (StampKind::Date, date)),
+        }
+    }
+
+    /// Reads a cell of any column, if it is a date.
+    pub fn read_date(&mut self, text: &str) -> Result<Option<Time>, Fault> {
+        let given = self.pattern.as_ref().and_then(|pattern| dates::by_pattern(pattern, text).ok());
+        match given.map_or_else(|| self.dates.read(text), Ok) {
+            Ok(date) => Ok(Some(date)),
+            Err(Unread::NoDate) => Ok(None),
+            // Not a bad record: the whole column would go to the rejects.
+            Err(Unread::TwoWays(month_first, day_first)) => {
+                let cures = format!("--time-format '{month_first}' or --time-format '{day_first}'");
+                Err(anyhow!("the date {} could be read two ways: use {cures}", quoted(text)).into())
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
+use timely_knn::meaning::dates;
 
 use super::span::Span;
 use super::time::{MILLISECOND, SECOND, StampKind, Time};
@@ -109,8 +110,7 @@ impl Timing {
         if !self.has_dates() {
             return Ok(time.to_string());
         }
-        let date = jiff::Timestamp::from_nanosecond(time);
-        Ok(date.ok().context("a tick falls after the year 9999: use a shorter --slide")?.to_string())
+        dates::rfc_3339(time).context("a tick falls after the year 9999: use a shorter --slide")
     }
 
     /// A difference of stamps, as a flag would take it.

@@ -9,6 +9,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::host::Host;
 
+/// The rest of such a variable's name is a key, with `_` for each dot.
+const VARIABLE: &str = "TIMELY_KNN_KAFKA_";
+
 /// Exactness rests on our own values of these.
 const RESERVED: [&str; 5] =
     ["bootstrap.servers", "metadata.broker.list", "auto.offset.reset", "enable.auto.commit", "enable.partition.eof"];
@@ -37,20 +40,33 @@ pub struct Topic {
 }
 
 impl KafkaSettings {
-    /// No error shows an option's value.
+    /// The file comes first, then the environment, then the flags, and the last value counts. No error shows one.
     pub fn new(
-        options: &[String],
+        (file, options): (Option<&Path>, &[String]),
         timeout: Duration,
         until_end: bool,
         idle: Option<Duration>,
         host: &Arc<dyn Host>,
     ) -> Result<Self> {
-        let split = |option: &String| {
-            let (key, value) = option.split_once('=').context("--kafka-option takes KEY=VALUE")?;
+        let split = |option: String| {
+            let (key, value) = option.split_once('=').context("--kafka-option and --kafka-config take KEY=VALUE")?;
+            let (key, value) = (key.trim(), value.trim_start());
             ensure!(!RESERVED.contains(&key), "--kafka-option cannot change {key}, which the run sets itself");
             Ok((key.to_owned(), value.to_owned()))
         };
-        let options = options.iter().map(split).collect::<Result<_>>()?;
+        let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        let bytes = file.map(read).transpose()?.unwrap_or_default();
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let lines =
+            text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::to_owned);
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            Some(format!(
+                "{}={}",
+                name.to_str()?.strip_prefix(VARIABLE)?.to_lowercase().replace('_', "."),
+                value.display()
+            ))
+        });
+        let options = lines.chain(variables).chain(options.iter().cloned()).map(split).collect::<Result<_>>()?;
         Ok(Self { options, timeout, until_end, idle, host: Arc::clone(host) })
     }
 }

@@ -143,7 +143,13 @@ impl<'a> Driver<'a> {
 
     pub fn run(mut self) -> Result<Summary> {
         let outcome = self.feed_all().and_then(|()| self.saver.as_mut().map_or(Ok(()), |saver| saver.settle(true)));
-        self.warn_of_groups(outcome.is_ok() && !self.summary.interrupted && self.spec.resumed_at.is_none());
+        let has_read_all = outcome.is_ok() && !self.summary.interrupted && self.spec.resumed_at.is_none();
+        self.warn_of_groups(has_read_all);
+        let outcome = if has_read_all && self.guest.is_none() {
+            self.settings.points.columns.findings.check_awaited()
+        } else {
+            outcome
+        };
         let (rejects, skipped) = self.guest.as_ref().map(|guest| guest.left_out()).unwrap_or_default();
         self.summary.rejects += rejects;
         self.summary.skipped = self.feeds.points().skipped() + skipped;

@@ -92,7 +92,6 @@ impl Inputs {
             .map(|directory| open_store(directory, settings, [points.as_ref(), queries.as_ref()]));
         let (store, resumed) = found.transpose()?.unzip();
         let (store, mut resumed) = (store.map(Arc::new), resumed.flatten());
-        let redo = resumed.as_mut().and_then(|(checkpoint, _)| checkpoint.start_over());
         let header = |side: Side| resumed.as_ref()?.0.reading.headers[side as usize].as_ref();
 
         let (length, formats) = (points.as_ref().and_then(Input::length), formats(settings, &points, &queries));
@@ -107,9 +106,23 @@ impl Inputs {
         let queries = queries.map(|mut input| {
             input.settings.columns.conditions.of_points = Some(Arc::clone(&of_points.1.catalog));
             // The points go on, however long the first query takes.
-            open(input, formats.1, settings.queries_arrive() || settings.idle.is_some())
+            let of_file = input.length().map(|_| input.settings.clone());
+            let mut queries = open(input, formats.1, settings.queries_arrive() || settings.idle.is_some())?;
+            if let (Some(file), Stage::Opened(opened), None, None) =
+                (of_file, &mut queries.stage, settings.limit.k, settings.limit.radius)
+            {
+                let schema = &mut opened.schema;
+                schema.has_radii =
+                    schema.has_radii || schema.may_have_radii && Input::has_fences(&file, formats.1, host)?;
+            }
+            anyhow::Ok(queries)
         });
         let queries = queries.transpose()?;
+        let mut schemas = points.iter().chain(&queries).filter_map(|input| input.schema.as_ref());
+        let has_new_reading = schemas.any(|schema| schema.may_have_shapes() || schema.has_hemispheres);
+        let redo = resumed
+            .as_mut()
+            .and_then(|(saved, _)| saved.start_over(has_new_reading, length.filter(|_| !settings.output.is_topic())));
         let of_queries = queries.as_ref().and_then(|queries| Some((queries.name.as_str(), queries.schema.as_ref()?)));
         let timed_queries = posted.queries.is_some()
             || queries
@@ -387,7 +400,4 @@ fn formats(settings: &RunSettings, points: &Option<Input>, queries: &Option<Inpu
 fn announce(inputs: &[&Opened], metric: Metric, host: &dyn Host) {
     let each = inputs.iter().map(|input| format!("; {}: {}", input.name, input.schema.describe(metric)));
     host.note(&format!("metric {}{}", metric.name(), each.collect::<String>()));
-    for input in inputs {
-        input.schema.doubts.iter().for_each(|doubt| host.warn(&format!("{}: {doubt}", input.name)));
-    }
 }

@@ -72,8 +72,7 @@ impl JobSpec {
         }
         let is_whole = queries.is_some() || self_join;
         let dimensions = schemas().find_map(|(_, schema)| schema.dimensions).unwrap_or(2);
-        let may_have_shapes =
-            settings.is_served || queries.map_or(!self_join, |(_, schema)| matches!(schema.axes, Axes::Geometry(_)));
+        let may_have_shapes = settings.is_served || queries.map_or(!self_join, |(_, schema)| schema.may_have_shapes());
         // A tree of distances cannot hold shapes, but it can serve geometries that are all points.
         let shapes = may_have_shapes
             && settings.index != Index::Sat
@@ -133,6 +132,11 @@ impl JobSpec {
             }
             (_, Compares::Coordinates) => {}
         }
+        ensure!(
+            !schema.is_pair || self.metric == Metric::Haversine,
+            "{name} has a comma within its position: for a latitude and a longitude, give --metric haversine. A vector \
+             needs brackets, and thousands marks are not read"
+        );
         ensure!(found == expected, "{points} has {expected} dimensions, and {name} has {found}");
         ensure!(
             self.metric != Metric::Haversine || found == 2,

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use bytes::Bytes;
 use encoding_rs::Encoding;
 use hyper::StatusCode;
+use timely_knn::expression::Owner;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::limits;
 use super::query_body::QueryBody;
 use super::refusal::Refusal;
 use super::settings::ServeSettings;
-use crate::fault::Fault;
+use crate::fault::{Fault, bad};
 use crate::run::{JobSpec, RunSettings};
 use crate::source::{BadRecord, Checked, Format, Inlet, open_body};
-use crate::table::{Axes, Catalog, ColumnChoice, Op, Record, Schema};
+use crate::store::Note;
+use crate::table::{Axes, Catalog, ColumnChoice, Found, Op, Record, Schema, Side};
 
 #[derive(Clone)]
 pub struct Body {
@@ -48,6 +50,7 @@ pub struct Inlets {
     /// `None` if they come from `--points`.
     pub points: Option<Inlet>,
     pub queries: Inlet,
+    findings_note: Option<Note<Found>>,
     of_points: ColumnChoice,
     of_queries: ColumnChoice,
     encoding: Option<&'static Encoding>,
@@ -55,8 +58,8 @@ pub struct Inlets {
 
 impl Inlets {
     pub fn new(
-        points: Option<Inlet>,
-        queries: Inlet,
+        (points, queries): (Option<Inlet>, Inlet),
+        findings_note: Option<Note<Found>>,
         spec: JobSpec,
         settings: &ServeSettings,
         run: &RunSettings,
@@ -70,13 +73,27 @@ impl Inlets {
         let of_points = ColumnChoice { ignore_time: false, ..posted(&run.points.columns) };
         let mut of_queries = ColumnChoice { id: None, time: None, no_header: false, ..posted(&settings.of_queries) };
         of_queries.conditions.of_points = Some(Arc::new(Catalog::of_nothing()));
-        Self { spec, points, queries, of_points, of_queries, encoding: run.points.encoding }
+        Self { spec, points, queries, findings_note, of_points, of_queries, encoding: run.points.encoding }
     }
 
     /// Records beyond `room` bytes are only checked and counted.
     pub fn read_points(&self, body: &Body, format: Format, room: usize) -> Result<Records, Refusal> {
         let body = Body { encoding: body.encoding.or(self.encoding), ..body.clone() };
         self.read(self.points.as_ref().expect("the server takes points"), body, format, &self.of_points, (false, room))
+    }
+
+    /// So that later requests are judged alike after a restart.
+    pub fn save_findings(&self) -> anyhow::Result<()> {
+        self.of_points.findings.save(|found| self.findings_note.iter().try_for_each(|note| note.replace(found)))
+    }
+
+    /// The names in a query's condition that no point has had.
+    pub fn unknown_names(&self, query: &Checked) -> Vec<String> {
+        let mentions =
+            query.attributes.iter().flat_map(|own| &own.condition).flat_map(|condition| condition.mentions());
+        let unknown =
+            mentions.filter(|it| it.owner == Owner::Point && self.of_points.findings.check_name(it, &[]) != Ok(true));
+        unknown.map(|mention| mention.name.clone()).collect()
     }
 
     /// A search has no `id`.
@@ -111,12 +128,16 @@ impl Inlets {
         self.spec.check("the body", &schema, "the points").map_err(unreadable)?;
         let (mut checker, mut record, mut all) = (inlet.checker(&schema), Record::default(), Records::default());
         checker.is_search = is_search;
-        let mut unfolded = 0;
+        let (mut unfolded, needs_ids) =
+            (0, choice.side == Side::Points && !schema.has_ids && choice.findings.has_ids(false));
         for number in 1.. {
             let outcome = match records.read(&mut record) {
                 Ok(false) => break,
                 Ok(true) if record.op == Op::Skip => Ok(None),
-                Ok(true) => checker.check(self.fit(&mut record, &schema), records.line()).map(Some),
+                Ok(true) if needs_ids && record.op == Op::Upsert => {
+                    Err(bad!("the point has no id, and earlier ones have: it could never be moved or deleted"))
+                }
+                Ok(true) => checker.check(self.fit(&mut record, &schema)).map(Some),
                 Err(fault) => Err(fault),
             };
             match outcome {
@@ -150,6 +171,7 @@ impl Inlets {
                 return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
             }
         }
+        choice.findings.has_ids(choice.side == Side::Points && schema.has_ids && all.accepted > 0);
         Ok(all)
     }
 
@@ -161,8 +183,6 @@ impl Inlets {
         if self.spec.single {
             record.numbers.iter_mut().for_each(|number| *number = f64::from(*number as f32));
         }
-        // An attribute that no point has yet is no cause for doubt here.
-        record.doubt = None;
         record
     }
 }

@@ -4,9 +4,14 @@ use std::collections::BTreeMap;
 
 use encoding_rs::Encoding;
 use serde_json::value::{RawValue, to_raw_value};
+use timely_knn::meaning::is_one_edit;
 
 use super::refusal::Refusal;
+use crate::fault::quoted;
 use crate::table::{ColumnChoice, normal};
+
+/// A member that is one edit from one of these would pass for an attribute, and leave the query asking something else.
+const SETTINGS: [&str; 5] = ["radius", "where", "follow", "dwell", "exit_margin"];
 
 /// Values stay as they were written, so that a number is read as it would be in a file.
 type Members = BTreeMap<String, Box<RawValue>>;
@@ -50,11 +55,31 @@ impl QueryBody {
         Ok(Self { geometry, members })
     }
 
+    /// A member that a flag or the condition names is meant as it is.
+    fn refuse_slips(&self, flags: &ColumnChoice) -> Result<(), Refusal> {
+        let condition = self.members.iter().find(|(name, _)| normal(name) == "where");
+        let condition = condition.map(|(_, text)| text.get().to_lowercase()).unwrap_or_default();
+        let in_flags =
+            flags.conditions.names.iter().map(|mention| &*mention.name).chain(flags.conditions.own.as_deref());
+        let in_flags: Vec<_> = in_flags.chain(flags.mentioned()).map(normal).collect();
+        for name in self.members.keys().map(|name| normal(name)) {
+            let is_named = || in_flags.contains(&name) || condition.contains(&format!("query.{name}"));
+            if let Some(meant) = SETTINGS.into_iter().find(|setting| is_one_edit(&name, setting) && !is_named()) {
+                return Err(Refusal::bad(format!(
+                    "the member {} looks like a slip for {meant}: correct or rename it",
+                    quoted(&name)
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// A line of JSON Lines, and how to read it.
     pub fn into_record(mut self, id: &str, flags: &ColumnChoice) -> Result<(Vec<u8>, ColumnChoice), Refusal> {
         self.members.retain(|name, _| normal(name) != "id");
         self.members.insert("id".to_owned(), raw(&id));
 
+        self.refuse_slips(flags)?;
         let mut choice = flags.clone();
         let has_where = self.members.keys().any(|name| normal(name) == "where");
         match flags.conditions.own.as_deref().map(normal).filter(|own| has_where && own != "where") {

@@ -9,18 +9,18 @@ use crate::clock::Time;
 use crate::fault::Fault;
 use crate::run::QueryFile;
 use crate::source::{BadRecord, Checked, Inlet, Opened};
-use crate::store::{FileQueries, FileQueriesNote};
+use crate::store::{FileQueries, Note};
 use crate::table::{Op, Record};
 
 /// `edited` sees each change to the queries of an earlier run, with its tick.
 pub fn load(
     QueryFile { opened, was_read }: QueryFile,
     inlet: &Inlet,
-    note: Option<FileQueriesNote>,
+    note: Option<Note<FileQueries>>,
     mut edited: impl FnMut(&Checked, Time),
 ) -> Result<()> {
     let (mut records, bad) = read(opened, inlet)?;
-    let earlier = match note.as_ref().map(FileQueriesNote::read).transpose()?.flatten() {
+    let earlier = match note.as_ref().map(Note::read).transpose()?.flatten() {
         None if was_read => Some(hashes(&records[..records.len().min(inlet.seen() as usize)])),
         noted => noted,
     };
@@ -55,7 +55,7 @@ fn read(opened: Opened, inlet: &Inlet) -> Result<(Vec<Checked>, Vec<BadRecord>)>
     let (mut good, mut bad) = (Vec::new(), Vec::new());
     loop {
         let (outcome, line) = (records.read(&mut record), records.line());
-        match outcome.and_then(|found| found.then(|| checker.check(&mut record, line)).transpose()) {
+        match outcome.and_then(|found| found.then(|| checker.check(&mut record)).transpose()) {
             Ok(None) => return Ok((good, bad)),
             Ok(Some(_)) if record.op == Op::Tick => {}
             Ok(Some(mut checked)) => {

@@ -53,8 +53,9 @@ impl Client {
             let run = Arc::clone(&run);
             self.ask(move |view| view.search(&run, limits::ANSWER).map(drop)).await?;
         }
+        let unknown = self.shared.inlets().unknown_names(&record);
         self.write_query(record).await?;
-        self.ask(move |view| view.search(&run, usize::MAX).and_then(|found| view.answer(&found))).await
+        self.ask(move |view| view.search(&run, usize::MAX).and_then(|found| view.answer(&found, &unknown))).await
     }
 
     pub(super) async fn delete_query(&self, id: Id) -> Result<Bytes, Refusal> {
@@ -66,14 +67,15 @@ impl Client {
 
     pub(super) async fn get_query(&self, id: Id) -> Result<Bytes, Refusal> {
         self.ask(move |view| {
-            view.neighbors(id)?.ok_or_else(Refusal::no_such_query).and_then(|found| view.answer(&found))
+            view.neighbors(id)?.ok_or_else(Refusal::no_such_query).and_then(|found| view.answer(&found, &[]))
         })
         .await
     }
 
     pub(super) async fn search(&self, body: Body) -> Result<Bytes, Refusal> {
-        let (_, run) = self.read_query(body, None).await?;
-        self.ask(move |view| view.search(&run, limits::ANSWER).and_then(|found| view.answer(&found))).await
+        let (record, run) = self.read_query(body, None).await?;
+        let unknown = self.shared.inlets().unknown_names(&record);
+        self.ask(move |view| view.search(&run, limits::ANSWER).and_then(|found| view.answer(&found, &unknown))).await
     }
 
     fn takes_queries(&self) -> Result<(), Refusal> {
@@ -97,6 +99,7 @@ impl Client {
         let has_source = !self.shared.settings.takes_points;
         let write = self.off_thread(move |shared| {
             let inlets = shared.inlets();
+            inlets.save_findings()?;
             let noted = |record: &Checked, tick| {
                 lock(&shared.pending).add(record, inlets.spec, (tick, Sender::Client));
                 true
@@ -122,6 +125,7 @@ fn push_points(shared: &Shared, records: Records) -> Result<(Time, Bytes), Refus
         (!is_outdated).then(|| fixes.note(record, tick)).is_some()
     };
     let inlet = shared.inlets().points.as_ref().expect("the server takes points");
+    shared.inlets().save_findings()?;
     let tick = inlet.push(in_rounds(good, wall_clock()), is_current, &bad)?;
 
     let mut metrics = lock(&shared.metrics);

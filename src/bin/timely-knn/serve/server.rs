@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use foldhash::HashSet;
 use timely_knn::Cause;
 
@@ -18,6 +18,7 @@ use crate::clock::Time;
 use crate::run::{Guest, Inputs, Job, JobSpec, Posted, Status};
 use crate::sink::Printer;
 use crate::source::{Checked, Load};
+use crate::store::Note;
 use crate::table::{Schema, Side};
 
 /// The longest that the start waits for the wall clock to end a tick.
@@ -111,7 +112,16 @@ impl Guest for Server {
             inputs.inlet((Side::Queries, name), run, spec, pend(Sender::File), Some(load))?;
         }
         let queries = inputs.inlet((Side::Queries, None), run, spec, pend(Sender::Client), None)?;
-        self.shared.inlets.get_or_init(|| Inlets::new(points, queries, spec, &self.shared.settings, run));
+        let note = inputs.store.as_ref().map(|store| store.findings_note());
+        if let Some(earlier) = note.as_ref().filter(|_| inputs.resumed.is_some()).map(Note::read).transpose()?.flatten()
+        {
+            run.points
+                .columns
+                .findings
+                .restore(earlier)
+                .map_err(|reason| anyhow!("an input does not fit the state: {reason}"))?;
+        }
+        self.shared.inlets.get_or_init(|| Inlets::new((points, queries), note, spec, &self.shared.settings, run));
         Ok(())
     }
 

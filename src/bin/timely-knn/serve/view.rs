@@ -73,13 +73,15 @@ impl<'a> View<'a> {
         if found.len() > most { Err(Refusal::too_much(beyond())) } else { Ok(found) }
     }
 
-    pub fn answer(&self, neighbors: &Neighbors) -> Result<Bytes, Refusal> {
+    pub fn answer(&self, neighbors: &Neighbors, unknown_names: &[String]) -> Result<Bytes, Refusal> {
         let mut json = format!(r#"{{"time":{},"neighbors":["#, self.time()).into_bytes();
         for (place, &neighbor) in neighbors.iter().enumerate() {
             json.extend(if place == 0 { &b"{"[..] } else { b",{" });
             write_neighbor(&mut json, neighbor, self.point_labels, &self.shared.run.output.point_attributes);
         }
-        json.extend(b"]}");
+        let names =
+            (!unknown_names.is_empty()).then(|| format!(r#","unknown_names":{}"#, serde_json::json!(unknown_names)));
+        json.extend(format!("]{}}}", names.unwrap_or_default()).bytes());
         self.shared.replies.hold(json)
     }
 

@@ -58,7 +58,7 @@ pub fn array(cell_type: &CellType, cells: &Cells) -> Result<ArrayRef> {
             Arc::new(each::<_, PrimitiveArray<Date32Type>>(cells, days)?)
         }
         CellType::Timestamp { unit, ref zone } => {
-            let dates: Vec<_> = each(cells, |text| Some(text.parse::<jiff::Timestamp>().ok()?.as_nanosecond()))?;
+            let dates: Vec<_> = each(cells, timely_knn::meaning::dates::iso_8601)?;
             timestamps(&dates, unit, zone.clone())?
         }
         CellType::TimeOfDay => {
@@ -80,10 +80,9 @@ pub fn array(cell_type: &CellType, cells: &Cells) -> Result<ArrayRef> {
 pub fn timestamps(dates: &[Option<Time>], unit: Unit, zone: Option<Arc<str>>) -> Result<ArrayRef> {
     fn counted<T: ArrowTimestampType>(dates: &[Option<Time>], scale: Time, zone: Option<Arc<str>>) -> Result<ArrayRef> {
         let counts = dates.iter().map(|date| date.map(|date| i64::try_from(date / scale)).transpose());
-        let counts: PrimitiveArray<T> = counts
-            .collect::<Result<_, _>>()
-            .ok()
-            .context("Parquet's nanoseconds reach only from the year 1678 to 2261: use --slide 1us or more")?;
+        let counts: PrimitiveArray<T> = counts.collect::<Result<_, _>>().ok().context(
+            "Parquet's nanoseconds reach only from the year 1678 to 2261: use --slide 1us or more, or write CSV",
+        )?;
         Ok(Arc::new(counts.with_timezone_opt(zone)))
     }
 

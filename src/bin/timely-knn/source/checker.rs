@@ -11,8 +11,7 @@ use crate::clock::{StampKind, Time};
 use crate::fault::Fault;
 use crate::id::Id;
 use crate::table::{
-    Axes, Change, ConditionChoice, HeldPosition, Label, LabelChange, LimitChoice, Op, Position, PositionType, Record,
-    Schema, Shape, Side,
+    Axes, Change, ConditionChoice, HeldPosition, Label, LabelChange, Op, Position, PositionType, Record, Schema, Side,
 };
 
 /// A record that is good in all but its place in time. Journals store these.
@@ -95,28 +94,17 @@ pub struct Checker {
     pub is_search: bool,
     axes: Axes,
     has_radii: bool,
-    warned_of_radius: bool,
-    warned_of_shape: bool,
-    warned_of_doubt: bool,
 }
 
 impl Checker {
     pub(super) fn new(settings: &Arc<ReaderSettings>, schema: &Schema) -> Self {
-        Self {
-            settings: Arc::clone(settings),
-            is_search: false,
-            axes: schema.axes,
-            has_radii: schema.has_radii,
-            warned_of_radius: false,
-            warned_of_shape: false,
-            warned_of_doubt: false,
-        }
+        Self { settings: Arc::clone(settings), is_search: false, axes: schema.axes, has_radii: schema.has_radii }
     }
 
     /// The record is not one that `--skip` has left out.
-    pub fn check(&mut self, record: &mut Record, line: u64) -> Result<Checked, Fault> {
+    pub fn check(&mut self, record: &mut Record) -> Result<Checked, Fault> {
         let position_type = self.settings.position_type;
-        self.check_in_place(record, line, |checked, _| checked.held(position_type))
+        self.check_in_place(record, |checked, _| checked.held(position_type))
     }
 
     /// Shows `take` a good record, whose position stays where it was read.
@@ -124,14 +112,13 @@ impl Checker {
     pub(super) fn check_in_place<R>(
         &mut self,
         record: &mut Record,
-        line: u64,
         take: impl FnOnce(&mut Checked<Position>, &Record) -> R,
     ) -> Result<R, Fault> {
-        let limit = if record.op == Op::Upsert { self.check_upsert(record, line)? } else { None };
+        let limit = if record.op == Op::Upsert { self.check_upsert(record)? } else { None };
         let (id, stamp, label) = (record.id, record.stamp, record.label.take());
         let mut checked = Checked { id, stamp, change: None, label, attributes: None };
         if self.settings.conditions.is_some() && record.op == Op::Upsert {
-            checked.attributes = Some(self.take_attributes(record, line));
+            checked.attributes = Some(std::mem::take(&mut record.attributes));
         }
         let position = (record.op == Op::Upsert).then(|| match (self.settings.position_type, &record.shape) {
             (PositionType::Text, _) => Position::Text(&record.text),
@@ -143,37 +130,19 @@ impl Checker {
         Ok(take(&mut checked, record))
     }
 
-    fn warn(&self, line: u64, text: &str) {
-        self.settings.host.warn(&format!("{}, line {line}: {text}", self.settings.name));
-    }
-
-    fn take_attributes(&mut self, record: &mut Record, line: u64) -> Attributes {
-        if let Some(doubt) = record.doubt.take().filter(|_| !self.warned_of_doubt) {
-            self.warned_of_doubt = true;
-            self.warn(line, &doubt);
-        }
-        std::mem::take(&mut record.attributes)
-    }
-
     /// Gives a query's limit.
     #[inline]
-    fn check_upsert(&mut self, record: &mut Record, line: u64) -> Result<Option<Limit>, Fault> {
+    fn check_upsert(&mut self, record: &mut Record) -> Result<Option<Limit>, Fault> {
         match &record.shape {
-            Some(shape) => self.check_shape(shape, line)?,
+            Some(shape) => self.settings.checks.shape(shape)?,
             None => self.check_point(record)?,
         }
         if self.settings.side == Side::Points {
             return Ok(None);
         }
         let asked = self.settings.limit.overridden_by(record);
-        self.has_radii |= record.radius.is_some();
-        if self.has_radii && asked.k.is_none() && asked.radius.is_none() && !self.warned_of_radius {
-            self.warned_of_radius = true;
-            let k = LimitChoice::DEFAULT_K;
-            let result = format!("this query and any like it get the {k} nearest at any distance");
-            self.warn(line, &format!("the radius is empty, so {result}: give --radius or -k for them"));
-        }
-        self.settings.checks.limit(asked, self.is_search).map(Some)
+        self.has_radii |= record.radius.is_some() || record.shape.is_some();
+        self.settings.checks.limit(asked, record.shape.as_deref(), self.has_radii, self.is_search).map(Some)
     }
 
     #[inline]
@@ -185,14 +154,6 @@ impl Checker {
         settings.checks.position(record)?;
         if settings.latitude_first && settings.shapes {
             record.numbers.swap(0, 1);
-        }
-        Ok(())
-    }
-
-    fn check_shape(&mut self, shape: &Shape, line: u64) -> Result<(), Fault> {
-        if let Some(warning) = self.settings.checks.shape(shape)?.filter(|_| !self.warned_of_shape) {
-            self.warned_of_shape = true;
-            self.warn(line, warning);
         }
         Ok(())
     }

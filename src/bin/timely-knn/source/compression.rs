@@ -34,6 +34,8 @@ impl<R: Read> Read for Named<R> {
                 error
             } else if error.kind() == io::ErrorKind::UnexpectedEof {
                 io::Error::other(format!("the {kind} data is truncated"))
+            } else if error.to_string().contains("too much memory") {
+                io::Error::other("the zstd window is beyond the limit of 128 MiB: pack it without --long, or unpack it")
             } else {
                 io::Error::other(format!("the {kind} data is damaged: {error}"))
             }

@@ -4,7 +4,7 @@ use std::io::{BufRead, Cursor};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use encoding_rs::Encoding;
 
 use super::backlog::Backlog;
@@ -17,10 +17,12 @@ use super::lines::Lines;
 use super::lookahead::Lookahead;
 use super::meter::Meter;
 use super::shared::SharedSorter;
+use crate::fault::Fault;
 use crate::host::Host;
 use crate::kafka::Topic;
 use crate::table::{
-    ColumnChoice, GroupCensus, HeaderMatch, Records, Sample, Schema, Side, Table, decode, match_header,
+    ColumnChoice, Compares, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Side, Table, decode,
+    match_header, normal,
 };
 
 type Decoded = (Box<dyn Records>, Schema);
@@ -112,8 +114,28 @@ impl Input {
             .or_else(|| Format::of(&self.settings.path.with_extension("")).filter(|_| in_archive))
     }
 
-    pub fn open(self, format: Format, census: &GroupCensus) -> Result<Opened> {
-        let Self { name, settings, bytes, .. } = self;
+    /// Reads a file of queries as far as the first with a radius or a shape. Its faults are left for its real reading.
+    pub fn has_fences(settings: &InputSettings, format: Format, host: &Arc<dyn Host>) -> Result<bool> {
+        let columns = ColumnChoice { labelled: false, findings: Arc::default(), ..settings.columns.clone() };
+        let input = Self::new(&InputSettings { columns, checksummed: false, ..settings.clone() }, host)?;
+        let (mut records, mut record) =
+            (input.open(format, &GroupCensus::default())?.into_records().expect("it is a file"), Record::default());
+        while record.radius.is_none() && record.shape.is_none() {
+            if let Ok(false) | Err(Fault::Fatal(_)) = records.read(&mut record) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn open(mut self, format: Format, census: &GroupCensus) -> Result<Opened> {
+        // A failed download or export leaves such a file. The other formats then lack their headers.
+        let has_no_header =
+            matches!(format, Format::Json | Format::JsonLines | Format::Txt | Format::Fvecs | Format::Bvecs);
+        ensure!(!(has_no_header && self.length().is_some() && self.is_empty()?), "{}: the input is empty", self.name);
+        let Self { name, mut settings, bytes, .. } = self;
+        let (choice, is_file) = (&mut settings.columns, bytes.length.is_some());
+        choice.is_list = choice.side == Side::Queries && settings.topic.is_none() && (is_file || !choice.ignore_time);
         let choice = &settings.columns;
         #[cfg(feature = "kafka")]
         if let Some(topic) = &settings.topic {
@@ -183,8 +205,12 @@ fn open_lines(
         Format::Json | Format::JsonLines => {
             let objects = Objects::new(lines, format == Format::JsonLines);
             let has_position = |names: &[String]| match_header(names, choice) != HeaderMatch::No;
-            json::open(objects, &choice.mentioned(), is_live, &has_position)
-                .and_then(|table| decode(table, choice, census))
+            let table = json::open(objects, &choice.mentioned(), is_live, &has_position)?;
+            let array = table.array_of_records().filter(|_| !has_position(table.names()));
+            decode(table, choice, census).map_err(|error| match array {
+                Some(path) => error.context(format!("the records seem to be in the array {path}: give that alone")),
+                None => error,
+            })
         }
         Format::Txt => open_txt(lines, choice, census),
         _ => open_delimited(lines, format, choice, census),
@@ -213,11 +239,11 @@ fn open_txt(mut lines: Lines, choice: &ColumnChoice, census: &GroupCensus) -> Re
     if choice.id.is_some() || !choice.coords.is_empty() || is_header && choice.inherited_coords.len() > 1 {
         return open_delimited(lines, Format::Csv, choice, census);
     }
-    let (records, mut schema) = words::open(lines, choice)?;
-    let doubt = is_header.then(|| {
-        let (id, coords) = (choice.flag("id"), choice.flag("coords"));
-        format!("it looks like a table, and each whole line is taken as a text: name a column with {id} or {coords}")
-    });
-    schema.doubts.extend(doubt);
-    Ok((records, schema))
+    let (id, coords) = (choice.flag("id"), choice.flag("coords"));
+    ensure!(
+        !is_header || choice.compares() == Some(Compares::Texts) && !names.iter().any(|name| normal(name) == "text"),
+        "it starts like a table, and its name says that each line is a text: name a column with {id} or {coords}, or for \
+         whole lines give --metric levenshtein and drop the header"
+    );
+    words::open(lines, choice)
 }

@@ -246,9 +246,8 @@ fn take(
         Ok(false) => return Ok(false),
         Ok(true) if record.op == Op::Skip => Ok(Entry::Skipped(origin)),
         Ok(true) => {
-            let added = checker.check_in_place(record, origin.line, |checked, record| {
-                sorter.add(origin, checked, || records.text_of(record))
-            });
+            let added = checker
+                .check_in_place(record, |checked, record| sorter.add(origin, checked, || records.text_of(record)));
             match added {
                 Ok(added) => return added.map(|()| true),
                 Err(fault) => Err(fault),

@@ -151,9 +151,29 @@ impl Checkpoint {
         self.version == 2 && had_file && self.inputs.get(1).is_none_or(|mark| mark.holds_for(path).unwrap_or(false))
     }
 
-    /// Makes one of version 1 a checkpoint from before the first tick, and gives what the run has to come to again.
-    pub fn start_over(&mut self) -> Option<Redo> {
-        let redo = (self.version == 1).then_some(Redo { tick: self.tick, output_bytes: self.output.bytes })?;
+    /// Whether it is of version 2, whose release may have read the job's files in another way, and they can all be read
+    /// again to the same end. `length` is that of the points' file, if the output is a file too.
+    fn is_outdated(&self, has_new_reading: bool, length: Option<u64>) -> bool {
+        let has = |flag| self.asked.get(flag).is_some();
+        let has_new_rules = ["--where", "--skip", "--query-where", "--group"].into_iter().any(has)
+            || has("--coords") && !has("--metric");
+        let is_live = self.reading.headers.iter().any(Option::is_some)
+            || has("--clock")
+            || self.asked.get("the command") == Some("serve");
+        let has_grown = self.inputs.first().is_some_and(|mark| mark.ended && Some(mark.bytes) < length);
+        self.version == 2
+            && self.tick > Time::MIN
+            && (has_new_reading || has_new_rules)
+            && length.is_some()
+            && !is_live
+            && !has_grown
+    }
+
+    /// Makes one whose state may rest on a wrong reading a checkpoint from before the first tick, and gives what the run
+    /// has to come to again.
+    pub fn start_over(&mut self, has_new_reading: bool, length: Option<u64>) -> Option<Redo> {
+        let is_redone = self.version == 1 || self.is_outdated(has_new_reading, length);
+        let redo = is_redone.then_some(Redo { tick: self.tick, output_bytes: self.output.bytes })?;
         *self = Self::blank(self.asked.clone(), self.keys);
         Some(redo)
     }

@@ -2,16 +2,18 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::{Checkpoint, Contents, VERSION};
-use super::notes::{FileQueriesNote, WrittenNote};
+use super::notes::{FileQueries, Note, WrittenNote};
 use crate::disk;
 use crate::drill::Step;
 use crate::host::Host;
 use crate::mark::Mark;
+use crate::table::Found;
 
 const MAGIC: &[u8; 8] = b"TKNNCKPT";
 const SEAL_BYTES: u64 = 12;
@@ -53,8 +55,12 @@ impl Store {
         WrittenNote::open(self.directory.join("written"))
     }
 
-    pub fn file_queries_note(&self) -> FileQueriesNote {
-        FileQueriesNote(self.directory.join("file-queries"))
+    pub fn file_queries_note(&self) -> Note<FileQueries> {
+        Note(self.directory.join("file-queries"), PhantomData)
+    }
+
+    pub fn findings_note(&self) -> Note<Found> {
+        Note(self.directory.join("findings"), PhantomData)
     }
 
     /// The newest whole checkpoint. `None` means that none was ever committed.

@@ -9,5 +9,5 @@ mod resume;
 pub use asked::form;
 pub use checkpoint::{Checkpoint, Contents, Header, Redo};
 pub use directory::Store;
-pub use notes::{FileQueries, FileQueriesNote, Written, WrittenNote};
+pub use notes::{FileQueries, Note, Written, WrittenNote};
 pub use resume::{Resumed, RunFiles, open};

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -45,18 +46,19 @@ impl WrittenNote {
 /// A hash of each query that a `--queries` file had when it was last read.
 pub type FileQueries = HashMap<Id, u64>;
 
-pub struct FileQueriesNote(pub(super) PathBuf);
+/// A value that is replaced whole, and synced.
+pub struct Note<V>(pub(super) PathBuf, pub(super) PhantomData<V>);
 
-impl FileQueriesNote {
-    pub fn read(&self) -> Result<Option<FileQueries>> {
+impl<V: Serialize + DeserializeOwned> Note<V> {
+    pub fn read(&self) -> Result<Option<V>> {
         read(&self.0)
     }
 
-    pub fn replace(&self, queries: &FileQueries) -> Result<()> {
+    pub fn replace(&self, value: &V) -> Result<()> {
         let (path, next) = (&self.0, self.0.with_extension("next"));
         let replace = || {
             let mut file = File::create(&next)?;
-            file.write_all(&sealed(queries)).and_then(|()| file.sync_all())?;
+            file.write_all(&sealed(value)).and_then(|()| file.sync_all())?;
             fs::rename(&next, path).and_then(|()| disk::sync_name(path))
         };
         replace().with_context(|| cannot_write(path))

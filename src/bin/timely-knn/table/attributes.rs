@@ -6,17 +6,20 @@
 
 use std::sync::Arc;
 
-use anyhow::{Error, Result, ensure};
-use foldhash::HashMap;
-use timely_knn::expression::{Attributes, Cell, ColumnKey, Expression, Owner, Row};
+use anyhow::{Error, Result, anyhow, ensure};
+use foldhash::{HashMap, HashSet};
+use timely_knn::expression::{Attributes, Cell, ColumnKey, Expression, Mention, Owner, Row};
+use timely_knn::meaning::{check_name, dates, list_names};
 
 use super::catalog::{Catalog, Found, overlap};
 use super::cells::{Table, Typed};
 use super::choice::{ColumnChoice, Side};
 use super::columns::Columns;
+use super::findings::{Findings, MOST_NAMES};
 use super::header::normal;
 use super::numbers::NumberReader;
 use super::record::{Axes, Record, Schema};
+use crate::clock::{StampKind, StampReader};
 use crate::fault::{Fault, bad, quoted, utf8};
 use crate::limits;
 
@@ -25,6 +28,14 @@ const REMEMBERED_BYTES: usize = 1 << 20;
 
 /// Columns, each with the key under which a condition looks for it.
 type Keyed = Vec<(ColumnKey, usize)>;
+
+/// What turns an input's texts into values, with all that it has learned of their spelling.
+pub struct Readers {
+    pub numbers: NumberReader,
+    pub stamps: StampReader,
+    /// The column of the stamps, if they have only one.
+    pub time: Option<usize>,
+}
 
 pub struct AttributeReader {
     side: Side,
@@ -35,12 +46,20 @@ pub struct AttributeReader {
     /// Every column but the bulk, if queries have conditions of their own.
     all: Option<Everything>,
     own: Option<OwnConditions>,
+    /// The flags' names that no record has had so far, each with its flag and its column.
+    awaited: Vec<(Mention, &'static str, usize)>,
+    catalog: Arc<Catalog>,
+    findings: Arc<Findings>,
+    /// A record has been read, and so have all before it.
+    has_begun: bool,
 }
 
 struct Everything {
     columns: Keyed,
     /// The one cell that is the position, in normal form.
     bulk: Option<String>,
+    /// The fields that the findings have been told of.
+    told: HashSet<ColumnKey>,
 }
 
 struct OwnConditions {
@@ -49,6 +68,7 @@ struct OwnConditions {
     of_queries: Arc<Catalog>,
     parsed: HashMap<Box<str>, Expression>,
     parsed_bytes: usize,
+    is_posted: bool,
 }
 
 impl AttributeReader {
@@ -64,16 +84,19 @@ impl AttributeReader {
             schema.catalog = Arc::new(Catalog::of_nothing());
             return Ok(None);
         }
-        let skip_names = conditions.skip.iter().flat_map(Expression::mentions).map(|mention| &mention.name);
+        let skip_names = conditions.skip.iter().flat_map(Expression::mentions);
         let named = || conditions.names.iter().chain(skip_names.clone());
         let bulk = bulk_columns(columns);
         let bulk_names: Vec<_> = bulk.iter().map(|&column| normal(&table.names()[column])).collect();
         let one_cell = bulk_names.first().filter(|_| bulk.len() == 1).cloned();
-        let unnamed = one_cell.as_deref().filter(|bulk| !named().any(|name| overlap(&normal(name), bulk)));
+        let unnamed = one_cell.as_deref().filter(|bulk| !named().any(|mention| overlap(&normal(&mention.name), bulk)));
         // Posted points may have any name, so it would be a pass over the body for nothing.
-        let catalog = Catalog::new(table, unnamed, !choice.is_posted || conditions.own.is_some());
+        let has_paths =
+            !choice.is_posted || conditions.own.is_some() || named().any(|mention| mention.name.contains('.'));
+        let (catalog, mut awaited) = (Catalog::new(table, unnamed, has_paths), Vec::new());
 
-        let mut resolve = |name: &str, flag: &str| {
+        let mut resolve = |mention: &Mention, flag: &'static str| {
+            let name = &*mention.name;
             let found =
                 catalog.find(name, flag).or_else(|lack| if choice.is_posted { Ok(Found::Unseen) } else { Err(lack) });
             let column = match found.map_err(Error::msg)? {
@@ -83,8 +106,12 @@ impl AttributeReader {
                 Found::Id => columns.id,
                 Found::Field => table.reserve(name),
                 Found::Unseen => {
-                    schema.doubts.push(unseen(name, flag));
-                    table.reserve(name)
+                    let checked = match choice.side {
+                        Side::Points => choice.findings.check_name(mention, &catalog.names()),
+                        Side::Queries => check_name(mention, catalog.names().into_iter()),
+                    };
+                    checked.map_err(|slip| anyhow!("{flag}: {slip}"))?;
+                    table.reserve(name).inspect(|&column| awaited.push((mention.clone(), flag, column)))
                 }
             };
             ensure!(column.is_some() || choice.is_posted, catalog.lacks(name, flag));
@@ -94,7 +121,14 @@ impl AttributeReader {
         let shared: Keyed = shared.collect::<Result<_>>()?;
         let skip_columns = skip_names.clone().filter_map(|name| resolve(name, "--skip").transpose());
         let skip_columns: Keyed = skip_columns.collect::<Result<_>>()?;
-        let own_column = conditions.own.as_ref().map(|name| resolve(name, "--query-where")).transpose()?.flatten();
+        let own = |name: &String| Mention {
+            owner: Owner::Query,
+            name: name.clone(),
+            is_quoted: false,
+            key: ColumnKey::of(name),
+        };
+        let own_column =
+            conditions.own.as_ref().map(|name| resolve(&own(name), "--query-where")).transpose()?.flatten();
 
         let all = (conditions.keeps_all || own_column.is_some()).then(|| {
             let names = table.names().iter().map(|name| normal(name)).enumerate();
@@ -104,7 +138,8 @@ impl AttributeReader {
             };
             let kept = names.filter(|(column, name)| !is_bulk(*column, name));
             let kept = kept.map(|(column, name)| (ColumnKey::of(&name), column));
-            Everything { columns: kept.chain(columns.id.map(|id| (ColumnKey::of("id"), id))).collect(), bulk: one_cell }
+            let columns = kept.chain(columns.id.map(|id| (ColumnKey::of("id"), id))).collect();
+            Everything { columns, bulk: one_cell, told: HashSet::default() }
         });
         let used = shared.iter().chain(&skip_columns).chain(&own_column).chain(all.iter().flat_map(|all| &all.columns));
         columns.attributes = used.map(|&(_, column)| column).collect();
@@ -113,35 +148,50 @@ impl AttributeReader {
         let own = own_column.map(|(_, column)| OwnConditions {
             column,
             of_points: conditions.of_points.clone().unwrap_or_else(|| Arc::clone(&catalog)),
-            of_queries: catalog,
+            of_queries: Arc::clone(&catalog),
+            is_posted: choice.is_posted,
             parsed: HashMap::default(),
             parsed_bytes: 0,
         });
-        Ok(Some(Self { side: choice.side, shared, skip: conditions.skip.clone(), skip_columns, all, own }))
+        let (side, skip, findings) = (choice.side, conditions.skip.clone(), Arc::clone(&choice.findings));
+        Ok(Some(Self { side, shared, skip, skip_columns, all, own, awaited, catalog, findings, has_begun: false }))
     }
 
-    /// Whether the row is to be left out.
+    /// Whether the row is to be left out. Every row comes here first.
     #[inline]
-    pub fn skips(&self, table: &impl Table, numbers: &NumberReader) -> Result<bool, Fault> {
+    pub fn skips(&mut self, table: &impl Table, readers: &mut Readers) -> Result<bool, Fault> {
+        let tell = |name: &str| (self.side == Side::Points).then(|| self.findings.add_name(name));
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.catalog.names().into_iter().for_each(|name| _ = tell(name));
+        }
+        let has_come = |(.., column): &mut (_, _, usize)| !table.cell(*column).is_ok_and(|cell| cell.is_empty());
+        self.awaited.extract_if(.., has_come).for_each(|(mention, ..)| _ = tell(&mention.name));
         if self.skip.is_empty() {
             return Ok(false);
         }
-        let row = cells(table, &self.skip_columns, numbers).collect::<Result<Row, _>>()?;
+        let row = cells(table, &self.skip_columns, readers, true).collect::<Result<Row, _>>()?;
         Ok(self.skip.iter().any(|skip| skip.evaluate(&Row::default(), &row) == Some(true)))
     }
 
+    /// For an input that has been read from its start to its end.
+    pub fn check_awaited(&self) -> Result<(), Fault> {
+        let Some((mention, flag, _)) = self.awaited.first().filter(|_| self.has_begun) else { return Ok(()) };
+        let (name, names) = (quoted(&mention.name), list_names(self.catalog.names().into_iter()));
+        Err(anyhow!("the input has ended, and no record had {name} for {flag}. The first ones have {names}").into())
+    }
+
     /// For an upsert.
-    pub fn read(&mut self, table: &impl Table, numbers: &NumberReader, record: &mut Record) -> Result<(), Fault> {
-        let mut row = cells(table, &self.shared, numbers).collect::<Result<Row, _>>()?;
-        let condition = self.own.as_mut().map(|own| own.read(table, &mut record.doubt)).transpose()?.flatten();
-        if let Some(all) = &self.all {
+    pub fn read(&mut self, table: &impl Table, readers: &mut Readers, record: &mut Record) -> Result<(), Fault> {
+        let mut row = cells(table, &self.shared, readers, true).collect::<Result<Row, _>>()?;
+        let condition = self.own.as_mut().map(|own| own.read(table, &self.findings)).transpose()?.flatten();
+        if let Some(all) = &mut self.all {
             let mentions = condition.iter().flat_map(Expression::mentions);
             let mut own_keys: Vec<_> = mentions.filter(|m| m.owner == Owner::Query).map(|m| m.key).collect();
             own_keys.sort_unstable();
             match self.side {
-                Side::Points => row.extend(all.read(table, numbers, |_| true)?),
+                Side::Points => row.extend(all.read(table, readers, Some(&self.findings), |_| true)?),
                 Side::Queries if own_keys.is_empty() => {}
-                Side::Queries => row.extend(all.read(table, numbers, |key| own_keys.binary_search(key).is_ok())?),
+                Side::Queries => row.extend(all.read(table, readers, None, |key| own_keys.binary_search(key).is_ok())?),
             }
         }
         record.attributes = Attributes { row, condition };
@@ -151,13 +201,14 @@ impl AttributeReader {
 
 impl Everything {
     fn read(
-        &self,
+        &mut self,
         table: &impl Table,
-        numbers: &NumberReader,
+        readers: &mut Readers,
+        findings: Option<&Findings>,
         wanted: impl Fn(&ColumnKey) -> bool,
     ) -> Result<Vec<(ColumnKey, Cell)>, Fault> {
         let columns = self.columns.iter().filter(|(key, _)| wanted(key));
-        let mut found = cells(table, columns, numbers).collect::<Result<Vec<_>, _>>()?;
+        let mut found = cells(table, columns, readers, false).collect::<Result<Vec<_>, _>>()?;
         // Each level of nesting holds the text of all below it, so a record can unfold to many times its size.
         let mut bytes = 0;
         table.for_each_field(self.bulk.as_deref(), &mut |path, text| {
@@ -165,7 +216,12 @@ impl Everything {
             if bytes > limits::RECORD_BYTES {
                 return Err(bad!("the nested fields, which --query-where keeps, are beyond the limit of 16 MiB"));
             }
-            found.extend(Some(ColumnKey::of(path)).filter(&wanted).map(|key| (key, Cell::new(text))));
+            let key = ColumnKey::of(path);
+            if let Some(findings) = findings.filter(|_| !self.told.contains(&key)) {
+                self.told.extend((self.told.len() < 10 * MOST_NAMES).then_some(key));
+                findings.add_name(path);
+            }
+            found.extend(Some(key).filter(&wanted).map(|key| (key, Cell::new(text))));
             Ok(())
         })?;
         Ok(found)
@@ -173,7 +229,7 @@ impl Everything {
 }
 
 impl OwnConditions {
-    fn read(&mut self, table: &impl Table, doubt: &mut Option<String>) -> Result<Option<Expression>, Fault> {
+    fn read(&mut self, table: &impl Table, findings: &Findings) -> Result<Option<Expression>, Fault> {
         let cell = table.cell(self.column)?;
         let text = utf8(&cell)?.trim();
         if text.is_empty() {
@@ -185,13 +241,22 @@ impl OwnConditions {
         let column = quoted(&table.names()[self.column]);
         let condition: Expression =
             text.parse().map_err(|error| bad!("the condition in {column} cannot be parsed: {error}"))?;
+        condition.check().map_err(|doubt| bad!("{doubt}"))?;
         for mention in condition.mentions() {
             let (catalog, user) = match mention.owner {
                 Owner::Point => (&self.of_points, "the points in this query's condition"),
                 Owner::Query => (&self.of_queries, "the query in its own condition"),
             };
             if let Found::Unseen = catalog.find(&mention.name, user).map_err(Fault::Bad)? {
-                *doubt = Some(unseen(&mention.name, user));
+                // The findings grow as the points are read, so a file's queries must not depend on them.
+                let checked = match mention.owner {
+                    Owner::Point if self.is_posted => findings.check_name(mention, &[]),
+                    _ => check_name(mention, catalog.names().into_iter()),
+                };
+                checked.map_err(|slip| bad!("the condition in {column}: {slip}"))?;
+                if mention.owner == Owner::Point && !self.is_posted {
+                    findings.await_name(&mention.name);
+                }
             }
         }
         if self.parsed_bytes > REMEMBERED_BYTES {
@@ -214,23 +279,41 @@ fn bulk_columns(columns: &Columns) -> Vec<usize> {
     if is_small { Vec::new() } else { bulk }
 }
 
-fn unseen(name: &str, user: &str) -> String {
-    format!("the first records have no key {} for {user}: it is NULL wherever it is missing", quoted(name))
-}
-
+/// A date that could be read two ways is refused if the columns `are_named` by a condition, and is else no date.
 #[inline]
 fn cells<'a>(
     table: &impl Table,
     columns: impl IntoIterator<Item = &'a (ColumnKey, usize)>,
-    numbers: &NumberReader,
+    readers: &mut Readers,
+    are_named: bool,
 ) -> impl Iterator<Item = Result<(ColumnKey, Cell), Fault>> {
     columns.into_iter().map(move |&(key, column)| {
-        // A float goes by its text, in which an f32 of 0.1 is 0.1 too.
-        if let Some(Typed::Integer(whole)) = table.typed(column) {
-            return Ok((key, whole.into()));
+        let is_time = readers.time == Some(column);
+        match table.typed(column) {
+            // A float goes by its text, in which an f32 of 0.1 is 0.1 too.
+            Some(Typed::Integer(whole)) if !is_time => return Ok((key, whole.into())),
+            Some(Typed::Date(date)) if is_time => {
+                return Ok((key, Cell::new(&dates::rfc_3339(date).unwrap_or_default())));
+            }
+            _ => {}
         }
         let cell = table.cell(column)?;
         let text = utf8(&cell)?;
-        Ok((key, if numbers.has_decimal_comma(text) { Cell::with_decimal_comma(text) } else { Cell::new(text) }))
+        let moment = match is_time {
+            true => readers.stamps.read(&cell).ok().filter(|(kind, _)| *kind == StampKind::Date).map(|(_, date)| date),
+            // Other dates tell their own moments, when a condition needs them.
+            false if dates::may_be_date(text) && (are_named || dates::needs_order(text)) => {
+                readers.stamps.read_date(text.trim()).or_else(|fault| if are_named { Err(fault) } else { Ok(None) })?
+            }
+            false => None,
+        };
+        Ok((
+            key,
+            match moment {
+                Some(moment) => Cell::with_moment(text, moment),
+                None if readers.numbers.has_decimal_comma(text) => Cell::with_decimal_comma(text),
+                None => Cell::new(text),
+            },
+        ))
     })
 }

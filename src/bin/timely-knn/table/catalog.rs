@@ -2,6 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
+use timely_knn::expression::Mention;
+use timely_knn::meaning::path_pattern;
 
 use super::cells::{Table, is_within};
 use super::header::{Header, normal};
@@ -15,7 +17,7 @@ use crate::fault::quoted;
 pub struct Catalog {
     /// The column of each name. `None` if two have it.
     columns: HashMap<String, Option<usize>>,
-    /// The [`pattern`] of each path into a nested cell.
+    /// The [`path_pattern`] of each path into a nested cell.
     paths: HashSet<String>,
     /// Later records may bring names that the first ones lack.
     open: bool,
@@ -41,7 +43,7 @@ impl Catalog {
     pub fn new(table: &impl Table, bulk: Option<&str>, has_paths: bool) -> Self {
         let (header, mut paths) = (Header::new(table.names()), HashSet::default());
         if has_paths {
-            table.for_each_path(bulk, &mut |path| paths.extend([pattern(&normal(path))]));
+            table.for_each_path(bulk, &mut |path| paths.extend([path_pattern(&normal(path))]));
         }
         let columns = header.normal.iter().enumerate().map(|(column, name)| (name.clone(), header.only(column).ok()));
         Self {
@@ -59,8 +61,8 @@ impl Catalog {
     }
 
     /// Makes it an error to name these columns, which are in normal form, but for the names in `except`.
-    pub fn without(self, left_out: Vec<String>, except: &[String]) -> Self {
-        Self { left_out, kept_anyway: except.iter().map(|name| normal(name)).collect(), ..self }
+    pub fn without(self, left_out: Vec<String>, except: &[Mention]) -> Self {
+        Self { left_out, kept_anyway: except.iter().map(|mention| normal(&mention.name)).collect(), ..self }
     }
 
     /// `user` is what names the column, for a message.
@@ -74,10 +76,14 @@ impl Catalog {
             Some(Some(column)) => Ok(Found::Column(*column)),
             Some(None) => Err(format!("two columns are called {}: rename one for {user}", quoted(name))),
             None if wanted == "id" => Ok(Found::Id),
-            None if self.paths.contains(&pattern(&wanted)) => Ok(Found::Field),
+            None if self.paths.contains(&path_pattern(&wanted)) => Ok(Found::Field),
             None if self.open => Ok(Found::Unseen),
             None => Err(self.lacks(name, user)),
         }
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.columns.keys().chain(&self.paths).map(String::as_str).collect()
     }
 
     pub fn lacks(&self, name: &str, user: &str) -> String {
@@ -86,13 +92,6 @@ impl Catalog {
             listing => format!("no column {} for {user}, among the columns {listing}", quoted(name)),
         }
     }
-}
-
-/// A path with each index as 0, since lists differ in length from one record to the next.
-fn pattern(path: &str) -> String {
-    let is_index = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let parts = path.split('.').enumerate().map(|(place, part)| if place > 0 && is_index(part) { "0" } else { part });
-    parts.collect::<Vec<_>>().join(".")
 }
 
 /// Whether one of the two is the other, or a field within it.

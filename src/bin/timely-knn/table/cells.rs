@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use timely_knn::meaning::{Declared, System};
 
 use super::cursor::Cursor;
 use crate::clock::{Time, Unit};
@@ -72,9 +73,9 @@ pub trait Table: Send + 'static {
         false
     }
 
-    /// The column that the format itself declares to be the geometry.
-    fn geometry(&self) -> Option<(usize, Crs)> {
-        None
+    /// The columns that the format itself declares to be geometries, the main one first.
+    fn geometries(&self) -> Vec<GeometryColumn> {
+        Vec::new()
     }
 
     fn expects_decimal_commas(&self) -> bool {
@@ -147,6 +148,23 @@ pub enum CellType {
     Struct(Vec<(String, CellType)>),
 }
 
+#[derive(Clone)]
+pub struct GeometryColumn {
+    pub column: usize,
+    pub declared: Declared,
+    /// It is a GeoJSON feature's, and so in degrees unless a system is named.
+    pub is_feature: bool,
+}
+
+impl GeometryColumn {
+    pub fn crs(&self) -> Crs {
+        match Crs::of(self.declared.system.as_ref()) {
+            Crs::Geographic | Crs::Unknown if self.is_feature => Crs::GeoJson,
+            crs => crs,
+        }
+    }
+}
+
 /// What a file says about the coordinates of its geometry.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Crs {
@@ -155,4 +173,10 @@ pub enum Crs {
     Geographic,
     Projected,
     Unknown,
+}
+
+impl Crs {
+    pub fn of(system: Option<&System>) -> Self {
+        system.map_or(Self::Unknown, |system| if system.is_degrees { Self::Geographic } else { Self::Projected })
+    }
 }

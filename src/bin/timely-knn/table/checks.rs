@@ -1,6 +1,7 @@
 //! Refuses a record that the operators would, while its line is still known.
 
 use anyhow::Result;
+use timely_knn::meaning::{NoLimit, check_edges, is_decimal, limit_of};
 use timely_knn::{Backend, Fold, Haversine, Limit, Metric as _, Plan, Shapes};
 
 use super::metric::{Metric, WithMetric};
@@ -17,21 +18,17 @@ pub struct LimitChoice {
 }
 
 impl LimitChoice {
-    pub const DEFAULT_K: usize = 10;
-
+    /// For a point that has no limit of its own.
     pub fn limit(self) -> Limit {
-        match (self.k, self.radius) {
-            (Some(k), Some(radius)) => Limit::nearest_within(k, radius.value),
-            (None, Some(radius)) => Limit::within(radius.value),
-            (k, None) => Limit::nearest(k.unwrap_or(Self::DEFAULT_K)),
-        }
+        self.of(None, false).expect("a lone point has a default")
+    }
+
+    fn of(self, shape: Option<&Shape>, among_fences: bool) -> Result<Limit, NoLimit> {
+        limit_of(self.k, self.radius.map(|radius| radius.value), shape.map(|shape| &shape.0), among_fences)
     }
 
     pub fn overridden_by(self, record: &Record) -> Self {
-        let (k, radius) = (record.k.or(self.k), record.radius.or(self.radius));
-        // A polygon that asks for nothing else asks for what is inside it.
-        let is_fence = k.is_none() && record.shape.as_ref().is_some_and(|shape| shape.has_area());
-        Self { k, radius: radius.or(is_fence.then_some(Radius { value: 0.0, in_metres: false })) }
+        Self { k: record.k.or(self.k), radius: record.radius.or(self.radius) }
     }
 }
 
@@ -71,37 +68,44 @@ impl Checks {
             AnyPlan::Numbers(plan) => plan.check(&record.numbers),
             AnyPlan::Text(plan) => plan.check(&record.text),
         };
-        checked.map_err(|reason| bad!("{reason}"))?;
+        checked.map_err(|reason| match self.metric == Metric::Hamming && is_decimal(record.text.as_bytes()) {
+            true => bad!("{reason}: if it is a decimal number, write it in hexadecimal"),
+            false => bad!("{reason}"),
+        })?;
         if self.metric == Metric::Haversine && record.numbers[1].abs() > 360.0 {
             return Err(bad!("the longitude is beyond 360 degrees"));
         }
         Ok(())
     }
 
-    /// Gives what the user should be warned of.
-    pub fn shape(&self, shape: &Shape) -> Result<Option<&'static str>, Fault> {
+    pub fn shape(&self, shape: &Shape) -> Result<(), Fault> {
         let needs = "a line or a polygon needs --metric haversine, or euclidean in two dimensions";
         let metric = self.shapes.ok_or_else(|| bad!("{needs}, and no --index sat"))?;
         metric.check(&shape.0).map_err(|reason| bad!("{reason}"))?;
-        Ok((self.metric == Metric::Haversine && shape.has_long_edge()).then_some(
-            "an edge spans more than 180 degrees of longitude, and is taken as written. To cross the antimeridian, \
-             split the shape there, or write its longitudes from 0 to 360",
-        ))
+        if self.metric == Metric::Haversine { check_edges(&shape.0).map_err(|reason| bad!("{reason}")) } else { Ok(()) }
     }
 
     /// A search causes no alerts, so it may always have a `k`.
-    pub fn limit(&self, asked: LimitChoice, is_search: bool) -> Result<Limit, Fault> {
+    pub fn limit(
+        &self,
+        asked: LimitChoice,
+        shape: Option<&Shape>,
+        among_fences: bool,
+        is_search: bool,
+    ) -> Result<Limit, Fault> {
+        let cures = "give it one, name their column with --query-radius, or give --radius or -k";
+        let limit = asked.of(shape, among_fences).map_err(|lack| bad!("{lack}: {cures}"))?;
         if asked.radius.is_some_and(|radius| radius.in_metres) && self.metric != Metric::Haversine {
             return Err(bad!("the radius has a unit, which only --metric haversine takes"));
         }
-        if let Some(flag) = self.only_ranges.filter(|_| !is_search && asked.limit().k().is_some()) {
+        if let Some(flag) = self.only_ranges.filter(|_| !is_search && limit.k().is_some()) {
             return Err(bad!("{flag} needs a query with a radius and no k: see --radius"));
         }
         let checked = match &self.plan {
-            AnyPlan::Numbers(plan) => plan.check_limit(asked.limit()),
-            AnyPlan::Text(plan) => plan.check_limit(asked.limit()),
+            AnyPlan::Numbers(plan) => plan.check_limit(limit),
+            AnyPlan::Text(plan) => plan.check_limit(limit),
         };
-        checked.map(|()| asked.limit()).map_err(|reason| bad!("{reason}"))
+        checked.map(|()| limit).map_err(|reason| bad!("{reason}"))
     }
 }
 

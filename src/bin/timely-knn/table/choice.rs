@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use timely_knn::expression::{Expression, Owner};
+use timely_knn::expression::{Expression, Mention, Owner};
 
 use super::catalog::Catalog;
+use super::findings::Findings;
 use super::header::normal;
 use super::metric::{Compares, Metric};
 use super::numbers::DecimalMark;
@@ -25,6 +26,9 @@ pub struct ColumnChoice {
     pub id: Option<String>,
     /// One name, or two with a comma between them.
     pub time: Option<String>,
+    pub op: Option<String>,
+    pub k: Option<String>,
+    pub radius: Option<String>,
     pub coords: Vec<String>,
     /// For the queries, the points' `coords`.
     pub inherited_coords: Vec<String>,
@@ -42,13 +46,16 @@ pub struct ColumnChoice {
     pub decimal: Option<DecimalMark>,
     pub stamps: StampFormat,
     pub conditions: ConditionChoice,
+    /// These are queries that are all read before any takes effect, unless they have times.
+    pub is_list: bool,
+    pub findings: Arc<Findings>,
 }
 
 /// What the conditions need of one input.
 #[derive(Clone, Default)]
 pub struct ConditionChoice {
     /// The columns that `--where` names.
-    pub names: Vec<String>,
+    pub names: Vec<Mention>,
     pub skip: Vec<Expression>,
     /// The column with each query's own condition.
     pub own: Option<String>,
@@ -66,8 +73,8 @@ impl ConditionChoice {
     /// Whether a record that has this condition of its own, if any, needs its id among its attributes.
     pub fn reads_id(&self, own: Option<&Expression>) -> bool {
         let of_query = own.iter().flat_map(|own| own.mentions()).filter(|mention| mention.owner == Owner::Query);
-        let mut names = self.names.iter().chain(of_query.map(|mention| &mention.name));
-        self.keeps_all || names.any(|name| name.trim().eq_ignore_ascii_case("id"))
+        self.keeps_all
+            || self.names.iter().chain(of_query).any(|mention| mention.name.trim().eq_ignore_ascii_case("id"))
     }
 }
 
@@ -85,7 +92,8 @@ impl ColumnChoice {
     /// All that may be a column's name. A nested format makes columns of the paths among them.
     pub fn mentioned(&self) -> Vec<&str> {
         let lists = self.time.iter().chain(&self.group).flat_map(|list| list.split(','));
-        let names = self.id.iter().chain(&self.coords).chain(&self.inherited_coords).chain(&self.keep);
+        let singles = [&self.id, &self.op, &self.k, &self.radius].into_iter().flatten();
+        let names = singles.chain(&self.coords).chain(&self.inherited_coords).chain(&self.keep);
         names.map(String::as_str).chain(lists).collect()
     }
 
@@ -94,6 +102,9 @@ impl ColumnChoice {
         let given = [
             ("id", self.id.is_some()),
             ("time", self.time.is_some()),
+            ("k", self.k.is_some()),
+            ("radius", self.radius.is_some()),
+            ("op", self.op.is_some() && self.side == Side::Points),
             ("group", !self.group.is_empty()),
             ("coords", !self.coords.is_empty()),
             ("keep", !self.keep.is_empty()),
@@ -102,7 +113,7 @@ impl ColumnChoice {
             ensure!(!given, "this format has no columns for {} to name: see --input-format", self.flag(flag));
         }
         let ConditionChoice { names, skip, own, .. } = &self.conditions;
-        let named = names.iter().any(|name| normal(name) != "id");
+        let named = names.iter().any(|mention| normal(&mention.name) != "id");
         for (flag, given) in [("--where", named), ("--skip", !skip.is_empty()), ("--query-where", own.is_some())] {
             ensure!(!given, "this format has no columns for {flag} to name: see --input-format");
         }

@@ -1,10 +1,11 @@
 //! Finds which column of a table means what.
 
 use anyhow::{Result, ensure};
+use timely_knn::meaning::{angles, is_one_edit};
 
 use super::cells::Table;
 use super::choice::{ColumnChoice, Side};
-use super::header::Header;
+use super::header::{Header, normal};
 use super::position::{self, PositionColumns};
 use super::record::Axes;
 
@@ -23,16 +24,21 @@ pub struct Columns {
     pub radius: Option<usize>,
     pub position: Vec<usize>,
     pub axes: Axes,
+    pub shape: Option<usize>,
+    pub hemispheres: Vec<usize>,
     pub keep: Vec<usize>,
     /// Those that conditions read.
     pub attributes: Vec<usize>,
-    pub doubt: Option<String>,
+    /// There is a column of radii, or one that looks like it.
+    pub has_radii: bool,
+    /// There are times or operations, so one id may well come twice.
+    pub has_updates: bool,
 }
 
 impl Columns {
     pub fn find(table: &impl Table, choice: &ColumnChoice) -> Result<Self> {
         let header = Header::new(table.names());
-        let found = match position::find(&header, choice, table.geometry()) {
+        let found = match position::find(&header, choice, &table.geometries()) {
             Err(_) if position::may_only_delete(&header, choice) => PositionColumns::default(),
             found => found?,
         };
@@ -52,47 +58,74 @@ impl Columns {
         ensure!(time.len() <= 2, "{} takes one column, or a date and a time of day", choice.flag("time"));
         let group =
             choice.group.iter().filter(|_| !only_deletes).map(|names| header.listed(names, &choice.flag("group")));
+        // A request may lack the column that a flag names, and so may the queries that of the points' operations.
+        let chosen = |given: &Option<String>, usual: &str, is_needed: bool| match given {
+            Some(name) if is_needed || header.find(&[&normal(name)]).is_some() => {
+                header.named(name, &choice.flag(usual)).map(Some)
+            }
+            _ => header.usual(&[usual]),
+        };
+        let op =
+            chosen(&choice.op, "op", choice.side == Side::Points && !choice.is_posted && table.has_shown_all_names())?;
         // A coordinate that happens to be called k is not a limit.
-        let of_queries = |name| match choice.side {
-            Side::Queries => Ok(header.usual(&[name])?.filter(|column| !found.columns.contains(column))),
+        let of_queries = |given, usual| match choice.side {
+            Side::Queries => {
+                Ok(chosen(given, usual, !choice.is_posted)?.filter(|column| !found.columns.contains(column)))
+            }
             Side::Points => anyhow::Ok(None),
         };
+        let (radius, deleted) = (of_queries(&choice.radius, "radius")?, header.usual(&["__deleted"])?);
+        let is_like_radius =
+            |name: &String| angles::words(name).iter().any(|word| word == "radius" || is_one_edit(word, "radius"));
+        let others = header.names.iter().enumerate().filter(|(column, _)| !found.columns.contains(column));
+        let has_radii =
+            choice.side == Side::Queries && (radius.is_some() || others.map(|(_, name)| name).any(is_like_radius));
         // A delete still has to free the label, but reads none of its cells.
         let keep =
             choice.keep.iter().map(|name| if only_deletes { Ok(0) } else { header.named(name, &choice.flag("keep")) });
         Ok(Self {
             id,
+            has_radii,
+            has_updates: !time.is_empty() || op.is_some() || deleted.is_some(),
             time: if choice.ignore_time { Vec::new() } else { time },
             group: group.collect::<Result<Vec<_>>>()?.concat(),
-            op: header.usual(&["op"])?,
-            deleted: header.usual(&["__deleted"])?,
-            k: of_queries("k")?,
-            radius: of_queries("radius")?,
+            op,
+            deleted,
+            k: of_queries(&choice.k, "k")?,
+            radius,
             keep: keep.collect::<Result<_>>()?,
             attributes: Vec::new(),
-            doubt: position::doubt(&header, choice, &found),
+            shape: found.shape,
+            hemispheres: found.hemispheres,
             position: found.columns,
             axes: found.axes,
         })
     }
 
     /// Tells the table which columns will be read, among them those that may first appear in any row.
-    pub fn select_in(&mut self, table: &mut impl Table, side: Side) -> Result<()> {
+    pub fn select_in(&mut self, table: &mut impl Table, choice: &ColumnChoice) -> Result<()> {
+        let (side, op) = (choice.side, choice.op.as_deref().unwrap_or("op"));
         let limits = [(&mut self.k, "k"), (&mut self.radius, "radius")].into_iter().filter(|_| side == Side::Queries);
-        for (column, name) in [(&mut self.op, "op"), (&mut self.deleted, "__deleted")].into_iter().chain(limits) {
+        for (column, name) in [(&mut self.op, op), (&mut self.deleted, "__deleted")].into_iter().chain(limits) {
             *column = column.or_else(|| table.reserve(name));
         }
-        let single = [self.id, self.op, self.deleted, self.k, self.radius].into_iter().flatten().collect();
-        let used = [&single, &self.time, &self.group, &self.position, &self.keep, &self.attributes];
+        let single = [self.id, self.op, self.deleted, self.k, self.radius, self.shape].into_iter().flatten().collect();
+        let used = [&single, &self.time, &self.group, &self.position, &self.hemispheres, &self.keep, &self.attributes];
         let used = used.map(Vec::as_slice).concat();
         // These would change the meaning of the rows before them.
-        let absent = [(ID, self.id.is_none()), (TIME, self.time.is_empty())].into_iter().filter(|(_, absent)| *absent);
+        let lacks_shape =
+            side == Side::Queries && self.shape.is_none() && self.position.len() == 2 && choice.coords.is_empty();
+        let absent = [(ID, self.id.is_none()), (TIME, self.time.is_empty()), (&position::SHAPE[..2], lacks_shape)]
+            .into_iter()
+            .filter(|(_, absent)| *absent);
         table.select(&used, &absent.flat_map(|(names, _)| names).copied().collect::<Vec<_>>())
     }
 
     /// The columns other than the position, by their meanings.
     pub fn describe(&self, header: &Header) -> Vec<String> {
         let meanings = [
+            ("shape", self.shape.as_slice()),
+            ("hemisphere", &self.hemispheres),
             ("id", self.id.as_slice()),
             ("time", &self.time),
             ("group", &self.group),

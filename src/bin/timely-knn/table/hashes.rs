@@ -1,8 +1,13 @@
 //! The forms that a hash comes in, each as hexadecimal digits.
 
+use std::cell::RefCell;
+
+use anyhow::{Result, ensure};
+use timely_knn::meaning::{DECIMAL_HASHES, HASHES_JUDGED, is_decimal};
+
 use super::cells::CellType;
-use super::record::Schema;
 use crate::fault::{Fault, bad, quoted};
+use crate::limits;
 
 pub fn append_bytes(bytes: &[u8], digits: &mut String) {
     digits.push_str(&hex::encode(bytes));
@@ -54,19 +59,27 @@ impl HashCells {
         Some(digits).filter(|digits| !digits.is_empty() && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
     }
 
-    pub fn is_good(self, cell: &[u8]) -> bool {
-        self.digits(cell).is_some()
-    }
-
-    /// Takes the length of an input's hashes from its first good one.
-    pub fn describe(self, first: &[u8], schema: &mut Schema) {
-        schema.dimensions = self.digits(first).map(|digits| digits.len());
-        // Nearly all numbers of 64 bits have this many decimal digits, and hardly any hash has.
-        if self.number_bytes.is_none() && (17..=20).contains(&first.len()) && first.iter().all(u8::is_ascii_digit) {
-            let doubt = "the first hash looks like a decimal number, and is read as hexadecimal: if it is decimal, \
-                         write the hashes as 16 hexadecimal digits each";
-            schema.doubts.push(doubt.to_owned());
-        }
+    /// The digits of an input's first good hash. `peek` gives the first cell that a test accepts. The first hashes of a job
+    /// `are_judged`, since later ones are held to their length.
+    pub fn length(
+        self,
+        are_judged: bool,
+        peek: impl FnOnce(&dyn Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>>,
+    ) -> Result<Option<usize>> {
+        let is_in_doubt = |cell: &[u8]| are_judged && self.number_bytes.is_none() && is_decimal(cell);
+        let passed_over = RefCell::new(foldhash::HashSet::default());
+        let first = peek(&|cell| match is_in_doubt(cell) {
+            true => {
+                passed_over.borrow_mut().replace(cell.to_vec()).is_none() && passed_over.borrow().len() >= HASHES_JUDGED
+            }
+            false => self.digits(cell).is_some(),
+        })?;
+        let first = first.filter(|cell| !cell.is_empty());
+        ensure!(!first.as_deref().map_or(!passed_over.borrow().is_empty(), is_in_doubt), DECIMAL_HASHES);
+        let length = first.and_then(|cell| self.digits(&cell)).map(|digits| digits.len());
+        let (bits, most) = (4 * length.unwrap_or(0), 4 * limits::DIMENSIONS);
+        ensure!(bits <= most, "the first hash has {bits} bits, and the limit is {most}");
+        Ok(length)
     }
 }
 

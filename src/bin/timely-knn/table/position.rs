@@ -1,23 +1,46 @@
 //! Finds the columns that hold the position, and which of them is the latitude.
 
 use anyhow::{Result, bail, ensure};
+use timely_knn::meaning::angles::{self, Angle, LATITUDE, LONGITUDE, angle};
 
-use super::cells::Crs;
-use super::choice::ColumnChoice;
+use super::cells::{Crs, GeometryColumn};
+use super::choice::{ColumnChoice, Side};
 use super::header::{Header, expand_number_ranges, normal};
 use super::metric::{Compares, Metric};
 use super::record::Axes;
 use crate::limits;
 
-const LATITUDE: &[&str] = &["lat", "latitude"];
-const LONGITUDE: &[&str] = &["lon", "lng", "long", "longitude"];
 const HASH: &[&str] = &["hash", "vector", "embedding", "text"];
 const GEOMETRY: &[&str] = &["geometry", "wkt"];
+/// Beside a query's coordinates, these may hold its shape.
+pub const SHAPE: &[&str] = &[
+    "geometry",
+    "wkt",
+    "geom",
+    "the_geom",
+    "wkb_geometry",
+    "geog",
+    "geography",
+    "geojson",
+    "shape",
+    "polygon",
+    "boundary",
+];
 
 #[derive(Default)]
 pub struct PositionColumns {
     pub columns: Vec<usize>,
     pub axes: Axes,
+    /// Beside a query's two coordinates, a geometry that takes their place where it is more than a point.
+    pub shape: Option<usize>,
+    /// These may say on which side of the globe a coordinate is.
+    pub hemispheres: Vec<usize>,
+}
+
+impl PositionColumns {
+    fn new(columns: Vec<usize>, axes: Axes) -> Self {
+        Self { columns, axes, ..Self::default() }
+    }
 }
 
 /// How sure it is that a line is a table's header, and not a title above it.
@@ -47,19 +70,52 @@ pub fn match_header(names: &[String], choice: &ColumnChoice) -> HeaderMatch {
 
 /// A posted body that only deletes needs no position.
 pub fn may_only_delete(header: &Header, choice: &ColumnChoice) -> bool {
-    choice.is_posted && header.find(&["op", "__deleted"]).is_some()
+    choice.is_posted && header.find(&["op", "__deleted", &normal(choice.op.as_deref().unwrap_or("op"))]).is_some()
 }
 
-/// `declared` is the format's own geometry column.
-pub fn find(header: &Header, choice: &ColumnChoice, declared: Option<(usize, Crs)>) -> Result<PositionColumns> {
-    if !choice.coords.is_empty() {
-        let found = listed(header, &choice.coords, choice)?;
-        return Ok(declared.filter(|(column, _)| found.columns == [*column]).map_or(found, geometry));
-    }
+/// `declared` are the format's own geometry columns.
+pub fn find(header: &Header, choice: &ColumnChoice, declared: &[GeometryColumn]) -> Result<PositionColumns> {
     let is_spatial = !on_text(choice.metric) && !matches!(choice.metric, Some(Metric::Cosine | Metric::Dot));
-    if let Some(declared @ (_, Crs::GeoJson)) = declared.filter(|_| is_spatial) {
-        return Ok(geometry(declared));
+    let main = declared.first().filter(|_| is_spatial && choice.coords.is_empty());
+    let mut found = match main.filter(|main| main.is_feature) {
+        Some(main) => geometry((main.column, main.crs())),
+        None if choice.coords.is_empty() => {
+            by_names(header, choice, declared.first().map(|main| (main.column, main.crs())))?
+        }
+        None => listed(header, &choice.coords, choice)?,
+    };
+    let is_taken = |declared: &&GeometryColumn| found.columns == [declared.column];
+    if let Some(taken) = declared.iter().find(is_taken).or(main.filter(|main| comes_first(main, &found, choice.side))) {
+        return Ok(geometry((taken.column, taken.crs())));
     }
+    refuse_doubt(header, choice, &found)?;
+    if let [first, second] = found.columns[..] {
+        if choice.side == Side::Queries && is_spatial && choice.coords.is_empty() {
+            found.shape = main.map(|main| main.column).or_else(|| header.find(SHAPE));
+        }
+        let gives_side = |column: &usize| {
+            [first, second].iter().any(|&of| angles::is_hemisphere_of(&header.names[*column], &header.names[of]))
+        };
+        if found.axes == Axes::LatLon || choice.metric == Some(Metric::Haversine) {
+            found.hemispheres =
+                (0..header.names.len()).filter(|&at| at != first && at != second).filter(gives_side).collect();
+        }
+    }
+    Ok(found)
+}
+
+/// Whether a declared geometry is the position, and not the columns that were `found` by their names.
+fn comes_first(main: &GeometryColumn, found: &PositionColumns, side: Side) -> bool {
+    let has_no_points = main.declared.has_no_points;
+    match (found.axes, main.crs()) {
+        _ if side == Side::Points && has_no_points => false,
+        // A table is often given a geometry from its own degrees, with no system or in another one.
+        (Axes::LatLon, crs) => crs == Crs::Geographic || crs == Crs::Projected && has_no_points,
+        (axes, _) => axes == Axes::Text || axes == Axes::Xy && found.columns.len() == 2,
+    }
+}
+
+fn by_names(header: &Header, choice: &ColumnChoice, declared: Option<(usize, Crs)>) -> Result<PositionColumns> {
     let own = by_usual_names(header, choice.metric);
     let inherited = inherited(header, choice).filter(|inherited| match own.as_ref().map(|own| own.axes) {
         None => true,
@@ -82,24 +138,25 @@ pub fn find(header: &Header, choice: &ColumnChoice, declared: Option<(usize, Crs
     }
 }
 
-/// Says why the position that was taken may not be the one that was meant.
-pub fn doubt(header: &Header, choice: &ColumnChoice, found: &PositionColumns) -> Option<String> {
+fn refuse_doubt(header: &Header, choice: &ColumnChoice, found: &PositionColumns) -> Result<()> {
     let (taken, flag) = (header.quote(&found.columns), choice.flag("coords"));
-    let holds = |column: usize, part| header.normal[column].contains(part);
+    let hint = |a: usize, b: usize| angles::hint_at_degrees(&header.names[a], &header.names[b]);
     match (found.axes, &found.columns[..], choice.metric) {
-        (Axes::Text, _, None) if choice.coords.is_empty() => {
-            let other = header.quote(&by_lesser_names(header, choice, None).ok()??.columns);
-            Some(format!("{taken} is compared by edit distance: to use {other} instead, give a --metric or {flag}"))
+        (Axes::Text, _, None) if choice.coords.is_empty() => match by_lesser_names(header, choice, None)? {
+            Some(other) => bail!(
+                "the position could be {taken} or {}: give a --metric, such as levenshtein, cosine or haversine",
+                header.quote(&other.columns)
+            ),
+            None => Ok(()),
+        },
+        (Axes::Numbers, &[a, b], Some(Metric::Haversine)) if hint(b, a) && !hint(a, b) => {
+            bail!("{taken} seem to have the longitude first: list the latitude first in {flag}")
         }
-        (Axes::Numbers, &[a, b], Some(Metric::Haversine)) if holds(a, "lon") && holds(b, "lat") => {
-            Some(format!("{taken} are taken as the latitude and the longitude, in that order: see {flag}"))
-        }
-        (Axes::Numbers, &[a, b], None) if [(a, b), (b, a)].iter().any(|&(a, b)| holds(a, "lat") && holds(b, "lon")) => {
-            Some(format!(
-                "{taken} are not known as degrees: if they are, list the latitude first and use --metric haversine"
-            ))
-        }
-        _ => None,
+        (Axes::Numbers, &[a, b], None) if hint(a, b) || hint(b, a) => bail!(
+            "{taken} may be degrees: if they are, list the latitude first and give --metric haversine, and if not, give \
+             --metric euclidean"
+        ),
+        _ => Ok(()),
     }
 }
 
@@ -108,7 +165,7 @@ fn on_text(metric: Option<Metric>) -> bool {
 }
 
 fn geometry((column, crs): (usize, Crs)) -> PositionColumns {
-    PositionColumns { columns: vec![column], axes: Axes::Geometry(crs) }
+    PositionColumns::new(vec![column], Axes::Geometry(crs))
 }
 
 fn inherited(header: &Header, choice: &ColumnChoice) -> Option<PositionColumns> {
@@ -138,8 +195,7 @@ fn listed(header: &Header, coords: &[String], choice: &ColumnChoice) -> Result<P
             _ => (columns, Axes::Numbers),
         },
         [a, b] => {
-            match (angle(&header.normal[a]).map(|found| found.0), angle(&header.normal[b]).map(|found| found.0), metric)
-            {
+            match (angle(&header.names[a]).map(|found| found.0), angle(&header.names[b]).map(|found| found.0), metric) {
                 (Some(Angle::Latitude), Some(Angle::Longitude), _) => (columns, Axes::LatLon),
                 (Some(Angle::Longitude), Some(Angle::Latitude), None | Some(Metric::Haversine))
                 | (Some(Angle::Longitude), None, Some(Metric::Haversine))
@@ -149,12 +205,12 @@ fn listed(header: &Header, coords: &[String], choice: &ColumnChoice) -> Result<P
         }
         _ => (columns, Axes::Numbers),
     };
-    Ok(PositionColumns { columns, axes })
+    Ok(PositionColumns::new(columns, axes))
 }
 
 fn by_usual_names(header: &Header, metric: Option<Metric>) -> Option<PositionColumns> {
     let all = |names: &[&[&str]], axes| {
-        Some(PositionColumns { columns: names.iter().map(|names| header.find(names)).collect::<Option<_>>()?, axes })
+        Some(PositionColumns::new(names.iter().map(|names| header.find(names)).collect::<Option<_>>()?, axes))
     };
     let text = || all(&[&["text"]], Axes::Text);
     let xy = || match metric {
@@ -181,11 +237,11 @@ fn by_lesser_names(
         return Ok(None);
     }
     if let Some(column) = header.find(&["embedding"]).filter(|_| choice.metric != Some(Metric::Haversine)) {
-        return Ok(Some(PositionColumns { columns: vec![column], axes: Axes::Numbers }));
+        return Ok(Some(PositionColumns::new(vec![column], Axes::Numbers)));
     }
     let shape = declared.or_else(|| Some((header.find(GEOMETRY)?, Crs::Unknown)));
     match (&pairs(header, "")[..], shape) {
-        ([pair], _) => Ok(Some(PositionColumns { columns: pair.to_vec(), axes: Axes::LatLon })),
+        ([pair], _) => Ok(Some(PositionColumns::new(pair.to_vec(), Axes::LatLon))),
         (_, Some(shape)) => Ok(Some(geometry(shape))),
         ([], None) => Ok(None),
         (several, None) => {
@@ -199,33 +255,20 @@ fn by_lesser_names(
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Angle {
-    Latitude,
-    Longitude,
-}
-
-/// Which angle a name says that it is, and the name's other words. A path goes by its last part if that tells.
-fn angle(name: &str) -> Option<(Angle, Vec<&str>)> {
-    let words = |text| str::split(text, |c: char| !c.is_alphanumeric());
-    let told = |text| match [LATITUDE, LONGITUDE].map(|known| words(text).any(|word| known.contains(&word))) {
-        [true, false] => Some(Angle::Latitude),
-        [false, true] => Some(Angle::Longitude),
-        _ => None,
-    };
-    let angle = name.rsplit('.').next().and_then(told).or_else(|| told(name))?;
-    Some((angle, words(name).filter(|word| !LATITUDE.contains(word) && !LONGITUDE.contains(word)).collect()))
-}
-
 /// The pairs of a latitude and a longitude among the names that start with `prefix`.
 ///
 /// Names that are otherwise alike belong together, so `stop_lat` goes with `stop_lon` and not with `route_long_name`.
 fn pairs(header: &Header, prefix: &str) -> Vec<[usize; 2]> {
     const MOST: usize = 100;
     let named = |wanted| -> Vec<_> {
-        let names = header.normal.iter().enumerate();
-        let angles = names.filter_map(|(column, name)| Some((column, angle(name.strip_prefix(prefix)?)?)));
-        angles.filter(|(_, (angle, _))| *angle == wanted).map(|(column, (_, rest))| (column, rest)).take(MOST).collect()
+        let names = header.names.iter().enumerate().filter(|&(column, _)| header.normal[column].starts_with(prefix));
+        let within = |name: &str| angle(name.splitn(prefix.matches('.').count() + 1, '.').last()?);
+        let all = names.filter_map(|(column, name)| Some((column, within(name).filter(|found| found.0 == wanted)?.1)));
+        let all: Vec<_> = all.take(MOST).collect();
+        let gives_side = |at: usize| {
+            all.iter().any(|&(of, _)| of != at && angles::is_hemisphere_of(&header.names[at], &header.names[of]))
+        };
+        all.iter().filter(|(column, _)| !gives_side(*column)).cloned().collect()
     };
     let (latitudes, longitudes) = (named(Angle::Latitude), named(Angle::Longitude));
     let all = || latitudes.iter().flat_map(|lat| longitudes.iter().map(move |lon| ([lat.0, lon.0], lat.1 == lon.1)));

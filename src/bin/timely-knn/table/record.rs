@@ -41,8 +41,6 @@ pub struct Record {
     pub radius: Option<Radius>,
     pub label: Option<Box<LabelChange>>,
     pub attributes: Attributes,
-    /// Why the record may not be read as was meant.
-    pub doubt: Option<String>,
 }
 
 impl Record {
@@ -93,7 +91,15 @@ pub struct Schema {
     /// Every coordinate is an `f32`.
     pub single: bool,
     pub has_ids: bool,
+    /// Some of the queries have radii or shapes, so a point without a limit has lost it.
     pub has_radii: bool,
+    /// Later records may show that too.
+    pub may_have_radii: bool,
+    /// A column beside the coordinates may hold shapes.
+    pub has_shapes: bool,
+    pub has_hemispheres: bool,
+    /// One cell holds two numbers and no brackets, which only degrees are known to do.
+    pub is_pair: bool,
     pub timed: bool,
     pub group_columns: usize,
     #[serde(skip)]
@@ -102,9 +108,6 @@ pub struct Schema {
     pub position_names: Vec<String>,
     /// The other columns that are read, each with its meaning.
     pub other_names: Vec<String>,
-    /// Why the input may not be read as was meant.
-    #[serde(skip)]
-    pub doubts: Vec<String>,
     /// What a query's own condition may name, if there can be such conditions.
     pub catalog: Arc<Catalog>,
     /// Of a topic, which may have lost it by the time of a later run.
@@ -119,9 +122,14 @@ pub struct Sample {
 }
 
 impl Schema {
+    pub fn may_have_shapes(&self) -> bool {
+        self.has_shapes || matches!(self.axes, Axes::Geometry(_))
+    }
+
     /// Whether `later` can be more of the same input.
     pub fn is_like(&self, later: &Self) -> bool {
-        let outline = |schema: &Self| (schema.axes, schema.has_ids, schema.timed);
+        let kind = |axes| if let Axes::Geometry(_) = axes { Axes::Geometry(Crs::Unknown) } else { axes };
+        let outline = |schema: &Self| (kind(schema.axes), schema.has_ids, schema.timed);
         later.axes == Axes::Unknown || outline(self) == outline(later)
     }
 

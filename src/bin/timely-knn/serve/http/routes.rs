@@ -56,6 +56,16 @@ impl<'a> Route<'a> {
         }
     }
 
+    /// `None` for the page's files, whose addresses browsers and links add to.
+    fn parameters(self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::Stream => Some(&["query"]),
+            Self::MapState => Some(&["box", "select", "have"]),
+            Self::MapFile(_) => None,
+            _ => Some(&[]),
+        }
+    }
+
     fn methods(self) -> &'static str {
         match self {
             Self::Points | Self::Search => "POST",
@@ -94,6 +104,7 @@ impl Routes {
         if !route.methods().split(", ").any(|allowed| method == allowed) {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {}", route.methods())));
         }
+        route.parameters().map_or(Ok(()), |known| check_parameters(request, known))?;
         upload::check_headers(headers, &body)?;
         let body = upload::receive(headers, body, &self.bodies);
         let json = match route {
@@ -135,6 +146,18 @@ impl Routes {
 fn decode(text: &str) -> Result<String, Refusal> {
     let decoded = percent_decode_str(text).decode_utf8();
     decoded.map(Into::into).map_err(|_| Refusal::bad("the address is not percent-encoded UTF-8"))
+}
+
+fn check_parameters(request: &Parts, known: &[&str]) -> Result<(), Refusal> {
+    let mut pairs = request.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+    let Some(pair) = pairs.find(|pair| pair.split_once('=').is_none_or(|(name, _)| !known.contains(&name))) else {
+        return Ok(());
+    };
+    let known = if known.is_empty() { "none".to_owned() } else { known.join("=, ") + "=" };
+    Err(Refusal::bad(format!(
+        "the parameter {} is not known: this route takes {known}",
+        quoted(pair.split('=').next().unwrap_or(pair))
+    )))
 }
 
 /// Each value that the address has for this name.

@@ -139,8 +139,10 @@ fn job(view: &View, projection: Projection) -> Value {
     let (settings, run, spec) = (&view.shared.settings, &view.shared.run, view.shared.inlets().spec);
     let columns = &settings.of_queries;
     let groups = columns.group.iter().flat_map(|list| list.split(','));
-    let mut fields: Vec<_> =
-        groups.chain(columns.conditions.names.iter().chain(&columns.keep).map(|name| &**name)).map(normal).collect();
+    let mut fields: Vec<_> = groups
+        .chain(columns.conditions.names.iter().map(|mention| &mention.name).chain(&columns.keep).map(|name| &**name))
+        .map(normal)
+        .collect();
     fields.sort();
     fields.dedup();
     fields.retain(|name| !["id", "k", "radius", "where"].contains(&name.as_str()));

@@ -13,7 +13,7 @@ use arrow_array::types::{
 };
 use arrow_array::{Array, ArrowPrimitiveType};
 use arrow_schema::{DataType, TimeUnit};
-use jiff::Timestamp;
+use timely_knn::meaning::dates;
 
 use crate::clock::{Time, Unit};
 use crate::fault::{Fault, bad};
@@ -146,7 +146,7 @@ impl<'a> Value<'a> {
             DataType::Float32 => Typed::Float(self.get::<Float32Type>().into()),
             DataType::Float16 => Typed::Float(self.get::<Float16Type>().into()),
             DataType::Timestamp(..) | DataType::Date32 | DataType::Date64 => {
-                Typed::Date(self.nanoseconds().filter(|&date| Timestamp::from_nanosecond(date).is_ok())?)
+                Typed::Date(self.nanoseconds().filter(|&date| dates::civil(date).is_some())?)
             }
             DataType::Binary => Typed::Binary(self.array.as_binary::<i32>().value(self.row)),
             DataType::LargeBinary => Typed::Binary(self.array.as_binary::<i64>().value(self.row)),
@@ -186,8 +186,7 @@ impl<'a> Value<'a> {
         }
         let (array, row) = (self.array, self.row);
         let date = || {
-            Timestamp::from_nanosecond(self.nanoseconds().unwrap_or_default())
-                .map_err(|_| bad!("a date is beyond the year 9999"))
+            dates::civil(self.nanoseconds().unwrap_or_default()).ok_or_else(|| bad!("a date is beyond the year 9999"))
         };
         Ok(Cow::Owned(match (array.data_type(), self.typed()) {
             (DataType::Boolean, _) => array.as_boolean().value(row).to_string(),
@@ -196,7 +195,7 @@ impl<'a> Value<'a> {
             }
             (_, Some(Typed::Float(number))) => zmij::Buffer::new().format(number).to_owned(),
             (_, Some(Typed::Binary(bytes))) => hex::encode(bytes),
-            (DataType::Timestamp(..), _) => date()?.to_string(),
+            (DataType::Timestamp(..), _) => format!("{}Z", date()?),
             (DataType::Date32 | DataType::Date64, _) => date()?.strftime("%Y-%m-%d").to_string(),
             (DataType::Time32(_) | DataType::Time64(_), _) => date()?.strftime("%H:%M:%S%.f").to_string(),
             (DataType::Duration(_), _) => {

@@ -6,11 +6,12 @@ use std::collections::VecDeque;
 use anyhow::{Context, Result, ensure};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
+use timely_knn::meaning::Declared;
 
 use super::arrow_cells::{Value, cell_type, item_type, member};
 use crate::fault::{Fault, bad, catch_panic};
 use crate::limits;
-use crate::table::{CellType, Crs, Table, Typed, VisitField, is_within, normal};
+use crate::table::{CellType, GeometryColumn, Table, Typed, VisitField, is_within, normal};
 
 /// How many batches are searched for a column's first value.
 const PEEKED_BATCHES: usize = 16;
@@ -26,7 +27,7 @@ pub struct ArrowTable {
     batches: Box<dyn Batches>,
     names: Vec<String>,
     columns: Vec<Column>,
-    geometry: Option<(usize, Crs)>,
+    geometries: Vec<GeometryColumn>,
     /// The schema's fields that are read.
     projection: Vec<usize>,
     peeked: VecDeque<RecordBatch>,
@@ -119,7 +120,7 @@ pub fn open(batches: impl Batches, paths: &[&str]) -> Result<ArrowTable> {
         }
     }
     Ok(ArrowTable {
-        geometry: schema.metadata().get("geo").and_then(|geo| declared_geometry(geo, &names)),
+        geometries: geometries(&schema),
         batches: Box::new(batches),
         names,
         columns,
@@ -132,24 +133,18 @@ pub fn open(batches: impl Batches, paths: &[&str]) -> Result<ArrowTable> {
     })
 }
 
-/// Reads GeoParquet's metadata.
-fn declared_geometry(geo: &str, names: &[String]) -> Option<(usize, Crs)> {
-    let geo: serde_json::Value = serde_json::from_str(geo).ok()?;
-    let name = geo["primary_column"].as_str()?;
-    let crs = match geo["columns"][name].get("crs") {
-        // The standard's default is longitude and latitude.
-        None => Crs::Geographic,
-        Some(crs) => {
-            let horizontal = [&crs["components"][0], &crs["source_crs"], crs].into_iter().find(|part| !part.is_null());
-            // Before version 0.4, it was WKT.
-            match horizontal.and_then(|crs| crs["type"].as_str().or_else(|| crs.as_str()?.split('[').next())) {
-                Some("GeographicCRS" | "GEOGCRS" | "GEOGCS") => Crs::Geographic,
-                Some("ProjectedCRS" | "PROJCRS" | "PROJCS") => Crs::Projected,
-                _ => Crs::Unknown,
-            }
-        }
-    };
-    Some((names.iter().position(|other| other == name)?, crs))
+/// By GeoParquet's metadata, or else GeoArrow's.
+fn geometries(schema: &SchemaRef) -> Vec<GeometryColumn> {
+    let geo: serde_json::Value =
+        schema.metadata().get("geo").and_then(|geo| serde_json::from_str(geo).ok()).unwrap_or_default();
+    let declared = schema.fields().iter().enumerate().filter_map(|(column, field)| {
+        let of_field = || Declared::of_geoarrow(field.extension_type_name()?, field.extension_type_metadata());
+        let declared = geo["columns"].get(field.name()).map(Declared::of_geoparquet).or_else(of_field)?;
+        Some(GeometryColumn { column, declared, is_feature: false })
+    });
+    let mut declared: Vec<_> = declared.collect();
+    declared.sort_by_key(|found| geo["primary_column"] != **schema.field(found.column).name());
+    declared
 }
 
 /// Visits all within the value at `path`, as `Table::for_each_field` does.
@@ -285,8 +280,8 @@ impl Table for ArrowTable {
         item_type(&self.columns[column].stored).is_some_and(fits)
     }
 
-    fn geometry(&self) -> Option<(usize, Crs)> {
-        self.geometry
+    fn geometries(&self) -> Vec<GeometryColumn> {
+        self.geometries.clone()
     }
 
     fn line(&self) -> u64 {

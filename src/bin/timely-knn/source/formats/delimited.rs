@@ -84,7 +84,7 @@ impl Delimited {
     /// Without a header that fits, returns the likeliest one, for the message.
     fn find_header(&mut self, separators: &[u8], judge: Judge) -> Result<Vec<String>> {
         let mut widest = Vec::new();
-        for _ in 0..=limits::TITLE_LINES {
+        for above in 0..=limits::TITLE_LINES {
             if !self.lines.advance().map_err(|fault| fault.at(self.lines.number))? {
                 break;
             }
@@ -104,6 +104,9 @@ impl Delimited {
             }
             if widest.is_empty() || names.len() > widest.len() && !is_data {
                 widest = names;
+            }
+            if above == limits::TITLE_LINES && widest.len() == 1 {
+                bail!("no header names a position, within the limit of {above} lines above it: see --coords");
             }
         }
         if widest.is_empty() {

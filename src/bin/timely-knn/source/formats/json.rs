@@ -7,12 +7,13 @@ use std::ops::Range;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use timely_knn::meaning::Declared;
 
 use super::json_members::{at_path, cell_text, for_each_member, unfold};
 use super::json_objects::Objects;
 use crate::fault::{Fault, bad, quoted};
 use crate::limits;
-use crate::table::{CellType, Crs, Cursor, Table, VisitField, normal};
+use crate::table::{CellType, Cursor, GeometryColumn, Table, VisitField, normal};
 
 /// How far ahead keys are looked for.
 const SAMPLED_RECORDS: usize = 1_000;
@@ -72,6 +73,11 @@ pub fn open(objects: Objects, paths: &[&str], is_live: bool, enough: &dyn Fn(&[S
             Err(Fault::Bad(reason)) if !table.names.is_empty() => Some(Fault::Bad(reason)),
             Err(fault) => return Err(fault.at(number)),
         };
+        if table.replay.is_empty() && table.objects.is_by_lines() && record.trim_ascii_start().starts_with(b"[") {
+            return Err(
+                bad!("this is a JSON array, and not JSON Lines: call it .json, or see --input-format").at(number)
+            );
+        }
         if !settled && is_feature(&record, enough) {
             // Any names so far are from malformed features, taken as plain objects.
             (table.features, table.names, table.columns, table.cells) =
@@ -98,7 +104,7 @@ pub fn open(objects: Objects, paths: &[&str], is_live: bool, enough: &dyn Fn(&[S
             break;
         }
     }
-    if table.names.is_empty() && !table.replay.is_empty() {
+    if (table.names.is_empty() || !settled && !enough(&table.names)) && !table.replay.is_empty() {
         return Err(first_fault.unwrap_or_else(|| bad!("the first objects have no keys, and so no position").at(1)));
     }
     for path in found_paths.iter().take(limits::COLUMNS) {
@@ -172,6 +178,21 @@ fn for_each_cell(
 }
 
 impl JsonTable {
+    /// The path to an array of objects in the first record, as a reply has that wraps its records.
+    pub fn array_of_records(&self) -> Option<String> {
+        fn within(object: &[u8]) -> Option<String> {
+            let mut found = None;
+            drop(for_each_member(object, |key, value| match value.strip_prefix('[') {
+                _ if found.is_some() => {}
+                Some(items) => found = items.trim_start().starts_with('{').then(|| key.to_owned()),
+                None if value.starts_with('{') => found = within(value.as_bytes()).map(|path| format!("{key}.{path}")),
+                None => {}
+            }));
+            found
+        }
+        within(&self.replay.front()?.1).map(quoted)
+    }
+
     /// Returns the column if it is new.
     fn add(&mut self, name: &str) -> Option<usize> {
         let column = self.names.len();
@@ -347,8 +368,10 @@ impl Table for JsonTable {
         true
     }
 
-    fn geometry(&self) -> Option<(usize, Crs)> {
-        self.columns.get("geometry").filter(|_| self.features).map(|&column| (column, Crs::GeoJson))
+    fn geometries(&self) -> Vec<GeometryColumn> {
+        let declared = Declared { system: self.objects.system.clone(), ..Declared::default() };
+        let column = self.columns.get("geometry").filter(|_| self.features);
+        column.map(|&column| GeometryColumn { column, declared, is_feature: true }).into_iter().collect()
     }
 
     fn cursor(&self) -> Option<Cursor> {

@@ -95,6 +95,10 @@ pub fn for_each_member<'a>(line: &'a [u8], visit: impl FnMut(&str, &'a str)) -> 
     parser.deserialize_map(Members(visit)).and_then(|()| parser.end()).map_err(|error| {
         let message = error.to_string();
         let cause = printable(message.split(" at line ").next().unwrap_or_default().as_bytes(), 200);
+        let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+        if let Some(word) = ["NaN", "Infinity"].into_iter().find(|word| rest.starts_with(word.as_bytes())) {
+            return bad!("a bare {word}, at column {}, is not JSON: write null for a missing value", error.column());
+        }
         bad!("the record is not a whole JSON object: {cause} at column {}", error.column())
     })
 }

@@ -4,6 +4,7 @@ use std::io::{self, BufRead};
 
 use anyhow::anyhow;
 use memchr::memmem;
+use timely_knn::meaning::System;
 
 use crate::fault::Fault;
 use crate::limits;
@@ -17,6 +18,8 @@ pub struct Objects {
     /// Holds the current record and its line's number.
     pub lines: Lines,
     place: Place,
+    /// What a collection names before its features, as GeoJSON of 2008 does.
+    pub system: Option<System>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,7 +46,11 @@ struct Scan {
 
 impl Objects {
     pub fn new(lines: Lines, one_on_each_line: bool) -> Self {
-        Self { lines, place: if one_on_each_line { Place::Lines } else { Place::Start } }
+        Self { lines, place: if one_on_each_line { Place::Lines } else { Place::Start }, system: None }
+    }
+
+    pub fn is_by_lines(&self) -> bool {
+        self.place == Place::Lines
     }
 
     pub fn cursor(&self) -> Option<Cursor> {
@@ -121,6 +128,8 @@ impl Objects {
             if !before.strip_suffix(b":").is_some_and(|key| key.trim_ascii_end().ends_with(b"\"features\"")) {
                 continue;
             }
+            let head = serde_json::from_slice::<serde_json::Value>(&[before, b"0}"].concat()).unwrap_or_default();
+            self.system = System::of_json(&head["crs"]["properties"]["name"]).or(self.system.take());
             if holds(before, b"\"FeatureCollection\"") {
                 self.place = Place::Features;
                 return Ok(false);

@@ -65,13 +65,13 @@ pub fn open_npy(
     };
     let DType::Plain(element) = header.dtype() else { bail!("the array holds records, and must hold {ELEMENTS}") };
     // One word is a whole hash, so such an array could as well be a list of them.
-    let is_doubtful = choice.compares() == Some(Compares::Hashes)
+    let is_in_doubt = choice.compares() == Some(Compares::Hashes)
         && header.shape().len() == 1
         && columns > 1
         && element.size_field() > 1;
-    let advice = "a 1-D array is one hash: if each number is a hash, save reshape(-1, 1) of it";
-    let explain = |error: anyhow::Error| if is_doubtful { error.context(advice) } else { error };
-    let dimensions = check_dimensions(columns as i64).map_err(explain)?;
+    let advice = "save reshape(-1, 1) of it for a hash in each number, or reshape(1, -1) for one long hash";
+    ensure!(!is_in_doubt, "a 1-D array of wide integers could be read two ways: {advice}");
+    let dimensions = check_dimensions(columns as i64)?;
     let claimed = (rows * columns).saturating_mul(element.size_field());
     ensure!(claimed <= limits::MATRIX_BYTES, "the header claims {claimed} bytes, beyond the limit of 16 TiB");
     if let Some(held) = length.map(|length| length.saturating_sub(bytes.len() as u64)) {
@@ -88,9 +88,7 @@ pub fn open_npy(
         ensure!(reader.by_ref().take(claimed).read_to_end(&mut all)? as u64 == claimed, TRUNCATED);
         layout = Layout::ByColumn { rows, all };
     }
-    let (records, schema) =
-        Matrix::open(reader, layout, &element.to_string(), Some(dimensions), choice).map_err(explain)?;
-    Ok((records, Schema { doubts: is_doubtful.then(|| advice.to_owned()).into_iter().collect(), ..schema }))
+    Matrix::open(reader, layout, &element.to_string(), Some(dimensions), choice)
 }
 
 /// Reads the header's bytes, and refuses what the parser would spend unbounded memory or time on.

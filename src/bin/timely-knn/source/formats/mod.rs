@@ -14,5 +14,7 @@ pub mod matrix;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 #[cfg(feature = "parquet")]
+mod parquet_schema;
+#[cfg(feature = "parquet")]
 mod parquet_vectors;
 pub mod words;

@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::SchemaRef;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
+use parquet::basic::Type;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::arrow_table::Batches;
+use super::parquet_schema;
 use super::parquet_vectors::{self, VectorReader};
 use crate::fault::{printable, quoted};
 use crate::limits;
@@ -29,6 +31,8 @@ const PAGE_VALUES: u64 = 32 << 20;
 pub struct Parquet {
     file: Guarded,
     metadata: ArrowReaderMetadata,
+    /// For a second decoding, if a column that is used has INT96 dates.
+    far_dates: Option<ArrowReaderMetadata>,
     /// The fields that Arrow's reader decodes.
     mask: ProjectionMask,
     /// The others: each one's place in a batch, and its column in the file.
@@ -37,6 +41,7 @@ pub struct Parquet {
     groups: std::vec::IntoIter<(usize, usize)>,
     /// For the current row group.
     reader: Option<ParquetRecordBatchReader>,
+    far_reader: Option<ParquetRecordBatchReader>,
     vector_readers: Vec<VectorReader>,
     meter: Meter,
     rows_read: u64,
@@ -51,19 +56,11 @@ pub fn open(bytes: Bytes) -> Result<Parquet> {
     let stored = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())
         .map_err(readable)
         .context("this is not Parquet, or it is truncated")?;
-    // As views, the rows that repeat a dictionary's entry do not each copy it.
-    let as_view = |field: &Arc<Field>| match field.data_type() {
-        DataType::Utf8 | DataType::LargeUtf8 => Field::clone(field).with_data_type(DataType::Utf8View),
-        DataType::Binary | DataType::LargeBinary => Field::clone(field).with_data_type(DataType::BinaryView),
-        _ => Field::clone(field),
-    };
-    let fields: Vec<_> = stored.schema().fields().iter().map(as_view).collect();
-    let schema = Schema::new_with_metadata(fields, stored.schema().metadata().clone());
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(schema));
-    let metadata = ArrowReaderMetadata::try_new(Arc::clone(stored.metadata()), options).map_err(readable)?;
     Ok(Parquet {
         file,
-        metadata,
+        metadata: decoding(&stored, false)?,
+        far_dates: None,
+        far_reader: None,
         mask: ProjectionMask::all(),
         groups: Vec::new().into_iter(),
         reader: None,
@@ -74,13 +71,21 @@ pub fn open(bytes: Bytes) -> Result<Parquet> {
     })
 }
 
+fn decoding(stored: &ArrowReaderMetadata, far_dates: bool) -> Result<ArrowReaderMetadata> {
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(parquet_schema::decoded(stored, far_dates)));
+    ArrowReaderMetadata::try_new(Arc::clone(stored.metadata()), options).map_err(readable)
+}
+
 fn readable(error: impl std::fmt::Display) -> anyhow::Error {
     anyhow!(printable(error.to_string().as_bytes(), 300))
 }
 
 impl Parquet {
     fn with_vectors(&mut self, others: &RecordBatch) -> Result<RecordBatch> {
-        let mut arrays = others.columns().to_vec();
+        let mut arrays = match self.far_reader.as_mut().and_then(Iterator::next) {
+            Some(coarse) => parquet_schema::finest(others, &coarse?),
+            None => others.columns().to_vec(),
+        };
         for (&(place, _), read) in self.vectors.iter().zip(&mut self.vector_readers) {
             arrays.insert(place, read(others.num_rows())?);
         }
@@ -91,7 +96,7 @@ impl Parquet {
 
 impl Batches for Parquet {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(self.metadata.schema())
+        Arc::new(parquet_schema::with_geometries(&self.metadata))
     }
 
     fn project(&mut self, fields: &[usize]) -> Result<()> {
@@ -99,6 +104,9 @@ impl Batches for Parquet {
         let used = ProjectionMask::roots(leaves, fields.iter().copied());
         for (leaf, column) in leaves.columns().iter().enumerate() {
             let field = leaves.get_column_root_idx(leaf);
+            if column.physical_type() == Type::INT96 && used.leaf_included(leaf) && self.far_dates.is_none() {
+                self.far_dates = Some(decoding(&self.metadata, true)?);
+            }
             if parquet_vectors::is_vector(self.metadata.schema().field(field).data_type(), column) {
                 self.vectors.extend(fields.binary_search(&field).ok().map(|place| (place, leaf)));
             }
@@ -143,9 +151,13 @@ impl Batches for Parquet {
                 ensure!(claimed == self.rows_read.into(), "the Parquet data is damaged: it claims {claimed} rows");
                 return Ok(None);
             };
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone());
-            let builder = builder.with_row_groups(vec![group]).with_projection(self.mask.clone()).with_batch_size(rows);
-            self.reader = Some(builder.build().map_err(readable)?);
+            let build = |metadata: &ArrowReaderMetadata| {
+                let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), metadata.clone());
+                let builder = builder.with_row_groups(vec![group]).with_projection(self.mask.clone());
+                builder.with_batch_size(rows).build().map_err(readable)
+            };
+            (self.reader, self.far_reader) =
+                (Some(build(&self.metadata)?), self.far_dates.as_ref().map(build).transpose()?);
             let group = self.metadata.metadata().row_group(group);
             let reader = |&(_, leaf): &(usize, usize)| {
                 let chunk = group.column(leaf);

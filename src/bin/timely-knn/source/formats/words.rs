@@ -30,7 +30,7 @@ pub fn open(mut lines: Lines, choice: &ColumnChoice) -> Result<(Box<dyn Records>
     let mut schema =
         Schema { axes: Axes::Text, kept_types: vec![CellType::Text; choice.keep.len()], ..Schema::default() };
     if hashes {
-        HashCells::TEXT.describe(lines.peek(|line| HashCells::TEXT.is_good(line))?.as_bytes(), &mut schema);
+        schema.dimensions = HashCells::TEXT.length(true, |is_good| Ok(Some(lines.peek(is_good)?.into_bytes())))?;
     }
     let reading = Reading { hashes, kept: if choice.labelled { choice.keep.len() } else { 0 } };
     Ok((Box::new(Words(lines, reading)), schema))

@@ -236,7 +236,7 @@ impl Fetcher {
         };
         let checked = match self.reader.read(message, &mut self.record) {
             Ok(()) if self.record.op == Op::Skip => return Ok(Entry::Skipped(origin)),
-            read => read.and_then(|()| self.checker.check(&mut self.record, origin.line)),
+            read => read.and_then(|()| self.checker.check(&mut self.record)),
         };
         match checked {
             Ok(record) => Ok(Entry::Record { origin, record, text: text() }),

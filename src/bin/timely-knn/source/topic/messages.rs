@@ -18,11 +18,11 @@ use crate::source::formats::json_objects::Objects;
 use crate::source::lines::Lines;
 use crate::source::lookahead::Lookahead;
 use crate::table::{
-    CellType, ColumnChoice, Crs, Cursor, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Table, Typed,
-    VisitField, decode, match_header, normal,
+    CellType, ColumnChoice, Cursor, GeometryColumn, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Table,
+    Typed, VisitField, decode, match_header, normal,
 };
 
-const TOMBSTONE: &[u8] = br#"{"op":"delete"}"#;
+const TOMBSTONE: &[u8] = br#"{"__deleted":true}"#;
 
 #[derive(Default)]
 struct Message {
@@ -190,8 +190,8 @@ impl Table for Messages {
         self.json.has_single_vectors(column)
     }
 
-    fn geometry(&self) -> Option<(usize, Crs)> {
-        self.json.geometry()
+    fn geometries(&self) -> Vec<GeometryColumn> {
+        self.json.geometries()
     }
 
     fn line(&self) -> u64 {

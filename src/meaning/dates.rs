@@ -1,13 +1,14 @@
-//! Reads dates in any spelling that can mean only one thing.
+//! Dates in any spelling that can mean only one thing, as nanoseconds from the Unix epoch.
+//!
+//! They are counted on the civil calendar, since the library's own instants end a day before the year 9999 does.
 
-use anyhow::anyhow;
+use jiff::SignedDuration;
+use jiff::civil::{DateTime, datetime};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-use super::time::Time;
-use crate::fault::{Fault, bad, quoted};
-
+const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
 #[rustfmt::skip]
 const DAYS: &[&str] = &[
     "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d/%b/%Y", "%b %d, %Y",
@@ -19,61 +20,68 @@ const JOINTS: &[&str] = &[" ", ", ", "T", ":"];
 const TIMES: &[&str] = &["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
 const ZONES: &[&str] = &["", " Z", " UTC", " GMT", " %z", " %:z", " %z UTC"];
 
-pub struct DateReader {
-    given: Option<String>,
+/// Why a text gives no moment.
+#[derive(Debug)]
+pub enum Unread {
+    /// It fits no pattern.
+    NoDate,
+    /// It fits both of these, the one with the month first and the one with the day first.
+    TwoWays(String, String),
+}
+
+/// Reads the dates of one input, and learns how they are spelled.
+#[derive(Default)]
+pub struct Dates {
     /// The pattern that last worked.
     found: Option<String>,
     /// Known once a date such as 25/03/2024 has shown it.
     pub day_first: Option<bool>,
 }
 
-impl DateReader {
-    pub fn new(given: Option<String>) -> Self {
-        Self { given, found: None, day_first: None }
-    }
-
-    pub fn has_pattern(&self) -> bool {
-        self.given.is_some()
-    }
-
-    pub fn by_given_pattern(&self, text: &str) -> Option<Time> {
-        instant(&BrokenDownTime::parse(self.given.as_ref()?, text).ok()?)
-    }
-
-    /// Reads a date that the given pattern, if there is one, did not fit.
-    pub fn read(&mut self, text: &str) -> Result<Time, Fault> {
+impl Dates {
+    /// A date without a zone is in UTC.
+    pub fn read(&mut self, text: &str) -> Result<i128, Unread> {
         if let Some(time) = self.found.as_ref().and_then(|pattern| guessed(pattern, text)).or_else(|| iso_8601(text)) {
             return Ok(time);
-        }
-        if let Some(pattern) = &self.given {
-            let why = BrokenDownTime::parse(pattern, text).and_then(|parts| parts.to_datetime()).err();
-            let why = why.map_or("its zone is not an offset".to_owned(), |error| error.to_string());
-            return Err(bad!("the time {} does not fit --time-format {pattern}: {why}", quoted(text)));
         }
         let mut found =
             search(DAYS, text).or_else(|| search(if self.day_first? { DAY_FIRST } else { MONTH_FIRST }, text));
         if found.is_none() && self.day_first.is_none() {
             (found, self.day_first) = match (search(MONTH_FIRST, text), search(DAY_FIRST, text)) {
                 (Some((_, one)), Some((_, other))) if one == other => return Ok(one),
-                // Not a bad record: the whole column would go to the rejects.
-                (Some((month_first, _)), Some((day_first, _))) => {
-                    let cures = format!("--time-format '{month_first}' or --time-format '{day_first}'");
-                    return Err(anyhow!("the date {} could be read two ways: use {cures}", quoted(text)).into());
-                }
+                (Some((one, _)), Some((other, _))) => return Err(Unread::TwoWays(one, other)),
                 (found @ Some(_), None) => (found, Some(false)),
                 (None, found @ Some(_)) => (found, Some(true)),
                 (None, None) => (None, None),
             };
         }
-        let Some((pattern, time)) = found else {
-            return Err(bad!("cannot read the time {}: if it is a date, give --time-format", quoted(text)));
-        };
+        let (pattern, time) = found.ok_or(Unread::NoDate)?;
         self.found = Some(pattern);
         Ok(time)
     }
 }
 
-fn iso_8601(text: &str) -> Option<Time> {
+/// A quick test that every date passes, and few other texts: it has a year, and a day apart from that.
+pub fn may_be_date(text: &str) -> bool {
+    let runs = || text.as_bytes().split(|byte| !byte.is_ascii_digit()).map(<[u8]>::len);
+    (8..=64).contains(&text.len()) && runs().any(|run| run == 4) && runs().any(|run| matches!(run, 1 | 2))
+}
+
+/// Whether a text starts as a date does whose day and month could be either way round.
+pub fn needs_order(text: &str) -> bool {
+    text.trim_start().splitn(3, ['/', '-']).take(2).filter(|part| part.len() <= 2 && part.parse::<u8>().is_ok()).count()
+        == 2
+}
+
+/// By a strftime pattern. The error says what does not fit.
+pub fn by_pattern(pattern: &str, text: &str) -> Result<i128, String> {
+    let parts = BrokenDownTime::parse(pattern, text).map_err(|error| error.to_string())?;
+    instant(&parts)
+        .ok_or_else(|| parts.to_datetime().err().map_or("its zone is not an offset".into(), |e| e.to_string()))
+}
+
+/// A day, or a moment with or without an offset.
+pub fn iso_8601(text: &str) -> Option<i128> {
     let Ok(pieces) = Pieces::parse(text) else {
         // RFC 3339 allows any number of digits after the point, and we count nanoseconds.
         let (seconds, rest) = text.split_once('.')?;
@@ -81,12 +89,25 @@ fn iso_8601(text: &str) -> Option<Time> {
         return (rest.len() - zone.len() > 9).then(|| iso_8601(&format!("{seconds}.{}{zone}", &rest[..9])))?;
     };
     let offset = pieces.to_numeric_offset().or(pieces.time_zone_annotation().is_none().then_some(Offset::UTC))?;
-    let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    Some(offset.to_timestamp(civil).ok()?.as_nanosecond())
+    Some(moment(pieces.date().to_datetime(pieces.time().unwrap_or_default()), offset))
+}
+
+/// In UTC. `None` beyond the year 9999.
+pub fn civil(time: i128) -> Option<DateTime> {
+    EPOCH.checked_add(SignedDuration::try_from_nanos_i128(time)?).ok()
+}
+
+/// In UTC, with the fewest digits. `None` beyond the year 9999.
+pub fn rfc_3339(time: i128) -> Option<String> {
+    Some(format!("{}Z", civil(time)?))
+}
+
+fn moment(local: DateTime, offset: Offset) -> i128 {
+    local.duration_since(EPOCH).as_nanos() - i128::from(offset.seconds()) * 1_000_000_000
 }
 
 /// Finds the whole pattern of a date that starts like one of `days`.
-fn search(days: &[&str], text: &str) -> Option<(String, Time)> {
+fn search(days: &[&str], text: &str) -> Option<(String, i128)> {
     let starts = |pattern: &String| BrokenDownTime::parse_prefix(pattern, text).is_ok();
     let extend = |patterns: &[String], ends: &[&str]| -> Vec<String> {
         patterns.iter().flat_map(|start| ends.iter().map(move |end| format!("{start}{end}"))).filter(starts).collect()
@@ -97,12 +118,14 @@ fn search(days: &[&str], text: &str) -> Option<(String, Time)> {
 }
 
 /// A short year could as well be a day, so only the user's own pattern may have one.
-fn guessed(pattern: &str, text: &str) -> Option<Time> {
+fn guessed(pattern: &str, text: &str) -> Option<i128> {
     instant(&BrokenDownTime::parse(pattern, text).ok().filter(|parts| parts.year() >= Some(1000))?)
 }
 
-fn instant(parts: &BrokenDownTime) -> Option<Time> {
+fn instant(parts: &BrokenDownTime) -> Option<i128> {
     let offset = parts.offset().or(parts.iana_time_zone().is_none().then_some(Offset::UTC))?;
-    let timestamp = parts.timestamp().or_else(|| offset.to_timestamp(parts.to_datetime().ok()?).ok())?;
-    Some(timestamp.as_nanosecond())
+    parts
+        .timestamp()
+        .map(|timestamp| timestamp.as_nanosecond())
+        .or_else(|| Some(moment(parts.to_datetime().ok()?, offset)))
 }

@@ -1,0 +1,111 @@
+//! What the records so far have shown, against which later ones are judged. All of a run's inputs share it.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use timely_knn::expression::Mention;
+use timely_knn::meaning::{System, check_name, list_names, path_pattern};
+
+use crate::fault::quoted;
+
+/// Points that have more names than this may have any.
+pub const MOST_NAMES: usize = 2_000;
+const LONGEST_NAME: usize = 200;
+
+#[derive(Default)]
+pub struct Findings(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    found: Found,
+    /// Names in queries' own conditions that the first points lacked.
+    awaited: BTreeSet<String>,
+    has_news: bool,
+}
+
+/// A server stores this.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Found {
+    /// Of the points' attributes, as patterns.
+    names: BTreeSet<String>,
+    /// A posted point has had an id.
+    has_ids: bool,
+    system: Option<System>,
+}
+
+impl Findings {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("a panic ends the process")
+    }
+
+    /// The first system that is named is that of the run.
+    pub(super) fn agree_on(&self, system: &System) -> Result<(), String> {
+        let state = &mut *self.lock();
+        state.has_news |= state.found.system.is_none();
+        system.check_beside(state.found.system.get_or_insert_with(|| system.clone()))
+    }
+
+    pub(super) fn add_name(&self, name: &str) {
+        let state = &mut *self.lock();
+        if state.found.names.len() < MOST_NAMES && name.len() <= LONGEST_NAME {
+            state.has_news |= state.found.names.insert(path_pattern(name));
+        }
+    }
+
+    /// Gives whether a point may have had the name. Refuses a slip for one that a point has had, or for one of `more`.
+    pub fn check_name(&self, mention: &Mention, more: &[&str]) -> Result<bool, String> {
+        let state = self.lock();
+        let known = state.found.names.iter().map(String::as_str).chain(more.iter().copied());
+        if state.found.may_have(&path_pattern(&mention.name)) { Ok(true) } else { check_name(mention, known) }
+    }
+
+    pub(super) fn await_name(&self, name: &str) {
+        let awaited = &mut self.lock().awaited;
+        if awaited.len() < MOST_NAMES {
+            awaited.insert(path_pattern(name));
+        }
+    }
+
+    /// For when all the points have been read.
+    pub fn check_awaited(&self) -> Result<()> {
+        let State { found, awaited, .. } = &*self.lock();
+        if let Some(name) = awaited.iter().find(|name| !found.names.is_empty() && !found.may_have(name)) {
+            let names = list_names(found.names.iter().map(String::as_str));
+            bail!("no point has {}, which a query's own condition names. The points have {names}", quoted(name));
+        }
+        Ok(())
+    }
+}
+
+#[cfg_attr(not(feature = "serve"), allow(dead_code))]
+impl Findings {
+    /// Takes note of a posted point that `has_id`, and gives whether any has had one.
+    pub fn has_ids(&self, has_id: bool) -> bool {
+        let state = &mut *self.lock();
+        state.has_news |= has_id && !state.found.has_ids;
+        state.found.has_ids |= has_id;
+        state.found.has_ids
+    }
+
+    /// Adds what an earlier run had found.
+    pub fn restore(&self, earlier: Found) -> Result<(), String> {
+        earlier.system.iter().try_for_each(|system| self.agree_on(system))?;
+        earlier.names.iter().for_each(|name| self.add_name(name));
+        self.has_ids(earlier.has_ids);
+        Ok(())
+    }
+
+    /// Calls `save` if there is more than at its last success.
+    pub fn save(&self, save: impl FnOnce(&Found) -> Result<()>) -> Result<()> {
+        let mut state = self.lock();
+        if state.has_news { save(&state.found).map(|()| state.has_news = false) } else { Ok(()) }
+    }
+}
+
+impl Found {
+    fn may_have(&self, pattern: &str) -> bool {
+        self.names.len() == MOST_NAMES || pattern.len() > LONGEST_NAME || self.names.contains(pattern)
+    }
+}
