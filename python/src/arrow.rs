@@ -13,8 +13,10 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use pyo3_arrow::input::AnyArray;
+use timely_knn::meaning::Declared;
 
 use crate::columns::{Column, Texts};
+use crate::geometries::Geometries;
 
 /// A column's path, its values, and their kind:
 ///
@@ -24,6 +26,8 @@ use crate::columns::{Column, Texts};
 /// | `utc` | times that had a zone |
 /// | `gaps` | the digits of integers, of which some are missing |
 /// | `bytes` | hexadecimal digits |
+/// | `decimals` | their digits |
+/// | `geometries` | [`Geometries`] |
 /// | `lists` | what [`lists`] gives |
 /// | `other` | the name of a type that nothing here takes |
 type Imported = (String, Py<PyAny>, &'static str);
@@ -36,32 +40,49 @@ fn refused(error: ArrowError) -> PyErr {
 #[pyfunction]
 pub fn from_arrow(py: Python<'_>, source: AnyArray) -> PyResult<Vec<Imported>> {
     let (chunks, field) = source.into_chunked_array()?.into_inner();
+    // Joined dictionaries can have more entries than their keys can count.
+    let plain = without_dictionaries(field.data_type());
+    let chunks = chunks.iter().map(|chunk| cast(chunk, &plain)).collect::<Result<Vec<_>, _>>().map_err(refused)?;
     let array = match &chunks[..] {
-        [] => new_empty_array(field.data_type()),
+        [] => new_empty_array(&plain),
         _ => arrow_select::concat::concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(refused)?,
     };
     let mut columns = Vec::new();
-    import(py, String::new(), &array, &mut columns)?;
+    import(py, String::new(), &field, &array, &mut columns)?;
     Ok(columns)
 }
 
-fn import(py: Python<'_>, path: String, array: &ArrayRef, columns: &mut Vec<Imported>) -> PyResult<()> {
+fn without_dictionaries(stored: &DataType) -> DataType {
+    let plain = |field: &Arc<Field>| Field::clone(field).with_data_type(without_dictionaries(field.data_type()));
+    match stored {
+        DataType::Dictionary(_, values) => without_dictionaries(values),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(plain).collect()),
+        other => other.clone(),
+    }
+}
+
+fn import(py: Python<'_>, path: String, field: &Field, array: &ArrayRef, columns: &mut Vec<Imported>) -> PyResult<()> {
+    let declared =
+        field.extension_type_name().and_then(|name| Declared::of_geoarrow(name, field.extension_type_metadata()));
+    if let Some(declared) = declared {
+        columns.push((path, Geometries(Arc::clone(array), declared).into_py_any(py)?, "geometries"));
+        return Ok(());
+    }
     let (values, kind) = match array.data_type() {
         DataType::Struct(_) => {
             let (fields, children) = array.as_struct().flatten();
             return fields.iter().zip(&children).try_for_each(|(field, child)| {
                 let path = if path.is_empty() { field.name().clone() } else { format!("{path}.{}", field.name()) };
-                import(py, path, child, columns)
+                import(py, path, field, child, columns)
             });
         }
-        DataType::Dictionary(_, values) => return import(py, path, &cast(array, values).map_err(refused)?, columns),
         DataType::Timestamp(unit, zone) => (times(py, array, *unit)?, if zone.is_some() { "utc" } else { "values" }),
         DataType::Date32 | DataType::Date64 => {
             let stamps = cast(array, &DataType::Timestamp(TimeUnit::Second, None)).map_err(refused)?;
             (times(py, &stamps, TimeUnit::Second)?.call_method1("astype", ("datetime64[D]",))?, "values")
         }
         DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)
-            if item.data_type().is_numeric() || item.data_type().is_null() =>
+            if item.data_type().is_numeric() || matches!(item.data_type(), DataType::Null | DataType::Boolean) =>
         {
             (lists(py, array, item.data_type())?, "lists")
         }
@@ -71,8 +92,20 @@ fn import(py: Python<'_>, path: String, array: &ArrayRef, columns: &mut Vec<Impo
             (Texts(digits.collect()).into_bound_py_any(py)?, "bytes")
         }
         other if other.is_nested() => (other.to_string().into_bound_py_any(py)?, "other"),
-        other if other.is_floating() || other.is_decimal() => (numbers(py, array)?, "values"),
-        other if other.is_integer() && array.null_count() == 0 => (numbers(py, array)?, "values"),
+        other if other.is_decimal() => {
+            let texts = cast(array, &DataType::LargeUtf8).map_err(refused)?;
+            let fewest = |text| {
+                if str::contains(text, '.') { str::trim_end_matches(text, '0').trim_end_matches('.') } else { text }
+            };
+            (
+                Texts(texts.as_string::<i64>().iter().map(|text| text.map(fewest)).collect()).into_bound_py_any(py)?,
+                "decimals",
+            )
+        }
+        other if other.is_floating() => (numbers(py, array)?, "values"),
+        other if (other.is_integer() || *other == DataType::Boolean) && array.null_count() == 0 => {
+            (numbers(py, array)?, "values")
+        }
         other => {
             let texts = cast(array, &DataType::LargeUtf8).map_err(refused)?;
             (
@@ -103,6 +136,7 @@ fn filled<'py, T: ArrowPrimitiveType<Native: Element>>(
 fn numbers<'py>(py: Python<'py>, array: &ArrayRef) -> PyResult<Bound<'py, PyAny>> {
     match (array.data_type(), array.null_count()) {
         (DataType::Float16 | DataType::Float32, _) => filled::<Float32Type>(py, array, f32::NAN),
+        (DataType::Boolean, 0) => Ok(PyArray1::from_iter(py, array.as_boolean().values()).into_any()),
         (DataType::UInt8, 0) => filled::<UInt8Type>(py, array, 0),
         (DataType::UInt64, 0) => filled::<UInt64Type>(py, array, 0),
         (other, 0) if other.is_integer() => {

@@ -1,9 +1,11 @@
 //! The rows of one call: what layout they need, whether they are all good, and each as the library's record.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use numpy::PyReadonlyArray1;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use timely_knn::expression::{Attributes, Cell, ColumnKey, Expression, Owner, Row};
+use timely_knn::meaning::{NoLimit, check_edges, check_name, limit_of, path_pattern};
 use timely_knn::{Limit, Plan, Query, Tagged, Update};
 
 use crate::columns::{Column, at, bad_row};
@@ -12,7 +14,6 @@ use crate::places::Places;
 use crate::plan::{Layout, Settings};
 use crate::position::Position;
 
-const DEFAULT_K: usize = 10;
 /// The name under which conditions find a record's id, unless an attribute has it.
 const ID: &str = "id";
 
@@ -28,6 +29,7 @@ pub struct Labels(Vec<Column>, Vec<(String, Column)>);
 pub struct Asks {
     k: Vec<f64>,
     radius: Vec<f64>,
+    has_radii: bool,
     conditions: Vec<Option<Expression>>,
 }
 
@@ -35,21 +37,35 @@ impl FromPyObject<'_, '_> for Asks {
     type Error = PyErr;
 
     fn extract(asks: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let (k, radius, texts): (PyReadonlyArray1<f64>, PyReadonlyArray1<f64>, Option<Column>) = asks.extract()?;
+        type Numbers<'py> = PyReadonlyArray1<'py, f64>;
+        let (k, radius, texts, names): (Numbers, Option<Numbers>, Option<Column>, Vec<String>) = asks.extract()?;
+        let names: Vec<_> = names.iter().map(|name| path_pattern(name)).collect();
         let (mut conditions, mut parsed) = (Vec::new(), HashMap::default());
         match &texts {
             None => conditions.push(None),
             Some(texts) => {
                 for row in 0..texts.len() {
                     let condition = parsed.entry(texts.text(row)).or_insert_with_key(|text| {
-                        (!text.trim().is_empty()).then(|| text.parse::<Expression>()).transpose()
+                        (!text.trim().is_empty()).then(|| condition(text, &names)).transpose()
                     });
                     conditions.push(condition.clone().map_err(|error| bad_row(row, format!("where: {error}")))?);
                 }
             }
         }
-        Ok(Self { k: k.as_array().to_vec(), radius: radius.as_array().to_vec(), conditions })
+        let (has_radii, radius) =
+            (radius.is_some(), radius.map_or(vec![f64::NAN], |radius| radius.as_array().to_vec()));
+        Ok(Self { k: k.as_array().to_vec(), radius, has_radii, conditions })
     }
+}
+
+/// `names` are those that points have had.
+fn condition(text: &str, names: &[String]) -> Result<Expression, String> {
+    let condition = text.parse::<Expression>().map_err(|error| error.to_string())?;
+    condition.check()?;
+    for mention in condition.mentions().iter().filter(|mention| mention.owner == Owner::Point) {
+        check_name(mention, names.iter().map(String::as_str))?;
+    }
+    Ok(condition)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -107,6 +123,11 @@ impl<'a> Batch<'a> {
         layout
     }
 
+    /// For the call that settles the length of an engine's hashes.
+    pub fn check_first_hashes(&self) -> PyResult<()> {
+        if self.places.are_decimal() { Err(PyValueError::new_err(timely_knn::meaning::DECIMAL_HASHES)) } else { Ok(()) }
+    }
+
     /// Finds the first row that the engine would reject, so that a bad call changes nothing.
     pub fn check(&self, plan: &Plan<Position>, layout: Layout, settings: &Settings) -> PyResult<()> {
         for row in 0..self.len() {
@@ -115,6 +136,10 @@ impl<'a> Batch<'a> {
             if self.asks.is_none() {
                 continue;
             }
+            if let Some(shape) = self.places.shape(row).filter(|_| settings.is_on_globe()) {
+                check_edges(shape).map_err(|reason| bad_row(row, reason))?;
+            }
+            self.asked(row).map_err(|lack| bad_row(row, lack))?;
             plan.check_limit(self.limit(row)).map_err(|reason| bad_row(row, reason))?;
             if self.role == Role::Standing && settings.has_alerts() && self.limit(row).k().is_some() {
                 return Err(bad_row(row, "with exit_margin or dwell, a query takes a radius and no k"));
@@ -128,20 +153,33 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
+    /// Refuses standing queries of which one would hide another.
+    pub fn check_unique(&self) -> PyResult<()> {
+        let (Some(ids), mut seen) = (&self.ids, HashSet::default()) else { return Ok(()) };
+        let repeat = (0..self.len()).find(|&row| !seen.insert(ids.text(row)));
+        repeat.map_or(Ok(()), |row| {
+            Err(bad_row(row, format!("the id {:?} comes twice, so one query would hide the other", ids.text(row))))
+        })
+    }
+
     fn condition(&self, row: usize) -> Option<&Expression> {
         at(&self.asks.as_ref()?.conditions, row).as_ref()
     }
 
+    /// For a row that has been checked.
     pub fn limit(&self, row: usize) -> Limit {
+        self.asked(row).expect("the row has been checked")
+    }
+
+    fn asked(&self, row: usize) -> Result<Limit, NoLimit> {
         let asks = self.asks.as_ref().expect("only queries have limits");
         let [k, radius] = [&asks.k, &asks.radius].map(|values| Some(*at(values, row)).filter(|x| !x.is_nan()));
-        match (k, radius) {
-            (Some(k), Some(radius)) => Limit::nearest_within(k as usize, radius),
-            (Some(k), None) => Limit::nearest(k as usize),
-            (None, Some(radius)) => Limit::within(radius),
-            (None, None) if self.places.has_area(row) => Limit::within(0.0),
-            (None, None) => Limit::nearest(DEFAULT_K),
-        }
+        limit_of(
+            k.map(|k| k as usize),
+            radius,
+            self.places.shape(row),
+            asks.has_radii || matches!(self.places, Places::Shapes(_)),
+        )
     }
 
     /// A point keeps every cell, since a later query may name any. Queries with equal cells share work, so each has

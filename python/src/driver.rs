@@ -103,6 +103,9 @@ impl Driver {
         if layout == self.layout {
             return batch.check(&self.plan, layout, &self.settings).map(|()| layout);
         }
+        if self.layout.length.is_none() && self.settings.is_on_hashes() {
+            batch.check_first_hashes()?;
+        }
         let plan = self.settings.plan(layout).map_err(exception)?;
         batch.check(&plan, layout, &self.settings)?;
         self.copy_into(layout, plan).map(|()| layout)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use timely_knn::Key;
 use timely_knn::expression::Cell;
+use timely_knn::meaning::group_text;
 
 use crate::columns::Column;
 
@@ -77,7 +78,8 @@ impl EngineKey for Id {
     fn group(columns: &[Column], row: usize) -> Group {
         // The lengths keep ("a", "bc") apart from ("ab", "c").
         let part = |column: &Column| {
-            let text = column.text(row);
+            let cell = column.text(row);
+            let text = group_text(&cell);
             format!("{}:{text}", text.len())
         };
         Some(columns.iter().map(part).collect::<String>()).filter(|text| !matches!(&**text, "" | "0:")).map(Arc::from)

@@ -9,7 +9,9 @@ mod batch;
 mod columns;
 mod driver;
 mod file;
+mod geometries;
 mod keys;
+mod meaning;
 mod places;
 mod plan;
 mod position;
@@ -23,6 +25,10 @@ mod _native {
     use crate::arrow::{from_arrow, to_arrow};
     #[pymodule_export]
     use crate::columns::Texts;
+    #[pymodule_export]
+    use crate::geometries::Geometries;
+    #[pymodule_export]
+    use crate::meaning::{check_system, is_longitude_first, look_like_degrees, system_of};
     #[pymodule_export]
     use crate::session::{Session, read_extra};
 

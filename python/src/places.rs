@@ -5,6 +5,7 @@ use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use timely_knn::Coordinates;
 use timely_knn::geo_types::{Geometry, LineString, MultiLineString, MultiPoint, MultiPolygon, Polygon};
+use timely_knn::meaning::{HASHES_JUDGED, is_decimal};
 
 use crate::columns::Texts;
 use crate::plan::{Layout, Settings};
@@ -91,8 +92,16 @@ impl Places<'_> {
         }
     }
 
-    pub fn has_area(&self, row: usize) -> bool {
-        matches!(self, Self::Shapes(shapes) if matches!(shapes[row], Geometry::MultiPolygon(_)))
+    /// `None` for a single point.
+    pub fn shape(&self, row: usize) -> Option<&Geometry> {
+        let Self::Shapes(shapes) = self else { return None };
+        Some(&shapes[row]).filter(|shape| !matches!(shape, Geometry::Point(_)))
+    }
+
+    /// Whether the first texts could as well be decimal numbers.
+    pub fn are_decimal(&self) -> bool {
+        let Self::Texts(texts) = self else { return false };
+        !texts.is_empty() && texts.iter().flatten().take(HASHES_JUDGED).all(|hash| is_decimal(hash.as_bytes()))
     }
 
     /// The least layout from `layout` on that holds these places exactly. There must be some.

@@ -51,6 +51,10 @@ impl Layout {
 }
 
 impl Settings {
+    pub fn is_on_globe(&self) -> bool {
+        self.metric == "haversine"
+    }
+
     pub fn is_on_hashes(&self) -> bool {
         self.metric == "hamming"
     }

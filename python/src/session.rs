@@ -118,6 +118,9 @@ impl Session {
         times: Times,
     ) -> PyResult<Changes> {
         let batch = Batch::new(Role::Standing, ids, places.lend()?, labels, Some(asks))?;
+        if times.0.len() <= 1 {
+            batch.check_unique()?;
+        }
         self.run(ids.py(), |driver| driver.watch(&batch, &times))
     }
 

@@ -54,7 +54,7 @@ def test_texts_can_be_folded():
 def test_each_query_has_its_own_limit():
     engine = tk.Engine(dimensions=1)
     engine.push(np.arange(20))
-    found = engine.search([0, 0, 0, 0], k=[2, None, 5, None], radius=[None, 2, 3, np.nan])
+    found = engine.search([0, 0, 0, 0], k=[2, None, 5, 10], radius=[None, 2, 3, np.nan])
     assert np.bincount(found.query).tolist() == [2, 3, 4, 10]
 
 
@@ -108,9 +108,6 @@ def test_shapes_have_the_longitude_first():
     route = {"type": "Feature", "geometry": {"type": "LineString", "coordinates": [[49, 10, 3], [51, 10, 3]]}}
     engine.watch(["ring", "route", "spot"], [ring, route, shapely.Point(10.5, 50.5)], k=[None, 1, 1])
     assert [engine.answer(name).point.tolist() for name in ("ring", "route", "spot")] == [[0, 3], [2], [1]]
-    with pytest.warns(UserWarning, match="row 0.*long way") as caught:
-        engine.watch("wide", shapely.LineString([(170, 0), (-170, 0)]))
-    assert caught[0].filename == __file__
 
 
 def test_shapes_on_the_plane_agree_with_shapely(rng):

@@ -55,7 +55,7 @@ BAD_CALLS = [
     ("row 1: where.*<HERE>", lambda e: e.watch([1, 2], TWO, where=["a", "a >"])),
     ("query.mots", lambda e: e.watch([1, 2], TWO, where="a < query.mots", attributes={"most": 1})),
     ("row 0: only a query", lambda e: e.push([shapely.box(0, 0, 1, 1)])),
-    ("row 1.*empty", lambda e: e.watch([1, 2], [shapely.Point(0, 0), shapely.Polygon()])),
+    ("row 1.*empty", lambda e: e.watch([1, 2], [shapely.Point(0, 0), shapely.Polygon()], k=1)),
     ("row 0.*GeometryCollection", lambda e: e.watch(1, shapely.GeometryCollection([shapely.Point(0, 0)]))),
     ("row 0.*coordinates", lambda e: e.watch(1, {"type": "Polygon", "coordinates": [[1, 2]]})),
     ("extra must be bytes", lambda e: e.save("nowhere", extra="text")),

@@ -119,7 +119,8 @@ ZONED = [IN_VIENNA, pd.DatetimeIndex(IN_VIENNA), IN_VIENNA[0], IN_VIENNA[0].to_p
 def test_datetimes(time, zone, window):
     engine = tk.Engine(window=window)
     engine.watch(0, [[0, 0]])
-    assert engine.push([[1, 1]], time=time).time == np.datetime64(NOON) == engine.time
+    assert engine.push([[1, 1]], time=time).time == np.datetime64(NOON)
+    assert engine.time == (NOON.replace(tzinfo=datetime.UTC) if zone else np.datetime64(NOON))
     assert len(engine.push([], time=NOON)) == len(engine.push([[1, 1]], ids=0, time=time)) == 0
     gone = engine.advance(datetime.date(1965, 3, 2))
     expected = pd.Timestamp("1965-03-01 12:05", tz=zone)
@@ -129,7 +130,7 @@ def test_datetimes(time, zone, window):
 def test_nanoseconds_are_kept():
     engine, time = tk.Engine(), pd.Timestamp("2024-01-01 00:00:00.000000007", tz="Asia/Tokyo")
     engine.advance(time)
-    assert engine.time == time.asm8
+    assert engine.time == time
 
 
 def test_integer_times_may_be_negative_and_start_at_zero():

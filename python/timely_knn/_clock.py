@@ -1,6 +1,7 @@
 """Times and durations. The native half counts in integers, which for datetimes are nanoseconds since 1970 in UTC."""
 
 import datetime
+import sys
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -44,6 +45,14 @@ def shown_duration(duration: int, kind: ClockKind) -> int | datetime.timedelta:
 
 def shown(time: int, kind: ClockKind) -> int | np.datetime64:
     return time if kind in ("integers", None) else np.datetime64(time, "ns")
+
+
+def shown_with_zone(time: int) -> datetime.datetime:
+    """Only pandas' kind of datetime holds nanoseconds. Otherwise they are rounded up, so that the time can be used again."""
+    if time % 1000 and "pandas" in sys.modules:
+        stamp: datetime.datetime = sys.modules["pandas"].Timestamp(time, tz="UTC")
+        return stamp
+    return _EPOCH + -(-time // 1000) * _MICROSECOND
 
 
 def _from_objects(times: Array) -> Values:

@@ -1,19 +1,20 @@
 """The engine's methods. Each reads its arguments, makes one native call, and names the columns that come back."""
 
+import datetime
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, BinaryIO, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, BinaryIO, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from . import _clock, _ids, _saving
 from ._clock import ClockKind, Duration
-from ._ids import IdKind
 from ._labels import read_asks, read_labels
 from ._native import Session
 from ._positions import Places, read_positions
 from ._results import Answers, Changes, Scores
+from ._seen import Seen
 from ._settings import Backend, Emit, Metric, Settings, read_length, read_resources, read_settings
 from ._sources import Array, Column, check_length, is_one
 
@@ -25,15 +26,6 @@ Table: TypeAlias = Any
 _Result = TypeVar("_Result")
 
 
-class _Seen(NamedTuple):
-    """What the calls so far have settled."""
-
-    clock: ClockKind
-    point_ids: IdKind = None
-    query_ids: IdKind = None
-    next_number: int = 0
-
-
 class Engine:
     """Standing queries over a window of points, with exact answers.
 
@@ -41,7 +33,7 @@ class Engine:
 
     Args:
         metric: euclidean, manhattan, cosine or dot for vectors; haversine for latitudes and longitudes, in metres;
-            levenshtein, osa or jaccard for texts; hamming for hashes.
+            levenshtein, osa or jaccard for texts; hamming for hashes. By default it is euclidean, and degrees are refused.
         dimensions: The length of a vector, or the bits of a hash. By default the first positions settle it.
         window: How long a point stays after its latest push: an integer, or a timedelta if times are datetimes.
         last: Keeps the points of the last so many rows instead. With neither, points stay until they are deleted.
@@ -58,7 +50,7 @@ class Engine:
 
     def __init__(
         self,
-        metric: Metric = "euclidean",
+        metric: Metric | None = None,
         *,
         dimensions: int | None = None,
         window: Duration | None = None,
@@ -70,19 +62,21 @@ class Engine:
         workers: int = 1,
         backend: Backend = "auto",
     ) -> None:
-        settings, clock = read_settings(metric, fold, window, last, emit, exit_margin, dwell)
-        self._start(settings, _Seen(clock), read_resources(workers, backend), read_length(dimensions, metric))
+        chosen = "euclidean" if metric is None else metric
+        settings, clock = read_settings(chosen, fold, window, last, emit, exit_margin, dwell)
+        seen = Seen(clock, has_default_metric=metric is None)
+        self._start(settings, seen, read_resources(workers, backend), read_length(dimensions, chosen))
 
     def _start(
         self,
         settings: Settings,
-        seen: _Seen,
+        seen: Seen,
         resources: dict[str, object],
         length: int | None,
         saved: tuple[dict[str, Any], BinaryIO] | None = None,
     ) -> None:
         self._session = Session({**settings, **resources}, length, saved)
-        self._settings, self._resources, self._seen, self._length = settings, resources, seen, length
+        self._settings, self._resources, self._latest, self._length = settings, resources, [seen], length
         self._lock, self._process, self._closed = threading.RLock(), os.getpid(), False
         # The changes of interrupted calls, until another call gives them.
         self._unreported: list[tuple[Array, ...]] = []
@@ -105,7 +99,8 @@ class Engine:
         Args:
             ids: All integers or all texts.
             positions: As for `push`, or shapes: objects with `__geo_interface__`.
-            k: Asks for this many nearest points. With no radius either, it is 10, or a polygon asks for its inside.
+            k: Asks for this many nearest points. With no radius either, a polygon asks for its inside, and a
+                point for 10 unless the call has radii or shapes.
             radius: Asks for the points within this distance, or with `k` for the nearest of them.
             where: A condition in SQL on a point's attributes and the query's, such as "price < query.most".
             attributes: The columns that `where` reads as `query.NAME`.
@@ -115,12 +110,12 @@ class Engine:
         Each of `k`, `radius`, `where`, `group` and `time` is one value, or one for each row.
         """
         with self._turn():
-            places = self._places(positions, of_points=False)
+            places, seen = self._places(positions, of_points=False)
             keys, kind = _ids.read_ids(ids)
             check_length(keys, rows := len(places), "ids")
-            labels, asks = read_labels(group, attributes, rows), read_asks(k, radius, where, rows)
+            labels, asks = read_labels(group, attributes, rows), read_asks(k, radius, where, rows, seen.names)
             times, clock = self._times(time, rows)
-            seen = self._seen._replace(clock=clock, query_ids=_ids.joined(self._seen.query_ids, kind, "queries'"))
+            seen = seen._replace(clock=clock, query_ids=_ids.joined(self._seen.query_ids, kind, "queries'"))
             return self._changes(self._call(seen, self._session.watch, keys, places, labels, asks, times))
 
     def push(
@@ -144,6 +139,7 @@ class Engine:
         with self._turn():
             seen, keys, places, times = self._points(positions, ids, time)
             labels = read_labels(group, attributes, len(places))
+            seen = seen.with_names([name for name, _ in labels[1]]) if labels[1] else seen
             return self._changes(self._add(seen, self._session.push, keys, places, labels, times))
 
     def delete(self, ids: OneOrEach, time: OneOrEach = None) -> Changes:
@@ -195,9 +191,10 @@ class Engine:
         In the result, `query` is the row's number.
         """
         with self._turn():
-            places = self._places(positions, of_points=False)
-            labels, asks = read_labels(group, attributes, len(places)), read_asks(k, radius, where, len(places))
-            answers = self._call(self._seen, self._session.search, places, labels, asks)
+            places, seen = self._places(positions, of_points=False)
+            labels = read_labels(group, attributes, len(places))
+            asks = read_asks(k, radius, where, len(places), seen.names)
+            answers = self._call(seen, self._session.search, places, labels, asks)
             return self._answers(np.arange(len(places)), answers)
 
     def search_then_push(
@@ -222,7 +219,9 @@ class Engine:
             if not (is_one(k) and is_one(radius)):
                 raise ValueError("search_then_push takes one k and one radius for all its rows")
             seen, keys, places, times = self._points(positions, ids, time)
-            labels, asks = read_labels(group, attributes, len(places)), read_asks(k, radius, where, len(places))
+            labels = read_labels(group, attributes, len(places))
+            seen = seen.with_names([name for name, _ in labels[1]])
+            asks = read_asks(k, radius, where, len(places), seen.names)
             try:
                 return self._scores(*self._add(seen, self._session.search_then_push, keys, places, labels, asks, times))
             except BaseException as error:
@@ -247,15 +246,17 @@ class Engine:
         with open(path, "rb") as file:
             header, extra = _saving.read_header(file)
             layout = header["layout"]
-            engine._start(header["settings"], _Seen(**header["seen"]), resources, layout["length"], (layout, file))
+            engine._start(header["settings"], Seen(**header["seen"]), resources, layout["length"], (layout, file))
         engine.extra = extra
         return engine
 
     @property
-    def time(self) -> int | np.datetime64 | None:
-        """The latest time, or None before the first."""
+    def time(self) -> int | np.datetime64 | datetime.datetime | None:
+        """The latest time, or None before the first. If the first times had a zone, it is a datetime in UTC."""
         with self._turn():
             time = self._session.time
+            if time is not None and self._seen.clock == "utc":
+                return _clock.shown_with_zone(time)
             return None if time is None else _clock.shown(time, self._seen.clock)
 
     def close(self) -> None:
@@ -286,44 +287,48 @@ class Engine:
         call = f"Engine({', '.join([repr(metric), *chosen])})"
         return f"<closed {call}>" if self._closed else call
 
+    @property
+    def _seen(self) -> Seen:
+        return self._latest[0]
+
     def _turn(self) -> threading.RLock:
         if self._process != os.getpid():
             raise RuntimeError("an engine's threads do not survive a fork: make or load one in this process")
         return self._lock
 
-    def _call(self, seen: _Seen, call: Callable[..., _Result], *arguments: object) -> _Result:
+    def _call(self, seen: Seen, call: Callable[..., _Result], *arguments: object) -> _Result:
         """`seen` is taken first, since a signal can come at any point after the call has had its effect."""
         if self._session.interrupted:
             self._unreported.append(self._session.advance(None))
-        before, self._seen = self._seen, seen
+        before, self._latest[0] = self._latest[0], seen
         try:
             return call(*arguments)
         except ValueError:
             if not self._session.interrupted:
-                self._seen = before
+                self._latest[0] = before
             raise
         finally:
             if self._length is None and not self._closed:
                 self._length = self._session.layout["length"]
 
-    def _add(self, seen: _Seen, call: Callable[..., _Result], keys: Column | int, *arguments: object) -> _Result:
+    def _add(self, seen: Seen, call: Callable[..., _Result], keys: Column | int, *arguments: object) -> _Result:
         """As `_call`, for points. If a signal ends it, only the rows that took effect have used up their numbers."""
         try:
             return self._call(seen, call, keys, *arguments)
         finally:
             if self._session.interrupted and isinstance(keys, int) and self._seen is seen:
-                self._seen = seen._replace(next_number=keys + self._session.sent)
+                self._latest[0] = seen._replace(next_number=keys + self._session.sent)
 
-    def _places(self, positions: Positions, *, of_points: bool) -> Places:
-        return read_positions(positions, self._settings["metric"], self._length, of_points=of_points)
+    def _places(self, positions: Positions, *, of_points: bool) -> tuple[Places, Seen]:
+        return read_positions(positions, self._settings["metric"], self._length, self._seen, of_points=of_points)
 
     def _times(self, time: OneOrEach, rows: int) -> tuple[Array | int | None, ClockKind]:
         if time is None:
             return None, self._seen.clock
         return _clock.read_times(time, rows, self._seen.clock, self._session.time)
 
-    def _points(self, positions: Any, ids: Any, time: Any) -> tuple[_Seen, Column | int, Places, Array | int | None]:
-        places, seen = self._places(positions, of_points=True), self._seen
+    def _points(self, positions: Any, ids: Any, time: Any) -> tuple[Seen, Column | int, Places, Array | int | None]:
+        places, seen = self._places(positions, of_points=True)
         rows, kind = len(places), seen.point_ids
         keys: Column | int = seen.next_number
         if ids is not None:
@@ -342,16 +347,13 @@ class Engine:
             if clock == "datetimes":
                 raise ValueError("the first points need a time, since there is no latest one yet")
             times = 0
-        return _Seen(clock, kind, seen.query_ids, following), keys, places, times
+        return Seen(clock, kind, seen.query_ids, following, *seen[4:]), keys, places, times
 
     def _changes(self, columns: tuple[Array, ...]) -> Changes:
         if self._unreported:
             columns = tuple(map(np.concatenate, zip(*self._unreported, columns, strict=True)))
             self._unreported = []
-        time, query, point, distance, diff, causes = columns
-        seen = self._seen
-        typed = time, _ids.typed(query, seen.query_ids), _ids.typed(point, seen.point_ids), distance, diff
-        return Changes(typed, seen.clock, causes if self._settings["emit"] == "events" else None)
+        return Changes(columns[:5], self._latest, columns[5] if self._settings["emit"] == "events" else None)
 
     def _scores(self, answers: tuple[Array, ...], changes: tuple[Array, ...]) -> Scores:
         _, _, found, kth_distance = answers
@@ -359,4 +361,4 @@ class Engine:
 
     def _answers(self, queries: Array, columns: tuple[Array, ...]) -> Answers:
         point, distance, found, _ = columns
-        return Answers(np.repeat(queries, found), _ids.typed(point, self._seen.point_ids), distance)
+        return Answers(np.repeat(queries, found), point, distance, self._latest)

@@ -39,6 +39,9 @@ def read_ids(source: Any) -> tuple[Column, IdKind]:
         return np.empty(0, np.int64), None
     if values.kind == "bytes":
         raise ValueError(f"ids must be {_WANTED}, and these are bytes")
+    if values.kind == "decimals":
+        digits = [data[row] for row in range(len(data))]
+        return read_ids([text and (float(text) if "." in text else int(text)) for text in digits])
     if isinstance(data, Texts) or data.dtype.kind == "U" or isinstance(data[0], str):
         return required_texts(data, "ids", _WANTED), "text"
     if data.dtype.kind not in "iu":

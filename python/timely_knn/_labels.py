@@ -2,7 +2,7 @@
 
 import datetime
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,11 +26,11 @@ from ._sources import (
 )
 
 Labels: TypeAlias = tuple[list[Column], list[tuple[str, Column]]]
-Asks: TypeAlias = tuple[Array, Array, Column | None]
+Asks: TypeAlias = tuple[Array, Array | None, Column | None, Sequence[str]]
 
 
 def _date_texts(dates: Array) -> Array:
-    """ISO 8601, which orders as text. Each date has the fewest digits that hold it, whatever the array's unit."""
+    """ISO 8601. Each date has the fewest digits that hold it, whatever the array's unit."""
     texts = np.datetime_as_string(dates)
     if np.datetime_data(dates.dtype)[0] not in ("Y", "M", "W", "D"):
         seconds = dates.astype("datetime64[s]")
@@ -76,7 +76,9 @@ def _cells(data: Column) -> Column:
 
 
 def _is_plain(values: Values) -> bool:
-    return values.kind not in ("lists", "other") and (isinstance(values.data, Texts) or values.data.ndim == 1)
+    return values.kind not in ("lists", "geometries", "other") and (
+        isinstance(values.data, Texts) or values.data.ndim == 1
+    )
 
 
 def _checked(table: Table, source: Any, rows: int, what: str) -> list[tuple[str, Column]]:
@@ -136,7 +138,7 @@ def _read_numbers(source: Any, rows: int, what: str) -> Array:
     cells = [data[row] for row in range(len(data))]
     for row, cell in enumerate(cells):
         is_number = (
-            values.kind == "gaps"
+            values.kind in ("gaps", "decimals")
             or isinstance(cell, int | float | np.integer | np.floating)
             and not isinstance(cell, bool)
         )
@@ -145,11 +147,13 @@ def _read_numbers(source: Any, rows: int, what: str) -> Array:
     return np.array([np.nan if cell is None or is_missing(cell) else float(str(cell)) for cell in cells])
 
 
-def read_asks(k: Any, radius: Any, where: Any, rows: int) -> Asks:
+def read_asks(k: Any, radius: Any, where: Any, rows: int, names: Sequence[str] | None) -> Asks:
+    """`names` are those of the points' attributes."""
     ks = _read_numbers(k, rows, "k")
     if (row := first_row((ks < 1) | (np.floor(ks) < ks))) is not None:
         raise ValueError(f"row {row}: k is {ks[row]:g}, and must be a whole number from 1")
     conditions = None
     if where is not None:
         [(_, conditions)] = _checked([("", read_column(where))], where, rows, "where")
-    return ks, _read_numbers(radius, rows, "radius"), conditions
+    radii = None if radius is None else _read_numbers(radius, rows, "radius")
+    return ks, radii, conditions, names if names and where is not None else ()

@@ -1,16 +1,29 @@
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, BinaryIO, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["CAUSES", "VERSION", "Session", "Texts", "from_arrow", "read_extra", "to_arrow"]
+__all__ = [
+    "CAUSES",
+    "VERSION",
+    "Geometries",
+    "Session",
+    "Texts",
+    "check_system",
+    "from_arrow",
+    "is_longitude_first",
+    "look_like_degrees",
+    "read_extra",
+    "system_of",
+    "to_arrow",
+]
 
 _Array: TypeAlias = NDArray[Any]
 _Column: TypeAlias = _Array | Texts
 _Places: TypeAlias = _Column | list[tuple[str, list[list[_Array]]]]
 _Labels: TypeAlias = tuple[list[_Column], list[tuple[str, _Column]]]
-_Asks: TypeAlias = tuple[_Array, _Array, _Column | None]
+_Asks: TypeAlias = tuple[_Array, _Array | None, _Column | None, Sequence[str]]
 _Times: TypeAlias = _Array | int | None
 _Rows: TypeAlias = tuple[_Array, ...]
 
@@ -28,6 +41,12 @@ class Texts:
     def first_missing(self) -> int | None: ...
     def __getitem__(self, row: int, /) -> str | None: ...
     def __len__(self) -> int: ...
+
+@final
+class Geometries:
+    @property
+    def system(self) -> str | None: ...
+    def read(self) -> _Array | list[tuple[str, list[list[list[list[float]]]]]]: ...
 
 @final
 class Session:
@@ -59,3 +78,7 @@ class Session:
 def from_arrow(source: object) -> list[tuple[str, Any, str]]: ...
 def to_arrow(columns: list[tuple[str, _Column, str]]) -> object: ...
 def read_extra(file: BinaryIO) -> bytes: ...
+def system_of(text: str) -> str | None: ...
+def check_system(system: str, earlier: str | None, on_globe: bool) -> bool: ...
+def is_longitude_first(first: str, second: str) -> bool | None: ...
+def look_like_degrees(first: str, second: str) -> bool: ...

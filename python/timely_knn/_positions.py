@@ -1,42 +1,66 @@
 """Turns what users hold into the positions of a metric: a matrix, texts, hashes or shapes."""
 
-import re
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._native import Texts
+from ._native import Geometries, Texts, check_system, is_longitude_first, look_like_degrees, system_of
+from ._seen import Seen
 from ._settings import TEXT_METRICS
 from ._shapes import Outline, geojson, read_shapes
-from ._sources import Array, Column, Table, Values, first_row, flat, packed, read_column, read_table, required_texts
+from ._sources import (
+    Array,
+    Column,
+    Table,
+    Values,
+    first_row,
+    flat,
+    packed,
+    read_column,
+    read_records,
+    read_table,
+    required_texts,
+)
 
 Places: TypeAlias = Column | list[Outline]
 
-_LATITUDES = {"lat", "latitude", "y"}
-_LONGITUDES = {"lon", "lng", "long", "longitude", "x"}
+_CHOOSE = 'give the engine the metric "haversine", or "euclidean" to take them as a plane'
 
 
-def read_positions(source: Any, metric: str, length: int | None, *, of_points: bool) -> Places:
+def read_positions(source: Any, metric: str, length: int | None, seen: Seen, *, of_points: bool) -> tuple[Places, Seen]:
     """`length` is the number of coordinates, once that is known."""
     if metric in TEXT_METRICS:
-        return required_texts(flat(read_column(source), "positions", "texts"), "positions", f"texts under {metric}")
+        texts = flat(read_column(source), "positions", "texts")
+        return required_texts(texts, "positions", f"texts under {metric}"), seen
     if metric == "hamming":
-        return _read_hashes(source)
+        return _read_hashes(source, seen)
     if type(source) is np.ndarray and source.dtype.kind == "f":
-        return _matrix(source, length)
+        return _matrix(source, length), seen
+    crs = getattr(source, "crs", None)
+    system = system_of(crs.to_json()) if crs is not None and hasattr(crs, "to_json") else None
     if (described := geojson(source)) is not None:
         source = described.get("features", ()) if described["type"] == "FeatureCollection" else [described]
-    elif (table := read_table(source)) is not None:
-        source = _from_table(table, metric)
+    elif (table := read_table(source) or _records(source)) is not None:
+        source, seen = _from_table(table, metric, seen)
     elif not isinstance(source, list | tuple | np.ndarray):
-        source = _unlisted(read_column(source))
+        source, seen = _from_table([("", read_column(source))], metric, seen)
     if isinstance(source, np.ndarray) and source.dtype == object:
         source = source.tolist()
-    if isinstance(source, list | tuple) and source and geojson(source[0]) is not None:
-        if not (metric == "haversine" or metric == "euclidean" and length in (2, None)):
-            raise ValueError("geometries need the metric haversine, or euclidean in 2 dimensions")
-        return read_shapes(source, on_globe=metric == "haversine", of_points=of_points)
-    return _matrix(_numbers(source, length), length)
+    if isinstance(source, Geometries):
+        system = source.system
+    elif not (isinstance(source, list | tuple) and source and geojson(source[0]) is not None):
+        return _matrix(_numbers(source, length), length), seen
+    if not (metric == "haversine" or metric == "euclidean" and length in (2, None)):
+        raise ValueError("geometries need the metric haversine, or euclidean in 2 dimensions")
+    if system is not None and check_system(system, seen.system, metric == "haversine") and seen.has_default_metric:
+        raise ValueError(f"the geometries are in degrees: {_CHOOSE}")
+    places = read_shapes(source, on_globe=metric == "haversine", of_points=of_points)
+    return places, seen._replace(system=system or seen.system)
+
+
+def _records(source: Any) -> Table | None:
+    is_plain = isinstance(source, list | tuple) and source and isinstance(source[0], dict) and not geojson(source[0])
+    return read_records(source) if is_plain else None
 
 
 def _unlisted(values: Values) -> Array:
@@ -49,6 +73,8 @@ def _unlisted(values: Values) -> Array:
         return np.reshape(numbers, (len(lengths), lengths[0] if len(lengths) else 1))
     if values.kind == "gaps":
         raise ValueError(f"row {values.data.first_missing()}: a coordinate is missing")
+    if values.kind == "decimals":
+        return np.array([float(values.data[row] or "nan") for row in range(len(values.data))])
     if not isinstance(values.data, np.ndarray):
         raise ValueError(
             f"positions must be numbers here, and not {values.data if values.kind == 'other' else 'texts'}"
@@ -56,23 +82,46 @@ def _unlisted(values: Values) -> Array:
     return values.data
 
 
-def _has_word(name: str, words: set[str]) -> bool:
-    return not words.isdisjoint(re.split(r"[\W_]+", name.lower()))
+def _in_order(names: list[str], metric: str, seen: Seen) -> list[str]:
+    """The names in the order of the coordinates."""
+    if len(set(names)) < len(names):
+        raise ValueError(f"two columns of positions have one name, among {names!r:.300}")
+    if seen.columns is not None and set(names) == set(seen.columns):
+        return list(seen.columns)
+    if len(names) == 2 and seen.has_default_metric and look_like_degrees(*names):
+        raise ValueError(f"the columns {names} look like degrees: {_CHOOSE}")
+    if metric == "haversine" and len(names) == 2:
+        is_swapped = is_longitude_first(*names)
+        if is_swapped is None:
+            raise ValueError(f"the columns {names} seem to have the longitude first: call them lon and lat")
+        # Names that tell the two angles apart need no earlier table to go by.
+        if seen.columns is None or is_swapped or is_longitude_first(*names[::-1]):
+            return names[::-1] if is_swapped else names
+    if seen.columns is not None:
+        new, lost = sorted(set(names) - set(seen.columns)), sorted(set(seen.columns) - set(names))
+        raise ValueError(
+            f"these positions have the columns {new!r:.300} where the first table had {lost!r:.300}: "
+            "rename them, or give a matrix"
+        )
+    return names
 
 
-def _from_table(table: Table, metric: str) -> Array:
+def _from_table(table: Table, metric: str, seen: Seen) -> tuple[Array | Geometries, Seen]:
+    if declared := [values.data for _, values in table if values.kind == "geometries"]:
+        if len(declared) > 1:
+            raise ValueError("the table has several columns of geometries: give one")
+        return declared[0], seen
     columns = [_unlisted(values) for _, values in table]
     if len(columns) == 1 and (columns[0].ndim > 1 or columns[0].dtype == object or not table[0][0]):
-        return columns[0]
+        return columns[0], seen
     if len(sizes := {column.shape for column in columns}) != 1 or columns[0].ndim != 1:
         raise ValueError(f"the columns of positions must be numbers of one length, and have the shapes {sorted(sizes)}")
     for (name, _), column in zip(table, columns, strict=True):
         if column.dtype.kind in "MmUS":
             raise ValueError(f"positions must be numbers here, and the column {name!r} is {column.dtype}")
-    is_on_globe = metric == "haversine" and len(table) == 2
-    if is_on_globe and _has_word(table[0][0], _LONGITUDES) and _has_word(table[1][0], _LATITUDES):
-        columns.reverse()
-    return np.array(columns).T
+    names = [name for name, _ in table]
+    by_name, ordered = dict(zip(names, columns, strict=True)), _in_order(names, metric, seen)
+    return np.array([by_name[name] for name in ordered]).T, seen._replace(columns=seen.columns or ordered)
 
 
 def _numbers(source: Any, length: int | None) -> Array:
@@ -111,13 +160,18 @@ def _matrix(array: Array, length: int | None) -> Array:
     return packed(array, np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
 
 
-def _read_hashes(source: Any) -> Column:
+def _read_hashes(source: Any, seen: Seen) -> tuple[Column, Seen]:
+    table = read_table(source)
+    if table and len(table) > 1:
+        matrix, seen = _from_table(table, "hamming", seen)
+        return _hashes(Values(matrix)), seen
+    return _hashes(table[0][1] if table else read_column(source)), seen
+
+
+def _hashes(values: Values) -> Column:
     """An integer gives the bits of its type, the highest first, so that it equals its hexadecimal text."""
     wanted = "integers, booleans, bytes or hexadecimal texts under hamming"
-    table = read_table(source)
-    values = Values(_from_table(table, "hamming")) if table and len(table) > 1 else None
-    values = values or (table[0][1] if table else read_column(source))
-    hashes = values.data if isinstance(values.data, Texts) else _unlisted(values)
+    hashes = values.data if isinstance(values.data, Texts) and values.kind != "decimals" else _unlisted(values)
     if isinstance(hashes, Texts) or hashes.dtype.kind == "U" or hashes.size and isinstance(hashes.flat[0], str):
         return required_texts(flat(Values(hashes), "positions", wanted), "positions", wanted)
     if hashes.dtype == object and hashes.size:

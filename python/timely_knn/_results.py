@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._clock import ClockKind
+from ._ids import typed
 from ._native import CAUSES, Texts, to_arrow
+from ._seen import Seen
 from ._sources import Array, Column
 
 if TYPE_CHECKING:
@@ -20,13 +21,34 @@ _CAUSES = np.array([*CAUSES, None], object)
 
 class _Table:
     _names: tuple[str, ...] = ("query", "point", "distance")
-    _clock: ClockKind = None
+    # The engine's own list, whose one item is what it has seen by now.
+    _latest: list[Seen]
+    _untyped: dict[str, Array]
 
     query: NDArray[Any]
     """The queries' ids. In a search, these are the numbers of its rows."""
     point: NDArray[Any]
     """The points' ids."""
     distance: NDArray[np.float64]
+
+    def _hold(self, latest: list[Seen], **columns: Array) -> None:
+        """A result without rows may come before the first id or time, so its columns take their types when they are read."""
+        self._latest, self._untyped = latest, columns
+        if len(self):
+            vars(self).update({name: self._typed(name) for name in columns})
+
+    def _typed(self, name: str) -> Array:
+        seen, column = self._latest[0], self._untyped[name]
+        if name == "time":
+            return column if seen.clock in (None, "integers") else column.view("datetime64[ns]")
+        return typed(column, seen.query_ids if name == "query" else seen.point_ids)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name not in vars(self).get("_untyped", ()):
+                raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+            return self._typed(name)
 
     def __len__(self) -> int:
         return len(self.distance)
@@ -36,14 +58,18 @@ class _Table:
         import pandas
 
         frame = pandas.DataFrame({name: getattr(self, name) for name in self._names})
-        if self._clock == "utc":
+        if "time" in self._names and self._latest[0].clock == "utc":
             frame["time"] = frame["time"].dt.tz_localize("UTC")
         return frame
 
     def _arrow_column(self, name: str) -> tuple[str, Column, str]:
         array: Array = getattr(self, name)
         if array.dtype.kind == "M":
-            return name, np.ascontiguousarray(array).view(np.int64), "utc" if self._clock == "utc" else "naive"
+            return (
+                name,
+                np.ascontiguousarray(array).view(np.int64),
+                "utc" if self._latest[0].clock == "utc" else "naive",
+            )
         return name, Texts.from_objects(array, lambda _row, _none: None) if array.dtype == object else array, "values"
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
@@ -76,11 +102,9 @@ class Changes(_Table):
     cause: NDArray[np.object_]
     """`new`, `moved`, `deleted`, `expired`, `query` or `others`, and None for a dwell."""
 
-    def __init__(self, columns: tuple[Array, ...], clock: ClockKind, causes: Array | None) -> None:
-        self.time, self.query, self.point, self.distance, self.diff = columns
-        self._clock = clock
-        if clock not in (None, "integers"):
-            self.time = self.time.view("datetime64[ns]")
+    def __init__(self, columns: tuple[Array, ...], latest: list[Seen], causes: Array | None) -> None:
+        time, query, point, self.distance, self.diff = columns
+        self._hold(latest, time=time, query=query, point=point)
         if causes is not None:
             self.event, self.cause = _EVENTS[self.diff], _CAUSES[causes]
             self._names += ("event", "cause")
@@ -89,8 +113,9 @@ class Changes(_Table):
 class Answers(_Table):
     """Neighbours as the arrays `query`, `point` and `distance`: by query, nearest first, and never padded."""
 
-    def __init__(self, query: Array, point: Array, distance: Array) -> None:
-        self.query, self.point, self.distance = query, point, distance
+    def __init__(self, query: Array, point: Array, distance: Array, latest: list[Seen]) -> None:
+        self.query, self.distance = query, distance
+        self._hold(latest, point=point)
 
 
 class Scores(Answers):
@@ -104,7 +129,7 @@ class Scores(Answers):
     """What the rows did to the answers of standing queries."""
 
     def __init__(self, answers: Answers, found: Array, kth_distance: Array, changes: Changes) -> None:
-        super().__init__(answers.query, answers.point, answers.distance)
+        vars(self).update(vars(answers))
         self.found, self.kth_distance, self.changes = found, kth_distance, changes
 
     def __repr__(self) -> str:

@@ -1,11 +1,11 @@
-"""Reads geometries through `__geo_interface__`, or from GeoJSON mappings."""
+"""Reads geometries through `__geo_interface__`, from GeoJSON mappings, or from GeoArrow."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ._native import Geometries
 from ._sources import Array
 
 # A GeoJSON type, and the paths of each polygon. Points and lines have all their paths as one polygon's.
@@ -45,17 +45,16 @@ def _outline(row: int, source: Any) -> Outline:
 
 def read_shapes(sources: Any, *, on_globe: bool, of_points: bool) -> Array | list[Outline]:
     """Single points come as a matrix, which on the globe has the latitude first."""
-    outlines = [_outline(row, source) for row, source in enumerate(sources)]
+    if not isinstance(sources, Geometries):
+        outlines = [_outline(row, source) for row, source in enumerate(sources)]
+    elif isinstance(read := sources.read(), np.ndarray):
+        return np.ascontiguousarray(read[:, ::-1] if on_globe else read)
+    else:
+        outlines = [(kind, [[_path(path) for path in paths] for paths in polygons]) for kind, polygons in read]
     shaped = [row for row, (kind, polygons) in enumerate(outlines) if kind != "Point" or not len(polygons[0][0])]
     if not shaped:
         matrix = np.array([polygons[0][0][0] for _, polygons in outlines]).reshape(-1, 2)
         return np.ascontiguousarray(matrix[:, ::-1] if on_globe else matrix)
     if of_points:
         raise ValueError(f"row {shaped[0]}: only a query can be a shape, and a point must be a single point")
-    for row, (kind, polygons) in enumerate(outlines):
-        spans = (np.abs(np.diff(path[:, 0])) for paths in polygons for path in paths)
-        if on_globe and kind != "MultiPoint" and any(((span > 180) & (span < 360)).any() for span in spans):
-            message = "an edge spans over 180 degrees, and goes the long way round: it does not cross the antimeridian"
-            warnings.warn(f"row {row}: {message}", stacklevel=5)
-            break
     return outlines

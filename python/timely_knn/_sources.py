@@ -142,7 +142,7 @@ def read_records(records: Any) -> Table | None:
 def flat(values: Values, what: str, wanted: str) -> Column:
     """The data of a column that has one plain value in each row."""
     data: Column = values.data
-    if values.kind in ("lists", "other") or isinstance(data, np.ndarray) and data.ndim != 1:
+    if values.kind in ("lists", "geometries", "other") or isinstance(data, np.ndarray) and data.ndim != 1:
         raise ValueError(f"{what} must be {wanted}, one for each row")
     return data
 
