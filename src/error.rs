@@ -50,4 +50,7 @@ pub enum ConfigError {
     /// A text does not name a way of folding.
     #[error("a fold must be one of `case`, `accents` and `case,accents`")]
     Fold,
+    /// Two choices rule each other out, or a name is unknown.
+    #[error("{0}")]
+    Choice(&'static str),
 }

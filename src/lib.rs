@@ -26,20 +26,16 @@ mod alerts;
 mod answers;
 mod batch;
 mod dealt_tree;
+#[cfg(feature = "dynamic")]
+pub mod dynamic;
 mod engine;
 mod error;
-#[cfg(feature = "expressions")]
-#[doc(hidden)]
-pub mod expression;
 mod index;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
 mod kernel;
 mod logging;
-#[cfg(feature = "expressions")]
-#[doc(hidden)]
-pub mod meaning;
 mod metric;
 #[path = "../operators/mod.rs"]
 mod operators;
@@ -60,16 +56,13 @@ pub use timely;
 
 pub use alerts::{Alert, AlertKind, SavedAlert};
 pub use dealt_tree::{Dealing, Supersteps};
-pub use engine::{Engine, EngineBuilder, Output, Reporting, Snapshot};
+pub use engine::{Engine, EngineBuilder, Output, Part, Reporting, Snapshot};
 pub use error::ConfigError;
 pub use index::sat::Construction;
 pub use kernel::gpu::{Device, devices};
 pub use logging::{Counts, LOGGER, LogEvent, Stage};
 #[cfg(feature = "shapes")]
 pub use metric::shapes::Shapes;
-#[cfg(feature = "expressions")]
-#[doc(hidden)]
-pub use metric::viewed::Viewed;
 pub use metric::{
     Attributes, Conditioned, Coordinates, Cosine, Dot, Euclidean, Hamming, Haversine, Jaccard, Levenshtein, Manhattan,
     Metric, Osa, Scalar,

@@ -13,7 +13,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use pyo3_arrow::input::AnyArray;
-use timely_knn::meaning::Declared;
+use timely_knn::dynamic::meaning::Declared;
 
 use crate::columns::{Column, Texts};
 use crate::geometries::Geometries;

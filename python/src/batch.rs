@@ -4,21 +4,18 @@ use foldhash::{HashMap, HashSet};
 use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use timely_knn::expression::{Attributes, Cell, ColumnKey, Expression, Owner, Row};
-use timely_knn::meaning::{NoLimit, check_edges, check_name, limit_of, path_pattern};
-use timely_knn::{Limit, Plan, Query, Tagged, Update};
+use timely_knn::Limit;
+use timely_knn::dynamic::expression::{Attributes, Cell, ColumnKey, Expression, Owner, Row};
+use timely_knn::dynamic::meaning::{DECIMAL_HASHES, check_name, group_text, path_pattern};
+use timely_knn::dynamic::{Checks, Id, Metric, Position, Query, RecordError, Update};
 
 use crate::columns::{Column, at, bad_row};
-use crate::keys::EngineKey;
 use crate::places::Places;
-use crate::plan::{Layout, Settings};
-use crate::position::Position;
+use crate::plan::Layout;
 
-/// The name under which conditions find a record's id, unless an attribute has it.
-const ID: &str = "id";
-
-pub fn id_cell(key: &impl EngineKey) -> (ColumnKey, Cell) {
-    (ColumnKey::of(ID), key.cell())
+/// Where conditions find a record's id, unless an attribute has that name.
+pub fn id_key() -> ColumnKey {
+    ColumnKey::of("id")
 }
 
 /// The groups' columns and the named attributes. Each has one value, or one for each row.
@@ -80,8 +77,8 @@ pub enum Role {
 pub struct Batch<'a> {
     role: Role,
     /// Without these, rows are numbered from `first`.
-    ids: Option<Column>,
-    first: i64,
+    pub ids: Option<Column>,
+    first: u64,
     places: Places<'a>,
     groups: Vec<Column>,
     attributes: Vec<(ColumnKey, Column)>,
@@ -112,12 +109,13 @@ impl<'a> Batch<'a> {
     }
 
     /// The least layout from `layout` on that holds these rows.
-    pub fn grow(&self, layout: Layout, settings: &Settings) -> Layout {
+    pub fn grow(&self, layout: Layout, metric: Metric) -> Layout {
         if self.len() == 0 {
             return layout;
         }
-        let mut layout = self.places.grow(layout, settings);
-        layout.named |= !self.groups.is_empty() || !matches!(self.ids, None | Some(Column::Signed(_)));
+        let mut layout = self.places.grow(layout, metric);
+        layout.named |=
+            !self.groups.is_empty() || !layout.named && self.ids.as_ref().is_some_and(|ids| !ids.is_natural());
         layout.conditions |= self.has_points() && !self.attributes.is_empty()
             || self.asks.iter().flat_map(|asks| &asks.conditions).any(Option::is_some);
         layout
@@ -125,26 +123,19 @@ impl<'a> Batch<'a> {
 
     /// For the call that settles the length of an engine's hashes.
     pub fn check_first_hashes(&self) -> PyResult<()> {
-        if self.places.are_decimal() { Err(PyValueError::new_err(timely_knn::meaning::DECIMAL_HASHES)) } else { Ok(()) }
+        if self.places.are_decimal() { Err(PyValueError::new_err(DECIMAL_HASHES)) } else { Ok(()) }
     }
 
     /// Finds the first row that the engine would reject, so that a bad call changes nothing.
-    pub fn check(&self, plan: &Plan<Position>, layout: Layout, settings: &Settings) -> PyResult<()> {
+    pub fn check(&self, checks: &Checks) -> PyResult<()> {
+        let mut numbers = Vec::new();
         for row in 0..self.len() {
-            let position = Tagged::point(self.places.get(row, layout), Attributes::default());
-            plan.check(&position).map_err(|reason| bad_row(row, reason))?;
+            self.places.check(row, checks, &mut numbers).map_err(|error| bad_row(row, error))?;
             if self.asks.is_none() {
                 continue;
             }
-            if let Some(shape) = self.places.shape(row).filter(|_| settings.is_on_globe()) {
-                check_edges(shape).map_err(|reason| bad_row(row, reason))?;
-            }
-            self.asked(row).map_err(|lack| bad_row(row, lack))?;
-            plan.check_limit(self.limit(row)).map_err(|reason| bad_row(row, reason))?;
-            if self.role == Role::Standing && settings.has_alerts() && self.limit(row).k().is_some() {
-                return Err(bad_row(row, "with exit_margin or dwell, a query takes a radius and no k"));
-            }
-            let is_given = |key| key == ColumnKey::of(ID) || self.attributes.iter().any(|(given, _)| *given == key);
+            self.limit(row, checks).map_err(|error| bad_row(row, error))?;
+            let is_given = |key| key == id_key() || self.attributes.iter().any(|(given, _)| *given == key);
             let mut mentions = self.condition(row).into_iter().flat_map(Expression::mentions);
             if let Some(lacking) = mentions.find(|mention| mention.owner == Owner::Query && !is_given(mention.key)) {
                 return Err(bad_row(row, format!("where names query.{}, which is not in attributes", lacking.name)));
@@ -166,51 +157,60 @@ impl<'a> Batch<'a> {
         at(&self.asks.as_ref()?.conditions, row).as_ref()
     }
 
-    /// For a row that has been checked.
-    pub fn limit(&self, row: usize) -> Limit {
-        self.asked(row).expect("the row has been checked")
-    }
-
-    fn asked(&self, row: usize) -> Result<Limit, NoLimit> {
+    pub fn limit(&self, row: usize, checks: &Checks) -> Result<Limit, RecordError> {
         let asks = self.asks.as_ref().expect("only queries have limits");
         let [k, radius] = [&asks.k, &asks.radius].map(|values| Some(*at(values, row)).filter(|x| !x.is_nan()));
-        limit_of(
-            k.map(|k| k as usize),
-            radius,
-            self.places.shape(row),
-            asks.has_radii || matches!(self.places, Places::Shapes(_)),
-        )
+        let among_fences = asks.has_radii || matches!(self.places, Places::Shapes(_));
+        let limit = checks.limit(k.map(|k| k as usize), radius, self.places.shape(row), among_fences)?;
+        if self.role == Role::Standing { checks.standing(limit) } else { Ok(limit) }
     }
 
     /// A point keeps every cell, since a later query may name any. Queries with equal cells share work, so each has
     /// only those that it reads.
-    fn attributes(&self, row: usize, key: &impl EngineKey) -> Attributes {
+    fn attributes(&self, row: usize) -> Attributes {
         let condition = self.condition(row).cloned();
         let is_read = |column: ColumnKey| {
             let mut mentions = condition.iter().flat_map(Expression::mentions);
             self.has_points() || mentions.any(|mention| mention.owner == Owner::Query && mention.key == column)
         };
         let given = self.attributes.iter().filter(|(column, _)| is_read(*column));
-        let id = Some(id_cell(key)).filter(|(column, _)| is_read(*column));
+        let id = || {
+            self.ids.as_ref().map_or_else(|| Cell::from((self.first + row as u64).cast_signed()), |ids| ids.cell(row))
+        };
+        let id = is_read(id_key()).then(|| (id_key(), id()));
         let row: Row = given.map(|(column, values)| (*column, values.cell(row))).chain(id).collect();
         Attributes { row, condition }
     }
 
-    #[inline]
-    fn parts<K: EngineKey>(&self, row: usize, layout: Layout) -> (K, Position, K::Group) {
-        let key = self.ids.as_ref().map_or_else(|| K::number(self.first + row as i64), |ids| K::of(ids, row));
-        let attributes = if layout.conditions { self.attributes(row, &key) } else { Attributes::default() };
-        (key, Tagged::point(self.places.get(row, layout), attributes), K::group(&self.groups, row))
+    fn group(&self, row: usize) -> Id {
+        // The lengths keep ("a", "bc") apart from ("ab", "c").
+        let part = |column: &Column| {
+            let cell = column.text(row);
+            format!("{}:{}", group_text(&cell).len(), group_text(&cell))
+        };
+        let joined: String = self.groups.iter().map(part).collect();
+        if matches!(&*joined, "" | "0:") { Id::default() } else { Id::from_text(&joined) }
     }
 
     #[inline]
-    pub fn point<K: EngineKey>(&self, row: usize, layout: Layout) -> Update<K, Position, K::Group> {
-        let (key, position, group) = self.parts(row, layout);
-        Update::upsert_in(key, position, group)
+    fn parts(&self, row: usize, layout: Layout) -> (Id, Position, Id) {
+        let id = self.ids.as_ref().map_or_else(|| Id::from_number(self.first + row as u64), |ids| ids.id(row));
+        let attributes = if layout.conditions { self.attributes(row) } else { Attributes::default() };
+        (
+            id,
+            self.places.get(row).with(attributes),
+            if self.groups.is_empty() { Id::default() } else { self.group(row) },
+        )
     }
 
-    pub fn query<K: EngineKey>(&self, row: usize, layout: Layout) -> Query<K, Position, K::Group> {
-        let (key, position, group) = self.parts(row, layout);
-        Query::upsert_in(key, position, self.limit(row), group)
+    #[inline]
+    pub fn point(&self, row: usize, layout: Layout) -> Update {
+        let (id, position, group) = self.parts(row, layout);
+        Update::upsert_in(id, position, group)
+    }
+
+    pub fn query(&self, row: usize, layout: Layout, checks: &Checks) -> Query {
+        let (id, position, group) = self.parts(row, layout);
+        Query::upsert_in(id, position, self.limit(row, checks).expect("the row has been checked"), group)
     }
 }

@@ -8,7 +8,8 @@ use numpy::{PyArray1, PyArray2, PyArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyString};
-use timely_knn::expression::Cell;
+use timely_knn::dynamic::Id;
+use timely_knn::dynamic::expression::Cell;
 
 pub fn bad_row(row: usize, reason: impl Display) -> PyErr {
     PyValueError::new_err(format!("row {row}: {reason}"))
@@ -103,6 +104,24 @@ impl Column {
                 let row = row.min(texts.len() - 1);
                 if texts.is_null(row) { "" } else { texts.value(row) }.into()
             }
+        }
+    }
+
+    #[inline]
+    pub fn id(&self, row: usize) -> Id {
+        match self {
+            Self::Signed(numbers) if numbers[row] >= 0 => Id::from_number(numbers[row].cast_unsigned()),
+            Self::Unsigned(numbers) => Id::from_number(numbers[row]),
+            _ => Id::from_text(&self.text(row)),
+        }
+    }
+
+    /// Whether all its ids are [numbers](Id::number).
+    pub fn is_natural(&self) -> bool {
+        match self {
+            Self::Signed(numbers) => numbers.iter().all(|&number| number >= 0),
+            Self::Unsigned(_) => true,
+            Self::Texts(_) => false,
         }
     }
 

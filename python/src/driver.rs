@@ -1,40 +1,25 @@
 //! Drives the library's engine through each call, and copies it into a richer layout when a call needs one.
 
 use std::io::{Read, Write};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use timely_knn::expression::Attributes;
-use timely_knn::{Engine, EngineBuilder, EngineError, Output, Plan, Query, Snapshot, Tagged, Update};
+use timely_knn::dynamic::expression::{Attributes, Cell};
+use timely_knn::dynamic::{Builder, Checks, Engine, Id, Job, Output, Pairs, Part, Position, Query, Update};
+use timely_knn::{Cause, EngineError, Snapshot};
 
-use crate::batch::{Batch, id_cell};
+use crate::batch::{Batch, id_key};
 use crate::columns::{Column, Times};
-use crate::keys::{EngineKey, Id};
+use crate::ids::IdBook;
+use crate::migration;
 use crate::plan::{Layout, Settings};
-use crate::position::Position;
 use crate::report::{Answers, Changes};
 use crate::signals::Signals;
 
 /// The workers cannot leave off a round of searches, so an interrupted call leaves at most this many running.
 const SEARCHES_AT_ONCE: usize = 2048;
-
-type Keyed<K> = Engine<K, K, Position, <K as EngineKey>::Group>;
-
-enum AnyEngine {
-    Numbered(Keyed<i64>),
-    Named(Keyed<Id>),
-}
-
-/// Gives `$body` the engine, whatever its keys.
-macro_rules! with_engine {
-    ($driver:expr, |$engine:ident| $body:expr) => {
-        match &mut $driver.engine {
-            AnyEngine::Numbered($engine) => $body,
-            AnyEngine::Named($engine) => $body,
-        }
-    };
-}
 
 pub fn exception(error: impl Into<EngineError>) -> PyErr {
     match error.into() {
@@ -47,32 +32,25 @@ pub fn exception(error: impl Into<EngineError>) -> PyErr {
 }
 
 /// The rows were checked before they were sent.
-fn accepted<K>(output: Result<Output<K, K>, EngineError>) -> PyResult<Output<K, K>> {
+fn accepted(output: Result<Output, EngineError>) -> PyResult<Output> {
     match output.map_err(exception)? {
         output if output.rejected.is_empty() => Ok(output),
         _ => Err(PyRuntimeError::new_err("another thread changed the positions during the call, and some became bad")),
     }
 }
 
-fn scores<K: EngineKey>(mut output: Output<K, K>, k: Option<usize>) -> (Answers, Changes) {
-    let answers = output.answers.drain(..).map(|(answer, _)| answer.neighbors).collect();
-    (Answers::of(answers, |_| k), Changes::of(output))
-}
-
-fn builder<K: EngineKey>(
-    settings: &Settings,
-    plan: &Plan<Position>,
-    signals: &Arc<Signals>,
-) -> PyResult<EngineBuilder<K, K, Position, K::Group>> {
+fn builder(settings: &Settings, job: &Job, signals: &Arc<Signals>) -> Result<Builder, EngineError> {
     let signals = Arc::clone(signals);
-    Ok(settings.builder(plan).map_err(exception)?.spinning().interruptible(move || signals.look()))
+    Ok(settings.builder(job)?.interactive(move || signals.look()))
 }
 
 pub struct Driver {
-    engine: AnyEngine,
+    engine: Engine,
+    checks: Checks,
     settings: Settings,
-    plan: Plan<Position>,
     pub layout: Layout,
+    pub points: IdBook,
+    pub queries: IdBook,
     pub signals: Arc<Signals>,
     /// How many of the latest call's rows have been sent.
     pub sent: usize,
@@ -81,168 +59,191 @@ pub struct Driver {
 }
 
 impl Driver {
+    /// A saved engine comes with the books of its points and queries.
     pub fn start(
         settings: Settings,
-        layout: Layout,
-        snapshot: Option<Snapshot<impl Read>>,
+        mut layout: Layout,
+        saved: Option<(Snapshot<&mut dyn Read>, [IdBook; 2])>,
         signals: Arc<Signals>,
-    ) -> PyResult<Self> {
-        let plan = settings.plan(layout).map_err(exception)?;
-        let engine = match (layout.named, snapshot) {
-            (false, None) => builder(&settings, &plan, &signals)?.start().map(AnyEngine::Numbered),
-            (true, None) => builder(&settings, &plan, &signals)?.start().map(AnyEngine::Named),
-            (false, Some(saved)) => builder(&settings, &plan, &signals)?.restore(saved).map(AnyEngine::Numbered),
-            (true, Some(saved)) => builder(&settings, &plan, &signals)?.restore(saved).map(AnyEngine::Named),
+    ) -> Result<Self, EngineError> {
+        let (was_named, is_old) =
+            (layout.named, saved.as_ref().is_some_and(|(snapshot, _)| Job::saved_in(snapshot).is_none()));
+        // Its numbers may be negative.
+        layout.named |= is_old;
+        let job = settings.job(layout)?;
+        let builder = builder(&settings, &job, &signals)?;
+        let (engine, [points, queries]) = match saved {
+            None => (builder.start()?, Default::default()),
+            Some((snapshot, _)) if is_old => {
+                let mut loader = builder.load(snapshot.time())?;
+                let books = migration::load(snapshot, was_named, &mut loader)?;
+                (loader.finish()?, books)
+            }
+            Some((snapshot, books)) => (builder.restore(snapshot)?, books),
         };
-        Ok(Self { engine: engine.map_err(exception)?, settings, plan, layout, signals, sent: 0, scored_k: None })
+        Ok(Self {
+            engine,
+            checks: Checks::new(&job)?,
+            settings,
+            layout,
+            points,
+            queries,
+            signals,
+            sent: 0,
+            scored_k: None,
+        })
     }
 
     /// Checks every row, and then makes room for them.
     fn prepare(&mut self, batch: &Batch) -> PyResult<Layout> {
-        let layout = batch.grow(self.layout, &self.settings);
+        let layout = batch.grow(self.layout, self.engine.job().metric);
         if layout == self.layout {
-            return batch.check(&self.plan, layout, &self.settings).map(|()| layout);
+            return batch.check(&self.checks).map(|()| layout);
         }
-        if self.layout.length.is_none() && self.settings.is_on_hashes() {
+        if self.layout.length.is_none() && layout.length.is_some() {
             batch.check_first_hashes()?;
         }
-        let plan = self.settings.plan(layout).map_err(exception)?;
-        batch.check(&plan, layout, &self.settings)?;
-        self.copy_into(layout, plan).map(|()| layout)
+        let job = self.settings.job(layout).map_err(exception)?;
+        let checks = Checks::new(&job).map_err(exception)?;
+        batch.check(&checks)?;
+        self.engine = self.copy_as(&job, layout.conditions && !self.layout.conditions).map_err(exception)?;
+        (self.layout, self.checks) = (layout, checks);
+        Ok(layout)
     }
 
-    fn copy_into(&mut self, layout: Layout, plan: Plan<Position>) -> PyResult<()> {
-        fn point(key: &impl EngineKey, old: Position, adds_id: bool) -> Position {
-            let attributes = || Attributes { row: [id_cell(key)].into_iter().collect(), condition: None };
-            if adds_id { Tagged::point(old.position().clone(), attributes()) } else { old }
-        }
-        let adds_id = layout.conditions && !self.layout.conditions;
-        let (numbered, named) = (|key: &i64, old| point(key, old, adds_id), |key: &Id, old| point(key, old, adds_id));
-        let (settings, signals) = (&self.settings, &self.signals);
-        let engine = match &mut self.engine {
-            AnyEngine::Numbered(old) if layout.named => {
-                builder(settings, &plan, signals)?.copy_of(old, Id::Number, named, |()| None).map(AnyEngine::Named)
-            }
-            AnyEngine::Numbered(old) => {
-                builder(settings, &plan, signals)?.copy_of(old, |key| key, numbered, |()| ()).map(AnyEngine::Numbered)
-            }
-            AnyEngine::Named(old) => {
-                builder(settings, &plan, signals)?.copy_of(old, |key| key, named, |group| group).map(AnyEngine::Named)
-            }
+    fn copy_as(&mut self, job: &Job, adds_ids: bool) -> Result<Engine, EngineError> {
+        let mut loader = builder(&self.settings, job, &self.signals)?.load(self.engine.time())?;
+        let with_id = |&id: &Id, old: Position| {
+            let row = [(id_key(), Cell::new(&self.points.text(id)))].into_iter().collect();
+            old.position().clone().with(Attributes { row, condition: None })
         };
-        (self.engine, self.plan, self.layout) = (engine.map_err(exception)?, plan, layout);
-        Ok(())
+        self.engine
+            .parts(&mut |part| loader.add(if adds_ids { part.map(|id| id, with_id, |group| group) } else { part }))?;
+        loader.add(Part::Queries(self.engine.queries(None).collect()))?;
+        loader.finish()
     }
 
     /// The latest time, once there has been one.
-    pub fn time(&mut self) -> Option<i64> {
-        with_engine!(self, |engine| engine.time().try_into().ok())
+    pub fn time(&self) -> Option<i64> {
+        self.engine.time().try_into().ok()
     }
 
-    /// Sends rows until they end or a signal comes, and waits for their changes.
+    /// Sends rows until they end or a signal comes, and waits for their output.
     #[inline]
-    fn send<K: EngineKey>(
-        (engine, signals, sent): (&mut Keyed<K>, &Signals, &mut usize),
+    fn send(
+        &mut self,
         (rows, times): (usize, &Times),
-        mut send_row: impl FnMut(&mut Keyed<K>, i128, usize) -> Result<(), EngineError>,
-    ) -> PyResult<Changes> {
-        let latest = engine.time();
-        engine.send_time(times.of(0, latest)).map_err(exception)?;
-        while *sent < rows && !signals.has_raised() {
-            send_row(engine, times.of(*sent, latest), *sent).map_err(exception)?;
-            *sent += 1;
+        mut send_row: impl FnMut(&mut Self, i128, usize) -> Result<(), EngineError>,
+    ) -> PyResult<Output> {
+        let latest = self.engine.time();
+        self.engine.send_time(times.of(0, latest)).map_err(exception)?;
+        while self.sent < rows && !self.signals.has_raised() {
+            send_row(self, times.of(self.sent, latest), self.sent).map_err(exception)?;
+            self.sent += 1;
         }
-        accepted(engine.flush()).map(Changes::of)
+        accepted(self.engine.flush())
+    }
+
+    /// The output has all that was sent, so the ids that are gone will not be needed again.
+    fn changes(&mut self, output: Output) -> Changes {
+        let changes = Changes::of(&output, &self.queries, &self.points);
+        output
+            .points
+            .into_iter()
+            .for_each(|(id, cause, _)| self.points.set_live(id, matches!(cause, Cause::New | Cause::Moved)));
+        self.points.forget_dead();
+        self.queries.forget_dead();
+        changes
+    }
+
+    fn scores(&mut self, mut output: Output) -> (Answers, Changes) {
+        let answers: Vec<_> = output.answers.drain(..).map(|(answer, _)| answer.neighbors).collect();
+        (Answers::of(&answers, &self.points, |_| self.scored_k), self.changes(output))
+    }
+
+    #[inline]
+    fn point(&mut self, batch: &Batch, row: usize) -> Update {
+        let point = batch.point(row, self.layout);
+        self.points.note(*point.key(), batch.ids.as_ref(), row);
+        point
     }
 
     pub fn push(&mut self, batch: &Batch, times: &Times) -> PyResult<Changes> {
-        let layout = self.prepare(batch)?;
-        with_engine!(self, |engine| {
-            Self::send((engine, &self.signals, &mut self.sent), (batch.len(), times), |engine, time, row| {
-                engine.send_point(time, batch.point(row, layout))
-            })
-        })
+        self.prepare(batch)?;
+        let output = self.send((batch.len(), times), |driver, time, row| {
+            let point = driver.point(batch, row);
+            driver.engine.send_point(time, point)
+        })?;
+        Ok(self.changes(output))
     }
 
     pub fn watch(&mut self, batch: &Batch, times: &Times) -> PyResult<Changes> {
         let layout = self.prepare(batch)?;
-        with_engine!(self, |engine| {
-            Self::send((engine, &self.signals, &mut self.sent), (batch.len(), times), |engine, time, row| {
-                engine.send_query(time, batch.query(row, layout))
-            })
-        })
-    }
-
-    fn make_room_for(&mut self, ids: &Column) -> PyResult<()> {
-        if self.layout.named || matches!(ids, Column::Signed(_)) {
-            return Ok(());
-        }
-        self.copy_into(Layout { named: true, ..self.layout }, self.plan.clone())
+        let output = self.send((batch.len(), times), |driver, time, row| {
+            let query = batch.query(row, layout, &driver.checks);
+            driver.queries.note(*query.key(), batch.ids.as_ref(), row);
+            driver.queries.set_live(*query.key(), true);
+            driver.engine.send_query(time, query)
+        })?;
+        Ok(self.changes(output))
     }
 
     pub fn remove(&mut self, ids: &Column, of_queries: bool, times: &Times) -> PyResult<Changes> {
-        self.make_room_for(ids)?;
-        with_engine!(self, |engine| {
-            Self::send((engine, &self.signals, &mut self.sent), (ids.len(), times), |engine, time, row| {
-                let key = EngineKey::of(ids, row);
-                if of_queries {
-                    engine.send_query(time, Query::delete(key))
-                } else {
-                    engine.send_point(time, Update::delete(key))
-                }
-            })
-        })
+        let output = self.send((ids.len(), times), |driver, time, row| match ids.id(row) {
+            id if id.number().is_none() && !driver.layout.named => driver.engine.send_time(time),
+            id if of_queries => {
+                driver.queries.set_live(id, false);
+                driver.engine.send_query(time, Query::delete(id))
+            }
+            id => driver.engine.send_point(time, Update::delete(id)),
+        })?;
+        Ok(self.changes(output))
     }
 
     /// The first of these ids that no standing query has.
-    pub fn first_unknown(&mut self, ids: &Column) -> PyResult<Option<usize>> {
-        self.make_room_for(ids)?;
-        with_engine!(self, |engine| {
-            Ok((0..ids.len()).find(|&row| engine.standing(Some(&EngineKey::of(ids, row))).next().is_none()))
-        })
+    pub fn first_unknown(&self, ids: &Column) -> Option<usize> {
+        let is_alike = matches!(ids, Column::Texts(_)) == self.queries.are_texts;
+        (0..ids.len()).find(|&row| !is_alike || self.engine.queries(Some(ids.id(row))).next().is_none())
     }
 
     pub fn answer(&mut self, id: &Column) -> PyResult<Option<Answers>> {
-        self.make_room_for(id)?;
-        with_engine!(self, |engine| {
-            let answer = engine.answer(&EngineKey::of(id, 0)).map_err(exception)?;
-            Ok(answer.map(|answer| Answers::of(vec![answer], |_| None)))
-        })
+        let (is_known, mut found) = (self.first_unknown(id).is_none(), None);
+        let take = &mut |_, neighbors| {
+            found = is_known.then(|| Answers::of(&[neighbors], &self.points, |_| None));
+            ControlFlow::Break(())
+        };
+        self.engine.answers(Some(id.id(0)), Pairs::InRange, take).map_err(exception)?;
+        Ok(found)
     }
 
     pub fn search(&mut self, batch: &Batch) -> PyResult<Answers> {
-        let layout = self.prepare(batch)?;
-        with_engine!(self, |engine| {
-            let mut answers = Vec::with_capacity(batch.len());
-            for start in (0..batch.len()).step_by(SEARCHES_AT_ONCE) {
-                let rows = start..batch.len().min(start + SEARCHES_AT_ONCE);
-                let output = accepted(engine.search(rows.map(|row| batch.query(row, layout))))?;
-                answers.extend(output.answers.into_iter().map(|(answer, _)| answer.neighbors));
-            }
-            Ok(Answers::of(answers, |row| batch.limit(row).k()))
-        })
+        let (layout, mut answers) = (self.prepare(batch)?, Vec::with_capacity(batch.len()));
+        for start in (0..batch.len()).step_by(SEARCHES_AT_ONCE) {
+            let rows = start..batch.len().min(start + SEARCHES_AT_ONCE);
+            let output = accepted(self.engine.search(rows.map(|row| batch.query(row, layout, &self.checks))))?;
+            answers.extend(output.answers.into_iter().map(|(answer, _)| answer.neighbors));
+        }
+        Ok(Answers::of(&answers, &self.points, |row| batch.limit(row, &self.checks).ok()?.k()))
     }
 
     /// All the rows have one limit.
     pub fn search_then_push(&mut self, batch: &Batch, times: &Times) -> PyResult<(Answers, Changes)> {
-        let (layout, limit) = (self.prepare(batch)?, batch.limit(0));
-        with_engine!(self, |engine| {
-            let latest = engine.time();
-            self.scored_k = limit.k();
-            self.plan.check_limit(limit).map_err(|reason| PyValueError::new_err(reason.to_string()))?;
-            engine.send_time(times.of(0, latest)).map_err(exception)?;
-            let rows = (0..batch.len()).take_while(|_| !self.signals.has_raised()).inspect(|_| self.sent += 1);
-            let rows = rows.map(|row| (times.of(row, latest), batch.point(row, layout)));
-            accepted(engine.search_then_push(rows, limit)).map(|output| scores(output, limit.k()))
-        })
+        self.prepare(batch)?;
+        let limit = batch.limit(0, &self.checks).map_err(|error| PyValueError::new_err(error.to_string()))?;
+        self.scored_k = limit.k();
+        let output = self.send((batch.len(), times), |driver, time, row| {
+            let point = driver.point(batch, row);
+            driver.engine.send_search_then_point(time, point, limit)
+        })?;
+        Ok(self.scores(output))
     }
 
     /// Waits for the rows that an interrupted `search_then_push` had sent.
     pub fn finish_scores(&mut self) -> PyResult<(Answers, Changes)> {
-        with_engine!(self, |engine| accepted(engine.flush()).map(|output| scores(output, self.scored_k)))
+        accepted(self.engine.flush()).map(|output| self.scores(output))
     }
 
-    pub fn save(&mut self, writer: impl Write, extra: &[u8]) -> PyResult<()> {
-        with_engine!(self, |engine| engine.save(writer, extra).map_err(exception))
+    pub fn save(&mut self, mut writer: impl Write, extra: &[u8]) -> PyResult<()> {
+        self.engine.save(&mut writer, extra).map_err(exception)
     }
 }

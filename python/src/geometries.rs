@@ -8,9 +8,9 @@ use arrow_schema::DataType;
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use timely_knn::dynamic::meaning::geometry::{self, Flaw};
+use timely_knn::dynamic::meaning::{Declared, paths};
 use timely_knn::geo_types::{Geometry, LineString, Point, Polygon};
-use timely_knn::meaning::geometry::{self, Flaw};
-use timely_knn::meaning::{Declared, paths};
 
 use crate::columns::bad_row;
 

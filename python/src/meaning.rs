@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use timely_knn::meaning::{System, angles};
+use timely_knn::dynamic::meaning::{System, angles};
 
 pub fn stored(system: &System) -> String {
     serde_json::to_string(system).expect("it has only plain fields")

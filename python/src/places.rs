@@ -3,13 +3,12 @@
 use arrow_array::{Array, LargeStringArray};
 use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use timely_knn::Coordinates;
+use timely_knn::dynamic::meaning::{HASHES_JUDGED, is_decimal};
+use timely_knn::dynamic::{Checks, Metric, Place, RecordError};
 use timely_knn::geo_types::{Geometry, LineString, MultiLineString, MultiPoint, MultiPolygon, Polygon};
-use timely_knn::meaning::{HASHES_JUDGED, is_decimal};
 
 use crate::columns::Texts;
-use crate::plan::{Layout, Settings};
-use crate::position::{Doubles, Place};
+use crate::plan::Layout;
 
 /// A kind of GeoJSON geometry, and its polygons' paths. Other kinds have all their paths as one polygon's.
 type Outline<'py> = (String, Vec<Vec<PyReadonlyArray2<'py, f64>>>);
@@ -105,11 +104,11 @@ impl Places<'_> {
     }
 
     /// The least layout from `layout` on that holds these places exactly. There must be some.
-    pub fn grow(&self, mut layout: Layout, settings: &Settings) -> Layout {
+    pub fn grow(&self, mut layout: Layout, metric: Metric) -> Layout {
         layout.length = layout.length.or(match *self {
             Self::Singles(_, width) | Self::Doubles(_, width) => Some(width),
             Self::Bytes(_, width) => Some(2 * width),
-            Self::Texts(texts) if settings.is_on_hashes() => {
+            Self::Texts(texts) if metric == Metric::Hamming => {
                 let hash = texts.value(0);
                 Some(hash.strip_prefix("0x").or(hash.strip_prefix("0X")).unwrap_or(hash).len())
             }
@@ -126,21 +125,33 @@ impl Places<'_> {
         layout
     }
 
+    /// `buffer` saves an allocation for each row.
     #[inline]
-    pub fn get(&self, row: usize, layout: Layout) -> Place {
-        let span = |width: usize| row * width..(row + 1) * width;
+    pub fn check(&self, row: usize, checks: &Checks, buffer: &mut Vec<f64>) -> Result<(), RecordError> {
+        buffer.clear();
         match *self {
-            Self::Doubles(numbers, width) if layout.holds_doubles() => {
-                Place::Doubles(Doubles::from_coordinates(&numbers[span(width)]))
-            }
-            Self::Doubles(numbers, width) => Place::Singles(numbers[span(width)].iter().map(|&x| x as f32).collect()),
-            Self::Singles(numbers, width) if layout.holds_doubles() => {
-                Place::Doubles(Doubles(numbers[span(width)].iter().copied().map(f64::from).collect()))
-            }
-            Self::Singles(numbers, width) => Place::Singles(numbers[span(width)].to_vec()),
-            Self::Bytes(bytes, width) => Place::Text(hex::encode(&bytes[span(width)])),
+            Self::Singles(numbers, width) => buffer.extend(of_row(numbers, width, row).iter().copied().map(f64::from)),
+            Self::Doubles(numbers, width) => buffer.extend_from_slice(of_row(numbers, width, row)),
+            Self::Bytes(bytes, width) => return checks.text(&hex::encode(of_row(bytes, width, row))),
+            Self::Texts(texts) => return checks.text(&texts.value(row).to_owned()),
+            Self::Shapes(shapes) => return checks.shape(&shapes[row]),
+        }
+        checks.coordinates(buffer)
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> Place {
+        match *self {
+            Self::Doubles(numbers, width) => Place::doubles(of_row(numbers, width, row)),
+            Self::Singles(numbers, width) => Place::Singles(of_row(numbers, width, row).to_vec()),
+            Self::Bytes(bytes, width) => Place::Text(hex::encode(of_row(bytes, width, row))),
             Self::Texts(texts) => Place::Text(texts.value(row).to_owned()),
             Self::Shapes(shapes) => Place::Shape(Box::new(shapes[row].clone())),
         }
     }
+}
+
+#[inline]
+fn of_row<T>(matrix: &[T], width: usize, row: usize) -> &[T] {
+    &matrix[row * width..][..width]
 }

@@ -1,14 +1,8 @@
-//! An engine's settings and layout, and the library's plan and builder for them.
+//! An engine's settings and layout, and the library's job for them.
 
 use pyo3::prelude::*;
-use timely_knn::expression::{Attributes, admits};
-use timely_knn::{
-    AlertRules, Backend, ConfigError, Coordinates, Cosine, Dot, Engine, EngineBuilder, Euclidean, Fold, Folded,
-    Hamming, Haversine, Jaccard, Levenshtein, Manhattan, Metric, Osa, Plan, Reporting, Shapes, Tagged, Viewed, Window,
-};
-
-use crate::keys::EngineKey;
-use crate::position::{AsShape, Doubles, Position, View};
+use timely_knn::dynamic::{Builder, Engine, Job, Keys, Resources};
+use timely_knn::{Backend, ConfigError, Fold, Reporting};
 
 /// Up to here, `f32` would save next to nothing.
 const MOST_PLAIN_DIMENSIONS: usize = 3;
@@ -40,7 +34,7 @@ pub struct Layout {
     pub shapes: bool,
     /// Records carry attributes.
     pub conditions: bool,
-    /// There are groups, or ids other than `i64`.
+    /// There are groups, or ids other than numbers from 0.
     pub named: bool,
 }
 
@@ -51,79 +45,26 @@ impl Layout {
 }
 
 impl Settings {
-    pub fn is_on_globe(&self) -> bool {
-        self.metric == "haversine"
+    pub fn job(&self, layout: Layout) -> Result<Job, ConfigError> {
+        let mut job = Job::new(self.metric.parse()?, layout.length.unwrap_or(1));
+        job.fold = self.fold.as_deref().map_or(Ok(Fold::Nothing), str::parse)?;
+        (job.is_single, job.has_shapes, job.conditions) =
+            (!layout.holds_doubles(), layout.shapes, layout.conditions.then(Vec::new));
+        job.keys = if layout.named { Keys::Grouped } else { Keys::Numbers };
+        (job.window, job.last) = (self.window.map(i128::from), self.last);
+        job.report = if self.emit == "events" { Reporting::Events } else { Reporting::Changes };
+        (job.exit_margin, job.dwell) = (self.exit_margin, self.dwell.map(i128::from));
+        Ok(job)
     }
 
-    pub fn is_on_hashes(&self) -> bool {
-        self.metric == "hamming"
-    }
-
-    pub fn has_alerts(&self) -> bool {
-        self.exit_margin.is_some() || self.dwell.is_some()
-    }
-
-    pub fn plan(&self, layout: Layout) -> Result<Plan<Position>, ConfigError> {
-        let fold = self.fold.as_deref().map_or(Ok(Fold::Nothing), str::parse)?;
-        match &*self.metric {
-            "haversine" if layout.shapes => self.plan_of::<AsShape<true>>(layout, Shapes::globe()),
-            "euclidean" if layout.shapes => self.plan_of::<AsShape<false>>(layout, Shapes::plane()),
-            "haversine" => self.plan_of::<Doubles>(layout, Haversine::new()),
-            "levenshtein" => self.plan_of::<String>(layout, Folded::new(Levenshtein::new(), fold)),
-            "osa" => self.plan_of::<String>(layout, Folded::new(Osa::new(), fold)),
-            "jaccard" => self.plan_of::<String>(layout, Folded::new(Jaccard::new(), fold)),
-            "hamming" => self.plan_of::<String>(layout, Hamming::hexadecimal(layout.length.unwrap_or(1))),
-            _ if layout.holds_doubles() => self.vector_plan::<Doubles>(layout),
-            _ => self.vector_plan::<Vec<f32>>(layout),
-        }
-    }
-
-    fn vector_plan<P: Coordinates + View<Seen = P>>(&self, layout: Layout) -> Result<Plan<Position>, ConfigError> {
-        let dimensions = layout.length.unwrap_or(1);
-        match &*self.metric {
-            "euclidean" => self.plan_of::<P>(layout, Euclidean::new(dimensions)),
-            "manhattan" => self.plan_of::<P>(layout, Manhattan::new(dimensions)),
-            "cosine" => self.plan_of::<P>(layout, Cosine::new(dimensions)),
-            "dot" => self.plan_of::<P>(layout, Dot::new(dimensions)),
-            other => unreachable!("{other} is no metric"),
-        }
-    }
-
-    fn plan_of<V: View>(
-        &self,
-        layout: Layout,
-        inner: impl Metric<Point = V::Seen>,
-    ) -> Result<Plan<Position>, ConfigError> {
+    pub fn builder(&self, job: &Job) -> Result<Builder, ConfigError> {
         let backend = match &*self.backend {
             "cpu" => Backend::Cpu,
             "vulkan" => Backend::Vulkan,
             _ => Backend::Auto,
         };
-        if layout.conditions {
-            let builder = Plan::builder(Viewed { inner, view: V::view, back: V::back }).backend(backend);
-            return builder.condition(|query: &Attributes, point: &Attributes| admits(&[], query, point)).build();
-        }
-        let back = |seen| Tagged::point(V::back(seen), Attributes::default());
-        Plan::builder(Viewed { inner, view: |at: &Position| V::view(at.position()), back }).backend(backend).build()
-    }
-
-    pub fn builder<K: EngineKey>(
-        &self,
-        plan: &Plan<Position>,
-    ) -> Result<EngineBuilder<K, K, Position, K::Group>, ConfigError> {
-        let window = match (self.window, self.last) {
-            (Some(width), _) => Window::time(width.into())?,
-            (None, Some(last)) => Window::last(last)?,
-            (None, None) => Window::all(),
-        };
-        let builder = Engine::builder(plan, window).workers(self.workers);
-        if self.has_alerts() {
-            let rules = AlertRules::default().exit_margin(self.exit_margin.unwrap_or(0.0))?;
-            return Ok(builder.alerts(match self.dwell {
-                Some(dwell) => rules.dwell(dwell.into())?,
-                None => rules,
-            }));
-        }
-        Ok(builder.report(if self.emit == "events" { Reporting::Events } else { Reporting::Changes }))
+        Ok(Engine::builder(job, &Resources { backend, ..Resources::default() })?
+            .workers(self.workers)
+            .changes_of_hashed_ids())
     }
 }

@@ -1,6 +1,6 @@
 //! The class that the Python half calls. It lets go of the interpreter's lock for every call.
 
-use std::io::{BufReader, BufWriter};
+use std::io::{BufReader, BufWriter, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
@@ -13,6 +13,7 @@ use crate::batch::{Asks, Batch, Labels, Role};
 use crate::columns::{Column, Times};
 use crate::driver::{Driver, exception};
 use crate::file::File;
+use crate::ids::IdBook;
 use crate::places::HeldPlaces;
 use crate::plan::{Layout, Settings};
 use crate::report::{Answers, Changes};
@@ -20,6 +21,9 @@ use crate::signals::Signals;
 
 /// Each read or write takes the interpreter's lock.
 const FILE_BUFFER: usize = 1 << 20;
+
+/// Of the points and of the queries: whether their ids are texts, and the texts that their ids do not hold.
+type Books = [(bool, Vec<String>); 2];
 
 /// The bytes that were saved with an engine.
 #[pyfunction]
@@ -70,13 +74,17 @@ impl Session {
         py: Python<'_>,
         settings: Settings,
         length: Option<usize>,
-        saved: Option<(Layout, Py<PyAny>)>,
+        saved: Option<(Layout, Books, Py<PyAny>)>,
     ) -> PyResult<Self> {
         let signals = Arc::new(Signals::default());
         let driver = py.detach(|| {
-            let layout = saved.as_ref().map_or(Layout { length, ..Layout::default() }, |(layout, _)| *layout);
-            let snapshot = saved.map(|(_, file)| Snapshot::open(BufReader::with_capacity(FILE_BUFFER, File(file))));
-            Driver::start(settings, layout, snapshot.transpose().map_err(exception)?, Arc::clone(&signals))
+            let layout = saved.as_ref().map_or(Layout { length, ..Layout::default() }, |(layout, ..)| *layout);
+            let (books, mut file) =
+                saved.map(|(_, books, file)| (books, BufReader::with_capacity(FILE_BUFFER, File(file)))).unzip();
+            let snapshot =
+                file.as_mut().map(|file| Snapshot::open(file as &mut dyn Read)).transpose().map_err(exception)?;
+            let books = books.map(|books| books.map(|(are_texts, long)| IdBook::restored(are_texts, long)));
+            Driver::start(settings, layout, snapshot.zip(books), Arc::clone(&signals)).map_err(exception)
         });
         let driver = Mutex::new(Some(signals.end_call().map_or(driver, Err)?));
         Ok(Self { driver, process: std::process::id(), interrupted: AtomicBool::new(false) })
@@ -102,6 +110,11 @@ impl Session {
     #[getter]
     fn layout(&self) -> PyResult<Layout> {
         self.with_driver(|driver| Ok(driver.layout))
+    }
+
+    #[getter]
+    fn books(&self) -> PyResult<Books> {
+        self.with_driver(|driver| Ok([&driver.points, &driver.queries].map(|book| (book.are_texts, book.long_texts()))))
     }
 
     fn push(&self, ids: &Bound<'_, PyAny>, places: HeldPlaces, labels: Labels, times: Times) -> PyResult<Changes> {
@@ -154,7 +167,7 @@ impl Session {
     }
 
     fn first_unknown(&self, py: Python<'_>, ids: Column) -> PyResult<Option<usize>> {
-        self.run(py, |driver| driver.first_unknown(&ids))
+        self.run(py, |driver| Ok(driver.first_unknown(&ids)))
     }
 
     fn answer(&self, py: Python<'_>, id: Column) -> PyResult<Option<Answers>> {

@@ -171,3 +171,17 @@ def test_an_interrupted_search_leaves_no_answers_behind(alarm, rng):
         with pytest.raises(error):
             engine.search(np.zeros(2_000_000), k=1)
         assert rows(engine.search([7], k=1), "query", "point") == [(0, 7)]
+
+
+@pytest.mark.parametrize("ids", [[-(2**62), -1, 5], [2**64 - 1, 0, 5], ["a text of over 15 bytes", "5", "another long text, too"]])
+def test_ids_come_back_as_they_were_given(ids, tmp_path):
+    engine = tk.Engine(dimensions=1, last=2)
+    engine.watch(ids[:1], [0], k=9)
+    engine.push([1, 2], ids=ids[:2])
+    engine.save(tmp_path / "state")
+    engine = tk.Engine.load(tmp_path / "state")
+    assert rows(engine.push([3], ids=ids[2:]), "query", "point", "diff") == [(ids[0], ids[0], -1), (ids[0], ids[2], 1)]
+    assert rows(engine.unwatch(ids[:1]), "query", "point") == [(ids[0], ids[1]), (ids[0], ids[2])]
+    engine.delete(ids)
+    engine.save(tmp_path / "state")
+    assert b"text" not in (tmp_path / "state").read_bytes().replace(b'"text"', b"")

@@ -73,7 +73,7 @@ class Engine:
         seen: Seen,
         resources: dict[str, object],
         length: int | None,
-        saved: tuple[dict[str, Any], BinaryIO] | None = None,
+        saved: tuple[dict[str, Any], list[tuple[bool, list[str]]], BinaryIO] | None = None,
     ) -> None:
         self._session = Session({**settings, **resources}, length, saved)
         self._settings, self._resources, self._latest, self._length = settings, resources, [seen], length
@@ -235,7 +235,12 @@ class Engine:
         with self._turn():
             if not isinstance(extra, bytes | bytearray | memoryview):
                 raise ValueError(f"extra must be bytes, and is {type(extra).__name__}")
-            header = {"settings": self._settings, "layout": self._session.layout, "seen": self._seen._asdict()}
+            header = {
+                "settings": self._settings,
+                "layout": self._session.layout,
+                "books": self._session.books,
+                "seen": self._seen._asdict(),
+            }
             with _saving.replacing(path) as file:
                 self._call(self._seen, self._session.save, file, _saving.extra_bytes(header, bytes(extra)))
 
@@ -246,7 +251,10 @@ class Engine:
         with open(path, "rb") as file:
             header, extra = _saving.read_header(file)
             layout = header["layout"]
-            engine._start(header["settings"], Seen(**header["seen"]), resources, layout["length"], (layout, file))
+            books = [(are_texts, long) for are_texts, long in header.get("books", [(False, [])] * 2)]
+            engine._start(
+                header["settings"], Seen(**header["seen"]), resources, layout["length"], (layout, books, file)
+            )
         engine.extra = extra
         return engine
 

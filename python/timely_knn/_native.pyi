@@ -24,6 +24,7 @@ _Column: TypeAlias = _Array | Texts
 _Places: TypeAlias = _Column | list[tuple[str, list[list[_Array]]]]
 _Labels: TypeAlias = tuple[list[_Column], list[tuple[str, _Column]]]
 _Asks: TypeAlias = tuple[_Array, _Array | None, _Column | None, Sequence[str]]
+_Books: TypeAlias = list[tuple[bool, list[str]]]
 _Times: TypeAlias = _Array | int | None
 _Rows: TypeAlias = tuple[_Array, ...]
 
@@ -51,7 +52,10 @@ class Geometries:
 @final
 class Session:
     def __new__(
-        cls, settings: Mapping[str, object], length: int | None, saved: tuple[Mapping[str, Any], BinaryIO] | None = None
+        cls,
+        settings: Mapping[str, object],
+        length: int | None,
+        saved: tuple[Mapping[str, Any], _Books, BinaryIO] | None = None,
     ) -> Self: ...
     @property
     def interrupted(self) -> bool: ...
@@ -61,6 +65,8 @@ class Session:
     def time(self) -> int | None: ...
     @property
     def layout(self) -> dict[str, Any]: ...
+    @property
+    def books(self) -> _Books: ...
     def push(self, ids: _Column | int, places: _Places, labels: _Labels, times: _Times) -> _Rows: ...
     def watch(self, ids: _Column, places: _Places, labels: _Labels, asks: _Asks, times: _Times) -> _Rows: ...
     def search(self, places: _Places, labels: _Labels, asks: _Asks) -> _Rows: ...

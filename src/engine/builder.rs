@@ -7,14 +7,16 @@ use super::link::{Interrupt, Link};
 use super::worker::{LogListener, Waker};
 use super::{Engine, Reporting};
 use crate::runtime::{EngineError, Site};
-use crate::{AlertRules, ConfigError, Key, Limit, LogEvent, Plan, Reason, Supersteps, Window};
+use crate::{AlertRules, ConfigError, Key, Limit, LogEvent, Plan, Reason, Window};
 
 /// Collects the choices for an [`Engine`].
 #[must_use]
 pub struct EngineBuilder<Q, K, P, G = ()> {
     pub(super) plan: Plan<P>,
     pub(super) blueprint: Blueprint<Q, K, G>,
-    site: Box<dyn FnOnce() -> Result<Site, EngineError> + Send>,
+    workers: Option<usize>,
+    cluster: Option<Box<dyn FnOnce() -> Result<Site, EngineError> + Send>>,
+    report: Option<Reporting>,
     waker: Waker,
     log: Option<LogListener>,
     interrupt: Option<Interrupt>,
@@ -37,11 +39,12 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             self_search: None,
             fixed: None,
         };
-        let site = Box::new(|| Site::threads(1));
         EngineBuilder {
             plan: plan.clone(),
             blueprint,
-            site,
+            workers: None,
+            cluster: None,
+            report: None,
             waker: Arc::new(|| {}),
             log: None,
             interrupt: None,
@@ -53,24 +56,25 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
 impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     /// Runs on this many threads of this process, from 1 to 1,024.
     pub fn workers(self, workers: usize) -> Self {
-        Self { site: Box::new(move || Site::threads(workers)), ..self }
+        Self { workers: Some(workers), ..self }
     }
 
     /// Runs on the workers of a cluster instead. Every process makes the same choices. Process 0 then starts or
     /// restores the engine, and each of the others calls [`assist`](Self::assist).
     #[cfg(feature = "cluster")]
     pub fn cluster(self, cluster: crate::Cluster) -> Self {
-        Self { site: Box::new(|| cluster.into_site()), ..self }
+        Self { cluster: Some(Box::new(|| cluster.into_site())), ..self }
     }
 
     /// Chooses what is reported of the standing queries.
     pub fn report(mut self, report: Reporting) -> Self {
-        (self.blueprint.report, self.blueprint.alerts) = (report, None);
+        (self.blueprint.report, self.report) = (report, Some(report));
         self
     }
 
     /// Reports the standing queries' [`Output::alerts`](super::Output::alerts) instead, as
-    /// [`Live::alerts`](crate::Live::alerts) does. A standing query with a `k` is then rejected.
+    /// [`Live::alerts`](crate::Live::alerts) does. A standing query with a `k` is then rejected, and so is a report other
+    /// than events.
     pub fn alerts(mut self, rules: AlertRules<i128>) -> Self {
         (self.blueprint.report, self.blueprint.alerts) = (Reporting::Events, Some(rules));
         self
@@ -82,9 +86,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         self.point_changes_of(|_| true)
     }
 
-    /// For the command line, and no part of the API: as [`point_changes`](Self::point_changes), for some keys only.
-    #[doc(hidden)]
-    pub fn point_changes_of(mut self, wanted: fn(&K) -> bool) -> Self {
+    pub(crate) fn point_changes_of(mut self, wanted: fn(&K) -> bool) -> Self {
         self.blueprint.point_changes = Some(wanted);
         self
     }
@@ -107,24 +109,14 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         Self { log: Some(Arc::new(listener)), ..self }
     }
 
-    /// For the Python package, and no part of the API: calls ask `interrupted` now and then while they wait. Once it
-    /// says so, the `send` calls no longer wait, and a flush is an error that leaves its output to the next one.
-    #[doc(hidden)]
-    pub fn interruptible(self, interrupted: impl Fn() -> bool + Send + 'static) -> Self {
-        Self { interrupt: Some(Box::new(interrupted)), ..self }
-    }
-
-    /// For the Python package, and no part of the API: spends some CPU time to make a run of small calls quicker.
-    #[doc(hidden)]
-    pub fn spinning(mut self) -> Self {
-        self.blueprint.spins = true;
+    #[cfg(feature = "dynamic")]
+    pub(crate) fn interactive(mut self, interrupt: Interrupt) -> Self {
+        (self.blueprint.spins, self.interrupt) = (true, Some(interrupt));
         self
     }
 
-    /// For the command line, and no part of the API: answers searches as [`search_fixed`](crate::Live::search_fixed)
-    /// does. The first [`Engine::flush`] closes the points.
-    #[doc(hidden)]
-    pub fn fixed_collection(mut self, supersteps: Supersteps) -> Self {
+    #[cfg(feature = "dynamic")]
+    pub(crate) fn fixed_collection(mut self, supersteps: crate::Supersteps) -> Self {
         self.checked = self.checked.and(self.plan.check_fixed(supersteps));
         self.blueprint.fixed = Some(supersteps);
         self.without_copies().report(Reporting::Nothing)
@@ -133,6 +125,12 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     fn check(&self) -> Result<(), ConfigError> {
         match (&self.blueprint.alerts, &self.blueprint.self_join) {
             (Some(_), Some(own)) if own.limit.k().is_some() => Err(ConfigError::Limit(Reason::NotARange)),
+            (Some(_), _) if self.report.is_some_and(|report| report != Reporting::Events) => {
+                Err(ConfigError::Choice("alerts are events, and cannot go with another report"))
+            }
+            _ if self.workers.is_some() && self.cluster.is_some() => {
+                Err(ConfigError::Choice("a cluster has its own number of workers: give it to the cluster's builder"))
+            }
             _ => self.checked.clone(),
         }
     }
@@ -140,8 +138,8 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     /// Starts the workers, with no points and no queries.
     pub fn start(self) -> Result<Engine<Q, K, P, G>, EngineError> {
         self.check()?;
-        let Self { plan, blueprint, site, waker, log, interrupt, .. } = self;
-        let site = site()?;
+        let Self { plan, blueprint, workers, cluster, waker, log, interrupt, .. } = self;
+        let site = cluster.map_or_else(|| Site::threads(workers.unwrap_or(1)), |join| join())?;
         if site.process > 0 {
             return Err(EngineError::Connect(format!(
                 "only process 0 starts the engine, and process {} assists it",
@@ -150,14 +148,15 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         }
         let terms = super::terms::Terms::of(&plan, &blueprint);
         let intake = super::intake::Intake::new(plan, &blueprint, site.workers);
-        Ok(Engine { intake, terms, link: Link::start(site, blueprint, log, waker, interrupt)? })
+        let self_join = blueprint.self_join.as_ref().map(|own| (own.limit, own.as_point));
+        Ok(Engine { intake, terms, self_join, link: Link::start(site, blueprint, log, waker, interrupt)? })
     }
 
     /// Works for the engine in process 0 until that is stopped or dropped.
     #[cfg(feature = "cluster")]
     pub fn assist(self) -> Result<(), EngineError> {
         self.check()?;
-        let site = (self.site)()?;
+        let site = self.cluster.map_or_else(|| Site::threads(1), |join| join())?;
         if site.process == 0 {
             return Err(EngineError::Connect("process 0 starts the engine, and only the others assist it".to_owned()));
         }

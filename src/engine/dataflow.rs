@@ -41,7 +41,7 @@ pub(super) struct Blueprint<Q, K, G> {
 /// Makes queries of the points, which needs `Q` to be `K`. Only code that knows this can make one.
 pub(super) struct SelfQueries<Q, K, G> {
     pub limit: Limit,
-    as_point: fn(&Q) -> &K,
+    pub as_point: fn(&Q) -> &K,
     packed: PackedAsQueries<Q, K, G>,
     deltas: DeltasAsQueries<Q, K, G>,
     join: Join<Q, K, G>,

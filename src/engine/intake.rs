@@ -122,18 +122,20 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
     }
 
     /// The standing queries with these keys, or all of them. It gives nothing if the engine keeps no copies.
-    pub fn standing(&self, key: Option<&Q>) -> Option<impl Iterator<Item = Query<Q, P, G>>> {
+    pub fn standing(&self, key: Option<&Q>) -> Option<impl Iterator<Item = Query<Q, P, G>> + use<'_, Q, K, P, G>> {
         let standing = self.standing.as_ref()?;
         let (one, all) = (key.and_then(|key| standing.get_key_value(key)), key.is_none().then_some(standing));
         Some(one.into_iter().chain(all.into_iter().flatten()).map(|(key, kept)| kept.query(key.clone(), &self.plan)))
     }
 
     /// The standing queries as they are now. They are decoded only as they are read.
+    #[cfg(feature = "dynamic")]
     pub fn copy_standing(&self) -> impl Iterator<Item = Query<Q, P, G>> + Send + use<Q, K, P, G> {
         let (plan, standing) = (self.plan.clone(), self.standing.clone());
         standing.into_iter().flatten().map(move |(key, kept)| kept.query(key, &plan))
     }
 
+    #[cfg(feature = "dynamic")]
     pub fn standing_count(&self) -> usize {
         self.standing.as_ref().map_or(0, HashMap::len)
     }

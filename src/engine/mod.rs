@@ -9,9 +9,9 @@ mod builder;
 mod dataflow;
 mod intake;
 mod link;
-mod listing;
 mod moment;
 mod output;
+mod part;
 mod restore;
 mod save;
 mod snapshot;
@@ -21,6 +21,7 @@ mod worker;
 
 pub use builder::EngineBuilder;
 pub use output::{Output, Reporting};
+pub use part::Part;
 pub use snapshot::Snapshot;
 
 use crate::runtime::EngineError;
@@ -61,6 +62,8 @@ pub struct Engine<Q, K, P, G = ()> {
     intake: Intake<Q, K, P, G>,
     link: Link<Q, K, G>,
     terms: terms::Terms,
+    /// Under a self-join, its limit, and the point that a query's key is.
+    self_join: Option<crate::answers::Own<Q, K>>,
 }
 
 impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
@@ -104,15 +107,28 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     }
 
     /// The current answer of a standing query, nearest first, or `None` if there is no such query. It costs one search.
+    /// Under a self-join, a key that no other query has names a live point. Finding that costs a pass over the points.
     pub fn answer(&mut self, query: &Q) -> Result<Option<Vec<(K, f64)>>, EngineError> {
-        let Some(query) = self.intake.standing(Some(query)).ok_or(EngineError::NoCopies)?.next() else {
-            return Ok(None);
-        };
+        let (own, mut asked) = (self.self_join, self.intake.standing(Some(query)).ok_or(EngineError::NoCopies)?.next());
+        let own = own.filter(|_| asked.is_none());
+        if let Some((limit, as_point)) = own {
+            let mut place = None;
+            self.points(|points| {
+                place = place
+                    .take()
+                    .or_else(|| points.into_iter().find(|it| it.update.key == *as_point(query))?.update.place)
+            })?;
+            asked = place.map(|(at, group)| Query::upsert_in(query.clone(), at, limit.with_room_for_itself(), group));
+        }
+        let Some(asked) = asked else { return Ok(None) };
         // At a moment of its own, so that the last answer is this one's.
         self.end_call();
-        self.send_search(self.time(), query)?;
+        self.send_search(self.time(), asked)?;
         self.finish()?;
-        Ok(self.link.inbox.ready.answers.pop().map(|(Answer { neighbors, .. }, _)| neighbors))
+        Ok(self.link.inbox.ready.answers.pop().map(|(Answer { mut neighbors, .. }, _)| {
+            own.inspect(|(limit, as_point)| limit.drop_itself(&mut neighbors, as_point(query)));
+            neighbors
+        }))
     }
 
     /// Sends one update to a point, without waiting for its changes.
@@ -240,15 +256,40 @@ impl<K: Key, P: Clone + 'static, G: Key> Engine<K, K, P, G> {
         limit: Limit,
     ) -> Result<Output<K, K>, EngineError> {
         self.intake.plan.check_self_queries(limit)?;
-        for (time, point) in rows {
-            self.send_time(time)?;
-            // The point's own rejection tells of a bad position.
-            drop(self.intake.search(Query { update: point.clone(), limit }));
-            self.end_call();
-            self.send_point(time, point)?;
-            self.dispatch_from(LOADS.0)?;
-        }
+        rows.into_iter().try_for_each(|(time, point)| self.send_search_then_point(time, point, limit))?;
         self.flush()
+    }
+
+    pub(crate) fn send_search_then_point(
+        &mut self,
+        time: i128,
+        point: Update<K, P, G>,
+        limit: Limit,
+    ) -> Result<(), EngineError> {
+        self.intake.plan.check_self_queries(limit)?;
+        self.send_time(time)?;
+        // The point's own rejection tells of a bad position.
+        drop(self.intake.search(Query { update: point.clone(), limit }));
+        self.end_call();
+        self.send_point(time, point)?;
+        self.dispatch_from(LOADS.0)
+    }
+}
+
+#[cfg(feature = "dynamic")]
+impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
+    /// The standing query with this key, or all of them in no order. An engine without copies has none.
+    pub(crate) fn standing(&self, key: Option<&Q>) -> impl Iterator<Item = Query<Q, P, G>> + use<'_, Q, K, P, G> {
+        self.intake.standing(key).into_iter().flatten()
+    }
+
+    pub(crate) fn standing_count(&self) -> usize {
+        self.intake.standing_count()
+    }
+
+    /// Has its snapshots hold this description of its job.
+    pub(crate) fn describe(&mut self, job: Vec<u8>) {
+        self.terms.job = job;
     }
 }
 

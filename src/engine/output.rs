@@ -11,7 +11,7 @@ use crate::operators::RowQueue;
 use crate::{Alert, Answer, Cause, Event, Key, Neighbor, Rejected, SavedAlert};
 
 /// What an [`Engine`](crate::Engine) reports of its standing queries.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Reporting {
     /// Every change to an answer.

@@ -5,15 +5,13 @@ use std::io::Read;
 use serde::de::DeserializeOwned;
 
 use super::moment::Moment;
-use super::save::Part;
-use super::snapshot::{ALERTS, END, POINTS, QUERIES, decode, read_frame};
 use super::terms::{Conversion, Terms};
 use super::worker::Command;
-use super::{Engine, EngineBuilder, Snapshot};
+use super::{Engine, EngineBuilder, Part, Snapshot};
 use crate::batch::Saved;
 use crate::packer::pack_saved;
 use crate::runtime::EngineError;
-use crate::{Key, Query, Rejected, SavedAlert, SavedPoint, Update};
+use crate::{Key, Query, Rejected, SavedAlert, SavedPoint};
 
 impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     fn restore_points(&mut self, points: Vec<SavedPoint<i128, K, P, G>>) -> Result<(), EngineError> {
@@ -43,8 +41,16 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         }
     }
 
+    pub(crate) fn restore_part(&mut self, part: Part<Q, K, P, G>) -> Result<(), EngineError> {
+        match part {
+            Part::Points(points) => self.restore_points(points),
+            Part::Alerts(alerts) => self.restore_alerts(alerts),
+            Part::Queries(queries) => self.restore_queries(queries),
+        }
+    }
+
     /// Ends the silent moment, so that the answers are there for the next call.
-    fn restored(mut self) -> Result<Self, EngineError> {
+    pub(crate) fn restored(mut self) -> Result<Self, EngineError> {
         self.flush()?;
         self.link.inbox.silent = false;
         Ok(self)
@@ -115,17 +121,16 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     {
         let (mut engine, mut unranked) = (self.start_restoring(time)?, Vec::new());
         loop {
-            let frame = read_frame(&mut snapshot.reader)?;
-            if frame.0 != POINTS && frame.0 != ALERTS && !unranked.is_empty() {
+            let part = snapshot.next_part()?;
+            if !matches!(part, Some(Part::Points(_) | Part::Alerts(_))) && !unranked.is_empty() {
                 engine.restore_points(conversion.points(std::mem::take(&mut unranked)))?;
             }
-            match frame {
-                (POINTS, body) if conversion.ranks_points() => unranked.extend(decode::<Vec<_>>(&body)?),
-                (POINTS, body) => engine.restore_points(conversion.points(decode(&body)?))?,
-                (QUERIES, body) => engine.restore_queries(decode(&body)?)?,
-                (ALERTS, body) => engine.restore_alerts(conversion.alerts(decode(&body)?))?,
-                (END, _) => return engine.restored(),
-                (kind, _) => return Err(EngineError::Snapshot(format!("it has a part of the unknown kind {kind}"))),
+            match part {
+                Some(Part::Points(points)) if conversion.ranks_points() => unranked.extend(points),
+                Some(Part::Points(points)) => engine.restore_points(conversion.points(points))?,
+                Some(Part::Alerts(alerts)) => engine.restore_alerts(conversion.alerts(alerts))?,
+                Some(queries) => engine.restore_part(queries)?,
+                None => return engine.restored(),
             }
         }
     }
@@ -143,44 +148,10 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         engine.restored()
     }
 
-    fn start_restoring(self, time: i128) -> Result<Engine<Q, K, P, G>, EngineError> {
+    pub(crate) fn start_restoring(self, time: i128) -> Result<Engine<Q, K, P, G>, EngineError> {
         let mut engine = self.start()?;
         engine.intake.now = Moment::start_of(time);
         engine.link.inbox.silent = true;
         Ok(engine)
-    }
-}
-
-impl<K: Key, P: 'static, G: Key> EngineBuilder<K, K, P, G> {
-    /// For the Python package, and no part of the API: as [`restore`](Self::restore), straight from an engine with
-    /// other types. `key` must keep the keys' order. `point` converts a point's position, and `group` any group.
-    #[doc(hidden)]
-    pub fn copy_of<L: Key, H: Key>(
-        self,
-        old: &mut Engine<L, L, P, H>,
-        key: impl Fn(L) -> K,
-        point: impl Fn(&K, P) -> P,
-        group: impl Fn(H) -> G,
-    ) -> Result<Engine<K, K, P, G>, EngineError> {
-        let update = |old: Update<L, P, H>, position: &dyn Fn(&K, P) -> P| {
-            let key = key(old.key);
-            let place = old.place.map(|(at, old_group)| (position(&key, at), group(old_group)));
-            Update::new(key, old.sequence, place)
-        };
-        let saved_point =
-            |old: SavedPoint<i128, L, P, H>| SavedPoint { update: update(old.update, &point), expiry: old.expiry };
-        let saved_alert = |old: SavedAlert<i128, L, L>| SavedAlert {
-            query: key(old.query),
-            point: key(old.point),
-            dwells_at: old.dwells_at,
-        };
-        let mut engine = self.start_restoring(old.time())?;
-        old.try_parts(|part| match part {
-            Part::Points(points) => engine.restore_points(points.into_iter().map(saved_point).collect()),
-            Part::Alerts(alerts) => engine.restore_alerts(alerts.into_iter().map(saved_alert).collect()),
-        })?;
-        let query = |old: Query<L, P, H>| Query { update: update(old.update, &|_, at| at), limit: old.limit };
-        engine.restore_queries(old.intake.standing(None).into_iter().flatten().map(query).collect())?;
-        engine.restored()
     }
 }

@@ -4,22 +4,16 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::Engine;
 use super::moment::Moment;
 use super::snapshot::{ALERTS, END, POINTS, QUERIES, write_frame, write_start};
 use super::worker::Command;
+use super::{Engine, Part};
 use crate::batch::Saved;
 use crate::packer::unpack_saved;
 use crate::runtime::EngineError;
 use crate::{Key, Plan, SavedAlert, SavedPoint};
 
 const QUERIES_PER_FRAME: usize = 4096;
-
-/// A batch of what the workers hold.
-pub(super) enum Part<Q, K, P, G> {
-    Points(Vec<SavedPoint<i128, K, P, G>>),
-    Alerts(Vec<SavedAlert<i128, Q, K>>),
-}
 
 /// A [`Part`] as the workers gave it.
 enum PackedPart<Q, K, G> {
@@ -39,6 +33,7 @@ impl<Q: Key, K: Key, G: Key> PackedPart<Q, K, G> {
 }
 
 /// Writes a snapshot that was taken earlier.
+#[cfg(feature = "dynamic")]
 type WriteLater = Box<dyn FnOnce(&mut dyn Write) -> Result<(), EngineError> + Send>;
 
 fn write_part<Q: Key, K: Key, P: Serialize, G: Key>(
@@ -48,6 +43,7 @@ fn write_part<Q: Key, K: Key, P: Serialize, G: Key>(
     match part {
         Part::Points(points) => write_frame(writer, POINTS, &points),
         Part::Alerts(alerts) => write_frame(writer, ALERTS, &alerts),
+        Part::Queries(queries) => write_frame(writer, QUERIES, &queries),
     }
 }
 
@@ -71,7 +67,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         })
     }
 
-    pub(super) fn try_parts(
+    pub(crate) fn try_parts(
         &mut self,
         mut take: impl FnMut(Part<Q, K, P, G>) -> Result<(), EngineError>,
     ) -> Result<(), EngineError> {
@@ -115,10 +111,9 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         write_end(&mut writer, self.intake.standing(None).into_iter().flatten())
     }
 
-    /// For the command line, and no part of the API: as [`save`](Self::save), but it only copies the state, and leaves
-    /// the slower encoding and writing to another thread.
-    #[doc(hidden)]
-    pub fn save_later(&mut self) -> Result<WriteLater, EngineError>
+    /// As `save`, but it only copies the state.
+    #[cfg(feature = "dynamic")]
+    pub(crate) fn save_later(&mut self) -> Result<WriteLater, EngineError>
     where
         P: Serialize,
     {

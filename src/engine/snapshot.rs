@@ -5,7 +5,9 @@ use std::io::{self, Read, Write};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_bytes::{ByteBuf, Bytes};
 
+use super::Part;
 use super::terms::Terms;
+use crate::Key;
 use crate::runtime::EngineError;
 
 const MAGIC: &[u8; 8] = b"TKNNSNAP";
@@ -44,7 +46,7 @@ fn read_bytes(reader: &mut impl Read, length: u64) -> Result<Vec<u8>, EngineErro
     if whole { Ok(bytes) } else { Err(EngineError::Snapshot("it is cut short".to_owned())) }
 }
 
-pub(super) fn read_frame(reader: &mut impl Read) -> Result<(u8, Vec<u8>), EngineError> {
+fn read_frame(reader: &mut impl Read) -> Result<(u8, Vec<u8>), EngineError> {
     let head = read_bytes(reader, 9)?;
     let body = read_bytes(reader, u64::from_le_bytes(head[1..].try_into().expect("eight bytes are left")))?;
     if read_bytes(reader, 4)? != checksum(&head, &body) {
@@ -53,7 +55,7 @@ pub(super) fn read_frame(reader: &mut impl Read) -> Result<(u8, Vec<u8>), Engine
     Ok((head[0], body))
 }
 
-pub(super) fn decode<V: DeserializeOwned>(body: &[u8]) -> Result<V, EngineError> {
+fn decode<V: DeserializeOwned>(body: &[u8]) -> Result<V, EngineError> {
     use bincode::Options;
     let decoded = bincode::options().with_fixint_encoding().deserialize(body);
     decoded.map_err(|error| EngineError::Snapshot(format!("it has other types of keys or positions: {error}")))
@@ -62,7 +64,7 @@ pub(super) fn decode<V: DeserializeOwned>(body: &[u8]) -> Result<V, EngineError>
 /// What [`Engine::save`](crate::Engine::save) wrote, read as far as the caller's own bytes.
 #[derive(Debug)]
 pub struct Snapshot<R> {
-    pub(super) reader: R,
+    reader: R,
     time: i128,
     extra: Vec<u8>,
     /// Version 1 has none.
@@ -88,6 +90,19 @@ impl<R: Read> Snapshot<R> {
         Ok(Self { reader, time, extra: extra.into_vec(), terms })
     }
 
+    /// Reads the next batch, or gives `None` after the last. The types are those of the engine that saved it.
+    pub fn next_part<Q: Key, K: Key, P: DeserializeOwned, G: Key>(
+        &mut self,
+    ) -> Result<Option<Part<Q, K, P, G>>, EngineError> {
+        Ok(Some(match read_frame(&mut self.reader)? {
+            (POINTS, body) => Part::Points(decode(&body)?),
+            (ALERTS, body) => Part::Alerts(decode(&body)?),
+            (QUERIES, body) => Part::Queries(decode(&body)?),
+            (END, _) => return Ok(None),
+            (kind, _) => return Err(EngineError::Snapshot(format!("it has a part of the unknown kind {kind}"))),
+        }))
+    }
+
     /// The engine's time when it was saved.
     pub fn time(&self) -> i128 {
         self.time
@@ -96,5 +111,12 @@ impl<R: Read> Snapshot<R> {
     /// The bytes that were given to [`Engine::save`](crate::Engine::save).
     pub fn extra(&self) -> &[u8] {
         &self.extra
+    }
+}
+
+#[cfg(feature = "dynamic")]
+impl<R> Snapshot<R> {
+    pub(crate) fn job(&self) -> &[u8] {
+        self.terms.as_ref().map_or(&[], |terms| &terms.job)
     }
 }

@@ -18,6 +18,8 @@ pub(super) struct Terms {
     /// The exit margin and the dwell time, if there are alerts.
     alerts: Option<(f64, Option<i128>)>,
     self_join: Option<Limit>,
+    /// A dynamic engine's job, in bincode. Any other engine has no bytes here.
+    pub job: Vec<u8>,
 }
 
 impl Terms {
@@ -36,6 +38,7 @@ impl Terms {
             report: report.to_owned(),
             alerts: blueprint.alerts.as_ref().map(|rules| (rules.margin, rules.dwell)),
             self_join: blueprint.self_join.as_ref().map(|own| own.limit),
+            job: Vec::new(),
         }
     }
 

@@ -12,7 +12,7 @@ use super::{Codec, Encoding, Metric, Sealed};
 use crate::{ConfigError, Reason};
 
 /// Which differences between texts [`Folded`] removes. It parses from `case`, `accents` or `case,accents`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Fold {
     /// Texts stay as they are.

@@ -16,8 +16,6 @@ mod sketch;
 mod space;
 #[cfg(test)]
 pub(crate) mod tests;
-#[cfg(feature = "expressions")]
-pub(crate) mod viewed;
 
 use std::sync::Arc;
 

@@ -26,8 +26,7 @@ pub enum EngineError {
     /// A worker panicked, a peer was lost, or some process gave up. Every later call gives the same error.
     #[error("{0}")]
     Failed(String),
-    /// For the Python package, and no part of the API: the caller stopped waiting, and the workers go on.
-    #[doc(hidden)]
+    /// An interactive caller has stopped waiting, and the workers go on.
     #[error("the call was interrupted")]
     Interrupted,
     /// A snapshot is damaged, is from a later release, or does not fit the plan.

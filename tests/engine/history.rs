@@ -215,6 +215,8 @@ impl<P: Clone + Serialize + DeserializeOwned + 'static> History<'_, P> {
         self.push(0);
         for key in [0; 4].map(|_| self.rng.u32(..60)) {
             let expected = self.model.queries.get(&key).map(|(place, limit)| self.model.search(place, *limit, None));
+            let point = self.model.live().find(|(other, _)| *other == key).zip(self.model.self_join);
+            let expected = expected.or(point.map(|((_, place), limit)| self.model.search(place, limit, Some(key))));
             assert_eq!(self.engine.answer(&key).unwrap(), expected, "seed {}", self.seed);
         }
     }

@@ -2,6 +2,8 @@
 
 mod calls;
 mod conditions;
+#[cfg(feature = "dynamic")]
+mod dynamic;
 mod failures;
 mod history;
 mod model;

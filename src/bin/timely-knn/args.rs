@@ -6,7 +6,8 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{ArgAction, Parser, Subcommand, ValueEnum, value_parser};
 use encoding_rs::Encoding;
-use timely_knn::expression::{Expression, Owner};
+use timely_knn::dynamic::Metric;
+use timely_knn::dynamic::expression::{Expression, Owner};
 use timely_knn::{Backend, Fold, Index, Routing};
 
 use crate::clock::{Span, Unit};
@@ -14,7 +15,7 @@ use crate::limits;
 use crate::run::Interval;
 use crate::sink::{Mode, OutputFormat};
 use crate::source::Format;
-use crate::table::{DecimalMark, Metric, Radius};
+use crate::table::{DecimalMark, Radius};
 
 const WATCH_EXAMPLES: &str = "\
 Examples:

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
-use timely_knn::expression::{Expression, Owner};
+use timely_knn::dynamic::expression::{Expression, Owner};
 
 use crate::args::{Args, Clock, EngineArgs};
 use crate::clock::{StampFormat, TimeSettings, Timing};
@@ -161,7 +161,7 @@ pub fn serve_settings(
             "without --points the clock is the wall's: drop --clock, --sort, --lateness and --max-jump"
         );
         time.clock = Clock::Arrival;
-        args.question.metric.get_or_insert(crate::table::Metric::Haversine);
+        args.question.metric.get_or_insert(timely_knn::dynamic::Metric::Haversine);
     }
     let port = server.listen.rsplit_once(':').and_then(|(_, port)| port.parse::<std::num::NonZero<u16>>().ok());
     if args.output.checkpoint.is_none() && !server.in_memory {

@@ -27,7 +27,6 @@ mod drill;
 mod fault;
 mod flags;
 mod host;
-mod id;
 mod kafka;
 mod limits;
 mod mark;

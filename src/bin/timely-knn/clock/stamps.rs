@@ -1,7 +1,7 @@
 //! Reads the text of a time column.
 
 use anyhow::anyhow;
-use timely_knn::meaning::dates::{self, Dates, Unread};
+use timely_knn::dynamic::meaning::dates::{self, Dates, Unread};
 
 use super::time::{StampKind, Time, Unit};
 use crate::fault::{Fault, bad, quoted};

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use timely_knn::meaning::dates;
+use timely_knn::dynamic::meaning::dates;
 
 use super::span::Span;
 use super::time::{MILLISECOND, SECOND, StampKind, Time};

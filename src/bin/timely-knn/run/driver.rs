@@ -42,7 +42,7 @@ enum Pause {
 pub struct Driver<'a> {
     settings: &'a RunSettings,
     spec: JobSpec,
-    job: Box<dyn Job>,
+    job: Job,
     feeds: Feeds,
     output: Output,
     saver: Option<Saver>,
@@ -74,8 +74,8 @@ pub struct Driver<'a> {
 impl<'a> Driver<'a> {
     /// `earlier` is an engine with the terms of a server's last run, if those differ.
     pub fn start(
-        launch: Box<dyn Launch>,
-        earlier: Option<Box<dyn Launch>>,
+        launch: Launch,
+        earlier: Option<Launch>,
         mut inputs: Inputs,
         settings: &'a RunSettings,
         spec: JobSpec,
@@ -115,8 +115,8 @@ impl<'a> Driver<'a> {
         };
         let mut job =
             first.start(settings, spec.resumed_at.and(contents).map_or(Origin::Nothing, Origin::Checkpoint))?;
-        relabel(&mut *job, &mut output.printer, Side::Points, &kept[0])?;
-        relabel(&mut *job, &mut output.printer, Side::Queries, &kept[1])?;
+        relabel(&mut job, &mut output.printer, Side::Points, &kept[0])?;
+        relabel(&mut job, &mut output.printer, Side::Queries, &kept[1])?;
         Ok(Self {
             job,
             handover,
@@ -158,7 +158,7 @@ impl<'a> Driver<'a> {
             false => self.feeds.all.iter().try_for_each(|feed| feed.sorter.sync()),
         };
         outcome.and(kept).and(self.output.printer.finish())?;
-        self.job.stop()?;
+        self.job.engine.stop()?;
         Ok(Summary { ticks: self.summary.ticks + self.output.ticks, rows: self.output.printer.rows, ..self.summary })
     }
 
@@ -172,7 +172,7 @@ impl<'a> Driver<'a> {
             match self.feed()? {
                 Pause::Busy => {
                     self.write(false)?;
-                    if self.job.is_behind() {
+                    if self.job.engine.is_behind() {
                         thread::park_timeout(POLL);
                         self.write(false)?;
                     }
@@ -223,7 +223,7 @@ impl<'a> Driver<'a> {
             if !self.gather_untimed()? {
                 return Ok(Pause::Starved);
             }
-            if self.job.is_behind() {
+            if self.job.engine.is_behind() {
                 return Ok(Pause::Busy);
             }
             let Some(next) = self.next_tick() else { return Ok(Pause::Ended) };
@@ -290,8 +290,8 @@ impl<'a> Driver<'a> {
         let (saver, tick) =
             (self.saver.as_mut().expect("the state was saved"), next.min(self.settings.timing.tick_of(due)));
         self.output.silent_before = Time::MAX;
-        let job = handover.carry_out(&mut *self.job, &mut self.output, self.settings, tick)?;
-        std::mem::replace(&mut self.job, job).stop()?;
+        let job = handover.carry_out(&mut self.job, &mut self.output, self.settings, tick)?;
+        std::mem::replace(&mut self.job, job).engine.stop()?;
         self.output.silent_before = due;
         self.job.flush(&mut self.output, tick + 1)?;
         if self.now == Time::MIN || !self.untimed.is_empty() {
@@ -406,7 +406,7 @@ impl<'a> Driver<'a> {
         if let Some((guest, status)) = self.guest.as_mut().zip(status) {
             guest.completed(status);
             if is_asked {
-                guest.answer(&mut *self.job, &self.output.printer)?;
+                guest.answer(&mut self.job, &self.output.printer)?;
             }
         }
         let done = self.feeds.points().progress().bytes;
@@ -427,7 +427,7 @@ impl<'a> Driver<'a> {
             rejects: self.summary.rejects,
             skipped: self.feeds.points().skipped(),
             rows: self.output.printer.rows,
-            queries: self.job.query_counts().0,
+            queries: self.job.engine.query_count(),
             checkpointed: self.saver.as_ref().and_then(|saver| saver.taken),
             is_catching_up: self.feeds.are_catching_up(is_starved),
             has_unasked: !self.untimed.is_empty(),
@@ -465,11 +465,7 @@ impl<'a> Driver<'a> {
             return Ok(());
         }
         let guest = self.guest.as_mut().map(|guest| guest.save()).unwrap_or_default();
-        saver.save(
-            tick,
-            records,
-            Parts { job: &mut *self.job, feeds: &mut self.feeds, output: &mut self.output, guest },
-        )
+        saver.save(tick, records, Parts { job: &mut self.job, feeds: &mut self.feeds, output: &mut self.output, guest })
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use timely_knn::Cause;
+use timely_knn::dynamic::Id;
 
 use super::inputs::{Inputs, Posted};
 use super::job::Job;
 use super::spec::JobSpec;
 use crate::clock::Time;
-use crate::id::Id;
 use crate::sink::Printer;
 
 /// A run with a guest ends only at a signal. Unparking the driver's thread starts a round.
@@ -21,7 +21,7 @@ pub trait Guest {
     fn completed(&mut self, status: Status);
     fn has_questions(&mut self) -> bool;
     /// The engine holds exactly the complete ticks, and all their rows are written.
-    fn answer(&mut self, job: &mut dyn Job, printer: &Printer) -> Result<()>;
+    fn answer(&mut self, job: &mut Job, printer: &Printer) -> Result<()>;
     /// What a checkpoint should keep for the guest.
     fn save(&mut self) -> Vec<u8>;
     /// How many records the guest rejected, and how many it skipped, that the run never saw.

@@ -9,56 +9,55 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use foldhash::HashSet;
 use timely_knn::Cause;
+use timely_knn::dynamic::{Id, Neighbors, Pairs, Position};
 
-use super::inspect::{Neighbors, Pairs};
 use super::job::Job;
 use super::launch::{Launch, Origin};
 use super::output::Output;
 use super::settings::RunSettings;
 use crate::clock::Time;
-use crate::id::Id;
 use crate::sink::{Mode, Printer, Remark, TickLabels};
 use crate::table::{KeptColumns, Label, Side};
 
 /// Gives the restored labels of one side the columns that are kept now.
-pub fn relabel(job: &mut dyn Job, printer: &mut Printer, side: Side, kept: &KeptColumns) -> Result<()> {
+pub fn relabel(job: &mut Job, printer: &mut Printer, side: Side, kept: &KeptColumns) -> Result<()> {
     if kept.earlier == kept.now {
         return Ok(());
     }
     let labels = printer.labels_mut(side);
-    job.attributes(side, &mut |id, attributes| {
-        labels.relabel(id, |old| Label::anew(old, &kept.earlier, &kept.now, attributes));
-    })
+    let mut relabel = |id: &Id, position: Option<&Position>| {
+        let attributes = position.and_then(Position::point_attributes);
+        labels.relabel(*id, |old| Label::anew(old, &kept.earlier, &kept.now, attributes));
+    };
+    match side {
+        Side::Points => job.engine.points(&mut |point| relabel(point.key(), point.position()))?,
+        Side::Queries => job.engine.queries(None).for_each(|query| relabel(query.key(), query.position())),
+    }
+    Ok(())
 }
 
 pub struct Handover {
-    pub launch: Box<dyn Launch>,
+    pub launch: Launch,
     /// The last run had written the ticks before this.
     pub due: Time,
 }
 
 impl Handover {
     /// `old` has been fed the ticks before the one that is due. Gives the job that goes on at `tick`.
-    pub fn carry_out(
-        self,
-        old: &mut dyn Job,
-        output: &mut Output,
-        settings: &RunSettings,
-        tick: Time,
-    ) -> Result<Box<dyn Job>> {
+    pub fn carry_out(self, old: &mut Job, output: &mut Output, settings: &RunSettings, tick: Time) -> Result<Job> {
         old.move_to(self.due - 1)?;
         old.flush(output, Time::MAX)?;
         let (mut answers, mut gone, mut saved) = (BTreeMap::new(), HashSet::default(), Vec::new());
-        old.answers(None, Pairs::Reported, &mut |query, before| {
+        old.engine.answers(None, Pairs::Reported, &mut |query, before| {
             answers.insert(query, [before, Vec::new()]);
             ControlFlow::Continue(())
         })?;
-        old.points(&mut |id, _| _ = gone.insert(id))?;
-        old.save(&mut saved)?;
+        old.engine.points(&mut |point| _ = gone.insert(*point.key()))?;
+        old.engine.save(&mut saved, &[])?;
 
         let mut new = self.launch.start(settings, Origin::Handover(saved, tick))?;
-        new.points(&mut |id, _| _ = gone.remove(&id))?;
-        new.answers(None, Pairs::Reported, &mut |query, after| {
+        new.engine.points(&mut |point| _ = gone.remove(point.key()))?;
+        new.engine.answers(None, Pairs::Reported, &mut |query, after| {
             match answers.entry(query).or_default() {
                 [before, _] if *before == after => _ = answers.remove(&query),
                 [_, empty] => *empty = after,

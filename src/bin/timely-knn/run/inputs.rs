@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use timely_knn::dynamic::Metric;
 
 use super::files::{open_store, refuse_overwriting};
 use super::settings::RunSettings;
@@ -16,7 +17,7 @@ use crate::source::{
     start_reader,
 };
 use crate::store::{Checkpoint, Header, Redo, Resumed, Store, WrittenNote};
-use crate::table::{CellType, Checks, GroupCensus, KeptColumns, Metric, Schema, Side, expand_number_ranges};
+use crate::table::{CellType, Checks, GroupCensus, KeptColumns, Schema, Side, expand_number_ranges};
 
 const POSTED: &str = "the requests";
 
@@ -106,16 +107,7 @@ impl Inputs {
         let queries = queries.map(|mut input| {
             input.settings.columns.conditions.of_points = Some(Arc::clone(&of_points.1.catalog));
             // The points go on, however long the first query takes.
-            let of_file = input.length().map(|_| input.settings.clone());
-            let mut queries = open(input, formats.1, settings.queries_arrive() || settings.idle.is_some())?;
-            if let (Some(file), Stage::Opened(opened), None, None) =
-                (of_file, &mut queries.stage, settings.limit.k, settings.limit.radius)
-            {
-                let schema = &mut opened.schema;
-                schema.has_radii =
-                    schema.has_radii || schema.may_have_radii && Input::has_fences(&file, formats.1, host)?;
-            }
-            anyhow::Ok(queries)
+            open(input, formats.1, settings.queries_arrive() || settings.idle.is_some())
         });
         let queries = queries.transpose()?;
         let mut schemas = points.iter().chain(&queries).filter_map(|input| input.schema.as_ref());
@@ -141,6 +133,15 @@ impl Inputs {
         kept_types.extend(of_queries.iter().flat_map(|(_, schema)| schema.kept_types.clone()));
 
         let mut unstarted: Vec<_> = points.into_iter().chain(queries).collect();
+        if let Some(Unstarted { side: Side::Queries, live: false, stage: Stage::Opened(opened), .. }) =
+            unstarted.last_mut()
+            && let (None, None, Some(file)) = (settings.limit.k, settings.limit.radius, &settings.queries)
+            && opened.schema.may_have_radii
+            && !opened.schema.has_radii
+        {
+            opened.schema.has_radii =
+                Input::has_fences(file, formats.1, &reader_settings(Side::Queries, settings, spec)?.checks, host)?;
+        }
         let opened = unstarted.iter().filter_map(|input| match &input.stage {
             Stage::Opened(opened) => Some(&**opened),
             Stage::Awaited(_) => None,
@@ -329,8 +330,7 @@ fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<
         is_served: settings.is_served,
         arrival: false,
         timing: Arc::clone(&settings.timing),
-        checks: Checks::new(spec.metric, spec.dimensions, spec.shape_metric(), settings.alert_flag())?,
-        limit: settings.limit,
+        checks: Checks::new(&spec.job(settings, Terms::of(settings))?, settings.limit, settings.alert_flag())?,
         conditions: settings.conditions.is_some().then(|| input.columns.conditions.clone()),
         position_type: spec.position_type(),
         latitude_first: spec.latitude_first,

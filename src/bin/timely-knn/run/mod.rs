@@ -6,35 +6,30 @@ mod files;
 mod guest;
 mod handover;
 mod inputs;
-mod inspect;
 mod job;
 mod launch;
 mod opening;
 mod output;
-mod position;
 mod saver;
-mod searches;
 mod settings;
 mod spec;
 mod stats;
 mod summary;
 mod terms;
 
-use anyhow::Result;
-use timely_knn::Cluster;
+use anyhow::{Context, Result};
+use timely_knn::{AlertRules, Cluster};
 
 pub use guest::{Guest, Status};
 pub use inputs::{Inputs, Posted, QueryFile};
-pub use inspect::{Asking, Neighbors, Pairs};
 pub use job::Job;
-pub use position::Place;
 pub use settings::{Interval, RunSettings};
 pub use spec::JobSpec;
 
 use crate::cluster::Mailbox;
 use crate::host::is_quiet;
 use driver::Driver;
-use launch::prepare;
+use launch::Launch;
 use stats::Stats;
 use summary::Summary;
 use terms::Terms;
@@ -42,14 +37,17 @@ use terms::Terms;
 pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox, guest: Option<Box<dyn Guest>>) -> Result<()> {
     // Before any input is opened, since a pipe may take long to give its header.
     settings.check_alerts()?;
-    Terms::of(settings).alert_rules().map(drop)?;
+    AlertRules::<i128>::default()
+        .exit_margin(Terms::of(settings).exit_margin.unwrap_or(0.0))
+        .context("bad --exit-margin")
+        .map(drop)?;
     let stats = Stats::new(settings);
     if settings.cluster.process > 0 {
         // Process 0 sends none if it was interrupted before it had read the headers.
         if let Some(spec) = mailbox.receive::<Option<JobSpec>>()? {
             #[cfg(feature = "kafka")]
             inputs::help_to_read(settings, spec)?;
-            prepare(settings, &spec, Terms::of(settings), Some(cluster), &stats)?.assist()?;
+            Launch::new(settings, &spec, Terms::of(settings), Some(cluster), &stats)?.assist()?;
             stats.take().iter().for_each(|work| mailbox.send(work));
         }
         return Ok(mailbox.peers.leave()?);
@@ -77,7 +75,7 @@ fn lead(
     mailbox.send(&opened.as_ref().ok().map(|(_, spec)| spec));
     let (mut inputs, spec) = opened?;
     guest.as_mut().map_or(Ok(()), |guest| guest.join(&mut inputs, spec))?;
-    let launch = prepare(settings, &spec, Terms::of(settings), Some(cluster), stats)?;
-    let earlier = inputs.earlier_terms(settings)?.map(|terms| prepare(settings, &spec, terms, None, stats));
+    let launch = Launch::new(settings, &spec, Terms::of(settings), Some(cluster), stats)?;
+    let earlier = inputs.earlier_terms(settings)?.map(|terms| Launch::new(settings, &spec, terms, None, stats));
     Driver::start(launch, earlier.transpose()?, inputs, settings, spec, guest)?.run()
 }

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use timely_knn::dynamic::{self, Id, Neighbors};
 use timely_knn::{Cause, Neighbor, Rejected};
 
 use super::settings::RunSettings;
 use super::spec::JobSpec;
 use crate::clock::Time;
-use crate::id::{Id, IdKey};
 use crate::sink::{Opening, OutputFile, Printer, Remark, SavedLabels, TickLabels};
 use crate::source::SharedSorter;
 use crate::store::{self, Checkpoint, Written, WrittenNote};
@@ -100,7 +100,7 @@ impl Output {
     }
 
     /// Writes the ticks before `end`. Only a run that is failing has results beyond it, from part of a tick.
-    pub fn write<K: IdKey>(&mut self, results: timely_knn::Output<K, K>, end: Time) -> Result<()> {
+    pub fn write(&mut self, results: dynamic::Output, end: Time) -> Result<()> {
         if let Some(Rejected::Point(_, reason) | Rejected::Query(_, reason)) = results.rejected.first() {
             bail!("internal error: a record that was checked has been refused: {reason}");
         }
@@ -126,7 +126,7 @@ impl Output {
             let labels = self.fed.pop_front_if(|fed| fed.0 == tick);
             self.printer.begin_tick(tick, labels.map(|fed| fed.1).unwrap_or_default());
             for (key, cause, _) in take_while(&mut points, |row| row.2 == tick) {
-                self.note_point(key.id(), *cause);
+                self.note_point(*key, *cause);
             }
             let (printer, is_silent) = (&mut self.printer, tick < self.silent_before);
             if is_silent {
@@ -138,9 +138,8 @@ impl Output {
             for &(_, added, removed) in take_while(&mut counts, |row| row.0 == tick) {
                 printer.write_counts(added, removed)?;
             }
-            let mut write = |pair: &Neighbor<K, K>, remark| {
-                printer.write_pair(pair.query.id(), pair.point.id(), pair.distance, remark)
-            };
+            let mut write =
+                |pair: &Neighbor<Id, Id>, remark| printer.write_pair(pair.query, pair.point, pair.distance, remark);
             for (pair, _, diff) in take_while(&mut changes, |row| row.1 == tick) {
                 write(pair, Remark::Diff(*diff as i64))?;
             }
@@ -151,8 +150,7 @@ impl Output {
                 write(&alert.neighbor, Remark::Event(alert.kind.name(), alert.cause))?;
             }
             for (answer, _) in take_while(&mut answers, |row| row.1 == tick) {
-                let neighbors = answer.neighbors.iter().map(|&(point, distance)| (point.id(), distance));
-                printer.write_answer(answer.query.id(), neighbors)?;
+                printer.write_answer(answer.query, answer.neighbors.iter().copied())?;
             }
             if let Marks::Every { slide, next } = &mut self.marks {
                 *next = Some(tick + *slide - tick.rem_euclid(*slide));
@@ -166,6 +164,13 @@ impl Output {
             Some(tick) => self.note_written(tick + 1),
             None => self.printer.flush(),
         }
+    }
+
+    /// Adds an answer to the last tick, which has been written.
+    pub fn write_late_answer(&mut self, tick: Time, query: Id, neighbors: Neighbors) -> Result<()> {
+        self.ticks += u64::from(self.last_tick.replace(tick) != Some(tick));
+        self.printer.begin_tick(tick, TickLabels::default());
+        self.printer.write_answer(query, neighbors.into_iter()).map(|()| self.printer.end_tick())
     }
 
     /// Lets out the rows so far, which are all that come before this tick.

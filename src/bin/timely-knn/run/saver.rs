@@ -78,12 +78,12 @@ impl Saver {
         // The files reach the disk before the checkpoint that vouches for them.
         let checkpoint = output.save(checkpoint)?;
         if self.in_background {
-            let (store, write) = (Arc::clone(&self.store), job.save_later()?);
+            let (store, write) = (Arc::clone(&self.store), job.engine.save_later()?);
             let commit = move || store.commit(&checkpoint, Box::new(|writer| Ok(write(writer)?)));
             let started = thread::Builder::new().name("checkpoint".into()).spawn(commit);
             self.writing = Some(started.context("cannot start a thread")?);
         } else {
-            self.store.commit(&checkpoint, Box::new(|writer| job.save(writer)))?;
+            self.store.commit(&checkpoint, Box::new(|writer| Ok(job.engine.save(writer, &[])?)))?;
             self.taken = Some(Instant::now());
         }
         // This keeps what the checkpoint before needs, so the new one need not be whole yet.
@@ -95,7 +95,7 @@ impl Saver {
 
 /// All that has state to save.
 pub struct Parts<'a> {
-    pub job: &'a mut dyn Job,
+    pub job: &'a mut Job,
     pub feeds: &'a mut Feeds,
     pub output: &'a mut Output,
     pub guest: Vec<u8>,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use timely_knn::expression::Expression;
+use timely_knn::dynamic::Metric;
+use timely_knn::dynamic::expression::Expression;
 use timely_knn::{Backend, Fold, Index, Routing};
 
 use crate::clock::Timing;
@@ -14,7 +15,7 @@ use crate::flags::Flags;
 use crate::host::Host;
 use crate::sink::{Mode, OutputSettings};
 use crate::source::{Format, InputSettings};
-use crate::table::{LimitChoice, Metric, Radius};
+use crate::table::{LimitChoice, Radius};
 
 pub struct RunSettings {
     pub points: InputSettings,

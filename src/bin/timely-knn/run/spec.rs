@@ -1,14 +1,15 @@
 //! What the flags and the inputs' headers settle between them.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use timely_knn::{ConfigError, Fold, Index, Plan, PlanBuilder, Shapes};
+use timely_knn::dynamic::{self, Compares, Keys, Metric};
+use timely_knn::{Fold, Index, Reporting};
 
 use super::settings::RunSettings;
+use super::terms::Terms;
 use crate::clock::{StampKind, Time};
-use crate::id::KeyType;
 use crate::sink::Mode;
-use crate::table::{Axes, Compares, Crs, Metric, PositionType, Schema};
+use crate::table::{Axes, Crs, PositionType, Schema};
 
 /// What every process needs to know to build the same engine.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -23,7 +24,7 @@ pub struct JobSpec {
     pub shapes: bool,
     pub group_columns: usize,
     pub append_only: bool,
-    pub keys: KeyType,
+    pub keys: Keys,
     /// This and `resumed_at` are left for the inputs to settle.
     pub timed_queries: bool,
     pub resumed_at: Option<Time>,
@@ -74,20 +75,18 @@ impl JobSpec {
         let dimensions = schemas().find_map(|(_, schema)| schema.dimensions).unwrap_or(2);
         let may_have_shapes = settings.is_served || queries.map_or(!self_join, |(_, schema)| schema.may_have_shapes());
         // A tree of distances cannot hold shapes, but it can serve geometries that are all points.
-        let shapes = may_have_shapes
-            && settings.index != Index::Sat
-            && (metric == Metric::Haversine || metric == Metric::Euclidean && dimensions == 2);
+        let shapes = may_have_shapes && settings.index != Index::Sat && metric.takes_shapes(dimensions);
         let single = metric != Metric::Haversine
             && schemas().all(|(_, schema)| schema.single)
             && is_whole
             && !(shapes && settings.is_served);
-        // Each pairing of keys and positions costs compile time, so only those that gain speed have their own.
+        // A checkpoint's keys have to fit, so these are also the keys that earlier releases chose.
         let keys = if !settings.points.columns.group.is_empty() || metric.is_on_text() {
-            KeyType::Grouped
+            Keys::Grouped
         } else if single || !is_whole || settings.is_served || schemas().any(|(_, schema)| schema.has_ids) {
-            KeyType::Ids
+            Keys::Ids
         } else {
-            KeyType::Numbers
+            Keys::Numbers
         };
         let spec = Self {
             metric,
@@ -145,9 +144,22 @@ impl JobSpec {
         Ok(())
     }
 
-    /// The metric of a job whose queries may be shapes.
-    pub fn shape_metric(&self) -> Option<Shapes> {
-        self.shapes.then(|| if self.metric == Metric::Haversine { Shapes::globe() } else { Shapes::plane() })
+    /// The library's description of the run, under terms that may be an earlier run's.
+    pub fn job(&self, settings: &RunSettings, terms: Terms) -> Result<dynamic::Job> {
+        let mut job = dynamic::Job::new(self.metric, self.dimensions);
+        (job.fold, job.is_single, job.has_shapes) = (settings.fold, self.single, self.shapes);
+        (job.conditions, job.keys, job.is_append_only) = (settings.conditions.clone(), self.keys, self.append_only);
+        (job.window, job.last, job.exit_margin, job.dwell) = (terms.window, terms.last, terms.exit_margin, terms.dwell);
+        job.report = match terms.mode {
+            Mode::Changes => Reporting::Changes,
+            Mode::Events => Reporting::Events,
+            Mode::Counts => Reporting::Counts,
+            Mode::Final | Mode::Search | Mode::Scores => Reporting::Nothing,
+        };
+        let limit = settings.limit.limit(&dynamic::Checks::new(&job)?).context("bad -k or --radius")?;
+        let own = if terms.mode.is_search() { &mut job.self_search } else { &mut job.self_join };
+        *own = settings.output.self_join.then_some(limit);
+        Ok(job)
     }
 
     pub fn position_type(&self) -> PositionType {
@@ -170,20 +182,4 @@ impl JobSpec {
         settings.output.mode.ranks()
             && (settings.output.mode == Mode::Final || !self.timed_queries && !settings.output.self_join)
     }
-}
-
-pub fn plan<M: timely_knn::Metric>(builder: PlanBuilder<M>, settings: &RunSettings) -> Result<Plan<M::Point>> {
-    let builder = builder.backend(settings.backend).index(settings.index).routing(settings.routing);
-    let builder = settings.device.iter().fold(builder, PlanBuilder::device);
-    #[cfg(feature = "rayon")]
-    let builder = builder.threads(settings.threads);
-    ensure!(cfg!(feature = "rayon") || settings.threads == 1, "--threads needs a build with the `rayon` feature");
-    let plan = builder.build().or_else(|error| match error {
-        ConfigError::Index { .. } => bail!("{error}: use --index auto"),
-        ConfigError::Routing => bail!("{error}: use --routing auto"),
-        ConfigError::NoDevice(_) => bail!("{error}: use --backend cpu, or see `timely-knn devices`"),
-        _ => bail!(error),
-    })?;
-    plan.check_limit(settings.limit.limit()).or_else(|reason| bail!("bad -k or --radius: {reason}"))?;
-    Ok(plan)
 }

@@ -1,7 +1,6 @@
 //! The settings that an engine is built on, and that a server may change between runs.
 
 use anyhow::{Context, Result};
-use timely_knn::{AlertRules, Window};
 
 use super::settings::RunSettings;
 use crate::clock::{Span, Time, Timing};
@@ -52,21 +51,5 @@ impl Terms {
             exit_margin: read::<Radius>(flags, "--exit-margin")?.map(|margin| margin.value),
             dwell: length("--dwell")?.map(|dwell| dwell + (-dwell).rem_euclid(slide)),
         })
-    }
-
-    pub fn window(&self) -> Result<Window<Time>> {
-        Ok(match (self.window, self.last) {
-            (Some(width), _) => Window::time(width)?,
-            (_, Some(count)) => Window::last(count)?,
-            _ => Window::all(),
-        })
-    }
-
-    pub fn alert_rules(&self) -> Result<Option<AlertRules<Time>>> {
-        if self.exit_margin.is_none() && self.dwell.is_none() {
-            return Ok(None);
-        }
-        let rules = AlertRules::default().exit_margin(self.exit_margin.unwrap_or(0.0)).context("bad --exit-margin")?;
-        Ok(Some(self.dwell.into_iter().try_fold(rules, AlertRules::dwell)?))
     }
 }

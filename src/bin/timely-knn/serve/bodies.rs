@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use encoding_rs::Encoding;
 use hyper::StatusCode;
-use timely_knn::expression::Owner;
+use timely_knn::dynamic::expression::Owner;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::limits;

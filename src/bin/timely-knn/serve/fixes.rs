@@ -4,10 +4,10 @@
 
 use anyhow::{Context, Result};
 use foldhash::{HashMap, HashSet};
+use timely_knn::dynamic::Id;
 
 use super::rounds::bounded;
 use crate::clock::{StampKind, Time, wall_clock};
-use crate::id::Id;
 use crate::source::Checked;
 
 type Stamp = (StampKind, Time);

@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use timely_knn::dynamic::Id;
 use tokio::sync::watch;
 
 use super::limits;
-use crate::id::Id;
 use crate::sink::TickRows;
 
 pub type Cursor = u64;

@@ -5,9 +5,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use timely_knn::dynamic::Id;
 
 use crate::clock::Time;
-use crate::id::Id;
 use crate::run::JobSpec;
 use crate::source::{Checked, Run};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use encoding_rs::Encoding;
 use serde_json::value::{RawValue, to_raw_value};
-use timely_knn::meaning::is_one_edit;
+use timely_knn::dynamic::meaning::is_one_edit;
 
 use super::refusal::Refusal;
 use crate::fault::quoted;

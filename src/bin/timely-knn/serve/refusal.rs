@@ -42,6 +42,12 @@ impl Refusal {
 }
 
 /// The job has failed, and the process is about to end with that cause.
+impl From<timely_knn::EngineError> for Refusal {
+    fn from(error: timely_knn::EngineError) -> Self {
+        Self::unavailable(error.to_string())
+    }
+}
+
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
         Self::unavailable(format!("{error:#}"))

@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use timely_knn::dynamic::Id;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::history::Cursor;
 use super::limits;
 use super::refusal::Refusal;
-use crate::id::Id;
 
 struct Held {
     bytes: Vec<u8>,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::json;
+use timely_knn::dynamic::Id;
 
 use super::bodies::{Body, Records};
 use super::client::Client;
@@ -13,7 +14,6 @@ use super::refusal::Refusal;
 use super::rounds::in_rounds;
 use super::shared::{Shared, lock};
 use crate::clock::{Time, wall_clock};
-use crate::id::Id;
 use crate::source::{Checked, Format, Run};
 
 impl Client {

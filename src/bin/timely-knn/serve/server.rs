@@ -70,13 +70,13 @@ impl Server {
         status.latencies.iter().for_each(|&latency| metrics.add_latency(latency));
     }
 
-    fn start_running(&mut self, job: &mut dyn Job) -> Result<()> {
+    fn start_running(&mut self, job: &mut Job) -> Result<()> {
         let mut live = HashSet::default();
-        job.points(&mut |id, _| _ = live.insert(id))?;
+        job.engine.points(&mut |point| _ = live.insert(*point.key()))?;
         lock(&self.shared.fixes).start(&live, self.now);
         let mut metrics = lock(&self.shared.metrics);
         metrics.points = live.len();
-        metrics.queries = if self.shared.run.output.self_join { live.len() } else { job.query_counts().0 };
+        metrics.queries = if self.shared.run.output.self_join { live.len() } else { job.engine.query_count() };
         self.stage = Stage::Running;
         self.shared.phase.send_replace(Phase::Running(self.complete_before));
         Ok(())
@@ -153,7 +153,7 @@ impl Guest for Server {
         self.stage == Stage::Counting || !self.questions.is_empty()
     }
 
-    fn answer(&mut self, job: &mut dyn Job, printer: &Printer) -> Result<()> {
+    fn answer(&mut self, job: &mut Job, printer: &Printer) -> Result<()> {
         if self.stage == Stage::Counting {
             return self.start_running(job);
         }

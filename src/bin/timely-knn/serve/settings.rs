@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use timely_knn::dynamic::Metric;
 
 use crate::run::RunSettings;
-use crate::table::{Axes, Catalog, ColumnChoice, Metric, Schema};
+use crate::table::{Axes, Catalog, ColumnChoice, Schema};
 
 /// Up to this many coordinates are places, which keep all their digits. More are embeddings, and are held as `f32`.
 const PLACE_DIMENSIONS: usize = 3;

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use bytes::Bytes;
 use serde_json::Value;
+use timely_knn::dynamic::{Id, Neighbors, Pairs};
 
 use super::history::Cursor;
 use super::limits;
@@ -12,14 +13,13 @@ use super::pending::PendingQuery;
 use super::refusal::Refusal;
 use super::shared::{Shared, lock};
 use crate::clock::Time;
-use crate::id::Id;
-use crate::run::{Job, Neighbors, Pairs};
+use crate::run::Job;
 use crate::sink::{Labels, Printer};
 use crate::source::Run;
 
 pub struct View<'a> {
     pub shared: &'a Shared,
-    pub job: &'a mut dyn Job,
+    pub job: &'a mut Job,
     pub point_labels: &'a Labels,
     pub query_labels: &'a Labels,
     last_tick: Time,
@@ -28,7 +28,7 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(shared: &'a Shared, job: &'a mut dyn Job, printer: &'a Printer, last_tick: Time) -> Self {
+    pub fn new(shared: &'a Shared, job: &'a mut Job, printer: &'a Printer, last_tick: Time) -> Self {
         let (point_labels, query_labels) = printer.labels();
         Self { shared, job, point_labels, query_labels, last_tick, whole_snapshot: None }
     }
@@ -48,8 +48,7 @@ impl<'a> View<'a> {
     }
 
     pub fn has_query(&self, id: Id) -> bool {
-        let mut stands = false;
-        self.job.queries(Some(id), &mut |_| stands = true);
+        let stands = self.job.engine.queries(Some(id)).next().is_some();
         self.pending(id).map_or(stands, |pending| pending.upsert.is_some())
     }
 
@@ -59,7 +58,7 @@ impl<'a> View<'a> {
             return pending.upsert.map(|run| self.search(&run, usize::MAX)).transpose();
         }
         let mut found = None;
-        self.job.answers(Some(id), Pairs::InRange, &mut |_, neighbors| {
+        self.job.engine.answers(Some(id), Pairs::InRange, &mut |_, neighbors| {
             found = Some(neighbors);
             ControlFlow::Break(())
         })?;
@@ -100,7 +99,7 @@ impl<'a> View<'a> {
 
     fn write_snapshot(&mut self, only: Option<Id>, cursor: Cursor) -> Result<Bytes, Refusal> {
         let (mut rows, kept) = (Vec::new(), &self.shared.run.output.point_attributes);
-        self.job.answers(only, Pairs::Reported, &mut |query, neighbors| {
+        self.job.engine.answers(only, Pairs::Reported, &mut |query, neighbors| {
             let start = format!(r#",{{"query":{},"#, Value::from(self.query_labels.text(query)));
             neighbors.into_iter().try_for_each(|neighbor| {
                 rows.extend(start.as_bytes());

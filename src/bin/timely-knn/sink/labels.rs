@@ -1,8 +1,8 @@
 //! What is printed of a point or query besides its key, held only while the id is live.
 
 use foldhash::{HashMap, HashSet};
+use timely_knn::dynamic::{Id, Spelling};
 
-use crate::id::{Id, Spelling};
 use crate::table::{Label, LabelChange};
 
 #[derive(Default)]

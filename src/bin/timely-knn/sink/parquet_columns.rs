@@ -58,7 +58,7 @@ pub fn array(cell_type: &CellType, cells: &Cells) -> Result<ArrayRef> {
             Arc::new(each::<_, PrimitiveArray<Date32Type>>(cells, days)?)
         }
         CellType::Timestamp { unit, ref zone } => {
-            let dates: Vec<_> = each(cells, timely_knn::meaning::dates::iso_8601)?;
+            let dates: Vec<_> = each(cells, timely_knn::dynamic::meaning::dates::iso_8601)?;
             timestamps(&dates, unit, zone.clone())?
         }
         CellType::TimeOfDay => {

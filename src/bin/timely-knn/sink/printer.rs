@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use timely_knn::Cause;
+use timely_knn::dynamic::{Id, Spelling};
 
 use super::file::OutputFile;
 use super::labels::Labels;
@@ -13,7 +14,6 @@ use super::rows::RowWriter;
 use super::tap::{Listener, Tap};
 use super::text::{Destination, TextWriter};
 use crate::clock::{Time, Timing};
-use crate::id::{Id, Spelling};
 use crate::kafka::Topic;
 use crate::mark::Mark;
 use crate::table::{CellType, Label, LabelChange, Side};

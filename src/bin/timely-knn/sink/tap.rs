@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
+use timely_knn::dynamic::Id;
 
 use super::rows::RowWriter;
 use super::text::TextWriter;
 use crate::clock::Time;
-use crate::id::Id;
 use crate::mark::Mark;
 
 /// It is called for each tick that has rows, once all are written.
@@ -96,7 +96,9 @@ impl RowWriter for Tap {
     }
 
     fn digits(&mut self, value: u128) {
-        self.query.get_or_insert(Id::from_bits(value));
+        self.query.get_or_insert_with(|| {
+            value.try_into().map_or_else(|_| Id::from_text(&value.to_string()), Id::from_number)
+        });
         self.both(|writer| writer.digits(value));
     }
 

@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 use std::vec;
 
 use anyhow::Result;
-use timely_knn::expression::Attributes;
+use timely_knn::dynamic::expression::Attributes;
 
 use super::bookmark::Bookmark;
 use super::checker::Checked;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use timely_knn::Limit;
-use timely_knn::expression::{Attributes, Cell, ColumnKey};
+use timely_knn::dynamic::Id;
+use timely_knn::dynamic::expression::{Attributes, Cell, ColumnKey};
 
 use super::reader::ReaderSettings;
 use crate::clock::{StampKind, Time};
 use crate::fault::Fault;
-use crate::id::Id;
 use crate::table::{
     Axes, Change, ConditionChoice, HeldPosition, Label, LabelChange, Op, Position, PositionType, Record, Schema, Side,
 };
@@ -134,15 +134,14 @@ impl Checker {
     #[inline]
     fn check_upsert(&mut self, record: &mut Record) -> Result<Option<Limit>, Fault> {
         match &record.shape {
-            Some(shape) => self.settings.checks.shape(shape)?,
+            Some(_) => self.settings.checks.position(record)?,
             None => self.check_point(record)?,
         }
         if self.settings.side == Side::Points {
             return Ok(None);
         }
-        let asked = self.settings.limit.overridden_by(record);
         self.has_radii |= record.radius.is_some() || record.shape.is_some();
-        self.settings.checks.limit(asked, record.shape.as_deref(), self.has_radii, self.is_search).map(Some)
+        self.settings.checks.limit(record, self.has_radii, self.is_search).map(Some)
     }
 
     #[inline]

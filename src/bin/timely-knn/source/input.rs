@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs::Encoding;
+use timely_knn::dynamic::Compares;
 
 use super::backlog::Backlog;
 use super::bytes::Bytes;
@@ -21,8 +22,8 @@ use crate::fault::Fault;
 use crate::host::Host;
 use crate::kafka::Topic;
 use crate::table::{
-    ColumnChoice, Compares, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Side, Table, decode,
-    match_header, normal,
+    Checks, ColumnChoice, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Side, Table, decode, match_header,
+    normal,
 };
 
 type Decoded = (Box<dyn Records>, Schema);
@@ -114,13 +115,13 @@ impl Input {
             .or_else(|| Format::of(&self.settings.path.with_extension("")).filter(|_| in_archive))
     }
 
-    /// Reads a file of queries as far as the first with a radius or a shape. Its faults are left for its real reading.
-    pub fn has_fences(settings: &InputSettings, format: Format, host: &Arc<dyn Host>) -> Result<bool> {
+    /// Reads a file of queries as far as the first with a radius or a good shape. Its faults are left for its real reading.
+    pub fn has_fences(settings: &InputSettings, format: Format, checks: &Checks, host: &Arc<dyn Host>) -> Result<bool> {
         let columns = ColumnChoice { labelled: false, findings: Arc::default(), ..settings.columns.clone() };
         let input = Self::new(&InputSettings { columns, checksummed: false, ..settings.clone() }, host)?;
         let (mut records, mut record) =
             (input.open(format, &GroupCensus::default())?.into_records().expect("it is a file"), Record::default());
-        while record.radius.is_none() && record.shape.is_none() {
+        while record.radius.is_none() && (record.shape.is_none() || checks.position(&record).is_err()) {
             if let Ok(false) | Err(Fault::Fatal(_)) = records.read(&mut record) {
                 return Ok(false);
             }

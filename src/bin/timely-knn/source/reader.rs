@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::{Context, Result};
+use timely_knn::dynamic::Id;
 
 use super::backlog::Backlog;
 use super::bookmark::SavedInput;
@@ -18,10 +19,8 @@ use super::sorter::Sorter;
 use crate::clock::{StampKind, Time, Timing};
 use crate::fault::Fault;
 use crate::host::{Host, Interrupted};
-use crate::id::Id;
 use crate::table::{
-    Change, Checks, ConditionChoice, KeptColumns, LimitChoice, Op, Position, PositionType, Record, Records, Schema,
-    Side,
+    Change, Checks, ConditionChoice, KeptColumns, Op, Position, PositionType, Record, Records, Schema, Side,
 };
 
 /// How far a reader gets ahead of the job, in bytes of batches. A pipe's is stopped far sooner, by not being read.
@@ -42,7 +41,6 @@ pub struct ReaderSettings {
     pub arrival: bool,
     pub timing: Arc<Timing>,
     pub checks: Checks,
-    pub limit: LimitChoice,
     /// `None` if the job has no condition, so that records carry no attributes.
     pub conditions: Option<ConditionChoice>,
     pub position_type: PositionType,

@@ -1,17 +1,17 @@
 //! What a checkpoint holds, in each version of the format.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
+use timely_knn::dynamic::{Id, Keys};
 
 use super::asked;
+use super::contents::Contents;
 use crate::clock::Time;
-use crate::drill::Step;
 use crate::flags::Flags;
-use crate::id::{Id, KeyType};
 use crate::mark::Mark;
 use crate::source::SavedInput;
 use crate::table::{Axes, Label, Schema};
@@ -24,7 +24,7 @@ pub struct Checkpoint {
     pub asked: Flags,
     /// `Time::MIN` in the one that a job with journals starts with, which has no part from the engine.
     pub tick: Time,
-    pub keys: KeyType,
+    pub keys: Keys,
     /// The points, then the queries if there are any.
     pub inputs: Vec<Mark>,
     pub output: Mark,
@@ -95,16 +95,6 @@ mod as_json {
     }
 }
 
-/// What the engine saved after that tick, still on the disk.
-pub struct Contents(BufReader<File>);
-
-impl Read for Contents {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Step::Restoring.reach();
-        self.0.read(buffer)
-    }
-}
-
 /// The start of a checkpoint of version 1. Its points and queries follow, and are not used: that release read some
 /// inputs wrongly, so a resumed run reads them all again, and checks that it comes to the same output.
 #[derive(Deserialize)]
@@ -118,7 +108,7 @@ struct Version1 {
 
 impl Checkpoint {
     /// From before the first tick of a job that is new, or that goes on from `earlier`.
-    pub fn new(flags: &Flags, keys: KeyType, earlier: Option<&Reading>) -> Result<Self> {
+    pub fn new(flags: &Flags, keys: Keys, earlier: Option<&Reading>) -> Result<Self> {
         let job = match earlier.filter(|earlier| !earlier.job.is_empty()) {
             Some(earlier) => earlier.job.clone(),
             None => format!("{:016x}", getrandom::u64().map_err(|error| anyhow!("no random numbers: {error}"))?),
@@ -126,7 +116,7 @@ impl Checkpoint {
         Ok(Self { reading: Reading { job, ..Reading::default() }, ..Self::blank(asked::stored(flags), keys) })
     }
 
-    fn blank(asked: Flags, keys: KeyType) -> Self {
+    fn blank(asked: Flags, keys: Keys) -> Self {
         let (inputs, output, rejects, point_labels, query_labels, reading, guest) = Default::default();
         let (tick, version) = (Time::MIN, VERSION);
         Self { asked, tick, keys, inputs, output, rejects, point_labels, query_labels, reading, guest, version }
@@ -134,15 +124,16 @@ impl Checkpoint {
 
     /// Reads what follows the version's number.
     pub fn read(version: u32, mut body: BufReader<File>) -> Result<(Self, Contents)> {
-        let checkpoint = match version {
+        let checkpoint: Self = match version {
             2 | VERSION => bincode::deserialize_from(&mut body)?,
             1 => {
                 let Version1 { asked, tick, inputs, output, rejects } = bincode::deserialize_from(&mut body)?;
-                Self { tick, inputs, output, rejects, ..Self::blank(asked, KeyType::Numbers) }
+                Self { tick, inputs, output, rejects, ..Self::blank(asked, Keys::Numbers) }
             }
             _ => bail!("it has format version {version}, and this release reads up to {VERSION}"),
         };
-        Ok((Self { version, ..checkpoint }, Contents(body)))
+        let contents = Contents { file: body, keys: checkpoint.keys };
+        Ok((Self { version, ..checkpoint }, contents))
     }
 
     /// Whether it is a server's of version 2, and its `--queries` were this file as it is now.

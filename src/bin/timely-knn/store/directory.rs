@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::checkpoint::{Checkpoint, Contents, VERSION};
+use super::checkpoint::{Checkpoint, VERSION};
+use super::contents::Contents;
 use super::notes::{FileQueries, Note, WrittenNote};
 use crate::disk;
 use crate::drill::Step;

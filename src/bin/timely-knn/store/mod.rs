@@ -2,12 +2,14 @@
 
 mod asked;
 mod checkpoint;
+mod contents;
 mod directory;
 mod notes;
 mod resume;
 
 pub use asked::form;
-pub use checkpoint::{Checkpoint, Contents, Header, Redo};
+pub use checkpoint::{Checkpoint, Header, Redo};
+pub use contents::Contents;
 pub use directory::Store;
 pub use notes::{FileQueries, Note, Written, WrittenNote};
 pub use resume::{Resumed, RunFiles, open};

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use timely_knn::dynamic::Id;
 
 use crate::clock::Time;
 use crate::disk;
-use crate::id::Id;
 use crate::mark::Mark;
 
 /// How far the output has come. With it, a restart repeats no row even if the output is gone.

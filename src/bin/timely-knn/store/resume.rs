@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::asked;
-use super::checkpoint::{Checkpoint, Contents};
+use super::checkpoint::Checkpoint;
+use super::contents::Contents;
 use super::directory::Store;
 use crate::flags::Flags;
 use crate::host::Host;

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, ensure};
 use foldhash::{HashMap, HashSet};
-use timely_knn::expression::{Attributes, Cell, ColumnKey, Expression, Mention, Owner, Row};
-use timely_knn::meaning::{check_name, dates, list_names};
+use timely_knn::dynamic::expression::{Attributes, Cell, ColumnKey, Expression, Mention, Owner, Row};
+use timely_knn::dynamic::meaning::{check_name, dates, list_names};
 
 use super::catalog::{Catalog, Found, overlap};
 use super::cells::{Table, Typed};

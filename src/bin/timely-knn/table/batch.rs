@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use timely_knn::Limit;
-use timely_knn::expression::Attributes;
+use timely_knn::dynamic::Id;
+use timely_knn::dynamic::expression::Attributes;
 
 use super::shape::Shape;
-use crate::id::Id;
 
 /// How a job holds positions.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,8 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
-use timely_knn::expression::Mention;
-use timely_knn::meaning::path_pattern;
+use timely_knn::dynamic::expression::Mention;
+use timely_knn::dynamic::meaning::path_pattern;
 
 use super::cells::{Table, is_within};
 use super::header::{Header, normal};

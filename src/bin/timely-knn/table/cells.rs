@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use timely_knn::meaning::{Declared, System};
+use timely_knn::dynamic::meaning::{Declared, System};
 
 use super::cursor::Cursor;
 use crate::clock::{Time, Unit};

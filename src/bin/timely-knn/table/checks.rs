@@ -1,16 +1,14 @@
-//! Refuses a record that the operators would, while its line is still known.
+//! The library's checks of a record, with the flag that cures each refusal.
 
 use anyhow::Result;
-use timely_knn::meaning::{NoLimit, check_edges, is_decimal, limit_of};
-use timely_knn::{Backend, Fold, Haversine, Limit, Metric as _, Plan, Shapes};
+use timely_knn::Limit;
+use timely_knn::dynamic::{self, Job, Metric, RecordError};
 
-use super::metric::{Metric, WithMetric};
 use super::numbers::Radius;
 use super::record::Record;
-use super::shape::Shape;
 use crate::fault::{Fault, bad};
 
-/// What the flags or a query ask for, before the default is applied.
+/// What the flags ask for, for the queries that do not say.
 #[derive(Clone, Copy, Default)]
 pub struct LimitChoice {
     pub k: Option<usize>,
@@ -19,102 +17,58 @@ pub struct LimitChoice {
 
 impl LimitChoice {
     /// For a point that has no limit of its own.
-    pub fn limit(self) -> Limit {
-        self.of(None, false).expect("a lone point has a default")
+    pub fn limit(self, checks: &dynamic::Checks) -> Result<Limit, RecordError> {
+        checks.limit(self.k, self.radius.map(|radius| radius.value), None, false)
     }
-
-    fn of(self, shape: Option<&Shape>, among_fences: bool) -> Result<Limit, NoLimit> {
-        limit_of(self.k, self.radius.map(|radius| radius.value), shape.map(|shape| &shape.0), among_fences)
-    }
-
-    pub fn overridden_by(self, record: &Record) -> Self {
-        Self { k: record.k.or(self.k), radius: record.radius.or(self.radius) }
-    }
-}
-
-enum AnyPlan {
-    /// Numbers are checked alike whether the job holds them as `f32` or `f64`.
-    Numbers(Plan<Vec<f64>>),
-    Text(Plan<String>),
 }
 
 pub struct Checks {
+    checks: dynamic::Checks,
     metric: Metric,
-    plan: AnyPlan,
-    /// The job's metric, if its queries may be shapes.
-    shapes: Option<Shapes>,
-    /// The flag that needs every query to be a range, if there is one.
-    only_ranges: Option<&'static str>,
+    flags: LimitChoice,
+    /// The flag that needs every standing query to be a range, if there is one.
+    alert_flag: Option<&'static str>,
 }
 
 impl Checks {
-    pub fn new(
-        metric: Metric,
-        dimensions: usize,
-        shapes: Option<Shapes>,
-        only_ranges: Option<&'static str>,
-    ) -> Result<Self> {
-        let plan = match metric {
-            Metric::Haversine => AnyPlan::Numbers(OnCpu.with(Haversine::new())?),
-            _ if metric.is_on_text() => AnyPlan::Text(metric.on_text(dimensions, Fold::Nothing, OnCpu)?),
-            _ => AnyPlan::Numbers(metric.on_vectors(dimensions, OnCpu)?),
-        };
-        Ok(Self { metric, plan, shapes, only_ranges })
+    pub fn new(job: &Job, flags: LimitChoice, alert_flag: Option<&'static str>) -> Result<Self> {
+        Ok(Self { checks: dynamic::Checks::new(job)?, metric: job.metric, flags, alert_flag })
     }
 
     #[inline]
     pub fn position(&self, record: &Record) -> Result<(), Fault> {
-        let checked = match &self.plan {
-            AnyPlan::Numbers(plan) => plan.check(&record.numbers),
-            AnyPlan::Text(plan) => plan.check(&record.text),
+        let checked = match &record.shape {
+            Some(shape) => self.checks.shape(&shape.0),
+            None if self.metric.is_on_text() => self.checks.text(&record.text),
+            None => self.checks.coordinates(&record.numbers),
         };
-        checked.map_err(|reason| match self.metric == Metric::Hamming && is_decimal(record.text.as_bytes()) {
-            true => bad!("{reason}: if it is a decimal number, write it in hexadecimal"),
-            false => bad!("{reason}"),
-        })?;
-        if self.metric == Metric::Haversine && record.numbers[1].abs() > 360.0 {
-            return Err(bad!("the longitude is beyond 360 degrees"));
-        }
-        Ok(())
-    }
-
-    pub fn shape(&self, shape: &Shape) -> Result<(), Fault> {
-        let needs = "a line or a polygon needs --metric haversine, or euclidean in two dimensions";
-        let metric = self.shapes.ok_or_else(|| bad!("{needs}, and no --index sat"))?;
-        metric.check(&shape.0).map_err(|reason| bad!("{reason}"))?;
-        if self.metric == Metric::Haversine { check_edges(&shape.0).map_err(|reason| bad!("{reason}")) } else { Ok(()) }
+        checked.map_err(|error| self.explain(error))
     }
 
     /// A search causes no alerts, so it may always have a `k`.
-    pub fn limit(
-        &self,
-        asked: LimitChoice,
-        shape: Option<&Shape>,
-        among_fences: bool,
-        is_search: bool,
-    ) -> Result<Limit, Fault> {
-        let cures = "give it one, name their column with --query-radius, or give --radius or -k";
-        let limit = asked.of(shape, among_fences).map_err(|lack| bad!("{lack}: {cures}"))?;
-        if asked.radius.is_some_and(|radius| radius.in_metres) && self.metric != Metric::Haversine {
+    pub fn limit(&self, record: &Record, among_fences: bool, is_search: bool) -> Result<Limit, Fault> {
+        let (k, radius) = (record.k.or(self.flags.k), record.radius.or(self.flags.radius));
+        if radius.is_some_and(|radius| radius.in_metres) && self.metric != Metric::Haversine {
             return Err(bad!("the radius has a unit, which only --metric haversine takes"));
         }
-        if let Some(flag) = self.only_ranges.filter(|_| !is_search && limit.k().is_some()) {
-            return Err(bad!("{flag} needs a query with a radius and no k: see --radius"));
-        }
-        let checked = match &self.plan {
-            AnyPlan::Numbers(plan) => plan.check_limit(limit),
-            AnyPlan::Text(plan) => plan.check_limit(limit),
-        };
-        checked.map(|()| limit).map_err(|reason| bad!("{reason}"))
+        let shape = record.shape.as_ref().map(|shape| &shape.0);
+        let limit = self.checks.limit(k, radius.map(|radius| radius.value), shape, among_fences);
+        limit
+            .and_then(|limit| if is_search { Ok(limit) } else { self.checks.standing(limit) })
+            .map_err(|error| self.explain(error))
     }
-}
 
-struct OnCpu;
-
-impl<P> WithMetric<P> for OnCpu {
-    type Made = Result<Plan<P>>;
-
-    fn with(self, metric: impl timely_knn::Metric<Point = P>) -> Result<Plan<P>> {
-        Ok(Plan::builder(metric).backend(Backend::Cpu).build()?)
+    #[cold]
+    fn explain(&self, error: RecordError) -> Fault {
+        match (&error, self.alert_flag) {
+            (RecordError::NoShapes, _) => {
+                bad!("a line or a polygon needs --metric haversine, or euclidean in two dimensions, and no --index sat")
+            }
+            (RecordError::NoLimit(_), _) => {
+                bad!("{error}: give it one, name their column with --query-radius, or give --radius or -k")
+            }
+            (RecordError::AlertWithK, Some(flag)) => bad!("{flag} needs a query with a radius and no k: see --radius"),
+            _ => bad!("{error}"),
+        }
     }
 }

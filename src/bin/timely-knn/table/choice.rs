@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use timely_knn::expression::{Expression, Mention, Owner};
+use timely_knn::dynamic::expression::{Expression, Mention, Owner};
+use timely_knn::dynamic::{Compares, Metric};
 
 use super::catalog::Catalog;
 use super::findings::Findings;
 use super::header::normal;
-use super::metric::{Compares, Metric};
 use super::numbers::DecimalMark;
 use crate::clock::StampFormat;
 

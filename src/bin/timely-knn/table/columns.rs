@@ -1,7 +1,7 @@
 //! Finds which column of a table means what.
 
 use anyhow::{Result, ensure};
-use timely_knn::meaning::{angles, is_one_edit};
+use timely_knn::dynamic::meaning::{angles, is_one_edit};
 
 use super::cells::Table;
 use super::choice::{ColumnChoice, Side};

@@ -5,7 +5,8 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use foldhash::HashSet;
-use timely_knn::meaning::group_text;
+use timely_knn::dynamic::Id;
+use timely_knn::dynamic::meaning::group_text;
 
 use super::attributes::{AttributeReader, Readers};
 use super::cells::{Table, Typed};
@@ -19,7 +20,6 @@ use super::places::Places;
 use super::record::{Label, LabelChange, Op, Record, Records, Schema};
 use crate::clock::{StampKind, StampReader, Time, whole_number};
 use crate::fault::{Fault, bad, quoted, utf8};
-use crate::id::Id;
 
 const OPS: [(&str, Op); 10] = [
     ("delete", Op::Delete),

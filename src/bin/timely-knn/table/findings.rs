@@ -5,8 +5,8 @@ use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use timely_knn::expression::Mention;
-use timely_knn::meaning::{System, check_name, list_names, path_pattern};
+use timely_knn::dynamic::expression::Mention;
+use timely_knn::dynamic::meaning::{System, check_name, list_names, path_pattern};
 
 use crate::fault::quoted;
 

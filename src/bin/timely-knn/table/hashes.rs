@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use anyhow::{Result, ensure};
-use timely_knn::meaning::{DECIMAL_HASHES, HASHES_JUDGED, is_decimal};
+use timely_knn::dynamic::meaning::{DECIMAL_HASHES, HASHES_JUDGED, is_decimal};
 
 use super::cells::CellType;
 use crate::fault::{Fault, bad, quoted};

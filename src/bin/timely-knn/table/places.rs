@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Error, Result, ensure};
+use timely_knn::dynamic::meaning::angles::{Angle, hemisphere};
+use timely_knn::dynamic::meaning::geometry::{self, Flaw};
+use timely_knn::dynamic::meaning::{Declared, System};
+use timely_knn::dynamic::{Compares, Metric};
 use timely_knn::geo_types::Geometry;
-use timely_knn::meaning::angles::{Angle, hemisphere};
-use timely_knn::meaning::geometry::{self, Flaw};
-use timely_knn::meaning::{Declared, System};
 
 use super::cells::{Crs, Table, Typed};
 use super::choice::{ColumnChoice, Side};
@@ -14,7 +15,6 @@ use super::columns::Columns;
 use super::findings::Findings;
 use super::hashes::HashCells;
 use super::header::normal;
-use super::metric::{Compares, Metric};
 use super::numbers::NumberReader;
 use super::record::{Axes, Record, Schema};
 use super::shape::Shape;

@@ -1,12 +1,12 @@
 //! Finds the columns that hold the position, and which of them is the latitude.
 
 use anyhow::{Result, bail, ensure};
-use timely_knn::meaning::angles::{self, Angle, LATITUDE, LONGITUDE, angle};
+use timely_knn::dynamic::meaning::angles::{self, Angle, LATITUDE, LONGITUDE, angle};
+use timely_knn::dynamic::{Compares, Metric};
 
 use super::cells::{Crs, GeometryColumn};
 use super::choice::{ColumnChoice, Side};
 use super::header::{Header, expand_number_ranges, normal};
-use super::metric::{Compares, Metric};
 use super::record::Axes;
 use crate::limits;
 

@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use timely_knn::expression::{Attributes, ColumnKey};
+use timely_knn::dynamic::expression::{Attributes, ColumnKey};
+use timely_knn::dynamic::{Compares, Id, Metric};
 
 use super::catalog::Catalog;
 use super::cells::{CellType, Crs};
 use super::cursor::{Cursor, Habits};
-use super::metric::{Compares, Metric};
 use super::numbers::Radius;
 use super::shape::Shape;
 use crate::clock::{StampKind, Time};
 use crate::fault::Fault;
-use crate::id::Id;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Op {

@@ -1,8 +1,8 @@
 //! A query's position that is more than a point.
 
 use serde::{Deserialize, Serialize};
+use timely_knn::dynamic::meaning::paths;
 use timely_knn::geo_types::{Coord, Geometry};
-use timely_knn::meaning::paths;
 
 /// A line, a polygon, or the Multi form of one of those or of a point. Its x is the longitude.
 #[derive(Serialize, Deserialize)]

@@ -8,13 +8,13 @@ use hyper::header::{ALLOW, CONTENT_SECURITY_POLICY, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
+use timely_knn::dynamic::Id;
 use tokio::sync::Semaphore;
 
 use super::guard::Guard;
 use super::reply::{self, JSON, Reply};
 use super::{stream, upload};
 use crate::fault::quoted;
-use crate::id::Id;
 use crate::serve::client::Client;
 use crate::serve::refusal::Refusal;
 use crate::serve::shared::lock;

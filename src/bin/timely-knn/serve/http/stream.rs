@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::HeaderMap;
+use timely_knn::dynamic::Id;
 use tokio::sync::mpsc::Sender;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::reply::{self, Reply};
-use crate::id::Id;
 use crate::serve::client::Client;
 use crate::serve::history::Cursor;
 use crate::serve::limits;

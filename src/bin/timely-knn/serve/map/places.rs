@@ -1,10 +1,11 @@
 //! Positions as the map draws them, or in words if it cannot.
 
 use serde::Serialize;
+use timely_knn::Coordinates;
+use timely_knn::dynamic::{Metric, Place};
 use timely_knn::geo_types::{Coord, Geometry, LineString, Polygon};
 
-use crate::run::{JobSpec, Place};
-use crate::table::Metric;
+use crate::run::JobSpec;
 
 /// x and y, or a longitude and a latitude.
 pub type Pair = [f64; 2];
@@ -44,7 +45,7 @@ impl Projection {
             metric if metric.is_on_text() => Space::Text,
             _ => Space::Vectors,
         };
-        Self { space, latitude_first: spec.latitude_first }
+        Self { space, latitude_first: space == Space::Globe || spec.latitude_first && !spec.shapes }
     }
 
     pub fn has_map(self) -> bool {
@@ -52,44 +53,43 @@ impl Projection {
     }
 
     /// `None` for a shape, and where there is no map.
-    pub fn pair(self, place: Place) -> Option<Pair> {
+    pub fn pair(self, place: &Place) -> Option<Pair> {
         let [a, b] = match place {
             _ if !self.has_map() => return None,
-            Place::Geometry(Geometry::Point(point)) => return Some([point.x(), point.y()]),
-            Place::Doubles(&[a, b]) => [a, b],
-            Place::Singles(&[a, b]) => [a.into(), b.into()],
+            Place::Doubles(numbers) => numbers.coordinates().try_into().ok()?,
+            Place::Singles(numbers) => <[f32; 2]>::try_from(&numbers[..]).ok()?.map(f64::from),
             _ => return None,
         };
         Some(if self.latitude_first { [b, a] } else { [a, b] })
     }
 
-    pub fn outline(self, place: Place) -> Outline {
+    pub fn outline(self, place: &Place) -> Outline {
         let pair = |corner: &Coord| [corner.x, corner.y];
         let path = |line: &LineString| line.coords().map(pair).collect::<Vec<_>>();
         let rings = |polygon: &Polygon| {
             [polygon.exterior()].into_iter().chain(polygon.interiors()).map(path).collect::<Vec<_>>()
         };
         let mut outline = Outline::default();
-        match place {
-            Place::Geometry(Geometry::MultiPoint(all)) => outline.points.extend(all.iter().map(|point| pair(&point.0))),
-            Place::Geometry(Geometry::LineString(line)) => outline.lines.push(path(line)),
-            Place::Geometry(Geometry::MultiLineString(all)) => outline.lines.extend(all.iter().map(path)),
-            Place::Geometry(Geometry::Polygon(polygon)) => outline.rings = rings(polygon),
-            Place::Geometry(Geometry::MultiPolygon(all)) => outline.rings.extend(all.iter().flat_map(rings)),
+        match if let Place::Shape(shape) = place { Some(&**shape) } else { None } {
+            Some(Geometry::MultiPoint(all)) => outline.points.extend(all.iter().map(|point| pair(&point.0))),
+            Some(Geometry::LineString(line)) => outline.lines.push(path(line)),
+            Some(Geometry::MultiLineString(all)) => outline.lines.extend(all.iter().map(path)),
+            Some(Geometry::Polygon(polygon)) => outline.rings = rings(polygon),
+            Some(Geometry::MultiPolygon(all)) => outline.rings.extend(all.iter().flat_map(rings)),
             _ => outline.points.extend(self.pair(place)),
         }
         outline
     }
 
     /// Empty where there is a map.
-    pub fn preview(self, place: Place) -> String {
+    pub fn preview(self, place: &Place) -> String {
         fn list<N: Copy + Into<f64>>(numbers: &[N]) -> String {
             let shown: Vec<_> = numbers.iter().take(SHOWN_NUMBERS).map(|&n| format!("{:.3}", n.into())).collect();
             format!("[{}{}]", shown.join(", "), if numbers.len() > SHOWN_NUMBERS { ", …" } else { "" })
         }
         match place {
             Place::Singles(numbers) if !self.has_map() => list(numbers),
-            Place::Doubles(numbers) if !self.has_map() => list(numbers),
+            Place::Doubles(numbers) if !self.has_map() => list(numbers.coordinates()),
             Place::Text(text) => match text.char_indices().nth(SHOWN_CHARACTERS) {
                 Some((end, _)) => format!("{}…", &text[..end]),
                 None => text.to_owned(),

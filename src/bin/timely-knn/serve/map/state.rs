@@ -11,10 +11,9 @@ use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use timely_knn::dynamic::{self, Id};
 
 use super::places::{Bounds, Outline, Pair, Projection, widen};
-use crate::id::Id;
-use crate::run::Asking;
 use crate::serve::refusal::Refusal;
 use crate::serve::shared::lock;
 use crate::serve::view::View;
@@ -78,7 +77,8 @@ pub fn state(view: &mut View, wanted: &Wanted) -> Result<Bytes, Refusal> {
     }
 
     let (mut count, mut bounds, mut seen, mut table) = (0, None, Vec::<(Id, Pair)>::new(), BTreeMap::new());
-    view.job.points(&mut |id, place| {
+    view.job.engine.points(&mut |point| {
+        let (id, place) = (*point.key(), point.position().expect("it is live").position());
         count += 1;
         if let Some(found) = places.get_mut(&id) {
             *found = (projection.pair(place), projection.preview(place));
@@ -160,51 +160,54 @@ fn job(view: &View, projection: Projection) -> Value {
 }
 
 /// The pending ones too. `visit` also gets a way to spell the id.
-fn each_query(view: &View, only: Option<Id>, visit: &mut dyn FnMut(Asking, &dyn Fn() -> String)) {
+fn each_query(view: &View, only: Option<Id>, visit: &mut dyn FnMut(dynamic::Query, &dyn Fn() -> String)) {
     let pending = match only {
         Some(id) => view.pending(id).map(|query| (id, query)).into_iter().collect(),
         None => lock(&view.shared.pending).queries.clone(),
     };
-    view.job.queries(only, &mut |query| {
-        let id = query.id;
+    view.job.engine.queries(only).for_each(|query| {
+        let id = *query.key();
         if !pending.contains_key(&id) {
             visit(query, &|| view.query_labels.text(id));
         }
     });
     for (&id, query) in &pending {
         let id_text = || if id.is_hashed() { query.id_text.to_string() } else { view.query_labels.text(id) };
-        query.upsert.iter().for_each(|run| view.job.queries_in(run, &mut |query| visit(query, &id_text)));
+        query.upsert.iter().flat_map(|run| view.job.queries_in(run)).for_each(|query| visit(query, &id_text));
     }
 }
 
 /// Also gives a text that changes whenever they do.
 fn count_queries(view: &View) -> (usize, String) {
-    let ((mut count, records), pending) = (view.job.query_counts(), lock(&view.shared.pending));
+    let (mut count, records, pending) =
+        (view.job.engine.query_count(), view.job.query_records, lock(&view.shared.pending));
     for (&id, query) in &pending.queries {
         count += usize::from(query.upsert.is_some());
-        view.job.queries(Some(id), &mut |_| count -= 1);
+        count -= view.job.engine.queries(Some(id)).count();
     }
     (count, format!("{:x}-{records}-{}", view.shared.history.run, pending.added))
 }
 
-fn describe(query: &Asking, id: String, projection: Projection) -> Query {
+fn describe(query: &dynamic::Query, id: String, projection: Projection) -> Query {
+    let (position, limit) = query.position().zip(query.limit()).expect("it stands");
+    let condition = position.point_attributes().and_then(|attributes| attributes.condition.as_ref());
     Query {
         id,
-        k: query.limit.k(),
-        radius: query.limit.radius(),
-        r#where: query.condition.map(str::to_owned),
-        outline: projection.outline(query.place),
-        preview: projection.preview(query.place),
+        k: limit.k(),
+        radius: limit.radius(),
+        r#where: condition.map(|condition| condition.text().to_owned()),
+        outline: projection.outline(position.position()),
+        preview: projection.preview(position.position()),
     }
 }
 
 fn list_queries(view: &View, wanted: &Wanted, projection: Projection, version: String) -> Value {
     let (mut all, mut seen) = (0_usize, Vec::new());
     each_query(view, None, &mut |query, _| {
-        let outline = projection.outline(query.place);
+        let outline = projection.outline(query.position().expect("it stands").position());
         let is_seen = outline.corners().fold(None, widen).is_none_or(|bounds| wanted.sees(bounds, projection));
         all += outline.corners().count();
-        seen.push((query.id, is_seen, outline.corners().count()));
+        seen.push((*query.key(), is_seen, outline.corners().count()));
     });
     let cut = seen.len() > QUERIES || all > CORNERS;
     seen.retain(|&(_, is_seen, _)| is_seen || !cut);

@@ -13,7 +13,7 @@ use arrow_array::types::{
 };
 use arrow_array::{Array, ArrowPrimitiveType};
 use arrow_schema::{DataType, TimeUnit};
-use timely_knn::meaning::dates;
+use timely_knn::dynamic::meaning::dates;
 
 use crate::clock::{Time, Unit};
 use crate::fault::{Fault, bad};

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use anyhow::{Context, Result, ensure};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
-use timely_knn::meaning::Declared;
+use timely_knn::dynamic::meaning::Declared;
 
 use super::arrow_cells::{Value, cell_type, item_type, member};
 use crate::fault::{Fault, bad, catch_panic};

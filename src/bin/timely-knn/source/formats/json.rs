@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use foldhash::HashMap;
-use timely_knn::meaning::Declared;
+use timely_knn::dynamic::meaning::Declared;
 
 use super::json_members::{at_path, cell_text, for_each_member, unfold};
 use super::json_objects::Objects;

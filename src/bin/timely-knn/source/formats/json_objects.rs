@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 use anyhow::anyhow;
 use memchr::memmem;
-use timely_knn::meaning::System;
+use timely_knn::dynamic::meaning::System;
 
 use crate::fault::Fault;
 use crate::limits;

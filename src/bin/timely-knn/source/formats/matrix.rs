@@ -4,11 +4,12 @@ use std::io::{self, BufRead, Read};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use npyz::{DType, NpyHeader, Order};
+use timely_knn::dynamic::Compares;
 
 use crate::fault::Fault;
 use crate::limits;
 use crate::source::lookahead::Lookahead;
-use crate::table::{Axes, ColumnChoice, Compares, Record, Records, Schema, hashes};
+use crate::table::{Axes, ColumnChoice, Record, Records, Schema, hashes};
 
 const ELEMENTS: &str = "f16, f32, f64, i8 or u8";
 const TRUNCATED: &str = "the file is truncated";

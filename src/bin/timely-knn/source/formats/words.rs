@@ -1,14 +1,12 @@
 //! Plain text, with a record on each line.
 
 use anyhow::{Result, ensure};
+use timely_knn::dynamic::{Compares, Id};
 
 use crate::fault::{Fault, bad, utf8};
-use crate::id::Id;
 use crate::source::lines::Lines;
 use crate::table::hashes::HashCells;
-use crate::table::{
-    Axes, CellType, ColumnChoice, Compares, Cursor, Label, LabelChange, Record, Records, Schema, normal,
-};
+use crate::table::{Axes, CellType, ColumnChoice, Cursor, Label, LabelChange, Record, Records, Schema, normal};
 
 struct Words(Lines, Reading);
 

@@ -9,7 +9,7 @@ use winnow::{ModalResult, Parser};
 
 use super::cell::Cell;
 use super::row::{ColumnKey, Mention, Owner};
-use crate::meaning::dates::{Dates, Unread, may_be_date};
+use crate::dynamic::meaning::dates::{Dates, Unread, may_be_date};
 
 const RESERVED: [&str; 9] = ["and", "or", "not", "in", "between", "is", "null", "true", "false"];
 

@@ -1,7 +1,7 @@
-//! The language of conditions, for this project's own front ends. It is no part of the API.
+//! Conditions as text, in the language of SQL's `WHERE`.
 //!
 //! `docs/conditions.md` defines the language. A front end parses an [`Expression`], reads the cells that it
-//! [mentions](Expression::mentions) into each record's [`Attributes`], and gives the plan a closure over [`admits`].
+//! [mentions](Expression::mentions) into each record's [`Attributes`].
 
 mod attributes;
 mod cell;
@@ -17,7 +17,8 @@ mod tests;
 mod tree;
 mod words;
 
-pub use attributes::{Attributes, admits};
+pub use attributes::Attributes;
+pub(super) use attributes::admits;
 pub use cell::Cell;
 pub use error::SyntaxError;
 pub use parsed::Expression;

@@ -1,6 +1,6 @@
 //! Tells a slip of the hand from a name that may yet come.
 
-use crate::expression::Mention;
+use crate::dynamic::expression::Mention;
 use crate::{Metric, Osa};
 
 /// Shorter names are often one edit apart by chance.

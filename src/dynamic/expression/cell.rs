@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::number::Number;
-use crate::meaning::dates::{Dates, may_be_date};
+use crate::dynamic::meaning::dates::{Dates, may_be_date};
 
 /// The longest text that fits in a cell's 16 bytes.
 const SHORT: usize = 14;

@@ -63,10 +63,8 @@ pub fn paths(geometry: &Geometry) -> Vec<&LineString> {
     }
 }
 
-/// Refuses an edge that could go either way round the globe. One that goes all the way is the side of a band or a cap.
-pub fn check_edges(geometry: &Geometry) -> Result<(), &'static str> {
-    let reason = "an edge spans more than 180 degrees of longitude, so it may be meant to cross the antimeridian. To \
-                  cross, let the longitudes run on, as from 170 to 190. To go the long way, add a corner in between";
+/// Whether an edge could go either way round the globe. One that goes all the way is the side of a band or a cap.
+pub fn has_long_edge(geometry: &Geometry) -> bool {
     let mut spans = paths(geometry).into_iter().flat_map(LineString::lines).map(|edge| edge.dx().abs());
-    if spans.any(|span| span > 180.0 && span < 360.0) { Err(reason) } else { Ok(()) }
+    spans.any(|span| span > 180.0 && span < 360.0)
 }

@@ -8,20 +8,26 @@ const LONG: u8 = 2;
 /// Integers of this many digits fit in the 15 bytes after the tag.
 const MOST_DIGITS: usize = 36;
 
-/// A tag byte, then an integer, up to 15 bytes of text, or the hash of a longer text. They order in that way too.
+/// The id of a point, a query or a group. The default is the number 0, and stands for no group.
 ///
-/// Checkpoints store ids, so this layout is part of their format.
+/// Equal distances rank by id: plain integers by value, then other texts of up to 15 bytes by their bytes, and then longer
+/// ones by their SHA-256. An id holds only that hash of a longer text, so whoever prints ids keeps such texts.
+// Its layout is stored: a tag byte, and then an integer, a text or a hash.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id(u64, u64);
 
 /// What an id holds of its text.
 pub enum Spelling<'a> {
+    /// The number that its digits spell.
     Integer(u128),
+    /// UTF-8.
     Text(&'a [u8]),
+    /// Nothing that can be read.
     Hashed,
 }
 
 impl Id {
+    /// The same id as that of its digits.
     #[inline]
     pub fn from_number(number: u64) -> Self {
         Self(0, number)
@@ -35,6 +41,13 @@ impl Id {
         (plain && text.iter().all(u8::is_ascii_digit)).then(|| Self::from_bits(value()))
     }
 
+    /// The number, if it is one of up to 64 bits.
+    #[inline]
+    pub fn number(self) -> Option<u64> {
+        (self.0 == 0).then_some(self.1)
+    }
+
+    /// Two texts have one id only if they are equal.
     pub fn from_text(text: &str) -> Self {
         let text = text.as_bytes();
         Self::from_digits(text).unwrap_or_else(|| {
@@ -50,7 +63,7 @@ impl Id {
         })
     }
 
-    pub fn from_bits(bits: u128) -> Self {
+    fn from_bits(bits: u128) -> Self {
         Self((bits >> 64) as u64, bits as u64)
     }
 
@@ -60,6 +73,7 @@ impl Id {
         self.0 >> 56 == u64::from(LONG)
     }
 
+    /// A short text is written into `bytes`.
     pub fn spelling(self, bytes: &mut [u8; 16]) -> Spelling<'_> {
         let bits = u128::from(self.0) << 64 | u128::from(self.1);
         *bytes = bits.to_be_bytes();
@@ -68,56 +82,5 @@ impl Id {
             LONG => Spelling::Hashed,
             _ => Spelling::Integer(bits),
         }
-    }
-}
-
-/// The types of a run's keys and groups. Each can hold what those before it can. Checkpoints store this.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum KeyType {
-    /// Record numbers as `u64`, and no groups.
-    Numbers,
-    /// [`Id`]s, and no groups.
-    Ids,
-    /// [`Id`]s for both.
-    Grouped,
-}
-
-/// A type that the engine can use in place of the ids that an input has.
-pub trait IdKey: timely_knn::Key + Copy {
-    fn from_id(id: Id) -> Self;
-    fn id(self) -> Id;
-}
-
-impl IdKey for Id {
-    #[inline]
-    fn from_id(id: Id) -> Self {
-        id
-    }
-
-    #[inline]
-    fn id(self) -> Id {
-        self
-    }
-}
-
-/// For record numbers.
-impl IdKey for u64 {
-    #[inline]
-    fn from_id(id: Id) -> Self {
-        id.1
-    }
-
-    #[inline]
-    fn id(self) -> Id {
-        Id::from_number(self)
-    }
-}
-
-/// For the one group of an input that has none.
-impl IdKey for () {
-    fn from_id(_: Id) {}
-
-    fn id(self) -> Id {
-        Id::default()
     }
 }

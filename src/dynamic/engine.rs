@@ -1,0 +1,148 @@
+//! The running engine: records in, and rows out.
+
+use std::io::Write;
+
+use super::keys::{ByKeys, IdKey, with_keys};
+use super::{Id, Job, Position};
+use crate::{EngineError, Limit, Reason, Rejected};
+
+/// A change to a point. Its group is an id too.
+pub type Update = crate::Update<Id, Position, Id>;
+/// A change to a standing query, or a search.
+pub type Query = crate::Query<Id, Position, Id>;
+/// What has happened at some complete times.
+pub type Output = crate::Output<Id, Id>;
+/// A batch of an engine's state.
+pub type Part = crate::Part<Id, Id, Position, Id>;
+
+type Keyed<K, G> = crate::Engine<K, K, Position, G>;
+pub(super) type AnyEngine = ByKeys<Keyed<u64, ()>, Keyed<Id, ()>, Keyed<Id, Id>>;
+
+/// Carries out a [`Job`]. The methods that the generic [`Engine`](crate::Engine) also has do the same.
+pub struct Engine {
+    pub(super) job: Job,
+    pub(super) keyed: AnyEngine,
+    /// The records whose ids or groups the job's keys cannot hold.
+    misfits: Vec<Rejected<Id, Id>>,
+}
+
+#[inline]
+fn narrowed<K: IdKey, G: IdKey>(update: Update) -> Option<crate::Update<K, Position, G>> {
+    update.try_map(K::of, |_, position| position, G::of)
+}
+
+#[cold]
+fn misfit() -> Reason {
+    Reason::Custom("the id or the group does not fit the job's keys".to_owned())
+}
+
+impl Engine {
+    pub(super) fn new(job: Job, mut keyed: AnyEngine) -> Self {
+        let described = bincode::serialize(&job).expect("a vector takes any bytes");
+        with_keys!(&mut keyed, |engine| engine.describe(described));
+        Self { job, keyed, misfits: Vec::new() }
+    }
+
+    /// What it was started with.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// The latest time that a call has named. Before the first, it is `i128::MIN`.
+    #[inline]
+    pub fn time(&self) -> i128 {
+        with_keys!(&self.keyed, |engine| engine.time())
+    }
+
+    /// Moves to `time` with no record, which completes the times before it.
+    pub fn send_time(&mut self, time: i128) -> Result<(), EngineError> {
+        with_keys!(&mut self.keyed, |engine| engine.send_time(time))
+    }
+
+    /// Adds, moves or deletes a point, without waiting for its changes.
+    #[inline]
+    pub fn send_point(&mut self, time: i128, point: Update) -> Result<(), EngineError> {
+        let id = point.key;
+        let sent = with_keys!(&mut self.keyed, |engine| narrowed(point).map(|point| engine.send_point(time, point)));
+        sent.unwrap_or_else(|| self.reject(time, Rejected::Point(id, misfit())))
+    }
+
+    /// As [`send_point`](Self::send_point), for a standing query.
+    pub fn send_query(&mut self, time: i128, Query { update, limit }: Query) -> Result<(), EngineError> {
+        let id = update.key;
+        let sent = with_keys!(&mut self.keyed, |engine| narrowed(update)
+            .map(|update| engine.send_query(time, crate::Query { update, limit })));
+        sent.unwrap_or_else(|| self.reject(time, Rejected::Query(id, misfit())))
+    }
+
+    /// As [`send_point`](Self::send_point), for a search. It sees all that is sent at its time before the next flush.
+    pub fn send_search(&mut self, time: i128, Query { update, limit }: Query) -> Result<(), EngineError> {
+        let id = update.key;
+        let sent = with_keys!(&mut self.keyed, |engine| narrowed(update)
+            .map(|update| engine.send_search(time, crate::Query { update, limit })));
+        sent.unwrap_or_else(|| self.reject(time, Rejected::Query(id, misfit())))
+    }
+
+    /// Has a point search the window as it is just before that point comes, and then adds it. It does not wait either.
+    pub fn send_search_then_point(&mut self, time: i128, point: Update, limit: Limit) -> Result<(), EngineError> {
+        let id = point.key;
+        let sent = with_keys!(&mut self.keyed, |engine| narrowed(point)
+            .map(|point| engine.send_search_then_point(time, point, limit)));
+        sent.unwrap_or_else(|| self.reject(time, Rejected::Point(id, misfit())))
+    }
+
+    /// Answers each query once, from the points that are live now.
+    pub fn search(&mut self, queries: impl IntoIterator<Item = Query>) -> Result<Output, EngineError> {
+        queries.into_iter().try_for_each(|query| self.send_search(self.time(), query))?;
+        self.flush()
+    }
+
+    /// Gives what the workers have completed, without waiting for them.
+    pub fn receive(&mut self) -> Result<Output, EngineError> {
+        let output = with_keys!(&mut self.keyed, |engine| IdKey::with_ids(engine.receive()?));
+        Ok(self.with_misfits(output))
+    }
+
+    /// Completes all that has been sent, and gives what has not been given before.
+    pub fn flush(&mut self) -> Result<Output, EngineError> {
+        let output = with_keys!(&mut self.keyed, |engine| IdKey::with_ids(engine.flush()?));
+        Ok(self.with_misfits(output))
+    }
+
+    /// Whether the next `send` calls may have to wait.
+    pub fn is_behind(&self) -> bool {
+        with_keys!(&self.keyed, |engine| engine.is_behind())
+    }
+
+    /// Writes a snapshot, which has the job and your `extra` bytes too.
+    pub fn save(&mut self, writer: &mut dyn Write, extra: &[u8]) -> Result<(), EngineError> {
+        with_keys!(&mut self.keyed, |engine| engine.save(writer, extra))
+    }
+
+    /// As [`save`](Self::save), but it only copies the state, and leaves the slower encoding and writing to another thread.
+    pub fn save_later(
+        &mut self,
+    ) -> Result<impl FnOnce(&mut dyn Write) -> Result<(), EngineError> + Send + use<>, EngineError> {
+        with_keys!(&mut self.keyed, |engine| engine.save_later())
+    }
+
+    /// As dropping the engine, but it says whether the job had failed.
+    pub fn stop(self) -> Result<(), EngineError> {
+        with_keys!(self.keyed, |engine| engine.stop())
+    }
+
+    fn reject(&mut self, time: i128, rejected: Rejected<Id, Id>) -> Result<(), EngineError> {
+        self.send_time(time).map(|()| self.misfits.push(rejected))
+    }
+
+    fn with_misfits(&mut self, mut output: Output) -> Output {
+        output.rejected.append(&mut self.misfits);
+        output
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Engine").field("job", &self.job).field("time", &self.time()).finish_non_exhaustive()
+    }
+}
