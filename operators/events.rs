@@ -16,19 +16,19 @@ use crate::routing::worker_of;
 use crate::slots::put;
 use crate::{Cause, Event, Key, Limit};
 
-pub(crate) type Fates<'s, T, K> = StreamVec<'s, T, ((K, Cause), T)>;
+pub(crate) type Causes<'s, T, K> = StreamVec<'s, T, ((K, Cause), T)>;
 
 /// One record for each key that is new, moved, deleted or expired at a time.
-pub(crate) fn fates<'s, T: Time, K: Key, G: Key>(deltas: Deltas<'s, T, K, G>) -> Fates<'s, T, K> {
-    fates_as(deltas, |key, cause, _| (key, cause))
+pub(crate) fn causes<'s, T: Time, K: Key, G: Key>(deltas: Deltas<'s, T, K, G>) -> Causes<'s, T, K> {
+    causes_as(deltas, |key, cause, _| (key, cause))
 }
 
-/// As [`fates`], with each as `record` makes it. That also gets the limit of a query that is new or moved.
-pub(super) fn fates_as<'s, T: Time, K: Key, G: Key, R: 'static>(
+/// As [`causes`], with each as `record` makes it. That also gets the limit of a query that is new or moved.
+pub(super) fn causes_as<'s, T: Time, K: Key, G: Key, R: 'static>(
     deltas: Deltas<'s, T, K, G>,
     record: impl Fn(K, Cause, Option<Limit>) -> R + 'static,
 ) -> StreamVec<'s, T, (R, T)> {
-    let mut builder = OperatorBuilder::new("Fates".into(), deltas.scope());
+    let mut builder = OperatorBuilder::new("Causes".into(), deltas.scope());
     let mut input = builder.new_input(deltas, Pipeline);
     let (mut output, stream) = builder.new_output();
     ignore_frontiers(&mut builder);
@@ -38,9 +38,9 @@ pub(super) fn fates_as<'s, T: Time, K: Key, G: Key, R: 'static>(
         move |_| {
             input.for_each(|message, deltas| {
                 for TimedDelta { times, delta } in deltas.drain(..) {
-                    let mut fates = Vec::new();
+                    let mut causes = Vec::new();
                     let mut note = |key, cause, limit, step: Step| {
-                        fates.push((record(key, cause, limit), times[usize::from(step)].clone()))
+                        causes.push((record(key, cause, limit), times[usize::from(step)].clone()))
                     };
                     delta.for_each(|edit| match edit {
                         Edit::Remove(Removed { why: Removal::Replaced, .. }) => {}
@@ -60,7 +60,7 @@ pub(super) fn fates_as<'s, T: Time, K: Key, G: Key, R: 'static>(
                             put(&mut keys, entry.slot, entry.key);
                         }
                     });
-                    send(&mut output, &message, fates);
+                    send(&mut output, &message, causes);
                 }
             });
         }
@@ -70,15 +70,15 @@ pub(super) fn fates_as<'s, T: Time, K: Key, G: Key, R: 'static>(
 
 pub(crate) fn events<'s, T: Time, Q: Key, K: Key>(
     changes: StreamVec<'s, T, Change<T, Q, K>>,
-    query_fates: Fates<'s, T, Q>,
-    point_fates: Fates<'s, T, K>,
+    query_fates: Causes<'s, T, Q>,
+    point_causes: Causes<'s, T, K>,
 ) -> StreamVec<'s, T, (Event<Q, K>, T)> {
-    let events = with_fates(
+    let events = with_causes(
         "QueryCauses",
         changes,
         |change| &change.0.query,
         query_fates,
-        |mut changes, fates| {
+        |mut changes, causes| {
             fn pair<T, Q, K>((neighbor, time, _): &Change<T, Q, K>) -> (&T, &Q, &K) {
                 (time, &neighbor.query, &neighbor.point)
             }
@@ -86,56 +86,56 @@ pub(crate) fn events<'s, T: Time, Q: Key, K: Key>(
             // A pair that both leaves and joins has only changed its distance.
             let pairs = changes.chunk_by(|a, b| pair(a) == pair(b));
             let event = |(neighbor, time, diff): &Change<T, Q, K>| {
-                let cause = if fates.get(time, &neighbor.query).is_some() { Cause::Query } else { Cause::Others };
+                let cause = if causes.get(time, &neighbor.query).is_some() { Cause::Query } else { Cause::Others };
                 (Event { neighbor: neighbor.clone(), entered: *diff > 0, cause }, time.clone())
             };
             pairs.filter(|pair| pair.iter().map(|change| change.2).sum::<isize>() != 0).flatten().map(event).collect()
         },
     );
-    with_fates(
+    with_causes(
         "PointCauses",
         events,
         |(event, _)| &event.neighbor.point,
-        point_fates,
-        |mut events, fates| {
+        point_causes,
+        |mut events, causes| {
             for (event, time) in &mut events {
-                event.cause = fates.get(time, &event.neighbor.point).unwrap_or(event.cause);
+                event.cause = causes.get(time, &event.neighbor.point).unwrap_or(event.cause);
             }
             events
         },
     )
 }
 
-/// The fates of some times, by time and key.
+/// The causes of some times, by time and key.
 pub(super) struct FateTable<'a, T, F>(HashMap<&'a F, smallvec::SmallVec<[(&'a T, Cause); 1]>>);
 
 impl<'a, T: Time, F: Key> FateTable<'a, T, F> {
-    fn new(fates: &'a mut [((F, Cause), T)]) -> Self {
-        fates.sort_by(|a, b| a.1.cmp(&b.1));
-        let mut table = HashMap::<_, smallvec::SmallVec<_>>::with_capacity_and_hasher(fates.len(), Default::default());
-        fates.iter().for_each(|((key, cause), time)| table.entry(key).or_default().push((time, *cause)));
+    fn new(causes: &'a mut [((F, Cause), T)]) -> Self {
+        causes.sort_by(|a, b| a.1.cmp(&b.1));
+        let mut table = HashMap::<_, smallvec::SmallVec<_>>::with_capacity_and_hasher(causes.len(), Default::default());
+        causes.iter().for_each(|((key, cause), time)| table.entry(key).or_default().push((time, *cause)));
         Self(table)
     }
 
     pub fn get(&self, time: &T, key: &F) -> Option<Cause> {
-        let fates = self.0.get(key)?;
-        fates.binary_search_by(|(at, _)| (*at).cmp(time)).ok().map(|place| fates[place].1)
+        let causes = self.0.get(key)?;
+        causes.binary_search_by(|(at, _)| (*at).cmp(time)).ok().map(|place| causes[place].1)
     }
 }
 
-/// Brings the records of complete times together with those times' fates of their keys.
-pub(super) fn with_fates<'s, T: Time, D: ExchangeData + Timed<T>, F: Key, R: 'static>(
+/// Brings the records of complete times together with those times' causes of their keys.
+pub(super) fn with_causes<'s, T: Time, D: ExchangeData + Timed<T>, F: Key, R: 'static>(
     name: &str,
     records: StreamVec<'s, T, D>,
     key: fn(&D) -> &F,
-    fates: Fates<'s, T, F>,
+    causes: Causes<'s, T, F>,
     join: impl Fn(Vec<D>, FateTable<'_, T, F>) -> Vec<R> + 'static,
 ) -> StreamVec<'s, T, R> {
     let workers = records.scope().peers();
     let mut builder = OperatorBuilder::new(name.into(), records.scope());
     let mut records = builder.new_input(records, Exchange::new(move |record| worker_of(key(record), workers) as u64));
     let by_key = Exchange::new(move |((key, _), _): &((F, Cause), T)| worker_of(key, workers) as u64);
-    let mut fates = builder.new_input(fates, by_key);
+    let mut causes = builder.new_input(causes, by_key);
     let (mut output, stream) = builder.new_output();
     wake_only_with_work(&mut builder);
 
@@ -146,14 +146,14 @@ pub(super) fn with_fates<'s, T: Time, D: ExchangeData + Timed<T>, F: Key, R: 'st
                 earliest.cover(&message);
                 waiting_records.push(std::mem::take(data));
             });
-            fates.for_each(|message, data| {
+            causes.for_each(|message, data| {
                 earliest.cover(&message);
                 waiting_fates.push(std::mem::take(data));
             });
             let is_complete = |time: &T| is_complete(frontiers, time);
-            let (records, mut fates) = (waiting_records.take(is_complete), waiting_fates.take(is_complete));
+            let (records, mut causes) = (waiting_records.take(is_complete), waiting_fates.take(is_complete));
             if let Some(at) = earliest.get().filter(|_| !records.is_empty()) {
-                send(&mut output, &at[0], join(records, FateTable::new(&mut fates)));
+                send(&mut output, &at[0], join(records, FateTable::new(&mut causes)));
             }
             earliest.delay_to(waiting_records.next_time().into_iter().chain(waiting_fates.next_time()).min());
         }

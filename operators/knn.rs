@@ -2,32 +2,8 @@
 
 use timely::dataflow::StreamVec;
 
-use super::events::{events, fates};
-use super::live::Opened;
-use super::plumbing::at_own_times;
-use super::window::Deltas;
-use super::{Live, Time};
-use crate::answers::Change;
-use crate::{Cause, ConfigError, Event, Key, Limit, Neighbor, Query, Rejected, SavedPoint};
-
-/// What standing queries with keys `Q` report about points with keys `K`. A stream that is not used costs nothing.
-///
-/// Call its methods before moving a field out of it, or clone the field.
-pub struct Answers<'s, T: Time, Q, K, P, G = ()> {
-    /// The net change to the answers at each time: `1` joins an answer and `-1` leaves it. A neighbour whose distance
-    /// changed does both. They appear on any worker, in no order, and add up to the answers at every complete time.
-    pub changes: StreamVec<'s, T, (Neighbor<Q, K>, T, isize)>,
-    /// The records that were not used.
-    pub rejected: StreamVec<'s, T, Rejected<Q, K>>,
-    /// The live points at each time given to [`Live::snapshot_on`].
-    pub saved_points: StreamVec<'s, T, SavedPoint<T, K, P, G>>,
-    /// The live queries at those times. A self-join has none.
-    pub saved_queries: StreamVec<'s, T, Query<Q, P, G>>,
-    /// The changes again, as the caller may replace that field.
-    rows: StreamVec<'s, T, Change<T, Q, K>>,
-    points: Deltas<'s, T, K, G>,
-    queries: Deltas<'s, T, Q, G>,
-}
+use super::{Answers, Live, Time};
+use crate::{ConfigError, Key, Limit, Query};
 
 impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// Keeps the answer to each standing query, and reports every change to it.
@@ -85,51 +61,5 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     pub fn knn_self(self, limit: Limit) -> Result<Answers<'s, T, K, K, P, G>, ConfigError> {
         self.plan.check_self_queries(limit)?;
         self.alone().knn_self(limit)
-    }
-}
-
-impl<'s, T: Time, Q: Key, K: Key, P: Clone + 'static, G: Key> Answers<'s, T, Q, K, P, G> {
-    pub(super) fn new(
-        rows: StreamVec<'s, T, Change<T, Q, K>>,
-        rejected: StreamVec<'s, T, Rejected<Q, K>>,
-        saved_queries: StreamVec<'s, T, Query<Q, P, G>>,
-        queries: Deltas<'s, T, Q, G>,
-        points: &Opened<'s, T, K, P, G>,
-    ) -> Self {
-        let (changes, saved_points) = (rows.clone(), points.saved.clone());
-        Self { changes, rejected, saved_points, saved_queries, rows, points: points.deltas.clone(), queries }
-    }
-}
-
-impl<'s, T: Time, Q: Key, K: Key, P, G: Key> Answers<'s, T, Q, K, P, G> {
-    /// The points that enter and leave answers, each with its [`Cause`]. A change of distance alone is no event.
-    ///
-    /// It costs two exchanges of the changes, and one of the keys of the points that changed.
-    ///
-    /// ```
-    /// use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};
-    /// use timely_knn::timely::dataflow::operators::{ToStream, vec::Map};
-    /// use timely_knn::{Cause, Euclidean, Limit, Plan, Points, Query, Update, Window};
-    ///
-    /// let (plan, window) = (Plan::builder(Euclidean::new(1)).build()?, Window::time(10)?);
-    /// let events = timely_knn::timely::example(move |scope| {
-    ///     let points = [Update::upsert(7, [3.0])].to_stream(scope);
-    ///     let fence = [Query::upsert(0, [0.0], Limit::within(5.0))].to_stream(scope);
-    ///     points.window(window, &plan).knn(fence).events().map(|event| (event.entered, event.cause)).capture()
-    /// });
-    /// assert_eq!(events.extract(), [(0, vec![(true, Cause::New)]), (10, vec![(false, Cause::Expired)])]);
-    /// # Ok::<(), timely_knn::ConfigError>(())
-    /// ```
-    pub fn events(&self) -> StreamVec<'s, T, Event<Q, K>> {
-        let events = events(self.rows.clone(), fates(self.queries.clone()), fates(self.points.clone()));
-        at_own_times(events, |(event, _)| event)
-    }
-
-    /// Each point that is new, moved, deleted or expired at a time, whether or not any answer holds it.
-    ///
-    /// A job that keeps something for each key learns here when to forget it. A point that comes and goes within one
-    /// time was never live, and is not listed.
-    pub fn point_changes(&self) -> StreamVec<'s, T, (K, Cause)> {
-        at_own_times(fates(self.points.clone()), |(fate, _)| fate)
     }
 }

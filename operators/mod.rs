@@ -6,6 +6,7 @@
 //!                                   +-> spans -^           +--- guards, asks ---+
 //! ```
 
+mod alert_rules;
 mod alerts;
 mod answers;
 mod changes;
@@ -24,6 +25,7 @@ mod query_index;
 mod questions;
 mod rank;
 mod reorder;
+mod results;
 mod search;
 mod share;
 mod snapshot;
@@ -34,23 +36,22 @@ mod window;
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
-pub use alerts::{AlertRules, Alerts};
+pub use alert_rules::AlertRules;
 #[cfg(feature = "differential")]
 pub use differential::Collections;
 pub use filter::{Indexed, Matches, Partitioned};
-pub use knn::Answers;
 pub use live::{Live, Points};
 pub use reorder::Reorder;
-pub use search::Searches;
+pub use results::{Alerts, Answers, Searches};
 pub use share::Shared;
 pub use window::Window;
 
 pub(crate) use changes::{changes, whole_answers};
-pub(crate) use events::{events, fates};
+pub(crate) use events::{causes, events};
 pub(crate) use fixed::search_fixed;
 pub(crate) use ingest::Packed;
 pub(crate) use plumbing::RowQueue;
-pub(crate) use questions::{Later, Questions};
+pub(crate) use questions::{Deferred, Questions};
 pub(crate) use tracking::{TrackerInputs, track, widen, widened};
 pub(crate) use window::{Deltas, Extent, WindowInputs, hold_queries, window};
 

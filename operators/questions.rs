@@ -25,9 +25,9 @@ use crate::{Index, Key, Limit, Routing};
 pub(crate) type Outcomes<'s, T, Q, K> = StreamVec<'s, T, Outcome<T, Q, K>>;
 
 /// A question's outcomes, which exist only once the loop has been built.
-pub(crate) struct Later<'s, T: Time, Q, K>(Rc<Cell<Option<Outcomes<'s, T, Q, K>>>>);
+pub(crate) struct Deferred<'s, T: Time, Q, K>(Rc<Cell<Option<Outcomes<'s, T, Q, K>>>>);
 
-impl<'s, T: Time, Q, K> Later<'s, T, Q, K> {
+impl<'s, T: Time, Q, K> Deferred<'s, T, Q, K> {
     pub fn take(self) -> Outcomes<'s, T, Q, K> {
         self.0.take().expect("the loop has been built")
     }
@@ -73,7 +73,7 @@ struct Typed<'s, T: Time, Q, K, G> {
     parcels: Option<Parcels<'s, T, T, Q, G>>,
     mode: Mode,
     own: Option<Own<Q, K>>,
-    outcomes: Later<'s, T, Q, K>,
+    outcomes: Deferred<'s, T, Q, K>,
 }
 
 impl<'s, T: Time, Q: Key, K: Key, G: Key> Question<'s, T, K, G> for Typed<'s, T, Q, K, G> {
@@ -129,7 +129,7 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
         queries: Deltas<'s, T, Q, G>,
         mode: Mode,
         own: Option<Own<Q, K>>,
-    ) -> Later<'s, T, Q, K> {
+    ) -> Deferred<'s, T, Q, K> {
         let subject = if mode == Mode::Once { Subject::Searches } else { Subject::StandingQueries };
         let (queue, census) = census(queries, subject, self.by_cell.then(|| self.settings.space.clone()));
         self.censuses.push(census);
@@ -138,7 +138,7 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
     }
 
     /// Makes each live point a standing query.
-    pub fn join_self(&mut self, limit: Limit) -> Later<'s, T, K, K> {
+    pub fn join_self(&mut self, limit: Limit) -> Deferred<'s, T, K, K> {
         self.add(Source::Points(|points| points), Mode::Standing, Some((limit, |key| key)))
     }
 
@@ -147,10 +147,10 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
         source: Source<'s, T, Q, K, G>,
         mode: Mode,
         own: Option<Own<Q, K>>,
-    ) -> Later<'s, T, Q, K> {
+    ) -> Deferred<'s, T, Q, K> {
         let outcomes = Rc::default();
-        self.asked.push(Box::new(Typed { source, parcels: None, mode, own, outcomes: Later(Rc::clone(&outcomes)) }));
-        Later(outcomes)
+        self.asked.push(Box::new(Typed { source, parcels: None, mode, own, outcomes: Deferred(Rc::clone(&outcomes)) }));
+        Deferred(outcomes)
     }
 
     pub fn build(self) {

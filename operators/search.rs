@@ -2,23 +2,8 @@
 
 use timely::dataflow::StreamVec;
 
-use super::events::fates;
-use super::live::Opened;
-use super::plumbing::at_own_times;
-use super::window::Deltas;
-use super::{Live, Time};
-use crate::{Answer, Cause, ConfigError, Key, Limit, Query, Rejected, SavedPoint};
-
-/// What one-shot queries with keys `Q` report about points with keys `K`. A stream that is not used costs nothing.
-pub struct Searches<'s, T: Time, Q, K, P, G = ()> {
-    /// One answer for each query, at the query's time, on any worker.
-    pub answers: StreamVec<'s, T, Answer<Q, K>>,
-    /// The records that were not used.
-    pub rejected: StreamVec<'s, T, Rejected<Q, K>>,
-    /// The live points at each time given to [`Live::snapshot_on`].
-    pub saved_points: StreamVec<'s, T, SavedPoint<T, K, P, G>>,
-    points: Deltas<'s, T, K, G>,
-}
+use super::{Live, Searches, Time};
+use crate::{ConfigError, Key, Limit, Query};
 
 impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// Answers each query once, from the points that are live at its time, and then forgets it.
@@ -65,22 +50,5 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     pub fn search_self(self, limit: Limit) -> Result<Searches<'s, T, K, K, P, G>, ConfigError> {
         self.plan.check_self_queries(limit)?;
         self.alone().search_self(limit)
-    }
-}
-
-impl<'s, T: Time, Q, K: Key, P: Clone + 'static, G: Key> Searches<'s, T, Q, K, P, G> {
-    pub(super) fn new(
-        answers: StreamVec<'s, T, Answer<Q, K>>,
-        rejected: StreamVec<'s, T, Rejected<Q, K>>,
-        points: &Opened<'s, T, K, P, G>,
-    ) -> Self {
-        Self { answers, rejected, saved_points: points.saved.clone(), points: points.deltas.clone() }
-    }
-}
-
-impl<'s, T: Time, Q, K: Key, P, G: Key> Searches<'s, T, Q, K, P, G> {
-    /// As [`Answers::point_changes`](crate::Answers::point_changes).
-    pub fn point_changes(&self) -> StreamVec<'s, T, (K, Cause)> {
-        at_own_times(fates(self.points.clone()), |(fate, _)| fate)
     }
 }

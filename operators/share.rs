@@ -1,20 +1,24 @@
 //! One window, asked several questions.
 
+use std::rc::Rc;
+
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::operator::empty;
 use timely::dataflow::operators::{ConnectLoop, Feedback};
 
-use super::Time;
-use super::changes::{changes_at_own_times, whole_answers};
-use super::knn::Answers;
+use super::changes::{changes, changes_at_own_times, whole_answers};
+use super::events::causes;
 use super::live::{Live, Opened, rejects};
 use super::plumbing::at_own_times;
-use super::questions::{Later, Outcomes, Questions};
-use super::search::Searches;
+use super::questions::{Deferred, Outcomes, Questions};
 use super::snapshot::saved_queries;
+use super::tracking::{TrackerInputs, track, widened};
+use super::window::Deltas;
+use super::{AlertRules, Alerts, Answers, Searches, Time};
+use crate::alerts::Rules;
 use crate::answers::{Mode, Own};
 use crate::packer::Accepts;
-use crate::{ConfigError, Key, Limit, Query};
+use crate::{ConfigError, Key, Limit, Query, SavedAlert};
 
 /// Live points that every question sees in one index. [`Live::share`] lends it.
 ///
@@ -115,21 +119,89 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         Ok(Searches::new(answers, rejects(self.points.rejected.clone(), None), &self.points))
     }
 
+    /// As [`Live::alerts`]. A job that resumes gives `saved`, as in [`Live::resume_alerts`].
+    pub fn alerts<Q: Key>(
+        &mut self,
+        queries: StreamVec<'s, T, Query<Q, P, G>>,
+        rules: AlertRules<T>,
+        saved: Option<StreamVec<'s, T, SavedAlert<T, Q, K>>>,
+    ) -> Alerts<'s, T, Q, K, P, G> {
+        let source = queries.name().node;
+        let (queries, refused) = self.points.open_queries(queries, Mode::Standing, Accepts::OnlyRanges);
+        let asked = widened(queries.deltas.clone(), rules.margin);
+        let outcomes = self.add_from_the_start(source, |questions| questions.ask(asked, Mode::Standing, None));
+        Alerts {
+            rejected: rejects(self.points.rejected.clone(), Some(refused)),
+            saved_queries: saved_queries(queries.saved, &self.points.plan),
+            ..self.track(outcomes, queries.deltas, (rules, None), saved)
+        }
+    }
+
+    /// As [`Live::alerts_self`].
+    pub fn alerts_self(
+        &mut self,
+        radius: f64,
+        rules: AlertRules<T>,
+        saved: Option<StreamVec<'s, T, SavedAlert<T, K, K>>>,
+    ) -> Result<Alerts<'s, T, K, K, P, G>, ConfigError> {
+        self.points.plan.check_self_queries(Limit::within(radius))?;
+        let outcomes =
+            self.add_from_the_start(0, |questions| questions.join_self(Limit::within(radius + rules.margin)));
+        let rejected = rejects(self.points.rejected.clone(), None);
+        Ok(Alerts { rejected, ..self.track(outcomes, self.points.deltas.clone(), (rules, Some(radius)), saved) })
+    }
+
+    /// Leaves the streams of rejects and saved queries empty. A `radius` is that of a self-join.
+    fn track<Q: Key>(
+        &self,
+        (outcomes, by_cell): (Outcomes<'s, T, Q, K>, bool),
+        queries: Deltas<'s, T, Q, G>,
+        (rules, radius): (AlertRules<T>, Option<f64>),
+        saved: Option<StreamVec<'s, T, SavedAlert<T, Q, K>>>,
+    ) -> Alerts<'s, T, Q, K, P, G> {
+        let (points, scope) = (&self.points, queries.scope());
+        let inputs = TrackerInputs {
+            changes: changes(outcomes, by_cell),
+            queries,
+            point_causes: causes(points.deltas.clone()),
+            restored: (points.start.clone(), saved.unwrap_or_else(|| empty(scope))),
+            snapshots: points.snapshots.clone(),
+            silent_until: points.silent_until.clone(),
+        };
+        let dwell = Rc::new(move |time: &T| rules.dwells_at(time));
+        let (alerts, saved_alerts) = track(inputs, Rules { dwell, until: points.until.clone(), radius });
+        let alerts = at_own_times(alerts, |(alert, _)| alert);
+        Alerts {
+            alerts,
+            rejected: empty(scope),
+            saved_points: points.saved.clone(),
+            saved_queries: empty(scope),
+            saved_alerts,
+        }
+    }
+
+    /// As `add`, for alerts. They need the answers that a resumed job starts with, which the shared loop keeps silent.
+    fn add_from_the_start<Q: Key>(
+        &mut self,
+        source: usize,
+        ask: impl FnOnce(&mut Questions<'s, T, K, G>) -> Deferred<'s, T, Q, K>,
+    ) -> (Outcomes<'s, T, Q, K>, bool) {
+        match self.points.silent_until {
+            Some(_) => ask_alone(Questions::new(self.points.deltas.clone(), &self.points.plan.settings, None), ask),
+            None => self.add(source, ask),
+        }
+    }
+
     /// Adds a question whose queries come from the operator `source`. Gives its outcomes, and whether its queries are
     /// routed by cell.
     fn add<Q: Key>(
         &mut self,
         source: usize,
-        ask: impl FnOnce(&mut Questions<'s, T, K, G>) -> Later<'s, T, Q, K>,
+        ask: impl FnOnce(&mut Questions<'s, T, K, G>) -> Deferred<'s, T, Q, K>,
     ) -> (Outcomes<'s, T, Q, K>, bool) {
         let Opened { deltas, plan, silent_until, .. } = &self.points;
         let new_questions = || Questions::new(deltas.clone(), &plan.settings, silent_until.clone());
-        let Some(connections) = &mut self.connections else {
-            let mut questions = new_questions();
-            let (by_cell, later) = (questions.by_cell(), ask(&mut questions));
-            questions.build();
-            return (later.take(), by_cell);
-        };
+        let Some(connections) = &mut self.connections else { return ask_alone(new_questions(), ask) };
         // The loop waits for the other questions. A feedback edge that adds no time stands in for its output.
         let (handle, outcomes) = deltas.scope().feedback(Default::default());
         let place = self.loops.partition_point(|one| one.first_result <= source);
@@ -137,8 +209,17 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
             self.loops.push(Loop { questions: new_questions(), first_result: outcomes.name().node });
         }
         let questions = &mut self.loops[place].questions;
-        let later = ask(questions);
-        connections.push(Box::new(move || later.take().connect_loop(handle)));
+        let deferred = ask(questions);
+        connections.push(Box::new(move || deferred.take().connect_loop(handle)));
         (outcomes, questions.by_cell())
     }
+}
+
+fn ask_alone<'s, T: Time, Q, K: Key, G: Key>(
+    mut questions: Questions<'s, T, K, G>,
+    ask: impl FnOnce(&mut Questions<'s, T, K, G>) -> Deferred<'s, T, Q, K>,
+) -> (Outcomes<'s, T, Q, K>, bool) {
+    let (by_cell, deferred) = (questions.by_cell(), ask(&mut questions));
+    questions.build();
+    (deferred.take(), by_cell)
 }

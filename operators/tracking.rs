@@ -9,7 +9,7 @@ use timely::dataflow::operators::vec::Map;
 use timely::dataflow::operators::{Concat, Operator};
 
 use super::Time;
-use super::events::{Fates, fates_as, with_fates};
+use super::events::{Causes, causes_as, with_causes};
 use super::plumbing::{Earliest, RowQueue, is_complete, send, time_of, wake_only_with_work};
 use super::window::Deltas;
 use crate::alerts::{Input, Rules, Tracker};
@@ -27,7 +27,7 @@ pub(crate) struct TrackerInputs<'s, T: Time, Q, K, G> {
     pub changes: StreamVec<'s, T, Change<T, Q, K>>,
     /// With their own radii.
     pub queries: Deltas<'s, T, Q, G>,
-    pub point_fates: Fates<'s, T, K>,
+    pub point_causes: Causes<'s, T, K>,
     /// Those that come before this time take effect at it.
     pub restored: (T, SavedAlerts<'s, T, Q, K>),
     /// On every worker.
@@ -49,10 +49,10 @@ pub(crate) fn widened<'s, T: Time, Q: Key, G: Key>(queries: Deltas<'s, T, Q, G>,
 }
 
 pub(crate) fn track<'s, T: Time, Q: Key, K: Key, G: Key>(
-    TrackerInputs { changes, queries, point_fates, restored, snapshots, silent_until }: TrackerInputs<'s, T, Q, K, G>,
+    TrackerInputs { changes, queries, point_causes, restored, snapshots, silent_until }: TrackerInputs<'s, T, Q, K, G>,
     rules: Rules<T>,
 ) -> (AlertRows<'s, T, Q, K>, SavedAlerts<'s, T, Q, K>) {
-    let queries = fates_as(queries, |query, cause, limit| match cause {
+    let queries = causes_as(queries, |query, cause, limit| match cause {
         Cause::New | Cause::Moved => Input::Placed(query, limit.and_then(|limit| limit.radius)),
         _ => Input::Removed(query),
     });
@@ -69,14 +69,14 @@ pub(crate) fn track<'s, T: Time, Q: Key, K: Key, G: Key>(
     let changes = changes.map(|(pair, time, diff)| (Input::Changed(pair, diff), time));
     let (alerts, saved) =
         tracker(changes.concat(queries).concat(restored), snapshots, Tracker::new(rules), silent_until);
-    let alerts = with_fates(
+    let alerts = with_causes(
         "AlertCauses",
         alerts,
         |(alert, _)| &alert.neighbor.point,
-        point_fates,
-        |mut alerts, fates| {
+        point_causes,
+        |mut alerts, causes| {
             for (alert, time) in &mut alerts {
-                alert.cause = alert.cause.map(|cause| fates.get(time, &alert.neighbor.point).unwrap_or(cause));
+                alert.cause = alert.cause.map(|cause| causes.get(time, &alert.neighbor.point).unwrap_or(cause));
             }
             alerts
         },

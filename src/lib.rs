@@ -11,7 +11,17 @@
 //! | [`alerts`](Live::alerts) | entries, exits with a margin, and dwell times |
 //! | [`partition`](Live::partition) | the range filter, stage by stage |
 //!
-//! A program that is not a timely job gets the same from an [`Engine`].
+//! A program that is not a timely job gets the same from an [`Engine`], or from the one in `dynamic` if its job is known
+//! only at run time.
+//!
+//! | For | Names |
+//! |---|---|
+//! | every job | [`Plan`], [`Window`], [`Update`], [`Query`], [`Limit`], [`Neighbor`], [`Rejected`] |
+//! | metrics | [`Euclidean`], [`Haversine`], [`Cosine`], [`Dot`], [`Manhattan`], [`Hamming`], [`Levenshtein`], [`Osa`], [`Jaccard`] |
+//! | results | [`Answers`], [`Searches`], [`Alerts`], [`Event`], [`Output`] |
+//! | saving | [`Snapshot`], [`SavedPoint`], [`SavedAlert`], [`Part`] |
+//! | tuning and logs, which few jobs need | [`Index`], [`Backend`], [`Routing`], [`LogEvent`], [`Counts`] |
+//! | the papers' own stages | [`Partitioned`], [`Indexed`], [`Matches`], [`Supersteps`], [`Dealing`], [`Construction`] |
 //!
 //! An answer ranks points by `(distance, key)`, and is the same on any number of workers, with any [`Index`] and on any
 //! [`Backend`]. Bad settings are a [`ConfigError`], and bad records come out as [`Rejected`].
@@ -25,6 +35,7 @@ mod abomonation;
 mod alerts;
 mod answers;
 mod batch;
+mod choices;
 mod dealt_tree;
 #[cfg(feature = "dynamic")]
 pub mod dynamic;
@@ -55,6 +66,7 @@ pub use geo_types;
 pub use timely;
 
 pub use alerts::{Alert, AlertKind, SavedAlert};
+pub use choices::{Backend, Index, Routing};
 pub use dealt_tree::{Dealing, Supersteps};
 pub use engine::{Engine, EngineBuilder, Output, Part, Reporting, Snapshot};
 pub use error::ConfigError;
@@ -74,11 +86,11 @@ pub use operators::Collections;
 pub use operators::{
     AlertRules, Alerts, Answers, Indexed, Live, Matches, Partitioned, Points, Reorder, Searches, Shared, Time, Window,
 };
-pub use plan::{Backend, Index, Plan, PlanBuilder, Routing};
+pub use plan::{Plan, PlanBuilder};
 pub use records::{Answer, Cause, Event, Key, Limit, Neighbor, Query, Reason, Rejected, SavedPoint, Tagged, Update};
 pub use runtime::EngineError;
 #[cfg(feature = "cluster")]
-pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, Peers};
+pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, ClusterSetting, Peers};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -15,8 +15,8 @@ use crate::alerts::Rules;
 use crate::answers::{Mode, Own};
 use crate::batch::{Saved, Updates};
 use crate::operators::{
-    Deltas, Later, Packed, Questions, TrackerInputs, WindowInputs, changes, events, fates, hold_queries, search_fixed,
-    track, whole_answers, widen, widened, window,
+    Deferred, Deltas, Packed, Questions, TrackerInputs, WindowInputs, causes, changes, events, hold_queries,
+    search_fixed, track, whole_answers, widen, widened, window,
 };
 use crate::plan::Settings;
 use crate::{AlertRules, Key, Limit, SavedAlert, Supersteps, Window};
@@ -49,7 +49,7 @@ pub(super) struct SelfQueries<Q, K, G> {
 
 type PackedAsQueries<Q, K, G> = for<'s> fn(Packed<'s, Moment, K, G>) -> Packed<'s, Moment, Q, G>;
 type DeltasAsQueries<Q, K, G> = for<'s> fn(Deltas<'s, Moment, K, G>) -> Deltas<'s, Moment, Q, G>;
-type Join<Q, K, G> = for<'s> fn(&mut Questions<'s, Moment, K, G>, Limit) -> Later<'s, Moment, Q, K>;
+type Join<Q, K, G> = for<'s> fn(&mut Questions<'s, Moment, K, G>, Limit) -> Deferred<'s, Moment, Q, K>;
 
 impl<K: Key, G: Key> SelfQueries<K, K, G> {
     pub fn new(limit: Limit) -> Self {
@@ -114,13 +114,13 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
     let retention = Moment::retention(&blueprint.window);
     let (keyed, mut rows) = (retention.keyed, Vec::new());
     let points = window(WindowInputs { updates: updates.clone(), restored, snapshots: snapshots.clone() }, retention);
-    let point_fates = (blueprint.point_changes.is_some() || blueprint.report == Reporting::Events)
-        .then(|| fates(points.deltas.clone()));
+    let point_causes = (blueprint.point_changes.is_some() || blueprint.report == Reporting::Events)
+        .then(|| causes(points.deltas.clone()));
     if blueprint.copies {
         rows.push(points.saved.map(Rows::Saved));
     }
-    if let Some((fates, wanted)) = point_fates.clone().zip(blueprint.point_changes) {
-        rows.push(batches(fates.filter(move |((key, _), _)| wanted(key)), Rows::Points));
+    if let Some((causes, wanted)) = point_causes.clone().zip(blueprint.point_changes) {
+        rows.push(batches(causes.filter(move |((key, _), _)| wanted(key)), Rows::Points));
     }
 
     let searches = hold_queries(scope.input_from(&mut inlets.searches), Mode::Once, true, None).deltas;
@@ -150,20 +150,20 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
     let by_cell = questions.by_cell();
     questions.build();
 
-    rows.extend(asked_once.into_iter().map(|later| batches(whole_answers(later.take()), Rows::Answers)));
-    if let Some((later, queries)) = standing {
-        let changes = changes(later.take(), by_cell);
+    rows.extend(asked_once.into_iter().map(|deferred| batches(whole_answers(deferred.take()), Rows::Answers)));
+    if let Some((deferred, queries)) = standing {
+        let changes = changes(deferred.take(), by_cell);
         let restored = inlets.restored_alerts.as_mut().map(|inlet| scope.input_from(inlet));
-        let reported = match (blueprint.report, point_fates, blueprint.alerts.clone().zip(restored)) {
-            (_, Some(point_fates), Some((rules, restored))) => {
+        let reported = match (blueprint.report, point_causes, blueprint.alerts.clone().zip(restored)) {
+            (_, Some(point_causes), Some((rules, restored))) => {
                 let restored = (Moment::minimum(), restored);
-                let inputs = TrackerInputs { changes, queries, point_fates, restored, snapshots, silent_until: None };
+                let inputs = TrackerInputs { changes, queries, point_causes, restored, snapshots, silent_until: None };
                 let (alerts, saved) = track(inputs, tracker_rules(rules, blueprint));
                 rows.push(batches(saved, Rows::SavedAlerts));
                 batches(alerts, Rows::Alerts)
             }
-            (Reporting::Events, Some(point_fates), _) => {
-                batches(events(changes, fates(queries), point_fates), Rows::Events)
+            (Reporting::Events, Some(point_causes), _) => {
+                batches(events(changes, causes(queries), point_causes), Rows::Events)
             }
             (Reporting::Counts, ..) => batches(changes, |changes| Rows::counts_of(&changes)),
             _ => batches(changes, Rows::Changes),

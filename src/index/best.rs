@@ -1,34 +1,12 @@
 //! Collects the nearest points offered to one query.
 
-use std::cmp::Ordering;
-
 use smallvec::SmallVec;
 
 use super::extras::{Extra, Role, thin};
-use super::{Found, PointFacts};
+use super::{Found, PointFacts, Scored};
 
 /// A search remembers up to this many ties for each point that it wants.
 const TIES_PER_WANT: usize = 32;
-
-/// A point's slot, at its canonical distance from some query.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Scored {
-    pub distance: f64,
-    pub point: u32,
-}
-
-impl Scored {
-    #[inline]
-    pub fn rank(&self, other: &Self, keys: &(impl PointFacts + ?Sized)) -> Ordering {
-        if self.distance == other.distance {
-            keys.order(self.point, other.point)
-        } else if self.distance < other.distance {
-            Ordering::Less
-        } else {
-            Ordering::Greater
-        }
-    }
-}
 
 pub(crate) struct Best {
     pub query: u32,

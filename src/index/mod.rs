@@ -10,13 +10,15 @@ pub(crate) mod grid;
 mod roster;
 pub(crate) mod sat;
 mod scan;
+mod scored;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Ordering;
 
-pub(crate) use best::{Best, Scored};
+pub(crate) use best::Best;
 pub(crate) use extras::{Extra, Presence, Role};
+pub(crate) use scored::Scored;
 
 use crate::batch::Rows;
 use crate::metric::Space;

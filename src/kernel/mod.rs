@@ -20,6 +20,7 @@ pub(crate) mod matrix;
 mod neon;
 mod pool;
 mod portable;
+pub(crate) mod product;
 pub(crate) mod quick;
 #[allow(unsafe_code)]
 pub(crate) mod sliced;
@@ -136,7 +137,7 @@ impl Isa {
             Self::Avx2(token) => token.int8_product(a, b).wrapping_sub(offset),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(token) => token.int8_product(a, b).wrapping_sub(offset),
-            _ => int8::product(self.int8_range(), a, b),
+            _ => product::product(self.int8_range(), a, b),
         }
     }
 

@@ -133,7 +133,7 @@ pub struct Limit {
 
 impl Limit {
     /// The largest `k` that a query may ask for.
-    pub const MAX_K: usize = 10_000_000;
+    pub const MAX_K: usize = super::rejection::MAX_K;
 
     /// The `k` least points by `(distance, key)`, or all of them if there are fewer.
     pub fn nearest(k: usize) -> Self {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Limit;
+pub(super) const MAX_K: usize = 10_000_000;
 
 /// A record that was not used. It changes nothing: an earlier record with its key stays as it was.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,8 +41,8 @@ pub enum Reason {
     /// A zero vector has no direction, and so no cosine.
     #[error("a zero vector has no cosine distance")]
     ZeroVector,
-    /// `k` is 0 or above [`Limit::MAX_K`].
-    #[error("k is {k}, and must be from 1 to {}", Limit::MAX_K)]
+    /// `k` is 0 or above [`Limit::MAX_K`](crate::Limit::MAX_K).
+    #[error("k is {k}, and must be from 1 to {MAX_K}")]
     K {
         /// The `k` that was asked for.
         k: usize,

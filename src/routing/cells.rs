@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The leading coordinates of an embedding.
-pub(crate) type Place = [f64; 3];
+pub(crate) type Projected = [f64; 3];
 
 /// Several cells each spread a local burst over the workers.
 const CELLS_PER_WORKER: usize = 8;
@@ -53,13 +53,13 @@ pub(crate) struct CellMap {
 }
 
 impl CellMap {
-    pub fn over(sample: &mut [Place], workers: usize) -> Self {
+    pub fn over(sample: &mut [Projected], workers: usize) -> Self {
         let mut map = Self { nodes: Vec::new() };
         map.build(sample, CELLS_PER_WORKER * workers, &mut vec![0; workers]);
         map
     }
 
-    fn build(&mut self, sample: &mut [Place], cells: usize, loads: &mut [usize]) -> usize {
+    fn build(&mut self, sample: &mut [Projected], cells: usize, loads: &mut [usize]) -> usize {
         let node = match (cells > 1).then(|| cut(sample, cells)).flatten() {
             Some((axis, below)) => {
                 let at = sample[below][axis];
@@ -78,7 +78,7 @@ impl CellMap {
     }
 
     #[inline]
-    pub fn worker_at(&self, place: &Place) -> usize {
+    pub fn worker_at(&self, place: &Projected) -> usize {
         let mut node = self.nodes.len() - 1;
         loop {
             match &self.nodes[node] {
@@ -89,11 +89,11 @@ impl CellMap {
     }
 
     /// The workers with a cell that the box between two corners touches.
-    pub fn workers_in(&self, corners: &[Place; 2]) -> Workers {
+    pub fn workers_in(&self, corners: &[Projected; 2]) -> Workers {
         self.touched(self.nodes.len() - 1, corners)
     }
 
-    fn touched(&self, mut node: usize, corners: &[Place; 2]) -> Workers {
+    fn touched(&self, mut node: usize, corners: &[Projected; 2]) -> Workers {
         loop {
             match self.nodes[node] {
                 Node::Cell { worker } => return Workers::one(worker),
@@ -110,7 +110,7 @@ impl CellMap {
 }
 
 /// Sorts the sample along its widest axis, and gives that axis and how many places fall below the cut.
-fn cut(sample: &mut [Place], cells: usize) -> Option<(usize, usize)> {
+fn cut(sample: &mut [Projected], cells: usize) -> Option<(usize, usize)> {
     let width = |axis: usize| {
         let (low, high) =
             sample.iter().fold((f64::MAX, f64::MIN), |(low, high), at| (at[axis].min(low), at[axis].max(high)));

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::Place;
+use super::cells::Projected;
 use super::survey::Sample;
 use crate::batch::TimedDelta;
 use crate::slots::NONE;
@@ -53,7 +53,7 @@ impl CensusTaker {
     }
 
     /// `places` says where some of the records lie, if they are routed by cell.
-    pub fn take<T: Clone, K, G>(&mut self, timed: &TimedDelta<T, K, G>, places: Vec<Place>) -> Census<T> {
+    pub fn take<T: Clone, K, G>(&mut self, timed: &TimedDelta<T, K, G>, places: Vec<Projected>) -> Census<T> {
         let TimedDelta { times, delta } = timed;
         let mut counts = vec![Changes::default(); times.len()];
         let mut added = delta.added.iter().flat_map(|batch| &batch.entries).peekable();

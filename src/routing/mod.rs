@@ -10,7 +10,7 @@ use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use cells::{CellMap, Place, Workers};
+pub(crate) use cells::{CellMap, Projected, Workers};
 pub(crate) use census::{Census, CensusTaker, Subject};
 pub(crate) use router::Router;
 pub(crate) use spans::{Sequencer, Span};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CellMap, Place};
+use super::{CellMap, Projected};
 use crate::batch::Delta;
 use crate::metric::Space;
 
@@ -19,7 +19,7 @@ const IMBALANCE: f64 = 1.15;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Sample {
     pub of_queries: bool,
-    pub places: Vec<Place>,
+    pub places: Vec<Projected>,
 }
 
 /// Picks arrivals at a rate that fills a survey about once for each turnover of the window.
@@ -31,7 +31,7 @@ pub(crate) struct Sampler {
 }
 
 impl Sampler {
-    pub fn sample<K, G>(&mut self, delta: &Delta<K, G>, space: &Space, workers: usize) -> Vec<Place> {
+    pub fn sample<K, G>(&mut self, delta: &Delta<K, G>, space: &Space, workers: usize) -> Vec<Projected> {
         let size = PLACES_PER_WORKER * workers;
         self.live = self.live + delta.additions() - delta.removed.len();
         let stride = (self.live / size).max(if self.taken < size { 1 } else { LEAST_STRIDE });
@@ -51,7 +51,7 @@ impl Sampler {
 
 pub(super) struct Survey {
     workers: usize,
-    recent: [VecDeque<Place>; 2],
+    recent: [VecDeque<Projected>; 2],
     /// Places still to come before the balance is looked at again. This bounds the cost of migration for each arrival.
     until_review: usize,
     cells: Option<Arc<CellMap>>,

@@ -20,7 +20,7 @@ use crate::batch::{
 use crate::slots::{NONE, Slots};
 use expiries::Expiries;
 use keys::{Claim, Keys};
-use order::Place;
+use order::InChunk;
 use waiting::{DueChunks, Waiting};
 
 /// One call applies no more times once it has seen this many times and records, so that the worker stays responsive.
@@ -62,7 +62,7 @@ type Restored<T, K, G> = (T, Vec<Saved<T, K, G>>);
 /// Buffers that one time hands on to the next.
 struct Scratch<T, K, G> {
     chunks: DueChunks<T, K, G>,
-    order: Vec<Place>,
+    order: Vec<InChunk>,
 }
 
 impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
@@ -171,7 +171,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
             batch.retain_slotted();
             delta.added.extend((!batch.entries.is_empty()).then_some(batch));
         }
-        let slot = |place: &Place| chunks[place.chunk as usize].data.upserts.entries[usize::from(place.index)].slot;
+        let slot = |place: &InChunk| chunks[place.chunk as usize].data.upserts.entries[usize::from(place.index)].slot;
         let slots = order.iter().filter(|place| !place.is_delete).map(slot).enumerate();
         let arrived = slots.filter(|&(_, slot)| slot != NONE).map(|(rank, slot)| (ordinals.of(rank), slot));
         self.expiries.schedule(time, returning, arrived);

@@ -10,14 +10,14 @@ pub(super) type Chunks<T, K, G> = [Box<Due<T, Records<K, G>>>];
 
 /// Where an update lies among [`Chunks`].
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct InChunk {
     pub chunk: u32,
     /// A chunk is cut long before 65,536 records.
     pub index: u16,
     pub is_delete: bool,
 }
 
-impl Place {
+impl InChunk {
     #[inline]
     pub fn turn_and_key<T, K, G>(self, chunks: &Chunks<T, K, G>) -> (Turn, &K) {
         let (records, index) = (&chunks[self.chunk as usize].data, usize::from(self.index));
@@ -30,13 +30,13 @@ impl Place {
 
 /// Lists the updates by `(turn, key)`. Among ties, deletes come first and upserts go by content.
 #[inline]
-pub(super) fn in_order<T, K: Key, G: Key>(chunks: &Chunks<T, K, G>, order: &mut Vec<Place>) {
+pub(super) fn in_order<T, K: Key, G: Key>(chunks: &Chunks<T, K, G>, order: &mut Vec<InChunk>) {
     order.clear();
     for (chunk, due) in (0..).zip(chunks) {
-        order.extend(due.deletes().map(|index| Place { chunk, index: index as u16, is_delete: true }));
-        order.extend(due.upserts().map(|index| Place { chunk, index: index as u16, is_delete: false }));
+        order.extend(due.deletes().map(|index| InChunk { chunk, index: index as u16, is_delete: true }));
+        order.extend(due.upserts().map(|index| InChunk { chunk, index: index as u16, is_delete: false }));
     }
-    let content = |place: &Place| {
+    let content = |place: &InChunk| {
         let (batch, index) = (&chunks[place.chunk as usize].data.upserts, usize::from(place.index));
         let limit = batch.limits.get(index).map(|limit| (limit.k, limit.radius.map(f64::to_bits)));
         (!place.is_delete).then(|| (batch.rows.get(index), &batch.entries[index].group, limit))

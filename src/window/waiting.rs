@@ -4,7 +4,7 @@
 use foldhash::HashSet;
 
 use super::expiries::Lifetime;
-use super::order::{Chunks, Place, in_order};
+use super::order::{Chunks, InChunk, in_order};
 use crate::Key;
 use crate::batch::{Backlog, Due, Records, Updates};
 
@@ -43,7 +43,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Waiting<T, K, G> {
 
     /// Takes the chunks that have updates at `time`, and lists those in order.
     #[inline]
-    pub fn take(&mut self, time: &T, chunks: &mut DueChunks<T, K, G>, order: &mut Vec<Place>) {
+    pub fn take(&mut self, time: &T, chunks: &mut DueChunks<T, K, G>, order: &mut Vec<InChunk>) {
         chunks.extend(std::iter::from_fn(|| self.backlog.take(time)));
         // The heap scrambles them, and their own order usually spares the sort any work.
         chunks.sort_by_key(|due| due.data.upserts.entries.get(due.upserts().start).map(|entry| entry.turn));
@@ -63,7 +63,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Waiting<T, K, G> {
         let (mut chunks, mut order, before) = (Vec::new(), Vec::new(), self.len);
         self.take(&time, &mut chunks, &mut order);
         let (mut seen, mut counted) = (HashSet::default(), if let &Lifetime::Last(size) = lifetime { size } else { 0 });
-        let mut kept: Vec<Place> = Vec::new();
+        let mut kept: Vec<InChunk> = Vec::new();
         for &place in order.iter().rev() {
             let counts = !place.is_delete && counted > 0;
             counted -= u64::from(counts);
@@ -82,9 +82,9 @@ impl<T: Clone + Ord, K: Key, G: Key> Waiting<T, K, G> {
         }
     }
 
-    fn push_copies(&mut self, time: &T, chunks: &Chunks<T, K, G>, places: impl Iterator<Item = Place>) {
+    fn push_copies(&mut self, time: &T, chunks: &Chunks<T, K, G>, places: impl Iterator<Item = InChunk>) {
         let mut copies = Updates::default();
-        for Place { chunk, index, is_delete } in places {
+        for InChunk { chunk, index, is_delete } in places {
             if !copies.takes(time) {
                 self.push(std::mem::take(&mut copies));
             }

@@ -85,7 +85,14 @@ fn run_job(history: &History, workers: usize, from: Option<(i128, Outcome)>, las
                 live = live.resume(time, saved.points.to_stream(scope));
             }
             let live = if repeat { live.repeat_answers() } else { live };
-            let alerts = live.resume_alerts(fences, rules, saved.inside.to_stream(scope));
+            let inside = saved.inside.to_stream(scope);
+            let alerts = match (history.self_radius, workers % 2) {
+                (Some(radius), _) => live.alerts_self(radius as f64, rules, Some(inside)).unwrap(),
+                (None, 0) => {
+                    live.share(|live| (live.knn_self(Limit::nearest(1)), live.alerts(fences, rules, Some(inside))).1)
+                }
+                (None, _) => live.resume_alerts(fences, rules, inside),
+            };
             let [a, b, c, d] = [(); 4].map(|()| Arc::clone(&shared));
             alerts.alerts.sink(Pipeline, "Collect", move |(input, _)| {
                 input.for_each(|message, alerts| {

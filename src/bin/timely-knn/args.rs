@@ -10,7 +10,7 @@ use timely_knn::dynamic::Metric;
 use timely_knn::dynamic::expression::{Expression, Owner};
 use timely_knn::{Backend, Fold, Index, Routing};
 
-use crate::clock::{Span, Unit};
+use crate::clock::{TimeLength, Unit};
 use crate::limits;
 use crate::run::Interval;
 use crate::sink::{Mode, OutputFormat};
@@ -277,7 +277,7 @@ pub struct QuestionArgs {
     pub query_where: Option<String>,
     /// A point lives this long: a plain integer for integer stamps, or 250ms, 10s, 5m, 2h, 30d for dates
     #[arg(long, value_name = "D", conflicts_with = "last")]
-    pub window: Option<Span>,
+    pub window: Option<TimeLength>,
     /// A point lives while it is among the last N upserts
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub last: Option<u64>,
@@ -286,7 +286,7 @@ pub struct QuestionArgs {
     pub exit_margin: Option<Radius>,
     /// With --emit events, report a point once more when it has been inside for T
     #[arg(long, value_name = "T")]
-    pub dwell: Option<Span>,
+    pub dwell: Option<TimeLength>,
 }
 
 #[derive(clap::Args)]
@@ -294,7 +294,7 @@ pub struct QuestionArgs {
 pub struct TimeArgs {
     /// Ticks are the multiples of D [default: every stamp and expiry]
     #[arg(long, value_name = "D")]
-    pub slide: Option<Span>,
+    pub slide: Option<TimeLength>,
     /// Read numbers as Unix times
     #[arg(long, value_name = "UNIT", value_parser = one_of(UNITS))]
     pub time_unit: Option<Unit>,
@@ -303,13 +303,13 @@ pub struct TimeArgs {
     pub time_format: Option<String>,
     /// Accept records that are out of order by at most D
     #[arg(long, value_name = "D")]
-    pub lateness: Option<Span>,
+    pub lateness: Option<TimeLength>,
     /// Read each input whole, and order it by time
     #[arg(long)]
     pub sort: bool,
     /// A stamp more than D past the latest one is a bad record, unless those after it bear it out
     #[arg(long, value_name = "D")]
-    pub max_jump: Option<Span>,
+    pub max_jump: Option<TimeLength>,
     /// Where stamps come from
     #[arg(long, default_value = "event")]
     pub clock: Clock,
@@ -317,7 +317,7 @@ pub struct TimeArgs {
     #[arg(long, value_name = "CLOCK", default_value = "event", conflicts_with = "self", hide_possible_values = true)]
     pub query_clock: Clock,
     /// A live input or a partition that has been silent for D holds nothing back until it speaks again
-    #[arg(long, value_name = "D", value_parser = Span::timeout, conflicts_with = "sort")]
+    #[arg(long, value_name = "D", value_parser = TimeLength::timeout, conflicts_with = "sort")]
     pub idle: Option<Duration>,
 }
 
@@ -378,7 +378,7 @@ pub struct EngineArgs {
     #[arg(long, value_name = "FILE")]
     pub hostfile: Option<PathBuf>,
     /// How long a peer may be absent or silent, and a broker at the start
-    #[arg(long, value_name = "D", default_value = "30s", value_parser = Span::timeout)]
+    #[arg(long, value_name = "D", default_value = "30s", value_parser = TimeLength::timeout)]
     pub peer_timeout: Duration,
 }
 
@@ -437,7 +437,7 @@ fn interval(text: &str) -> Result<Interval, &'static str> {
     match text.parse() {
         Ok(0) => Err("it must be more than 0"),
         Ok(records) => Ok(Interval::Records(records)),
-        Err(_) => Span::timeout(text).map(Interval::Time),
+        Err(_) => TimeLength::timeout(text).map(Interval::Time),
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use timely_knn::{Cluster, ClusterEvent, Peers};
+use timely_knn::{Cluster, ClusterEvent, ClusterSetting, Peers};
 
 use crate::flags::Flags;
 use crate::kafka::Topic;
@@ -54,8 +54,8 @@ pub fn connect(
 ) -> Result<(Cluster, Mailbox)> {
     let (sender, values) = mpsc::channel();
     let listener = move |event| match event {
-        ClusterEvent::Stranger(note) => alarm(Alarm::Note(with_hint(note))),
-        ClusterEvent::Failed(cause) => alarm(Alarm::Failed(with_hint(cause))),
+        ClusterEvent::Stranger(note) => alarm(Alarm::Note(note)),
+        ClusterEvent::Failed(cause) => alarm(Alarm::Failed(cause)),
         ClusterEvent::Message(text) => match serde_json::from_str(&text) {
             Ok(Message::Interrupt) => alarm(Alarm::Interrupt),
             Ok(Message::Value(value)) => drop(sender.send(value)),
@@ -67,13 +67,19 @@ pub fn connect(
         .workers(settings.workers)
         .secret(std::env::var_os(SECRET).unwrap_or_default().into_encoded_bytes())
         .timeout(settings.peer_timeout)
-        .spares(topic.is_some())
+        .side_connections(topic.is_some())
+        .setting_names(|setting| match setting {
+            ClusterSetting::Secret => SECRET,
+            ClusterSetting::Timeout => "--peer-timeout",
+            ClusterSetting::Process => "-p",
+            _ => "--hostfile",
+        })
         .on_event(listener);
     let agreed = flags.without(&["--process", "--hostfile"]).0;
     let mut cluster =
         agreed.into_iter().fold(builder, |builder, (flag, value)| builder.agree_on(flag, value)).connect()?;
     if let Some(topic) = topic {
-        *topic.links.lock().expect("a panic ends the process") = cluster.take_spares();
+        *topic.links.lock().expect("a panic ends the process") = cluster.take_side_connections();
     }
     let peers = cluster.peers();
     Ok((cluster, Mailbox { peers, values }))
@@ -91,23 +97,6 @@ fn addresses(settings: &ClusterSettings) -> Result<Vec<String>> {
     let found = addresses.len();
     ensure!(found == needed, "--hostfile {} has {found} addresses, and -n is {needed}", path.display());
     Ok(addresses)
-}
-
-/// The library does not know our flags, so this adds the one that its message calls for.
-pub fn with_hint(message: String) -> String {
-    const HINTS: [(&str, &str); 7] = [
-        ("needs a secret", SECRET),
-        ("another secret", SECRET),
-        ("did not appear within", "--hostfile and --peer-timeout"),
-        ("has been silent for", "--peer-timeout"),
-        ("cannot listen on", "--hostfile"),
-        ("check the addresses", "--hostfile"),
-        ("two processes were started as", "-p"),
-    ];
-    match HINTS.iter().find(|(words, _)| message.contains(words)).map(|(_, cure)| format!(" (see {cure})")) {
-        Some(hint) if !message.ends_with(&hint) => message + &hint,
-        _ => message,
-    }
 }
 
 pub fn interrupt(peers: &Peers) {

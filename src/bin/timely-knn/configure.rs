@@ -12,8 +12,8 @@ use timely_knn::dynamic::expression::{Expression, Owner};
 use crate::args::{Args, Clock, EngineArgs};
 use crate::clock::{StampFormat, TimeSettings, Timing};
 use crate::cluster::ClusterSettings;
+use crate::console::Console;
 use crate::flags::Flags;
-use crate::host::Host;
 use crate::kafka::{KafkaSettings, Topic};
 use crate::run::RunSettings;
 use crate::sink::{Mode, OutputFormat, OutputSettings};
@@ -25,7 +25,7 @@ pub fn run_settings(
     mode: Mode,
     parser: &clap::Command,
     matches: &ArgMatches,
-    host: Arc<dyn Host>,
+    console: Arc<dyn Console>,
 ) -> Result<RunSettings> {
     let Args { input, output, engine, time, question } = &args;
     let EngineArgs { workers, processes, process, peer_timeout, .. } = *engine;
@@ -56,7 +56,7 @@ pub fn run_settings(
         peer_timeout,
         input.until_end,
         time.idle,
-        &host,
+        &console,
     )?;
     let topic = output.output.as_deref().map_or(Ok(None), |path| Topic::parse(path, &kafka))?;
     let is_json = !format_is_given || format == OutputFormat::JsonLines;
@@ -112,7 +112,7 @@ pub fn run_settings(
         threads: engine.threads,
         cluster: ClusterSettings { workers, processes, process, hostfile: engine.hostfile.clone(), peer_timeout },
         flags,
-        host,
+        console,
     })
 }
 
@@ -142,7 +142,7 @@ pub fn serve_settings(
     mode: Mode,
     parser: &clap::Command,
     matches: &ArgMatches,
-    host: Arc<dyn Host>,
+    console: Arc<dyn Console>,
 ) -> Result<(crate::serve::ServeSettings, RunSettings)> {
     ensure!(mode != Mode::Final, "a server has no last tick for --emit final: read an answer with GET /queries/ID");
     let takes_points = args.input.points.is_none();
@@ -168,7 +168,7 @@ pub fn serve_settings(
         args.output.checkpoint = port.map(|port| format!("timely-knn-{port}").into());
     }
     let mut of_queries = input_settings(&args, Path::new(""), Side::Queries, mode).columns;
-    let mut run = run_settings(args, mode, parser, matches, host)?;
+    let mut run = run_settings(args, mode, parser, matches, console)?;
     of_queries.findings = Arc::clone(&run.points.columns.findings);
     // A later query may bring a condition on any attribute.
     run.conditions.get_or_insert_default();

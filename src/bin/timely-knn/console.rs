@@ -1,52 +1,43 @@
-//! Standard error: notes, and the progress bar that they must not garble. Also whether Ctrl-C has been pressed.
+//! What the lower floors ask of the program that runs them, since they neither print nor handle signals.
 
-use std::io::{self, IsTerminal, Write};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::io;
 
-use indicatif::{ProgressBar, ProgressStyle};
+pub trait Console: Send + Sync {
+    /// Tells the user something that is no part of the output.
+    fn note(&self, text: &str);
+    /// As `note`, for the lines of a table.
+    fn print(&self, text: &str);
+    /// `total` is the length of the points' file, and `done` how much of it has been dealt with.
+    fn progress(&self, done: u64, total: u64);
+    /// Progress is not shown from here on.
+    fn end_progress(&self);
+    /// Whether the user has asked for the run to end.
+    fn interrupted(&self) -> bool;
 
-use crate::host::Host;
-
-static BAR: OnceLock<Option<ProgressBar>> = OnceLock::new();
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-pub struct Console;
-
-impl Console {
-    /// Returns whether the run was interrupted before.
-    pub fn interrupt(&self) -> bool {
-        INTERRUPTED.swap(true, Relaxed)
+    fn warn(&self, text: &str) {
+        self.note(&format!("warning: {text}"));
     }
 }
 
-impl Host for Console {
-    fn note(&self, text: &str) {
-        self.print(&format!("timely-knn: {text}"));
+/// What a read from a pipe gives once the run is interrupted.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+impl Interrupted {
+    #[cfg(feature = "kafka")]
+    pub fn error() -> anyhow::Error {
+        io::Error::other(Self).into()
     }
 
-    /// A closed standard error is no reason to stop.
-    fn print(&self, text: &str) {
-        let write = || drop(io::stderr().write_all(format!("{text}\n").as_bytes()));
-        match BAR.get() {
-            Some(Some(bar)) => bar.suspend(write),
-            _ => write(),
-        }
+    pub fn caused(error: &anyhow::Error) -> bool {
+        error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref()).any(|cause| cause.is::<Self>())
     }
+}
 
-    fn progress(&self, done: u64, total: u64) {
-        let new_bar = || {
-            let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
-            ProgressBar::new(total).with_style(style.expect("a valid template"))
-        };
-        BAR.get_or_init(|| io::stderr().is_terminal().then(new_bar)).iter().for_each(|bar| bar.set_position(done));
-    }
-
-    fn end_progress(&self) {
-        BAR.get_or_init(|| None).iter().for_each(ProgressBar::finish_and_clear);
-    }
-
-    fn interrupted(&self) -> bool {
-        INTERRUPTED.load(Relaxed)
-    }
+/// Whether the run only ended early, since the reader of its output left, or the user asked for that.
+pub fn is_quiet(error: &anyhow::Error) -> bool {
+    // Only a write to the output keeps this error in its chain. The cluster reports lost sockets in its own words.
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) || Interrupted::caused(error)
 }

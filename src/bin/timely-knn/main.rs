@@ -4,7 +4,7 @@
 //!
 //! | Floor | Job |
 //! |---|---|
-//! | `main`, `configure`, `args`, `demo`, `shutdown`, `console` | flags into plain settings; all that prints or exits |
+//! | `main`, `configure`, `args`, `demo`, `shutdown`, `terminal` | flags into plain settings; all that prints or exits |
 //! | `serve` | HTTP: requests into records and questions, and ticks into streams |
 //! | `run` | the loop from the sources through the engine to the sinks |
 //! | `cluster` | other processes |
@@ -14,7 +14,7 @@
 //! | `table`, `clock` | cells into records; stamps, lateness and ticks |
 //! | the other files | small types that all floors share |
 
-#![cfg_attr(not(feature = "serve"), allow(dead_code, unused_imports, reason = "only a server is a guest of a run"))]
+#![cfg_attr(not(feature = "serve"), allow(dead_code, unused_imports, reason = "only a server is a service of a run"))]
 
 mod args;
 mod clock;
@@ -26,7 +26,6 @@ mod disk;
 mod drill;
 mod fault;
 mod flags;
-mod host;
 mod kafka;
 mod limits;
 mod mark;
@@ -38,6 +37,7 @@ mod sink;
 mod source;
 mod store;
 mod table;
+mod terminal;
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
@@ -47,7 +47,7 @@ use clap::{CommandFactory, FromArgMatches};
 
 use args::{Cli, Command};
 use console::Console;
-use host::Host;
+use terminal::Terminal;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -74,10 +74,10 @@ fn run_command() -> Result<()> {
         Command::Demo(args) => return demo::run(args),
         Command::Devices => return list_devices(),
     };
-    let settings = configure::run_settings(args, mode, &parser, &matches, Arc::new(Console))?;
+    let settings = configure::run_settings(args, mode, &parser, &matches, Arc::new(Terminal))?;
     // Rows on the same terminal would tear the bar.
     if settings.output.path.is_none() && io::stdout().is_terminal() {
-        Console.end_progress();
+        Terminal.end_progress();
     }
     prepare()?;
     connect_and_run(&settings, None)
@@ -89,13 +89,13 @@ fn serve(parser: &clap::Command, matches: &clap::ArgMatches, local: Option<serve
     let Command::Serve { server, args, emit } = Cli::from_arg_matches(matches)?.command else {
         unreachable!("another command")
     };
-    let (server, settings) = configure::serve_settings(server, args, emit, parser, matches, Arc::new(Console))?;
+    let (server, settings) = configure::serve_settings(server, args, emit, parser, matches, Arc::new(Terminal))?;
     prepare()?;
     if settings.cluster.process > 0 {
         return connect_and_run(&settings, None);
     }
-    let (settings, guest) = serve::start(server, settings, local)?;
-    connect_and_run(&settings, Some(guest))
+    let (settings, service) = serve::start(server, settings, local)?;
+    connect_and_run(&settings, Some(service))
 }
 
 /// Before any thread is started.
@@ -104,11 +104,11 @@ fn prepare() -> Result<()> {
     shutdown::catch_interrupts()
 }
 
-fn connect_and_run(settings: &run::RunSettings, guest: Option<Box<dyn run::Guest>>) -> Result<()> {
+fn connect_and_run(settings: &run::RunSettings, service: Option<Box<dyn run::Service>>) -> Result<()> {
     let (cluster, mailbox) =
         cluster::connect(&settings.cluster, &settings.flags, settings.points.topic.as_deref(), shutdown::on_alarm)?;
     shutdown::share_with(cluster.peers());
-    run::run(settings, cluster, &mailbox, guest)
+    run::run(settings, cluster, &mailbox, service)
 }
 
 fn list_devices() -> Result<()> {

@@ -6,12 +6,12 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
-use timely_knn::{EngineError, Peers};
+use timely_knn::Peers;
 
 use crate::cluster::{self, Alarm};
-use crate::console::Console;
+use crate::console::{Console, is_quiet};
 use crate::fault;
-use crate::host::{Host, is_quiet};
+use crate::terminal::Terminal;
 
 /// How long a run that has failed gets to close its output. It may be stuck on a pipe, or in a long tick.
 const GRACE: Duration = Duration::from_secs(1);
@@ -36,7 +36,7 @@ pub fn catch_interrupts() -> Result<()> {
 
 /// `status` is that of a run which had been asked to stop already.
 fn on_signal(status: Option<i32>) {
-    match (Console.interrupt(), PEERS.get()) {
+    match (Terminal.interrupt(), PEERS.get()) {
         (true, _) => {
             if let Some(status) = status {
                 exit(status)
@@ -71,8 +71,8 @@ fn heeds_hang_ups() -> bool {
 
 pub fn on_alarm(alarm: Alarm) {
     match alarm {
-        Alarm::Note(note) => Console.note(&note),
-        Alarm::Interrupt => _ = Console.interrupt(),
+        Alarm::Note(note) => Terminal.note(&note),
+        Alarm::Interrupt => _ = Terminal.interrupt(),
         Alarm::Failed(cause) => {
             let cause = FIRST_CAUSE.get_or_init(|| cause);
             thread::spawn(|| {
@@ -86,7 +86,6 @@ pub fn on_alarm(alarm: Alarm) {
 /// Ends every process, with this cause unless another came first.
 pub fn fail(error: &Error) -> ! {
     let cause = format!("{error:#}");
-    let cause = if error.is::<EngineError>() { cluster::with_hint(cause) } else { cause };
     end((!is_quiet(error)).then_some(cause))
 }
 
@@ -94,10 +93,10 @@ pub fn fail(error: &Error) -> ! {
 fn end(cause: Option<String>) -> ! {
     static FIRST: Mutex<()> = Mutex::new(());
     let _held_until_exit = FIRST.lock();
-    Console.end_progress();
+    Terminal.end_progress();
     let Some(cause) = cause.map(|cause| FIRST_CAUSE.get_or_init(|| cause)) else { exit(0) };
     PEERS.get().inspect(|peers| peers.fail(cause));
-    Console.note(&format!("error: {cause}"));
+    Terminal.note(&format!("error: {cause}"));
     exit(1)
 }
 

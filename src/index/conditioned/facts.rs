@@ -34,23 +34,3 @@ impl PointFacts for Screened<'_> {
         self.keys.wins_tie(query, point)
     }
 }
-
-/// For the index of the lists: a copy is whatever its original is.
-pub(super) struct OfCopies<'a> {
-    pub keys: &'a dyn PointFacts,
-    pub originals: &'a [u32],
-}
-
-impl PointFacts for OfCopies<'_> {
-    fn order(&self, a: u32, b: u32) -> Ordering {
-        self.keys.order(self.originals[a as usize], self.originals[b as usize])
-    }
-
-    fn role(&self, query: u32, copy: u32) -> Role {
-        self.keys.role(query, self.originals[copy as usize])
-    }
-
-    fn wins_tie(&self, query: u32, copy: u32) -> bool {
-        self.keys.wins_tie(query, self.originals[copy as usize])
-    }
-}

@@ -1,11 +1,13 @@
 //! The index of the listed classes. Each is a group there, with copies of the points that fit it.
 
+use std::cmp::Ordering;
+
 use smallvec::SmallVec;
 
-use super::facts::OfCopies;
 use super::rows::KeptRow;
 use crate::Counts;
 use crate::batch::Rows;
+use crate::index::Role;
 use crate::index::roster::Roster;
 use crate::index::{Changed, Found, Matcher, PointFacts, Pull, Pushed, Reply, Scored};
 use crate::slots::{Slots, grown, put};
@@ -121,5 +123,25 @@ impl Lists {
             reply(index, Found { steady: &steady, extras: &extras, bound: found.bound });
         };
         self.index.pull(pulls, &OfCopies { keys, originals }, &mut renamed, counts);
+    }
+}
+
+/// For the index of the lists: a copy is whatever its original is.
+struct OfCopies<'a> {
+    keys: &'a dyn PointFacts,
+    originals: &'a [u32],
+}
+
+impl PointFacts for OfCopies<'_> {
+    fn order(&self, a: u32, b: u32) -> Ordering {
+        self.keys.order(self.originals[a as usize], self.originals[b as usize])
+    }
+
+    fn role(&self, query: u32, copy: u32) -> Role {
+        self.keys.role(query, self.originals[copy as usize])
+    }
+
+    fn wins_tie(&self, query: u32, copy: u32) -> bool {
+        self.keys.wins_tie(query, self.originals[copy as usize])
     }
 }

@@ -27,7 +27,7 @@ use rows::KeptRow;
 const MANY_ARRIVALS: usize = if cfg!(test) { 8 } else { 256 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Place {
+enum HeldIn {
     #[default]
     Nowhere,
     Main,
@@ -37,7 +37,7 @@ enum Place {
 #[derive(Default)]
 struct Watcher {
     row: KeptRow,
-    place: Place,
+    place: HeldIn,
     has_k: bool,
     unbounded: bool,
 }
@@ -66,11 +66,11 @@ impl ConditionedIndex {
         Self { main, lists, takes_whole_rows, table, classes, points, point_rows, live: 0, arrivals, queries, evicted }
     }
 
-    fn index_at(&mut self, place: Place) -> Option<&mut dyn Matcher> {
+    fn index_at(&mut self, place: HeldIn) -> Option<&mut dyn Matcher> {
         match place {
-            Place::Nowhere => None,
-            Place::Main => Some(&mut *self.main),
-            Place::Lists => Some(&mut *self.lists.index),
+            HeldIn::Nowhere => None,
+            HeldIn::Main => Some(&mut *self.main),
+            HeldIn::Lists => Some(&mut *self.lists.index),
         }
     }
 
@@ -80,13 +80,13 @@ impl ConditionedIndex {
     }
 
     fn evict(&mut self, query: u32) {
-        if self.queries[query as usize].place != Place::Nowhere {
+        if self.queries[query as usize].place != HeldIn::Nowhere {
             self.take_out(query);
             self.evicted.push(query);
         }
     }
 
-    fn evict_class(&mut self, class: u32, from: Place) {
+    fn evict_class(&mut self, class: u32, from: HeldIn) {
         for query in self.classes.queries.members(class).to_vec() {
             if self.queries[query as usize].place == from {
                 self.evict(query);
@@ -97,7 +97,7 @@ impl ConditionedIndex {
     /// Before a push that fills much of the window, which would show an unbounded guard's waste only by incurring it.
     fn evict_unbounded(&mut self) {
         for query in 0..self.queries.len() as u32 {
-            if let Watcher { place: Place::Main, has_k: true, unbounded: true, .. } = self.queries[query as usize] {
+            if let Watcher { place: HeldIn::Main, has_k: true, unbounded: true, .. } = self.queries[query as usize] {
                 self.classes.forget_trial(query);
                 self.evict(query);
             }
@@ -122,7 +122,7 @@ impl ConditionedIndex {
     fn review_classes(&mut self) {
         for (class, verdict) in self.classes.review(&self.points, &self.lists, self.live) {
             match verdict {
-                Verdict::MoveToList => self.evict_class(class, Place::Main),
+                Verdict::MoveToList => self.evict_class(class, HeldIn::Main),
                 Verdict::Unlist { share } => self.unlist(class, share),
             }
         }
@@ -130,7 +130,7 @@ impl ConditionedIndex {
 
     fn unlist(&mut self, class: u32, share: f64) {
         self.classes.unlist(class, share);
-        self.evict_class(class, Place::Lists);
+        self.evict_class(class, HeldIn::Lists);
         self.lists.clear(class);
     }
 
@@ -158,7 +158,8 @@ impl ConditionedIndex {
         for &index in chosen {
             let (pull, class) = (pulls[index], self.classes.queries.group(pulls[index].query));
             let listed = self.classes.is_listed(class);
-            let (place, group) = if listed { (Place::Lists, class) } else { (Place::Main, self.classes.group(class)) };
+            let (place, group) =
+                if listed { (HeldIn::Lists, class) } else { (HeldIn::Main, self.classes.group(class)) };
             if self.queries[pull.query as usize].place != place {
                 self.take_out(pull.query);
                 let index = if listed { &mut self.lists.index } else { &mut self.main };

@@ -230,7 +230,7 @@ impl Cell<2> {
             }
         }
     }
-    pub fn outline(&self, region: super::kdb::Region<2>, outlines: &mut Vec<super::exhibit::Outline>) {
+    pub fn outline(&self, region: super::kdb::Region<2>, outlines: &mut Vec<Outline>) {
         match self {
             Self::Whole { tree, .. } => outlines.push((region, tree.outline(region))),
             Self::Split(Split { grid, cells, .. }) => {
@@ -248,3 +248,7 @@ impl Cell<2> {
         }
     }
 }
+
+/// A cell's ends along each axis, and those of its tree's leaves.
+#[cfg(feature = "internals")]
+pub(super) type Outline = (super::kdb::Region<2>, Vec<super::kdb::Region<2>>);

@@ -1,13 +1,10 @@
 //! The query index on its own, for the benchmark of its costs and for the picture of its cells.
 
 use super::balls::{Ball, Balls, Sizes};
-use super::cells::Cell;
+use super::cells::{Cell, Outline};
 use super::kdb::Region;
 use super::probe::{PROBES, candidates};
 use crate::kernel::Isa;
-
-/// A cell's ends along each axis, and those of its tree's leaves.
-pub(super) type Outline = (Region<2>, Vec<Region<2>>);
 
 /// Balls in the plane, in grid cells with KDB-trees.
 pub struct QueryIndex {

@@ -1,7 +1,8 @@
 //! Checks a device's answers before it is trusted with a user's.
 
 use super::{Failure, Gpu, Limits, Operands, Outcome, Session, Survivor};
-use crate::kernel::int8::{self, Range, Terms};
+use crate::kernel::int8::{Range, Terms};
+use crate::kernel::product::product;
 
 /// Two tiles each way, the second partly filled, and a last chunk that is partly padding.
 pub(super) fn run(gpu: &Gpu) -> Result<(), Failure> {
@@ -17,7 +18,7 @@ pub(super) fn compare(gpu: &Gpu, steps: usize, sizes: [u32; 2]) -> Result<(), Fa
     let mut expected = Vec::new();
     for (query, (query_codes, query_terms)) in (0..).zip(&queries) {
         for (point, (point_codes, point_terms)) in (0..).zip(&points) {
-            let product = int8::product(Range::Full, query_codes, point_codes);
+            let product = product(Range::Full, query_codes, point_codes);
             expected.extend(query_terms.passes(point_terms, product).then_some(Survivor { query, point, product }));
         }
     }

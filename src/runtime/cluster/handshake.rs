@@ -12,16 +12,19 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::Sha256;
 
+use super::hints::ClusterSetting::Secret;
+use super::hints::Hints;
+
 const MAGIC: &[u8; 16] = b"timely-knn peer1";
 const MOST_MESSAGE_BYTES: usize = 4 << 20;
 
 /// What a connection is for.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Purpose {
     Control,
     Data,
     /// The program's own, between process 0 and another.
-    Spare,
+    Side,
 }
 
 /// A connection to a process that has proved the secret.
@@ -32,13 +35,11 @@ pub(super) struct Link {
     pub name: String,
 }
 
-/// Every release keeps these fields, so that any two can say how they differ.
+/// What a process says of itself.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Identity {
     pub process: usize,
-    control: bool,
-    #[serde(default)]
-    spare: bool,
+    pub purpose: Purpose,
     version: String,
     flags: BTreeMap<String, String>,
 }
@@ -46,19 +47,11 @@ pub(super) struct Identity {
 impl Identity {
     pub fn new(process: usize, (processes, workers): (usize, usize), mut flags: BTreeMap<String, String>) -> Self {
         flags.insert("the cluster's size".to_owned(), format!("{processes} processes of {workers} workers"));
-        Self { process, control: false, spare: false, version: env!("CARGO_PKG_VERSION").to_owned(), flags }
+        Self { process, purpose: Purpose::Data, version: env!("CARGO_PKG_VERSION").to_owned(), flags }
     }
 
     pub fn for_link(&self, purpose: Purpose) -> Self {
-        Self { control: purpose == Purpose::Control, spare: purpose == Purpose::Spare, ..self.clone() }
-    }
-
-    pub fn purpose(&self) -> Purpose {
-        match (self.control, self.spare) {
-            (true, _) => Purpose::Control,
-            (_, true) => Purpose::Spare,
-            _ => Purpose::Data,
-        }
+        Self { purpose, ..self.clone() }
     }
 
     pub fn check(&self, peer: &Self, name: &str) -> Result<(), String> {
@@ -83,7 +76,7 @@ impl Identity {
 pub(super) fn greet(
     mut socket: &TcpStream,
     own: &Identity,
-    secret: &[u8],
+    (secret, hints): (&[u8], Hints),
     calling: bool,
     patience: Duration,
 ) -> io::Result<Identity> {
@@ -116,7 +109,7 @@ pub(super) fn greet(
         socket.write_all(if proved { &our_proof } else { &[0; 32] })?;
     }
     if !proved {
-        return Err(io::Error::other("it has another secret"));
+        return Err(io::Error::other(format!("it has another secret{}", hints.see(&[Secret]))));
     }
 
     send(socket, own)?;
@@ -125,7 +118,7 @@ pub(super) fn greet(
     Ok(peer)
 }
 
-/// Messages are JSON, so that releases which differ can still say so.
+/// A message is its length and then JSON.
 pub(super) fn send(mut socket: &TcpStream, message: &impl Serialize) -> io::Result<()> {
     let body = serde_json::to_vec(message)?;
     socket.write_all(&[&(body.len() as u32).to_le_bytes()[..], &body].concat())

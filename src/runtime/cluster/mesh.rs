@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::handshake::{Identity, Link, Purpose, greet};
+use super::hints::ClusterSetting::{Addresses, Process, Timeout};
+use super::hints::Hints;
 use super::peers::{ClusterEvent, Listener};
 use crate::runtime::failure::Failure;
 
@@ -20,6 +22,7 @@ pub(super) struct Mesh {
     start: Instant,
     listener: Listener,
     failure: Failure,
+    hints: Hints,
 }
 
 impl Mesh {
@@ -30,19 +33,25 @@ impl Mesh {
         timeout: Duration,
         listener: Listener,
         failure: Failure,
+        hints: Hints,
     ) -> Self {
-        Self { addresses, own, secret, timeout, start: Instant::now(), listener, failure }
+        Self { addresses, own, secret, timeout, start: Instant::now(), listener, failure, hints }
     }
 
     /// Hands over each link as soon as it is made, so that a control link can report a failure during the rest.
-    pub fn connect(&self, has_spares: bool, mut linked: impl FnMut(Link) -> io::Result<()>) -> Result<(), String> {
+    pub fn connect(
+        &self,
+        has_side_connections: bool,
+        mut linked: impl FnMut(Link) -> io::Result<()>,
+    ) -> Result<(), String> {
         let (process, mut linked) = (self.own.process, |link| linked(link).map_err(|error| error.to_string()));
         let address = &self.addresses[process];
         let socket = TcpListener::bind(address).and_then(|socket| socket.set_nonblocking(true).map(|()| socket));
-        let socket = socket.map_err(|error| format!("cannot listen on {address}: {error}"))?;
+        let socket =
+            socket.map_err(|error| format!("cannot listen on {address}: {error}{}", self.hints.see(&[Addresses])))?;
         let links_to = |peer: usize| {
-            let spare = (has_spares && peer.min(process) == 0).then_some(Purpose::Spare);
-            [Purpose::Control, Purpose::Data].into_iter().chain(spare).map(move |purpose| (peer, purpose))
+            let side = (has_side_connections && peer.min(process) == 0).then_some(Purpose::Side);
+            [Purpose::Control, Purpose::Data].into_iter().chain(side).map(move |purpose| (peer, purpose))
         };
         (0..process).flat_map(links_to).try_for_each(|(peer, purpose)| linked(self.call(peer, purpose)?))?;
         self.listen(&socket, (process + 1..self.addresses.len()).flat_map(links_to).collect(), linked)
@@ -58,8 +67,8 @@ impl Mesh {
             .map_or(Ok(self.timeout.checked_sub(self.start.elapsed()).filter(|left| !left.is_zero())), Err)
     }
 
-    fn absent(&self, names: &str) -> String {
-        format!("{names} did not appear within {:?}", self.timeout)
+    fn absent(&self, names: &str, detail: &str) -> String {
+        format!("{names} did not appear within {:?}{detail}{}", self.timeout, self.hints.see(&[Addresses, Timeout]))
     }
 
     fn call(&self, process: usize, purpose: Purpose) -> Result<Link, String> {
@@ -69,11 +78,16 @@ impl Mesh {
             match dial(&self.addresses[process], left) {
                 Ok(socket) => {
                     // It answers only after its own calls, which have the same time as ours.
-                    let peer = greet(&socket, &self.own.for_link(purpose), &self.secret, true, self.timeout);
+                    let peer =
+                        greet(&socket, &self.own.for_link(purpose), (&self.secret, self.hints), true, self.timeout);
                     let peer = peer.map_err(|error| format!("cannot join {name}: {error}"))?;
                     self.own.check(&peer, &name)?;
                     if peer.process != process {
-                        return Err(format!("{name} says it is process {}: check the addresses", peer.process));
+                        return Err(format!(
+                            "{name} says it is process {}: check the addresses{}",
+                            peer.process,
+                            self.hints.see(&[Addresses])
+                        ));
                     }
                     return Ok(Link { socket, process, purpose, name });
                 }
@@ -81,7 +95,7 @@ impl Mesh {
             }
             thread::sleep(4 * POLL);
         }
-        Err(format!("{}: {last_error}", self.absent(&name)))
+        Err(self.absent(&name, &format!(": {last_error}")))
     }
 
     fn listen(
@@ -94,23 +108,28 @@ impl Mesh {
         while !expected.is_empty() {
             if self.time_left()?.is_none() {
                 let names: BTreeSet<_> = expected.iter().map(|&(process, _)| self.name(process)).collect();
-                return Err(self.absent(&Vec::from_iter(names).join(" and ")));
+                return Err(self.absent(&Vec::from_iter(names).join(" and "), ""));
             }
             if let Ok((socket, from)) = socket.accept() {
                 // A thread each, so that a stranger who says nothing holds nobody up.
                 let (own, secret, patience) = (self.own.clone(), self.secret.clone(), self.timeout);
-                let (sender, listener) = (sender.clone(), Arc::clone(&self.listener));
-                drop(thread::Builder::new().spawn(move || match greet(&socket, &own, &secret, false, patience) {
-                    Ok(peer) => drop(sender.send((socket, peer))),
-                    Err(error) => {
-                        listener(ClusterEvent::Stranger(format!("ignored a connection from {from}: {error}")))
+                let (sender, listener, hints) = (sender.clone(), Arc::clone(&self.listener), self.hints);
+                drop(thread::Builder::new().spawn(move || {
+                    match greet(&socket, &own, (&secret, hints), false, patience) {
+                        Ok(peer) => drop(sender.send((socket, peer))),
+                        Err(error) => {
+                            listener(ClusterEvent::Stranger(format!("ignored a connection from {from}: {error}")))
+                        }
                     }
                 }));
             } else if let Ok((socket, peer)) = greeted.recv_timeout(POLL) {
-                let (process, purpose) = (peer.process, peer.purpose());
+                let (process, purpose) = (peer.process, peer.purpose);
                 self.own.check(&peer, &format!("process {process}"))?;
                 if !expected.remove(&(process, purpose)) {
-                    return Err(format!("two processes were started as process {process}"));
+                    return Err(format!(
+                        "two processes were started as process {process}{}",
+                        self.hints.see(&[Process])
+                    ));
                 }
                 linked(Link { socket, process, purpose, name: self.name(process) })?;
             }

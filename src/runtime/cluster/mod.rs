@@ -3,6 +3,7 @@
 //! Every pair has two connections: one for data, which timely takes over, and one for heartbeats and messages.
 
 mod handshake;
+mod hints;
 mod mesh;
 mod peers;
 mod traffic;
@@ -17,10 +18,12 @@ use timely::communication::allocator::zero_copy::initialize::initialize_networki
 use timely::communication::{AllocatorBuilder, Hooks};
 use timely::worker::Worker;
 
+pub use hints::ClusterSetting;
 pub use peers::{ClusterEvent, Peers};
 
 use super::{EngineError, Site};
 use handshake::{Identity, Purpose};
+use hints::Hints;
 use mesh::Mesh;
 use peers::Listener;
 use traffic::Counted;
@@ -46,7 +49,7 @@ pub struct Cluster {
     workers: usize,
     /// By process. This process has none.
     sockets: Vec<Option<TcpStream>>,
-    spares: BTreeMap<usize, TcpStream>,
+    side_connections: BTreeMap<usize, TcpStream>,
     peers: Peers,
 }
 
@@ -59,8 +62,9 @@ pub struct ClusterBuilder {
     secret: Vec<u8>,
     timeout: Duration,
     agreed: BTreeMap<String, String>,
-    has_spares: bool,
+    has_side_connections: bool,
     listener: Listener,
+    hints: Hints,
 }
 
 impl Cluster {
@@ -73,8 +77,9 @@ impl Cluster {
             secret: Vec::new(),
             timeout: Duration::from_secs(30),
             agreed: BTreeMap::new(),
-            has_spares: false,
+            has_side_connections: false,
             listener: Arc::new(|_| {}),
+            hints: Hints::default(),
         }
     }
 
@@ -83,10 +88,9 @@ impl Cluster {
         self.peers.clone()
     }
 
-    /// For this project's own front ends, and no part of the API: the spare connections, in the order of their peers.
-    #[doc(hidden)]
-    pub fn take_spares(&mut self) -> Vec<TcpStream> {
-        std::mem::take(&mut self.spares).into_values().collect()
+    /// The [side connections](ClusterBuilder::side_connections), in the order of their peers.
+    pub fn take_side_connections(&mut self) -> Vec<TcpStream> {
+        std::mem::take(&mut self.side_connections).into_values().collect()
     }
 
     /// As `timely::execute`, but it waits for this process's workers and gives their results.
@@ -146,15 +150,19 @@ impl ClusterBuilder {
         Self { listener: Arc::new(listener), ..self }
     }
 
-    /// For this project's own front ends, and no part of the API: one more connection from each process to process 0.
-    #[doc(hidden)]
-    pub fn spares(self, has_spares: bool) -> Self {
-        Self { has_spares, ..self }
+    /// Has each message end with the name that your program has for the setting that may cure it, such as a flag's.
+    pub fn setting_names(self, name: fn(ClusterSetting) -> &'static str) -> Self {
+        Self { hints: Hints(Some(name)), ..self }
+    }
+
+    /// Opens one more connection from each process to process 0, for the program's own use.
+    pub fn side_connections(self, has_side_connections: bool) -> Self {
+        Self { has_side_connections, ..self }
     }
 
     /// Waits until every process has joined. They may start in any order.
     pub fn connect(self) -> Result<Cluster, EngineError> {
-        let Self { addresses, process, workers, secret, timeout, agreed, has_spares, listener } = self;
+        let Self { addresses, process, workers, secret, timeout, agreed, has_side_connections, listener, hints } = self;
         Site::check(workers)?;
         if process >= addresses.len() || timeout.is_zero() {
             let processes = addresses.len();
@@ -167,26 +175,28 @@ impl ClusterBuilder {
         };
         let is_open = secret.is_empty() && addresses.len() > 1;
         if let Some(address) = addresses.iter().find(|address| is_open && !is_loopback(address)) {
-            let needs =
-                format!("{address} is not a loopback address, so the cluster needs a secret, or anything could join");
+            let needs = format!(
+                "{address} is not a loopback address, so the cluster needs a secret, or anything could join{}",
+                hints.see(&[ClusterSetting::Secret])
+            );
             return Err(EngineError::Connect(needs));
         }
         let (peers, mut sockets): (_, Vec<_>) =
             (Peers::new(process, addresses.len(), timeout, &listener), addresses.iter().map(|_| None).collect());
-        let mut spares = BTreeMap::new();
+        let mut side_connections = BTreeMap::new();
         if addresses.len() > 1 {
             let own = Identity::new(process, (addresses.len(), workers), agreed);
-            let mesh = Mesh::new(addresses, own, secret, timeout, listener, peers.failure());
-            let connected = mesh.connect(has_spares, |link| {
+            let mesh = Mesh::new(addresses, own, secret, timeout, listener, peers.failure(), hints);
+            let connected = mesh.connect(has_side_connections, |link| {
                 match link.purpose {
-                    Purpose::Control => peers.watch(link)?,
+                    Purpose::Control => peers.watch(link, hints)?,
                     Purpose::Data => sockets[link.process] = Some(link.socket),
-                    Purpose::Spare => _ = spares.insert(link.process, link.socket),
+                    Purpose::Side => _ = side_connections.insert(link.process, link.socket),
                 }
                 Ok(())
             });
             connected.inspect_err(|cause| peers.tell_of_failure(cause)).map_err(EngineError::Connect)?;
         }
-        Ok(Cluster { process, workers, sockets, spares, peers })
+        Ok(Cluster { process, workers, sockets, side_connections, peers })
     }
 }

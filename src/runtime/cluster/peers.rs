@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::handshake::{Link, receive, send};
+use super::hints::{ClusterSetting, Hints};
 use super::traffic::Traffic;
 use crate::runtime::EngineError;
 use crate::runtime::failure::Failure;
@@ -118,7 +119,7 @@ impl Peers {
     }
 
     /// Listens to a peer until it is done, and fails the job if that peer fails first.
-    pub(super) fn watch(&self, Link { socket, name, process, .. }: Link) -> io::Result<()> {
+    pub(super) fn watch(&self, Link { socket, name, process, .. }: Link, hints: Hints) -> io::Result<()> {
         let Membership { sockets, failure, timeout, listener, watches, .. } = &*self.0;
         let (sockets, failure, timeout, listener) = (sockets.clone(), failure.clone(), *timeout, Arc::clone(listener));
         socket.set_read_timeout(Some(timeout))?;
@@ -137,6 +138,7 @@ impl Peers {
         }
         drop(all);
         let (own, traffic, mut overdue) = (self.0.process, self.traffic(process), None::<(u64, Instant)>);
+        let hint = hints.see(&[ClusterSetting::Timeout]);
         let listen = move || loop {
             let cause = match receive(&socket) {
                 Ok(Signal::Heartbeat(sent)) => {
@@ -147,7 +149,9 @@ impl Peers {
                     if overdue.is_none_or(|(_, since)| since.elapsed() < timeout.mul_f64(0.7)) {
                         continue;
                     }
-                    format!("the data connection from {name} has been silent for {timeout:?}, with data on its way")
+                    format!(
+                        "the data connection from {name} has been silent for {timeout:?}, with data on its way{hint}"
+                    )
                 }
                 Ok(Signal::Message(message)) => {
                     listener(ClusterEvent::Message(message));
@@ -156,7 +160,9 @@ impl Peers {
                 Ok(Signal::Done) => return,
                 Ok(Signal::Failed(cause)) => format!("{name} failed: {cause}"),
                 Err(error) => match error.kind() {
-                    ErrorKind::WouldBlock | ErrorKind::TimedOut => format!("{name} has been silent for {timeout:?}"),
+                    ErrorKind::WouldBlock | ErrorKind::TimedOut => {
+                        format!("{name} has been silent for {timeout:?}{hint}")
+                    }
                     ErrorKind::UnexpectedEof => format!("{name} is gone: its connection closed"),
                     _ => format!("{name} is gone: {error}"),
                 },

@@ -1,13 +1,13 @@
 //! Stamps, durations, ticks and lateness.
 
+mod length;
 mod order;
-mod span;
 mod stamps;
 mod time;
 mod timing;
 
+pub use length::TimeLength;
 pub use order::{Lane, ReorderBuffer};
-pub use span::Span;
 pub use stamps::{StampFormat, StampReader, whole_number};
 #[cfg(feature = "kafka")]
 pub use time::MILLISECOND;

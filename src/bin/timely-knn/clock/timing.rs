@@ -5,15 +5,15 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, bail, ensure};
 use timely_knn::dynamic::meaning::dates;
 
-use super::span::Span;
+use super::length::TimeLength;
 use super::time::{MILLISECOND, SECOND, StampKind, Time};
 
 pub struct TimeSettings {
-    pub window: Option<Span>,
-    pub slide: Option<Span>,
-    pub lateness: Option<Span>,
-    pub max_jump: Option<Span>,
-    pub dwell: Option<Span>,
+    pub window: Option<TimeLength>,
+    pub slide: Option<TimeLength>,
+    pub lateness: Option<TimeLength>,
+    pub max_jump: Option<TimeLength>,
+    pub dwell: Option<TimeLength>,
     pub sort: bool,
     /// Records are stamped by the wall clock.
     pub arrival: bool,
@@ -38,7 +38,7 @@ pub struct Timing {
 impl Timing {
     pub fn new(settings: &TimeSettings) -> Result<Self> {
         let TimeSettings { window, arrival, .. } = *settings;
-        let length = |span: Option<Span>| span.map(|span| span.length);
+        let length = |span: Option<TimeLength>| span.map(|span| span.length);
         let mut timing = Self {
             window: length(window),
             lateness: length(settings.lateness).unwrap_or(0),
@@ -64,8 +64,8 @@ impl Timing {
         ];
         for (flag, span) in spans {
             match span {
-                None | Some(Span { length: 0, .. }) => {}
-                Some(Span { kind: StampKind::Date, .. }) => {
+                None | Some(TimeLength { length: 0, .. }) => {}
+                Some(TimeLength { kind: StampKind::Date, .. }) => {
                     timing.settle(StampKind::Date, &format!("{flag} is for dates"))?
                 }
                 Some(_) => timing.settle(StampKind::Integer, &format!("{flag} is for integer stamps"))?,

@@ -18,7 +18,7 @@ const CITY_METRES: f64 = 20_000.0;
 const CHECKED_RIDERS: usize = 200;
 const SHOWN_CHANGES: usize = 6;
 
-type Place = [f64; 2];
+type Metres = [f64; 2];
 
 pub fn run(args: DemoArgs) -> Result<()> {
     let plan = Plan::builder(Euclidean::new(2)).build()?;
@@ -30,8 +30,8 @@ pub fn run(args: DemoArgs) -> Result<()> {
         "{riders} riders each watch the {K} nearest of {vehicles} vehicles, and {moving} move at every tick.\n"
     )?;
     let mut random = fastrand::Rng::with_seed(args.seed);
-    let mut fleet: Vec<Place> = (0..vehicles).map(|_| place(&mut random)).collect();
-    let waiting: Vec<Place> = (0..riders).map(|_| place(&mut random)).collect();
+    let mut fleet: Vec<Metres> = (0..vehicles).map(|_| place(&mut random)).collect();
+    let waiting: Vec<Metres> = (0..riders).map(|_| place(&mut random)).collect();
     let mut start = Instant::now();
     for (id, &place) in (0_u64..).zip(&fleet) {
         engine.send_point(0, Update::upsert(id, place))?;
@@ -75,11 +75,11 @@ pub fn run(args: DemoArgs) -> Result<()> {
 }
 
 /// The sum of two draws crowds the centre of the city.
-fn place(random: &mut fastrand::Rng) -> Place {
+fn place(random: &mut fastrand::Rng) -> Metres {
     [(); 2].map(|()| (random.f64() + random.f64()) * CITY_METRES / 2.0)
 }
 
-fn check(answers: &BTreeSet<Neighbor<u64, u64>>, fleet: &[Place], riders: &[Place]) -> Result<usize> {
+fn check(answers: &BTreeSet<Neighbor<u64, u64>>, fleet: &[Metres], riders: &[Metres]) -> Result<usize> {
     let sample = (0..).zip(riders).step_by(riders.len().div_ceil(CHECKED_RIDERS));
     for (rider, &[x, y]) in sample.clone() {
         let mut all: Vec<(f64, u64)> =

@@ -7,12 +7,12 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{CITY_METRES, K, Place};
+use super::{CITY_METRES, K, Metres};
 use crate::args::DemoArgs;
 use crate::console::Console;
-use crate::host::Host;
 use crate::serve::{Body, Client, Refusal};
 use crate::source::Format;
+use crate::terminal::Terminal;
 
 /// The latitude and the longitude of the city's south-west corner.
 const CORNER: [f64; 2] = [48.12, 16.24];
@@ -54,9 +54,9 @@ pub fn drive(args: &DemoArgs, client: Client) -> Pin<Box<dyn Future<Output = ()>
     let (vehicles, riders, random) = (args.vehicles, args.riders, Rng::with_seed(args.seed));
     Box::pin(async move {
         if let Err(refusal) = drive_for_ever(&client, vehicles, riders, random).await
-            && !Console.interrupted()
+            && !Terminal.interrupted()
         {
-            Console.warn(&format!("the fleet has stopped: {}", refusal.message));
+            Terminal.warn(&format!("the fleet has stopped: {}", refusal.message));
         }
     })
 }
@@ -86,7 +86,7 @@ async fn drive_for_ever(client: &Client, vehicles: usize, riders: usize, mut ran
 }
 
 fn fences() -> Vec<(String, Value)> {
-    let path = |corners: &[Place]| corners.iter().map(|corner| degrees(corner.map(|km| 1e3 * km))).collect::<Vec<_>>();
+    let path = |corners: &[Metres]| corners.iter().map(|corner| degrees(corner.map(|km| 1e3 * km))).collect::<Vec<_>>();
     let old_town = [[9.0, 9.4], [10.3, 8.9], [11.3, 9.7], [11.1, 11.0], [9.9, 11.5], [8.9, 10.7], [9.0, 9.4]];
     let airport = [[13.9, 3.9], [17.3, 5.1], [16.7, 6.9], [14.9, 6.5], [13.4, 5.4], [13.9, 3.9]];
     let canal = [[3.5, 12.3], [5.8, 13.9], [8.6, 14.3], [11.4, 15.7], [14.6, 15.3]];
@@ -100,7 +100,7 @@ fn fences() -> Vec<(String, Value)> {
 }
 
 /// The longitude and the latitude.
-fn degrees([east, north]: Place) -> [f64; 2] {
+fn degrees([east, north]: Metres) -> [f64; 2] {
     [CORNER[1] + east / (METRES_PER_DEGREE * CORNER[0].to_radians().cos()), CORNER[0] + north / METRES_PER_DEGREE]
 }
 
@@ -116,7 +116,7 @@ impl Vehicle {
         Self { at, heading }
     }
 
-    fn step(&mut self, random: &mut Rng) -> Place {
+    fn step(&mut self, random: &mut Rng) -> Metres {
         if self.at.iter().all(|steps| steps % Self::BLOCK == 0) {
             // Heading for a place drawn as the first ones were keeps the centre crowded.
             let (goal, along) = (super::place(random), random.usize(..2));

@@ -11,7 +11,7 @@ use rdkafka::producer::{BaseProducer, DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
 use super::topic::Topic;
-use crate::host::Interrupted;
+use crate::console::Interrupted;
 
 /// A signal is noticed between requests.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
@@ -122,7 +122,7 @@ impl Topic {
             *last = Some(Instant::now());
             let Self { brokers, name, .. } = self;
             self.settings
-                .host
+                .console
                 .note(&format!("waiting for the broker at {brokers}, for {name}: {}", self.redact(reason)));
         }
     }
@@ -193,7 +193,7 @@ impl Survey {
             let is_refused = self.listen(RETRY_PAUSE);
             let reason = self.topic.redact(&self.consumer.context().describe(&error));
             match error.rdkafka_error_code() {
-                _ if settings.host.interrupted() => return Err(Interrupted::error()),
+                _ if settings.console.interrupted() => return Err(Interrupted::error()),
                 _ if is_refused => bail!("the broker at {brokers} refuses the login (see --kafka-option): {reason}"),
                 Some(Code::TopicAuthorizationFailed) => bail!("the broker at {brokers} allows no access to {name}"),
                 Some(Code::UnknownTopicOrPartition) if start.elapsed() > NEW_TOPIC_GRACE.min(settings.timeout) => {

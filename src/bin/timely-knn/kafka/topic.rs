@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::host::Host;
+use crate::console::Console;
 
 /// The rest of such a variable's name is a key, with `_` for each dot.
 const VARIABLE: &str = "TIMELY_KNN_KAFKA_";
@@ -25,7 +25,7 @@ pub struct KafkaSettings {
     pub timeout: Duration,
     pub until_end: bool,
     pub idle: Option<Duration>,
-    pub host: Arc<dyn Host>,
+    pub console: Arc<dyn Console>,
 }
 
 #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
@@ -46,7 +46,7 @@ impl KafkaSettings {
         timeout: Duration,
         until_end: bool,
         idle: Option<Duration>,
-        host: &Arc<dyn Host>,
+        console: &Arc<dyn Console>,
     ) -> Result<Self> {
         let split = |option: String| {
             let (key, value) = option.split_once('=').context("--kafka-option and --kafka-config take KEY=VALUE")?;
@@ -67,7 +67,7 @@ impl KafkaSettings {
             ))
         });
         let options = lines.chain(variables).chain(options.iter().cloned()).map(split).collect::<Result<_>>()?;
-        Ok(Self { options, timeout, until_end, idle, host: Arc::clone(host) })
+        Ok(Self { options, timeout, until_end, idle, console: Arc::clone(console) })
     }
 }
 

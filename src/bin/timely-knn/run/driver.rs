@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::feeds::Feeds;
-use super::guest::{Guest, Status};
 use super::handover::{Handover, relabel};
 use super::inputs::Inputs;
-use super::job::Job;
 use super::launch::{Launch, Origin};
 use super::opening;
 use super::output::Output;
+use super::running::RunningJob;
 use super::saver::{Parts, Saver};
+use super::service::{Service, Status};
 use super::settings::RunSettings;
 use super::spec::JobSpec;
 use super::summary::Summary;
@@ -42,7 +42,7 @@ enum Pause {
 pub struct Driver<'a> {
     settings: &'a RunSettings,
     spec: JobSpec,
-    job: Job,
+    job: RunningJob,
     feeds: Feeds,
     output: Output,
     saver: Option<Saver>,
@@ -50,7 +50,7 @@ pub struct Driver<'a> {
     handover: Option<Handover>,
     /// No checkpoint is taken before this tick, since the one that there is vouches for more.
     saves_from: Time,
-    guest: Option<Box<dyn Guest + 'a>>,
+    service: Option<Box<dyn Service + 'a>>,
     census: GroupCensus,
     /// The size of the points' file, and how much of it was last shown as done.
     progress: Option<(u64, u64)>,
@@ -67,7 +67,7 @@ pub struct Driver<'a> {
     ended: Time,
     /// Those that the engine has been fed and no checkpoint had before this run.
     records_fed: u64,
-    /// Under `--stats`, or for a guest: the ticks that are fed and not written, and when each had its last record.
+    /// Under `--stats`, or for a service: the ticks that are fed and not written, and when each had its last record.
     in_flight: VecDeque<(Time, Instant)>,
 }
 
@@ -79,13 +79,13 @@ impl<'a> Driver<'a> {
         mut inputs: Inputs,
         settings: &'a RunSettings,
         spec: JobSpec,
-        guest: Option<Box<dyn Guest + 'a>>,
+        service: Option<Box<dyn Service + 'a>>,
     ) -> Result<Self> {
         let (blank, is_journalled) = (inputs.blank_checkpoint(settings, spec)?, inputs.is_journalled(settings));
         let (checkpoint, contents) = inputs.resumed.take().unzip();
         let (note, redo, kept) = (inputs.note.take(), inputs.redo, inputs.kept.clone());
         let written = note.as_ref().and_then(|note| note.earlier);
-        let (opening, silent_before) = match guest {
+        let (opening, silent_before) = match service {
             Some(_) => opening::of_server(settings, checkpoint.as_ref(), written)?,
             None => (opening::of_run(settings, checkpoint.as_ref()), Time::MIN),
         };
@@ -100,8 +100,8 @@ impl<'a> Driver<'a> {
             output.note_written(silent_before)?;
         }
         let mut saver = inputs.store.clone().map(|store| Saver::new(store, settings.checkpoint_every, blank, seen));
-        saver.iter_mut().for_each(|saver| saver.in_background = guest.is_some());
-        output.point_changes = guest.is_some().then(Vec::new);
+        saver.iter_mut().for_each(|saver| saver.in_background = service.is_some());
+        output.point_changes = service.is_some().then(Vec::new);
         if let Some(saver) = saver.as_ref().filter(|_| is_new && (is_journalled || settings.output.is_topic())) {
             saver.begin(&mut output)?;
         }
@@ -125,7 +125,7 @@ impl<'a> Driver<'a> {
             feeds: Feeds::new(feeds),
             progress: length.map(|length| (length, 0)),
             untimed: Vec::new(),
-            stages: is_journalled || guest.is_some(),
+            stages: is_journalled || service.is_some(),
             staged: Vec::new(),
             now: spec.resumed_at.unwrap_or(Time::MIN),
             records_now: 0,
@@ -135,7 +135,7 @@ impl<'a> Driver<'a> {
             spec,
             output,
             saver,
-            guest,
+            service,
             census,
             summary,
         })
@@ -145,12 +145,12 @@ impl<'a> Driver<'a> {
         let outcome = self.feed_all().and_then(|()| self.saver.as_mut().map_or(Ok(()), |saver| saver.settle(true)));
         let has_read_all = outcome.is_ok() && !self.summary.interrupted && self.spec.resumed_at.is_none();
         self.warn_of_groups(has_read_all);
-        let outcome = if has_read_all && self.guest.is_none() {
+        let outcome = if has_read_all && self.service.is_none() {
             self.settings.points.columns.findings.check_awaited()
         } else {
             outcome
         };
-        let (rejects, skipped) = self.guest.as_ref().map(|guest| guest.left_out()).unwrap_or_default();
+        let (rejects, skipped) = self.service.as_ref().map(|service| service.left_out()).unwrap_or_default();
         self.summary.rejects += rejects;
         self.summary.skipped = self.feeds.points().skipped() + skipped;
         let kept = match self.summary.interrupted {
@@ -163,7 +163,7 @@ impl<'a> Driver<'a> {
     }
 
     fn warn_of_groups(&self, read_everything: bool) {
-        self.census.take_warning(read_everything).iter().for_each(|warning| self.settings.host.warn(warning));
+        self.census.take_warning(read_everything).iter().for_each(|warning| self.settings.console.warn(warning));
     }
 
     fn feed_all(&mut self) -> Result<()> {
@@ -201,7 +201,7 @@ impl<'a> Driver<'a> {
             self.warn_of_groups(false);
         }
         // A wait for the engine may have used up the wake-up that came with news.
-        if !self.feeds.pull() && !self.guest.as_mut().is_some_and(|guest| guest.has_questions()) {
+        if !self.feeds.pull() && !self.service.as_mut().is_some_and(|service| service.has_questions()) {
             thread::park_timeout(self.patience());
         }
         Ok(())
@@ -210,7 +210,7 @@ impl<'a> Driver<'a> {
     /// Whether a signal has come, and the inputs are not to be followed to their end. A pipe ends at a signal, and
     /// without a checkpoint all that was read of it has to take effect now.
     fn stops_early(&self) -> bool {
-        self.settings.host.interrupted() && (self.saver.is_some() || !self.feeds.points().settings.live)
+        self.settings.console.interrupted() && (self.saver.is_some() || !self.feeds.points().settings.live)
     }
 
     /// Takes runs from the inputs in tick order, and moves time on when all have passed a tick.
@@ -247,7 +247,7 @@ impl<'a> Driver<'a> {
     fn next_tick(&mut self) -> Option<Time> {
         let (horizon, timing) = (self.feeds.horizon(), &self.settings.timing);
         let have_ended = horizon.is_none() && self.feeds.have_ended();
-        if have_ended && (self.guest.is_none() || self.settings.host.interrupted()) {
+        if have_ended && (self.service.is_none() || self.settings.console.interrupted()) {
             return None;
         }
         Some(match horizon {
@@ -381,7 +381,7 @@ impl<'a> Driver<'a> {
         self.job.move_to(self.now)?;
         std::mem::take(&mut self.staged).into_iter().try_for_each(|(side, run)| self.send(side, run))?;
         self.records_fed += self.records_now;
-        if std::mem::take(&mut self.records_now) > 0 && (self.settings.stats || self.guest.is_some()) {
+        if std::mem::take(&mut self.records_now) > 0 && (self.settings.stats || self.service.is_some()) {
             self.in_flight.push_back((self.now, Instant::now()));
         }
         Ok(())
@@ -394,25 +394,25 @@ impl<'a> Driver<'a> {
 
     /// Starts the engine on what has been fed, and writes what is complete.
     fn write(&mut self, is_starved: bool) -> Result<()> {
-        let is_asked = self.guest.as_mut().is_some_and(|guest| guest.has_questions());
+        let is_asked = self.service.as_mut().is_some_and(|service| service.has_questions());
         // Where every integer is a tick, there is no time between the staged tick and the one before to move to.
         let end = if is_asked || self.stages && is_starved && self.settings.timing.slide == 1 {
             self.job.flush(&mut self.output, self.now).map(|()| self.now)?
         } else {
             self.job.receive(&mut self.output)?
         };
-        let status = self.guest.is_some().then(|| self.status(end, is_starved));
+        let status = self.service.is_some().then(|| self.status(end, is_starved));
         self.note_written(end);
-        if let Some((guest, status)) = self.guest.as_mut().zip(status) {
-            guest.completed(status);
+        if let Some((service, status)) = self.service.as_mut().zip(status) {
+            service.completed(status);
             if is_asked {
-                guest.answer(&mut self.job, &self.output.printer)?;
+                service.answer(&mut self.job, &self.output.printer)?;
             }
         }
         let done = self.feeds.points().progress().bytes;
         if let Some((length, shown)) = self.progress.as_mut().filter(|(_, shown)| *shown != done) {
             *shown = done;
-            self.settings.host.progress(done, *length);
+            self.settings.console.progress(done, *length);
         }
         Ok(())
     }
@@ -464,12 +464,16 @@ impl<'a> Driver<'a> {
         if tick < self.saves_from || self.handover.is_some() || has_unasked || !wanted(saver, records) {
             return Ok(());
         }
-        let guest = self.guest.as_mut().map(|guest| guest.save()).unwrap_or_default();
-        saver.save(tick, records, Parts { job: &mut self.job, feeds: &mut self.feeds, output: &mut self.output, guest })
+        let service = self.service.as_mut().map(|service| service.save()).unwrap_or_default();
+        saver.save(
+            tick,
+            records,
+            Parts { job: &mut self.job, feeds: &mut self.feeds, output: &mut self.output, service },
+        )
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.summary.interrupted = self.settings.host.interrupted();
+        self.summary.interrupted = self.settings.console.interrupted();
         // An interrupted run that can resume leaves its open tick and its last answers to a later one.
         if self.summary.interrupted && self.saver.is_some() {
             let tick = self.last_complete();

@@ -29,7 +29,7 @@ impl Feeds {
 
     /// The input of `--queries`.
     pub fn queries(&mut self) -> Option<&mut Feed> {
-        self.all.get_mut(1).filter(|feed| !feed.settings.is_posted)
+        self.all.get_mut(1).filter(|feed| !feed.settings.is_inlet)
     }
 
     /// Returns whether any has news.
@@ -44,13 +44,13 @@ impl Feeds {
 
     /// Whether all have ended but those that other threads write to.
     pub fn have_ended(&self) -> bool {
-        self.all.iter().all(|feed| feed.has_ended() || feed.settings.is_posted)
+        self.all.iter().all(|feed| feed.has_ended() || feed.settings.is_inlet)
     }
 
     /// Whether a journal or a file of queries has records that are not taken yet. What was posted does not count while
     /// the job `is_starved`, since a quiet input may hold it back for any time.
     pub fn are_catching_up(&mut self, is_starved: bool) -> bool {
-        let has_records = |feed: &mut Feed| feed.settings.is_posted && !is_starved && feed.horizon().is_some();
+        let has_records = |feed: &mut Feed| feed.settings.is_inlet && !is_starved && feed.horizon().is_some();
         self.all.iter_mut().any(|feed| has_records(feed) || feed.is_replaying())
     }
 
@@ -111,7 +111,7 @@ impl Feeds {
             let clock = if slow.settings.side == Side::Queries { "--query-clock" } else { "--clock" };
             let (slow, ahead) = (&slow.settings.name, &ahead.settings.name);
             settings
-                .host
+                .console
                 .note(&format!("waiting for {slow}, which holds back {ahead}: {cure}, or use {clock} arrival"));
         }
     }

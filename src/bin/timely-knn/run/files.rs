@@ -31,7 +31,7 @@ pub fn open_store(directory: &Path, settings: &RunSettings, inputs: [Option<&Inp
         output: output.filter(|_| !settings.output.is_topic() && !is_served),
         rejects: settings.rejects.as_deref().filter(|_| !is_served),
     };
-    store::open(directory, &settings.flags, &files, &*settings.host)
+    store::open(directory, &settings.flags, &files, &*settings.console)
 }
 
 pub fn refuse_overwriting(settings: &RunSettings) -> Result<()> {

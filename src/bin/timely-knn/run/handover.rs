@@ -11,16 +11,16 @@ use foldhash::HashSet;
 use timely_knn::Cause;
 use timely_knn::dynamic::{Id, Neighbors, Pairs, Position};
 
-use super::job::Job;
 use super::launch::{Launch, Origin};
 use super::output::Output;
+use super::running::RunningJob;
 use super::settings::RunSettings;
 use crate::clock::Time;
 use crate::sink::{Mode, Printer, Remark, TickLabels};
 use crate::table::{KeptColumns, Label, Side};
 
 /// Gives the restored labels of one side the columns that are kept now.
-pub fn relabel(job: &mut Job, printer: &mut Printer, side: Side, kept: &KeptColumns) -> Result<()> {
+pub fn relabel(job: &mut RunningJob, printer: &mut Printer, side: Side, kept: &KeptColumns) -> Result<()> {
     if kept.earlier == kept.now {
         return Ok(());
     }
@@ -44,7 +44,13 @@ pub struct Handover {
 
 impl Handover {
     /// `old` has been fed the ticks before the one that is due. Gives the job that goes on at `tick`.
-    pub fn carry_out(self, old: &mut Job, output: &mut Output, settings: &RunSettings, tick: Time) -> Result<Job> {
+    pub fn carry_out(
+        self,
+        old: &mut RunningJob,
+        output: &mut Output,
+        settings: &RunSettings,
+        tick: Time,
+    ) -> Result<RunningJob> {
         old.move_to(self.due - 1)?;
         old.flush(output, Time::MAX)?;
         let (mut answers, mut gone, mut saved) = (BTreeMap::new(), HashSet::default(), Vec::new());

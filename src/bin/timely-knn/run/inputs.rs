@@ -10,8 +10,8 @@ use super::settings::RunSettings;
 use super::spec::JobSpec;
 use super::terms::Terms;
 use crate::clock::Time;
+use crate::console::Console;
 use crate::flags::Flags;
-use crate::host::Host;
 use crate::source::{
     Backlog, Feed, Format, Inlet, Input, Load, Meter, Opened, ReaderSettings, Replay, Replayed, SavedInput,
     start_reader,
@@ -49,7 +49,7 @@ pub struct Inputs {
     pub note: Option<WrittenNote>,
     /// Of the points and of the queries.
     pub kept: [KeptColumns; 2],
-    /// A guest posts this file's queries itself.
+    /// A service posts this file's queries itself.
     pub query_file: Option<QueryFile>,
 }
 
@@ -83,10 +83,10 @@ enum Stage {
 impl Inputs {
     pub fn open(settings: &RunSettings, posted: Posted) -> Result<(Self, JobSpec)> {
         refuse_overwriting(settings)?;
-        let (host, census) = (&settings.host, GroupCensus::default());
+        let (console, census) = (&settings.console, GroupCensus::default());
         let is_posted = posted.points.is_some() || posted.queries.is_some();
-        let points = posted.points.is_none().then(|| Input::new(&settings.points, host)).transpose()?;
-        let queries = settings.queries.as_ref().map(|queries| Input::new(queries, host)).transpose()?;
+        let points = posted.points.is_none().then(|| Input::new(&settings.points, console)).transpose()?;
+        let queries = settings.queries.as_ref().map(|queries| Input::new(queries, console)).transpose()?;
         let found = settings
             .checkpoint
             .as_deref()
@@ -140,13 +140,13 @@ impl Inputs {
             && !opened.schema.has_radii
         {
             opened.schema.has_radii =
-                Input::has_fences(file, formats.1, &reader_settings(Side::Queries, settings, spec)?.checks, host)?;
+                Input::has_fences(file, formats.1, &reader_settings(Side::Queries, settings, spec)?.checks, console)?;
         }
         let opened = unstarted.iter().filter_map(|input| match &input.stage {
             Stage::Opened(opened) => Some(&**opened),
             Stage::Awaited(_) => None,
         });
-        announce(&opened.collect::<Vec<_>>(), spec.metric, &**host);
+        announce(&opened.collect::<Vec<_>>(), spec.metric, &**console);
         let saved = resumed.as_ref().map(|(checkpoint, _)| checkpoint.reading.inputs.clone()).unwrap_or_default();
         let (inlets, earlier) = (Vec::new(), resumed.as_ref().map(|(checkpoint, _)| checkpoint));
         let query_file = match unstarted.pop_if(|input| is_posted && input.side == Side::Queries && !input.live) {
@@ -211,7 +211,7 @@ impl Inputs {
         let journal = self.store.as_ref().map(|store| store.journal(place));
         let reader = ReaderSettings {
             name: name.unwrap_or(POSTED.to_owned()),
-            is_posted: true,
+            is_inlet: true,
             is_topic: false,
             arrival: true,
             merge_ticks: false,
@@ -225,9 +225,9 @@ impl Inputs {
         Ok(inlet)
     }
 
-    /// What the guest of the run that took the checkpoint had to save.
-    pub fn guest_state(&self) -> &[u8] {
-        self.resumed.as_ref().map_or(&[], |(checkpoint, _)| &checkpoint.guest)
+    /// What the service of the run that took the checkpoint had to save.
+    pub fn service_state(&self) -> &[u8] {
+        self.resumed.as_ref().map_or(&[], |(checkpoint, _)| &checkpoint.service)
     }
 
     /// Whether there is a checkpoint, and an input that would not give the same if it were read again.
@@ -265,7 +265,7 @@ impl Inputs {
             let journal = self.store.as_ref().filter(|_| live || arrival).map(|store| store.journal(feeds.len()));
             let merge_ticks = merges && base.merge_ticks;
             let reader = ReaderSettings { name, live, arrival, journal, merge_ticks, meter, backlog, ..base };
-            let (points, host, census) = (points.clone(), Arc::clone(&settings.host), self.census.clone());
+            let (points, console, census) = (points.clone(), Arc::clone(&settings.console), self.census.clone());
             let open = move || match stage {
                 Stage::Opened(opened) => Ok(Some(*opened)),
                 Stage::Awaited(mut input) => {
@@ -277,7 +277,7 @@ impl Inputs {
                     spec.check(&opened.name, &opened.schema, &points)?;
                     let is_alike = schema.is_none_or(|earlier| earlier.is_like(&opened.schema));
                     ensure!(is_alike, "{} has another id, time or position than the checkpoint says", opened.name);
-                    announce(&[&opened], spec.metric, &*host);
+                    announce(&[&opened], spec.metric, &*console);
                     Ok(Some(opened))
                 }
             };
@@ -326,8 +326,8 @@ fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<
         side,
         live: true,
         is_topic: input.topic.is_some(),
-        is_posted: false,
-        is_served: settings.is_served,
+        is_inlet: false,
+        journals_ticks: settings.is_served,
         arrival: false,
         timing: Arc::clone(&settings.timing),
         checks: Checks::new(&spec.job(settings, Terms::of(settings))?, settings.limit, settings.alert_flag())?,
@@ -346,7 +346,7 @@ fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<
         replay: at_the_end && side == Side::Queries,
         meter: Meter::default(),
         backlog: Backlog::default(),
-        host: Arc::clone(&settings.host),
+        console: Arc::clone(&settings.console),
     })
 }
 
@@ -397,7 +397,7 @@ fn formats(settings: &RunSettings, points: &Option<Input>, queries: &Option<Inpu
     (of_points.unwrap_or(Format::Csv), of_queries.or(given).unwrap_or(Format::Csv))
 }
 
-fn announce(inputs: &[&Opened], metric: Metric, host: &dyn Host) {
+fn announce(inputs: &[&Opened], metric: Metric, console: &dyn Console) {
     let each = inputs.iter().map(|input| format!("; {}: {}", input.name, input.schema.describe(metric)));
-    host.note(&format!("metric {}{}", metric.name(), each.collect::<String>()));
+    console.note(&format!("metric {}{}", metric.name(), each.collect::<String>()));
 }

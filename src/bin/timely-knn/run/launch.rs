@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use timely_knn::dynamic::{self, Builder, Engine, Resources};
 use timely_knn::{Cluster, ConfigError, Snapshot, Supersteps};
 
-use super::job::Job;
+use super::running::RunningJob;
 use super::settings::RunSettings;
 use super::spec::JobSpec;
 use super::stats::Stats;
@@ -74,7 +74,7 @@ impl Launch {
     }
 
     /// In process 0.
-    pub fn start(self, settings: &RunSettings, origin: Origin) -> Result<Job> {
+    pub fn start(self, settings: &RunSettings, origin: Origin) -> Result<RunningJob> {
         let Self { builder, job, is_fixed } = self;
         let engine = match origin {
             Origin::Nothing => builder.start()?,
@@ -84,7 +84,7 @@ impl Launch {
                     .context("the state does not fit the new flags, and is as it was: start with the earlier ones")?
             }
         };
-        Ok(Job::new(engine, settings.output.mode, is_fixed))
+        Ok(RunningJob::new(engine, settings.output.mode, is_fixed))
     }
 
     /// In the other processes. It returns when process 0 has stopped the engine.

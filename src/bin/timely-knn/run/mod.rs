@@ -3,14 +3,14 @@
 mod driver;
 mod feeds;
 mod files;
-mod guest;
 mod handover;
 mod inputs;
-mod job;
 mod launch;
 mod opening;
 mod output;
+mod running;
 mod saver;
+mod service;
 mod settings;
 mod spec;
 mod stats;
@@ -20,21 +20,26 @@ mod terms;
 use anyhow::{Context, Result};
 use timely_knn::{AlertRules, Cluster};
 
-pub use guest::{Guest, Status};
 pub use inputs::{Inputs, Posted, QueryFile};
-pub use job::Job;
+pub use running::RunningJob;
+pub use service::{Service, Status};
 pub use settings::{Interval, RunSettings};
 pub use spec::JobSpec;
 
 use crate::cluster::Mailbox;
-use crate::host::is_quiet;
+use crate::console::is_quiet;
 use driver::Driver;
 use launch::Launch;
 use stats::Stats;
 use summary::Summary;
 use terms::Terms;
 
-pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox, guest: Option<Box<dyn Guest>>) -> Result<()> {
+pub fn run(
+    settings: &RunSettings,
+    cluster: Cluster,
+    mailbox: &Mailbox,
+    service: Option<Box<dyn Service>>,
+) -> Result<()> {
     // Before any input is opened, since a pipe may take long to give its header.
     settings.check_alerts()?;
     AlertRules::<i128>::default()
@@ -52,7 +57,7 @@ pub fn run(settings: &RunSettings, cluster: Cluster, mailbox: &Mailbox, guest: O
         }
         return Ok(mailbox.peers.leave()?);
     }
-    let outcome = lead(settings, cluster, mailbox, &stats, guest);
+    let outcome = lead(settings, cluster, mailbox, &stats, service);
     if outcome.as_ref().err().is_none_or(is_quiet) {
         mailbox.peers.leave()?;
     }
@@ -69,13 +74,13 @@ fn lead(
     cluster: Cluster,
     mailbox: &Mailbox,
     stats: &Stats,
-    mut guest: Option<Box<dyn Guest>>,
+    mut service: Option<Box<dyn Service>>,
 ) -> Result<Summary> {
-    let opened = Inputs::open(settings, guest.as_ref().map(|guest| guest.posted()).unwrap_or_default());
+    let opened = Inputs::open(settings, service.as_ref().map(|service| service.posted()).unwrap_or_default());
     mailbox.send(&opened.as_ref().ok().map(|(_, spec)| spec));
     let (mut inputs, spec) = opened?;
-    guest.as_mut().map_or(Ok(()), |guest| guest.join(&mut inputs, spec))?;
+    service.as_mut().map_or(Ok(()), |service| service.join(&mut inputs, spec))?;
     let launch = Launch::new(settings, &spec, Terms::of(settings), Some(cluster), stats)?;
     let earlier = inputs.earlier_terms(settings)?.map(|terms| Launch::new(settings, &spec, terms, None, stats));
-    Driver::start(launch, earlier.transpose()?, inputs, settings, spec, guest)?.run()
+    Driver::start(launch, earlier.transpose()?, inputs, settings, spec, service)?.run()
 }

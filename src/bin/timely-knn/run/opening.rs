@@ -58,7 +58,7 @@ pub fn of_server(
     }
     if path.metadata()?.len() > 0 {
         let aside = disk::set_aside(path).with_context(|| format!("cannot rename {name}"))?;
-        settings.host.note(&format!("{name} cannot be continued, and is now {}", aside.display()));
+        settings.console.note(&format!("{name} cannot be continued, and is now {}", aside.display()));
     }
     Ok((anew, latest.before))
 }

@@ -20,7 +20,7 @@ pub struct Output {
     pub rejects: Option<OutputFile>,
     /// The inputs, whose journals reach the disk before the rows that they cause.
     pub journals: Vec<Arc<SharedSorter>>,
-    /// What became of points in the ticks that were written, if a guest wants to know.
+    /// What became of points in the ticks that were written, if a service wants to know.
     pub point_changes: Option<Vec<(Id, Cause)>>,
     /// The ticks before this get no rows, since an earlier run has written those.
     pub silent_before: Time,

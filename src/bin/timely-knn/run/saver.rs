@@ -7,8 +7,8 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::feeds::Feeds;
-use super::job::Job;
 use super::output::Output;
+use super::running::RunningJob;
 use super::settings::Interval;
 use crate::clock::Time;
 use crate::source::Feed;
@@ -69,11 +69,11 @@ impl Saver {
 
     /// The engine has been fed exactly the ticks up to `tick`.
     pub fn save(&mut self, tick: Time, records: u64, parts: Parts) -> Result<()> {
-        let Parts { job, feeds, output, guest } = parts;
+        let Parts { job, feeds, output, service } = parts;
         self.settle(true)?;
         job.flush(output, tick + 1)?;
         let inputs = feeds.all.iter().map(|feed| feed.progress().mark).collect();
-        let mut checkpoint = Checkpoint { tick, inputs, guest, ..self.blank.clone() };
+        let mut checkpoint = Checkpoint { tick, inputs, service, ..self.blank.clone() };
         checkpoint.reading.inputs = feeds.all.iter_mut().map(|feed| feed.save(tick)).collect();
         // The files reach the disk before the checkpoint that vouches for them.
         let checkpoint = output.save(checkpoint)?;
@@ -95,8 +95,8 @@ impl Saver {
 
 /// All that has state to save.
 pub struct Parts<'a> {
-    pub job: &'a mut Job,
+    pub job: &'a mut RunningJob,
     pub feeds: &'a mut Feeds,
     pub output: &'a mut Output,
-    pub guest: Vec<u8>,
+    pub service: Vec<u8>,
 }

@@ -11,8 +11,8 @@ use timely_knn::{Backend, Fold, Index, Routing};
 
 use crate::clock::Timing;
 use crate::cluster::ClusterSettings;
+use crate::console::Console;
 use crate::flags::Flags;
-use crate::host::Host;
 use crate::sink::{Mode, OutputSettings};
 use crate::source::{Format, InputSettings};
 use crate::table::{LimitChoice, Radius};
@@ -51,7 +51,7 @@ pub struct RunSettings {
     pub threads: usize,
     pub cluster: ClusterSettings,
     pub flags: Flags,
-    pub host: Arc<dyn Host>,
+    pub console: Arc<dyn Console>,
 }
 
 #[derive(Clone, Copy)]

@@ -52,14 +52,14 @@ impl Stats {
 
     /// What the workers should call with their events, if anything needs them.
     pub fn listener(&self, settings: &RunSettings) -> Option<impl Fn(usize, &LogEvent) + Send + Sync + use<>> {
-        let (sums, host, cluster) = (Arc::clone(&self.0), Arc::clone(&settings.host), &settings.cluster);
+        let (sums, console, cluster) = (Arc::clone(&self.0), Arc::clone(&settings.console), &settings.cluster);
         let (local, last) = (cluster.workers, cluster.workers * cluster.processes - 1);
         let listener = move |worker: usize, event: &LogEvent| {
             if worker == last {
                 Step::LastWorker.reach();
             }
             if let LogEvent::GpuFailed { error, .. } = event {
-                host.note(&format!("the GPU failed, and matching goes on on the CPU with nothing lost: {error}"));
+                console.note(&format!("the GPU failed, and matching goes on on the CPU with nothing lost: {error}"));
             }
             if let Some(work) = sums.get(worker % local) {
                 work.lock().expect("a panic ends the process").add(event);

@@ -8,7 +8,7 @@ use timely_knn::Counts;
 use super::settings::RunSettings;
 use super::stats::Work;
 use crate::clock::Time;
-use crate::host::Host;
+use crate::console::Console;
 use crate::sink::Mode;
 
 pub struct Summary {
@@ -47,8 +47,8 @@ impl Summary {
     }
 
     pub fn print(&self, settings: &RunSettings, work: &[Work]) {
-        let host = &*settings.host;
-        host.end_progress();
+        let console = &*settings.console;
+        console.end_progress();
         let Self { records, rejects, ticks, rows, .. } = self;
         let skips = !settings.points.columns.conditions.skip.is_empty();
         let skipped = if skips { format!("{} skipped, ", self.skipped) } else { String::new() };
@@ -63,34 +63,34 @@ impl Summary {
             let tick = tick.and_then(|tick| settings.timing.format(tick).ok());
             tick.map(|tick| format!("; {what} after tick {tick}")).unwrap_or_default()
         };
-        host.note(&format!(
+        console.note(&format!(
             "{records} records, {rejects} rejects, {skipped}{ticks} ticks, {rows} {noun} in {seconds:.2} s ({:.0} records/s){}{}",
             *records as f64 / seconds,
             after("resumed from the checkpoint", self.resumed_at),
             after("interrupted", self.last_tick.filter(|_| self.interrupted)),
         ));
         if settings.stats {
-            print_work(host, work, *records);
+            print_work(console, work, *records);
             let [median, p99, most] =
                 [0.5, 0.99, 1.0].map(|share| self.latencies.value_at_quantile(share) as f64 / 1e3);
-            host.print(&format!("tick latency: median {median:.3} ms, p99 {p99:.3} ms, max {most:.3} ms"));
+            console.print(&format!("tick latency: median {median:.3} ms, p99 {p99:.3} ms, max {most:.3} ms"));
         }
     }
 }
 
-fn print_work(host: &dyn Host, workers: &[Work], records: u64) {
+fn print_work(console: &dyn Console, workers: &[Work], records: u64) {
     let heads =
         ["ms", "pairs", "distances", "hits", "refills", "pulls", "index_updates", "answer_updates", "bytes", "work"];
-    print_row(host, "", heads);
+    print_row(console, "", heads);
     let stages: std::collections::BTreeSet<_> = workers.iter().flat_map(|worker| worker.stages.keys()).collect();
     for stage in stages {
-        print_sums(host, &format!("{stage:?}"), workers.iter().filter_map(|worker| worker.stages.get(stage)));
+        print_sums(console, &format!("{stage:?}"), workers.iter().filter_map(|worker| worker.stages.get(stage)));
     }
-    let each = workers.iter().map(|work| print_sums(host, &format!("worker {}", work.worker), work.stages.values()));
+    let each = workers.iter().map(|work| print_sums(console, &format!("worker {}", work.worker), work.stages.values()));
     let busiest = each.map(|counts| effort(&counts)).max().unwrap_or(0);
-    let total = print_sums(host, "total", workers.iter().flat_map(|worker| worker.stages.values()));
+    let total = print_sums(console, "total", workers.iter().flat_map(|worker| worker.stages.values()));
     let sum = |of: fn(&Work) -> u64| workers.iter().map(of).sum::<u64>();
-    host.print(&format!(
+    console.print(&format!(
         "busiest worker: {busiest} of work, {:.1}% of the total\n\
          bytes exchanged: {}, {:.1} per record\n\
          index size: {} points, {} queries",
@@ -101,7 +101,7 @@ fn print_work(host: &dyn Host, workers: &[Work], records: u64) {
         sum(|work| work.queries as u64),
     ));
     if let Some(supersteps @ 1..) = workers.iter().map(|work| work.supersteps).max() {
-        host.print(&format!("tree search: {supersteps} supersteps, {} messages", sum(|work| work.migrations)));
+        console.print(&format!("tree search: {supersteps} supersteps, {} messages", sum(|work| work.migrations)));
     }
 }
 
@@ -109,7 +109,7 @@ fn effort(counts: &Counts) -> u64 {
     counts.pairs + counts.index_updates + counts.answer_updates
 }
 
-fn print_sums<'a>(host: &dyn Host, name: &str, parts: impl Iterator<Item = &'a (Duration, Counts)>) -> Counts {
+fn print_sums<'a>(console: &dyn Console, name: &str, parts: impl Iterator<Item = &'a (Duration, Counts)>) -> Counts {
     let (mut elapsed, mut sums) = (Duration::ZERO, Counts::default());
     for &(time, counts) in parts {
         elapsed += time;
@@ -118,15 +118,15 @@ fn print_sums<'a>(host: &dyn Host, name: &str, parts: impl Iterator<Item = &'a (
     let Counts { pairs, distances, hits, refills, pulls, index_updates, answer_updates, bytes, .. } = sums;
     let millis = elapsed.as_millis() as u64;
     print_row(
-        host,
+        console,
         name,
         [millis, pairs, distances, hits, refills, pulls, index_updates, answer_updates, bytes, effort(&sums)],
     );
     sums
 }
 
-fn print_row(host: &dyn Host, name: &str, cells: [impl std::fmt::Display; 10]) {
+fn print_row(console: &dyn Console, name: &str, cells: [impl std::fmt::Display; 10]) {
     let widths = [7, 13, 11, 10, 9, 9, 13, 14, 11, 13];
     let cells: String = cells.iter().zip(widths).map(|(cell, width)| format!(" {cell:>width$}")).collect();
-    host.print(&format!("{name:<10}{cells}"));
+    console.print(&format!("{name:<10}{cells}"));
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::settings::RunSettings;
-use crate::clock::{Span, Time, Timing};
+use crate::clock::{Time, TimeLength, Timing};
 use crate::flags::Flags;
 use crate::sink::Mode;
 use crate::table::Radius;
@@ -36,7 +36,7 @@ impl Terms {
                 |text: &str| text.parse().ok().with_context(|| format!("the checkpoint's {name} is unreadable"));
             flags.get(name).map(parse).transpose()
         }
-        let length = |name| anyhow::Ok(read::<Span>(flags, name)?.map(|span| span.length));
+        let length = |name| anyhow::Ok(read::<TimeLength>(flags, name)?.map(|span| span.length));
         let slide = length("--slide")?.unwrap_or(Timing::default_slide(
             flags.get("--clock") == Some("arrival") || flags.get("an input of points") == Some("not given"),
         ));

@@ -65,7 +65,7 @@ impl Inlets {
         run: &RunSettings,
     ) -> Self {
         let posted = |choice: &ColumnChoice| ColumnChoice {
-            is_posted: true,
+            is_fragment: true,
             labelled: true,
             metric: Some(spec.metric),
             ..choice.clone()

@@ -3,7 +3,7 @@
 //! ```text
 //!                 +-- records --> inlets (with their journals) --+
 //! http -> Client -+                                              +-> the driver and its engine
-//!   ^             +-- questions --> Server, the driver's guest --+            |
+//!   ^             +-- questions --> Server, the driver's service --+            |
 //!   +------------------------- History <-------- each tick's rows ------------+
 //! ```
 //!
@@ -43,7 +43,7 @@ pub use http::TOKEN_VARIABLE;
 pub use refusal::Refusal;
 pub use settings::ServeSettings;
 
-use crate::run::{Guest, RunSettings};
+use crate::run::{RunSettings, Service};
 use history::History;
 use questions::Questions;
 use server::Server;
@@ -57,7 +57,7 @@ pub fn start(
     settings: ServeSettings,
     mut run: RunSettings,
     local: Option<LocalClient>,
-) -> Result<(Arc<RunSettings>, Box<dyn Guest>)> {
+) -> Result<(Arc<RunSettings>, Box<dyn Service>)> {
     let history = Arc::new(History::new());
     let publisher = Arc::clone(&history);
     run.output.listener = Some(Arc::new(move |rows| publisher.publish(rows, Instant::now())));
@@ -65,7 +65,7 @@ pub fn start(
     let schema = settings.takes_points.then(|| settings.schema_of_points(&run)).transpose()?;
     let shared = Arc::new(Shared::new(settings, Arc::clone(&run), history));
     let client = Client { shared, questions: Arc::new(Questions::new()) };
-    run.host.note(&match &run.checkpoint {
+    run.console.note(&match &run.checkpoint {
         Some(directory) => format!("the state is kept in {}", directory.display()),
         None => "no state is kept, so a restart forgets all points and queries (see --checkpoint)".to_owned(),
     });

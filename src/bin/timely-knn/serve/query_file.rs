@@ -36,7 +36,7 @@ pub fn load(
         }
         if !records.is_empty() {
             let settings = inlet.settings();
-            settings.host.note(&format!("{} queries have changed in {}", records.len(), settings.name));
+            settings.console.note(&format!("{} queries have changed in {}", records.len(), settings.name));
         }
     }
     let admit = |record: &Checked, tick| {

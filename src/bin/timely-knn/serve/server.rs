@@ -15,7 +15,7 @@ use super::questions::Questions;
 use super::shared::{Phase, Shared, lock};
 use super::view::View;
 use crate::clock::Time;
-use crate::run::{Guest, Inputs, Job, JobSpec, Posted, Status};
+use crate::run::{Inputs, JobSpec, Posted, RunningJob, Service, Status};
 use crate::sink::Printer;
 use crate::source::{Checked, Load};
 use crate::store::Note;
@@ -70,7 +70,7 @@ impl Server {
         status.latencies.iter().for_each(|&latency| metrics.add_latency(latency));
     }
 
-    fn start_running(&mut self, job: &mut Job) -> Result<()> {
+    fn start_running(&mut self, job: &mut RunningJob) -> Result<()> {
         let mut live = HashSet::default();
         job.engine.points(&mut |point| _ = live.insert(*point.key()))?;
         lock(&self.shared.fixes).start(&live, self.now);
@@ -87,7 +87,7 @@ fn is_live(cause: Cause) -> bool {
     matches!(cause, Cause::New | Cause::Moved)
 }
 
-impl Guest for Server {
+impl Service for Server {
     fn posted(&self) -> Posted {
         // A posted query takes whatever form the points have.
         Posted { points: self.schema.clone(), queries: Some(Schema { single: true, ..Schema::default() }) }
@@ -96,7 +96,7 @@ impl Guest for Server {
     fn join(&mut self, inputs: &mut Inputs, spec: JobSpec) -> Result<()> {
         let (run, shared) = (&self.shared.run, Arc::clone(&self.shared));
         self.shared.phase.send_replace(Phase::Loading);
-        *lock(&self.shared.fixes) = Fixes::restore(inputs.guest_state())?;
+        *lock(&self.shared.fixes) = Fixes::restore(inputs.service_state())?;
         let fixed = Box::new(move |record: &Checked, tick| lock(&shared.fixes).note(record, tick));
         let points = self.schema.is_some().then(|| inputs.inlet((Side::Points, None), run, spec, fixed, None));
         let points = points.transpose()?;
@@ -153,7 +153,7 @@ impl Guest for Server {
         self.stage == Stage::Counting || !self.questions.is_empty()
     }
 
-    fn answer(&mut self, job: &mut Job, printer: &Printer) -> Result<()> {
+    fn answer(&mut self, job: &mut RunningJob, printer: &Printer) -> Result<()> {
         if self.stage == Stage::Counting {
             return self.start_running(job);
         }

@@ -13,13 +13,13 @@ use super::pending::PendingQuery;
 use super::refusal::Refusal;
 use super::shared::{Shared, lock};
 use crate::clock::Time;
-use crate::run::Job;
+use crate::run::RunningJob;
 use crate::sink::{Labels, Printer};
 use crate::source::Run;
 
 pub struct View<'a> {
     pub shared: &'a Shared,
-    pub job: &'a mut Job,
+    pub job: &'a mut RunningJob,
     pub point_labels: &'a Labels,
     pub query_labels: &'a Labels,
     last_tick: Time,
@@ -28,7 +28,7 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(shared: &'a Shared, job: &'a mut Job, printer: &'a Printer, last_tick: Time) -> Self {
+    pub fn new(shared: &'a Shared, job: &'a mut RunningJob, printer: &'a Printer, last_tick: Time) -> Self {
         let (point_labels, query_labels) = printer.labels();
         Self { shared, job, point_labels, query_labels, last_tick, whole_snapshot: None }
     }

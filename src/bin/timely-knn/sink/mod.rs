@@ -4,6 +4,7 @@
 mod courier;
 mod file;
 mod labels;
+mod opening;
 #[cfg(feature = "parquet")]
 mod parquet;
 #[cfg(feature = "parquet")]
@@ -17,5 +18,6 @@ mod topic;
 
 pub use file::OutputFile;
 pub use labels::Labels;
-pub use printer::{Mode, Opening, OutputFormat, OutputSettings, Printer, Remark, SavedLabels, TickLabels};
+pub use opening::Opening;
+pub use printer::{Mode, OutputFormat, OutputSettings, Printer, Remark, SavedLabels, TickLabels};
 pub use tap::TickRows;

@@ -10,6 +10,7 @@ use timely_knn::dynamic::{Id, Spelling};
 
 use super::file::OutputFile;
 use super::labels::Labels;
+use super::opening::Opening;
 use super::rows::RowWriter;
 use super::tap::{Listener, Tap};
 use super::text::{Destination, TextWriter};
@@ -100,21 +101,6 @@ pub enum Remark {
 pub struct TickLabels {
     pub points: Vec<LabelChange>,
     pub queries: Vec<LabelChange>,
-}
-
-/// Where the rows of a run begin.
-#[derive(Default)]
-pub struct Opening {
-    /// The part of the output that stays. Without one, the output starts empty.
-    pub kept: Option<Mark>,
-    /// As [`OutputFile::vouched`].
-    pub vouched: u64,
-    /// A checkpoint will rely on the rows.
-    pub is_durable: bool,
-    /// A name that all runs on one checkpoint and one topic share.
-    pub job: String,
-    /// Rows after `kept` may be made in another way than before, so a topic has to end just there.
-    pub must_be_level: bool,
 }
 
 /// What a checkpoint holds of the labels.

@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Error, Result, anyhow, ensure};
 
 use super::courier::{Courier, Request};
-use super::printer::Opening;
+use super::opening::Opening;
 use super::text::Destination;
 use crate::kafka::Topic;
 use crate::mark::Mark;
@@ -41,7 +41,7 @@ impl TopicWriter {
             let name = &topic.name;
             let warning =
                 format!("the broker has no note of how far {name} was written: rows since the checkpoint may repeat");
-            topic.settings.host.warn(&warning);
+            topic.settings.console.warn(&warning);
         }
         let (requests, received) = mpsc::sync_channel(QUEUED_WRITES);
         let thread = thread::Builder::new().name("courier".into()).spawn(move || courier.run(&received));

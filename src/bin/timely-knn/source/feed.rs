@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::batch::{self, Batch, Run};
-use super::bookmark::{Bookmark, SavedInput};
-use super::entry::Entry;
-use super::meter::Progress;
-use super::reader::ReaderSettings;
-use super::shared::SharedSorter;
-use super::sorter::Sorter;
+use super::bytes::meter::Progress;
+use super::order::batch::{self, Batch, Run};
+use super::order::bookmark::{Bookmark, SavedInput};
+use super::order::entry::Entry;
+use super::order::settings::ReaderSettings;
+use super::order::shared::SharedSorter;
+use super::order::sorter::Sorter;
 use crate::clock::Time;
-use crate::host::Interrupted;
+use crate::console::Interrupted;
 
 pub struct Feed {
     pub settings: Arc<ReaderSettings>,
@@ -191,7 +191,7 @@ impl Feed {
 
     /// After a signal: waits until all that was read is in the journal, for the next run.
     pub fn suspend(mut self) -> Result<()> {
-        while self.settings.journal.is_some() && self.is_open() && !self.settings.is_posted {
+        while self.settings.journal.is_some() && self.is_open() && !self.settings.is_inlet {
             self.batch = self.receiver.recv()?;
             self.settings.backlog.add_parsed(-(self.batch.bytes as isize));
         }

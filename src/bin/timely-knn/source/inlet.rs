@@ -5,11 +5,12 @@ use std::thread;
 
 use anyhow::{Context, Result, ensure};
 
-use super::checker::{Checked, Checker};
-use super::entry::{Entry, Origin};
 use super::feed::Feed;
-use super::reader::ReaderSettings;
-use super::shared::SharedSorter;
+use super::order::checked::Checked;
+use super::order::checker::Checker;
+use super::order::entry::{Entry, Origin};
+use super::order::settings::ReaderSettings;
+use super::order::shared::SharedSorter;
 use crate::clock::Time;
 use crate::table::Schema;
 
@@ -84,7 +85,7 @@ impl Inlet {
         let settings = &self.0.settings;
         settings.backlog.wait_until_parsed_below(BACKLOG_BYTES);
         let mut sorter = self.0.lock();
-        ensure!(!settings.host.interrupted() || sorter.is_loading, "the run is stopping");
+        ensure!(!settings.console.interrupted() || sorter.is_loading, "the run is stopping");
         let first = sorter.catch_up()?;
         for (line, (round, record)) in (1..).zip(records) {
             let tick = first + Time::from(round) * ROUND.min(settings.timing.slide);

@@ -1,44 +1,31 @@
 //! Opens an input in its format, and reads its header.
 
 use std::io::{BufRead, Cursor};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs::Encoding;
 use timely_knn::dynamic::Compares;
 
-use super::backlog::Backlog;
-use super::bytes::Bytes;
-use super::foreign;
-use super::format::{Format, extension};
+use super::bytes::backlog::Backlog;
+use super::bytes::lines::Lines;
+use super::bytes::lookahead::Lookahead;
+use super::bytes::meter::Meter;
+use super::bytes::stream::Bytes;
+use super::formats::foreign;
+use super::formats::format::{Format, extension};
 use super::formats::json_objects::Objects;
 use super::formats::{delimited, json, matrix, words};
-use super::lines::Lines;
-use super::lookahead::Lookahead;
-use super::meter::Meter;
-use super::shared::SharedSorter;
+use super::opened::{InputSettings, Opened, Reading};
+use crate::console::Console;
 use crate::fault::Fault;
-use crate::host::Host;
-use crate::kafka::Topic;
 use crate::table::{
     Checks, ColumnChoice, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Side, Table, decode, match_header,
     normal,
 };
 
 type Decoded = (Box<dyn Records>, Schema);
-
-#[derive(Clone)]
-pub struct InputSettings {
-    /// `-` is standard input.
-    pub path: PathBuf,
-    /// What the path names, if that is no file.
-    pub topic: Option<Arc<Topic>>,
-    pub encoding: Option<&'static Encoding>,
-    pub columns: ColumnChoice,
-    /// Whether a checkpoint will want the file's checksum.
-    pub checksummed: bool,
-}
 
 /// An input from which no record has been read.
 pub struct Input {
@@ -50,38 +37,14 @@ pub struct Input {
     bytes: Bytes,
 }
 
-/// An input whose header has been read.
-pub struct Opened {
-    pub name: String,
-    pub schema: Schema,
-    pub(super) reading: Reading,
-}
-
-type Enter = Box<dyn FnOnce(&SharedSorter) -> Result<()> + Send>;
-
-pub(super) enum Reading {
-    Records(Box<dyn Records>),
-    /// It gives its records to the sorter itself.
-    #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
-    Own(Enter),
-}
-
-impl Opened {
-    /// `None` for a topic.
-    pub fn into_records(self) -> Option<Box<dyn Records>> {
-        if let Reading::Records(records) = self.reading { Some(records) } else { None }
-    }
-}
-
 impl Input {
-    pub fn new(settings: &InputSettings, host: &Arc<dyn Host>) -> Result<Self> {
+    pub fn new(settings: &InputSettings, console: &Arc<dyn Console>) -> Result<Self> {
         let path = &settings.path;
         let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
         let bytes = match settings.topic {
             Some(_) => Bytes::none(),
-            None => {
-                Bytes::open(path, &name, settings.checksummed, host).with_context(|| format!("cannot open {name}"))?
-            }
+            None => Bytes::open(path, &name, settings.checksummed, console)
+                .with_context(|| format!("cannot open {name}"))?,
         };
         Ok(Self { name, settings: settings.clone(), sample: None, bytes })
     }
@@ -116,9 +79,14 @@ impl Input {
     }
 
     /// Reads a file of queries as far as the first with a radius or a good shape. Its faults are left for its real reading.
-    pub fn has_fences(settings: &InputSettings, format: Format, checks: &Checks, host: &Arc<dyn Host>) -> Result<bool> {
+    pub fn has_fences(
+        settings: &InputSettings,
+        format: Format,
+        checks: &Checks,
+        console: &Arc<dyn Console>,
+    ) -> Result<bool> {
         let columns = ColumnChoice { labelled: false, findings: Arc::default(), ..settings.columns.clone() };
-        let input = Self::new(&InputSettings { columns, checksummed: false, ..settings.clone() }, host)?;
+        let input = Self::new(&InputSettings { columns, checksummed: false, ..settings.clone() }, console)?;
         let (mut records, mut record) =
             (input.open(format, &GroupCensus::default())?.into_records().expect("it is a file"), Record::default());
         while record.radius.is_none() && (record.shape.is_none() || checks.position(&record).is_err()) {

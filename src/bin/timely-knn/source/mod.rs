@@ -1,42 +1,37 @@
 //! From files, pipes and topics to batches of checked records in time order.
+//!
+//! | A record meets | Which |
+//! |---|---|
+//! | `bytes` | reads, unpacks and counts an input's bytes |
+//! | `formats` | cuts those into rows |
+//! | `input` | opens an input in its format |
+//! | `reader`, `topic` or `inlet` | takes each record from a file or a pipe, from Kafka, or from another thread |
+//! | `order` | checks it, journals it, and gives it its tick |
+//! | `feed` | hands it to the job |
 
-mod archive;
-mod backlog;
-mod batch;
-mod bookmark;
 mod bytes;
-mod checker;
-mod compression;
-mod entry;
 mod feed;
-mod foreign;
-mod format;
 mod formats;
 mod inlet;
 mod input;
-mod journal;
-mod jumps;
-mod lines;
-mod lookahead;
-mod meter;
-mod pipe;
+mod opened;
+mod order;
 mod reader;
-mod rejects;
-mod shared;
-mod sorter;
 #[cfg(feature = "kafka")]
 mod topic;
 
-pub use backlog::Backlog;
-pub use batch::Run;
-pub use bookmark::SavedInput;
-pub use checker::Checked;
+pub use bytes::backlog::Backlog;
+pub use bytes::meter::Meter;
 pub use feed::Feed;
-pub use format::Format;
+pub use formats::format::Format;
 pub use inlet::{BadRecord, Inlet, Load, Replay, Replayed};
-pub use input::{Input, InputSettings, Opened, open_body};
-pub use meter::Meter;
-pub use reader::{ReaderSettings, start_reader};
-pub use shared::SharedSorter;
+pub use input::{Input, open_body};
+pub use opened::{InputSettings, Opened};
+pub use order::batch::Run;
+pub use order::bookmark::SavedInput;
+pub use order::checked::Checked;
+pub use order::settings::ReaderSettings;
+pub use order::shared::SharedSorter;
+pub use reader::start_reader;
 #[cfg(feature = "kafka")]
 pub use topic::help_to_read;

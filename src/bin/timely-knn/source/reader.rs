@@ -1,96 +1,24 @@
 //! The thread of a file or a pipe: it reads and checks each record, and gives it to the input's sorter.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
 use anyhow::{Context, Result};
 use timely_knn::dynamic::Id;
 
-use super::backlog::Backlog;
-use super::bookmark::SavedInput;
-use super::checker::Checker;
-use super::entry::{Entry, Origin};
 use super::feed::Feed;
-use super::input::{Opened, Reading};
-use super::meter::Meter;
-use super::shared::SharedSorter;
-use super::sorter::Sorter;
-use crate::clock::{StampKind, Time, Timing};
+use super::opened::{Opened, Reading};
+use super::order::checker::Checker;
+use super::order::entry::{Entry, Origin};
+use super::order::settings::{BACKLOG_BYTES, ReaderSettings};
+use super::order::shared::SharedSorter;
+use super::order::sorter::Sorter;
+use crate::console::Interrupted;
 use crate::fault::Fault;
-use crate::host::{Host, Interrupted};
-use crate::table::{
-    Change, Checks, ConditionChoice, KeptColumns, Op, Position, PositionType, Record, Records, Schema, Side,
-};
+use crate::table::{Change, Op, Position, Record, Records, Schema};
 
-/// How far a reader gets ahead of the job, in bytes of batches. A pipe's is stopped far sooner, by not being read.
-pub(super) const BACKLOG_BYTES: usize = 2 << 20;
+/// How far a pipe's reader gets ahead of the job, in bytes of batches. It is stopped far sooner, by not being read.
 const PIPE_BACKLOG_BYTES: usize = 32 << 20;
-
-pub struct ReaderSettings {
-    pub name: String,
-    pub side: Side,
-    /// It may pause, and cannot be read again.
-    pub live: bool,
-    pub is_topic: bool,
-    /// Other threads hand it its records.
-    pub is_posted: bool,
-    /// Clients read the answers, so a restart has to reach all the ticks that an earlier run completed.
-    pub is_served: bool,
-    /// Its records take effect as they come, whatever their stamps.
-    pub arrival: bool,
-    pub timing: Arc<Timing>,
-    pub checks: Checks,
-    /// `None` if the job has no condition, so that records carry no attributes.
-    pub conditions: Option<ConditionChoice>,
-    pub position_type: PositionType,
-    /// The job's positions start with the latitude, so a geometry's coordinates are swapped.
-    pub latitude_first: bool,
-    /// The job's positions are geometries, so a point's are swapped back once they have been checked.
-    pub shapes: bool,
-    /// A bad record goes to the rejects, and does not stop the run.
-    pub keeps_rejects: bool,
-    pub merge_ticks: bool,
-    pub checkpointed: bool,
-    /// The directory of its journal, if reading it again would not give the same.
-    pub journal: Option<PathBuf>,
-    /// A checkpoint has dealt with the records up to this tick.
-    pub resumed_at: Option<Time>,
-    /// A server has written the rows of the ticks before this, though no checkpoint may hold them.
-    pub written_before: Time,
-    pub kept: KeptColumns,
-    pub saved: Option<SavedInput>,
-    /// The checkpoint does not hold this input's records, so they are all passed on again.
-    pub replay: bool,
-    pub meter: Meter,
-    pub backlog: Backlog,
-    pub host: Arc<dyn Host>,
-}
-
-impl ReaderSettings {
-    /// Whether the job may use the sorter while the input is being read.
-    pub(super) fn is_shared(&self) -> bool {
-        self.live || self.arrival
-    }
-
-    /// The first tick that earlier runs have not completed.
-    pub(super) fn first_open_tick(&self) -> Time {
-        let first = self.resumed_at.map_or(Time::MIN, |tick| tick + 1).max(self.written_before);
-        if first == Time::MIN { first } else { self.timing.tick_of(first) }
-    }
-
-    pub(super) fn settle(&self, kind: StampKind) -> Result<()> {
-        self.timing.settle(kind, &format!("{} has {}", self.name, kind.plural()))
-    }
-
-    /// For a message.
-    pub(super) fn place(&self, Origin { lane, line }: Origin) -> String {
-        match self.is_topic {
-            true => format!("{}, partition {lane}, offset {line}", self.name),
-            false => format!("{}, line {line}", self.name),
-        }
-    }
-}
 
 /// Gives `None` for an input that has ended before its header.
 pub type Open = Box<dyn FnOnce() -> Result<Option<Opened>> + Send>;
@@ -101,7 +29,10 @@ pub fn start_reader(settings: ReaderSettings, open: Open) -> Result<Feed> {
         let seen = shared.lock().state().seen;
         if shared.settings.live && !shared.settings.is_topic && shared.settings.saved.is_some() {
             let name = &shared.settings.name;
-            shared.settings.host.note(&format!("{name} goes on after the {seen} records that earlier runs have read"));
+            shared
+                .settings
+                .console
+                .note(&format!("{name} goes on after the {seen} records that earlier runs have read"));
         }
         match open()? {
             Some(Opened { reading: Reading::Records(mut records), schema, .. }) => {
@@ -146,15 +77,15 @@ fn read_all(shared: &SharedSorter, records: &mut dyn Records, schema: &Schema) -
         if !settings.live && !cursor.map_or(Ok(false), |cursor| records.skip_to(cursor))? {
             pass_over(records, start.seen).with_context(|| settings.name.clone())?;
         }
-        records.set_habits(start.habits);
+        records.set_conventions(start.conventions);
     }
     if settings.is_shared() {
         let most = if settings.live { PIPE_BACKLOG_BYTES } else { BACKLOG_BYTES };
         loop {
             let outcome = records.read(&mut record);
             let mut sorter = shared.lock();
-            if settings.journal.is_some() && sorter.state().habits != records.habits() {
-                sorter.enter(Entry::Learned(records.habits()))?;
+            if settings.journal.is_some() && sorter.state().conventions != records.conventions() {
+                sorter.enter(Entry::Learned(records.conventions()))?;
             }
             if !take(outcome, &mut record, records, &mut checker, &mut sorter, settings)? {
                 return Ok(());
@@ -169,7 +100,7 @@ fn read_all(shared: &SharedSorter, records: &mut dyn Records, schema: &Schema) -
             break;
         }
         if std::mem::take(&mut sorter.batches.has_sent) {
-            sorter.bookmark(records.cursor(), records.habits());
+            sorter.bookmark(records.cursor(), records.conventions());
             settings.backlog.wait_until_parsed_below(BACKLOG_BYTES);
         }
     }
@@ -181,7 +112,7 @@ fn read_all(shared: &SharedSorter, records: &mut dyn Records, schema: &Schema) -
     }
     sorter.catch_up()?;
     sorter.enter(Entry::Ended)?;
-    sorter.bookmark(records.cursor(), records.habits());
+    sorter.bookmark(records.cursor(), records.conventions());
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! Which flags a checkpoint stores, and which of those a later run may change.
 
-use crate::clock::Span;
+use crate::clock::TimeLength;
 use crate::flags::Flags;
 use crate::table::Radius;
 
@@ -64,7 +64,7 @@ pub fn compare(saved: &Flags, given: &Flags) -> Differences {
 
 fn mean_the_same(name: &str, a: &str, b: &str) -> bool {
     match name {
-        "--window" | "--slide" | "--lateness" | "--max-jump" | "--dwell" => a.parse::<Span>() == b.parse(),
+        "--window" | "--slide" | "--lateness" | "--max-jump" | "--dwell" => a.parse::<TimeLength>() == b.parse(),
         "--radius" | "--exit-margin" => {
             a.parse().map(|radius: Radius| radius.value) == b.parse().map(|radius: Radius| radius.value)
         }

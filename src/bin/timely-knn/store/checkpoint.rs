@@ -34,7 +34,7 @@ pub struct Checkpoint {
     #[serde(with = "as_json")]
     pub reading: Reading,
     #[serde(with = "serde_bytes")]
-    pub guest: Vec<u8>,
+    pub service: Vec<u8>,
     /// The format's version that it was read from.
     #[serde(skip)]
     pub version: u32,
@@ -117,9 +117,9 @@ impl Checkpoint {
     }
 
     fn blank(asked: Flags, keys: Keys) -> Self {
-        let (inputs, output, rejects, point_labels, query_labels, reading, guest) = Default::default();
+        let (inputs, output, rejects, point_labels, query_labels, reading, service) = Default::default();
         let (tick, version) = (Time::MIN, VERSION);
-        Self { asked, tick, keys, inputs, output, rejects, point_labels, query_labels, reading, guest, version }
+        Self { asked, tick, keys, inputs, output, rejects, point_labels, query_labels, reading, service, version }
     }
 
     /// Reads what follows the version's number.

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::checkpoint::{Checkpoint, VERSION};
 use super::contents::Contents;
 use super::notes::{FileQueries, Note, WrittenNote};
+use crate::console::Console;
 use crate::disk;
 use crate::drill::Step;
-use crate::host::Host;
 use crate::mark::Mark;
 use crate::table::Found;
 
@@ -65,7 +65,7 @@ impl Store {
     }
 
     /// The newest whole checkpoint. `None` means that none was ever committed.
-    pub fn load(&mut self, host: &dyn Host) -> Result<Option<(Checkpoint, Contents)>> {
+    pub fn load(&mut self, console: &dyn Console) -> Result<Option<(Checkpoint, Contents)>> {
         let mut damaged = Vec::new();
         for name in [CURRENT, PREVIOUS] {
             let path = self.directory.join(name);
@@ -79,7 +79,7 @@ impl Store {
             };
             let checkpoint = Checkpoint::read(version, body).context("its contents cannot be decoded")?;
             if let Some(current) = damaged.first() {
-                host.note(&format!("the checkpoint {current} is damaged: going back to the previous one"));
+                console.note(&format!("the checkpoint {current} is damaged: going back to the previous one"));
                 // Otherwise the next commit would put it in the place of the good one.
                 fs::remove_file(self.directory.join(CURRENT))?;
             }

@@ -8,8 +8,8 @@ use super::asked;
 use super::checkpoint::Checkpoint;
 use super::contents::Contents;
 use super::directory::Store;
+use crate::console::Console;
 use crate::flags::Flags;
-use crate::host::Host;
 use crate::mark::Mark;
 
 /// The checkpoint to resume from, if there is one.
@@ -24,18 +24,18 @@ pub struct RunFiles<'a> {
 }
 
 /// Locks the directory, and returns the checkpoint to resume from if it has one. No other file is touched.
-pub fn open(directory: &Path, flags: &Flags, files: &RunFiles, host: &dyn Host) -> Result<(Store, Resumed)> {
+pub fn open(directory: &Path, flags: &Flags, files: &RunFiles, console: &dyn Console) -> Result<(Store, Resumed)> {
     for path in files.rejects.into_iter().chain(files.output) {
         ensure!(path.is_file() || !path.exists(), "--checkpoint needs {} to be a regular file", path.display());
     }
     let name = directory.display();
     let mut store = Store::lock(directory).with_context(|| format!("cannot use the checkpoint directory {name}"))?;
-    let checkpoint = store.load(host).and_then(|found| {
+    let checkpoint = store.load(console).and_then(|found| {
         let Some((checkpoint, _)) = &found else { return Ok(found) };
         let differences = asked::compare(&checkpoint.asked, flags);
         ensure!(differences.refused.is_empty(), "it is for another question: {}", differences.refused.join("; "));
         check(checkpoint, files)?;
-        differences.allowed.iter().for_each(|change| host.note(change));
+        differences.allowed.iter().for_each(|change| console.note(change));
         Ok(found)
     });
     match checkpoint {

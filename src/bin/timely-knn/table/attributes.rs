@@ -68,7 +68,7 @@ struct OwnConditions {
     of_queries: Arc<Catalog>,
     parsed: HashMap<Box<str>, Expression>,
     parsed_bytes: usize,
-    is_posted: bool,
+    is_fragment: bool,
 }
 
 impl AttributeReader {
@@ -92,13 +92,13 @@ impl AttributeReader {
         let unnamed = one_cell.as_deref().filter(|bulk| !named().any(|mention| overlap(&normal(&mention.name), bulk)));
         // Posted points may have any name, so it would be a pass over the body for nothing.
         let has_paths =
-            !choice.is_posted || conditions.own.is_some() || named().any(|mention| mention.name.contains('.'));
+            !choice.is_fragment || conditions.own.is_some() || named().any(|mention| mention.name.contains('.'));
         let (catalog, mut awaited) = (Catalog::new(table, unnamed, has_paths), Vec::new());
 
         let mut resolve = |mention: &Mention, flag: &'static str| {
             let name = &*mention.name;
             let found =
-                catalog.find(name, flag).or_else(|lack| if choice.is_posted { Ok(Found::Unseen) } else { Err(lack) });
+                catalog.find(name, flag).or_else(|lack| if choice.is_fragment { Ok(Found::Unseen) } else { Err(lack) });
             let column = match found.map_err(Error::msg)? {
                 Found::Column(column) => Some(column),
                 // A record's number is given by the reader, and only once the record is accepted.
@@ -114,7 +114,7 @@ impl AttributeReader {
                     table.reserve(name).inspect(|&column| awaited.push((mention.clone(), flag, column)))
                 }
             };
-            ensure!(column.is_some() || choice.is_posted, catalog.lacks(name, flag));
+            ensure!(column.is_some() || choice.is_fragment, catalog.lacks(name, flag));
             Ok(column.map(|column| (ColumnKey::of(name), column)))
         };
         let shared = conditions.names.iter().filter_map(|name| resolve(name, "--where").transpose());
@@ -149,7 +149,7 @@ impl AttributeReader {
             column,
             of_points: conditions.of_points.clone().unwrap_or_else(|| Arc::clone(&catalog)),
             of_queries: Arc::clone(&catalog),
-            is_posted: choice.is_posted,
+            is_fragment: choice.is_fragment,
             parsed: HashMap::default(),
             parsed_bytes: 0,
         });
@@ -250,11 +250,11 @@ impl OwnConditions {
             if let Found::Unseen = catalog.find(&mention.name, user).map_err(Fault::Bad)? {
                 // The findings grow as the points are read, so a file's queries must not depend on them.
                 let checked = match mention.owner {
-                    Owner::Point if self.is_posted => findings.check_name(mention, &[]),
+                    Owner::Point if self.is_fragment => findings.check_name(mention, &[]),
                     _ => check_name(mention, catalog.names().into_iter()),
                 };
                 checked.map_err(|slip| bad!("the condition in {column}: {slip}"))?;
-                if mention.owner == Owner::Point && !self.is_posted {
+                if mention.owner == Owner::Point && !self.is_fragment {
                     findings.await_name(&mention.name);
                 }
             }

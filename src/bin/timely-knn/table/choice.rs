@@ -40,7 +40,7 @@ pub struct ColumnChoice {
     pub ignore_time: bool,
     /// The table is the body of one request among many. So it may lack attributes, times, and even a position if it
     /// has only deletes.
-    pub is_posted: bool,
+    pub is_fragment: bool,
     /// Whether the output will need attributes and the text of long ids.
     pub labelled: bool,
     pub decimal: Option<DecimalMark>,

@@ -51,7 +51,7 @@ impl Columns {
             None => header.usual(ID)?,
         };
         let time = match &choice.time {
-            Some(names) if choice.is_posted => header.listed(names, "").unwrap_or_default(),
+            Some(names) if choice.is_fragment => header.listed(names, "").unwrap_or_default(),
             Some(names) => header.listed(names, &choice.flag("time"))?,
             None => header.usual(TIME)?.into_iter().collect(),
         };
@@ -65,12 +65,15 @@ impl Columns {
             }
             _ => header.usual(&[usual]),
         };
-        let op =
-            chosen(&choice.op, "op", choice.side == Side::Points && !choice.is_posted && table.has_shown_all_names())?;
+        let op = chosen(
+            &choice.op,
+            "op",
+            choice.side == Side::Points && !choice.is_fragment && table.has_shown_all_names(),
+        )?;
         // A coordinate that happens to be called k is not a limit.
         let of_queries = |given, usual| match choice.side {
             Side::Queries => {
-                Ok(chosen(given, usual, !choice.is_posted)?.filter(|column| !found.columns.contains(column)))
+                Ok(chosen(given, usual, !choice.is_fragment)?.filter(|column| !found.columns.contains(column)))
             }
             Side::Points => anyhow::Ok(None),
         };

@@ -20,13 +20,13 @@ pub struct Cursor {
 
 /// What earlier rows have shown about how an input is written.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Habits {
+pub struct Conventions {
     pub decimal: Option<DecimalMark>,
     pub day_first: Option<bool>,
 }
 
 #[cfg(feature = "kafka")]
-impl Habits {
+impl Conventions {
     pub fn or(self, other: Self) -> Self {
         Self { decimal: self.decimal.or(other.decimal), day_first: self.day_first.or(other.day_first) }
     }

@@ -12,7 +12,7 @@ use super::attributes::{AttributeReader, Readers};
 use super::cells::{Table, Typed};
 use super::choice::{ColumnChoice, Side};
 use super::columns::Columns;
-use super::cursor::{Cursor, Habits};
+use super::cursor::{Conventions, Cursor};
 use super::groups::{GROUPS_COMPARED, GroupCensus};
 use super::header::Header;
 use super::numbers::{NumberReader, Radius};
@@ -74,7 +74,7 @@ pub fn decode<T: Table>(
     choice: &ColumnChoice,
     census: &GroupCensus,
 ) -> Result<(Box<dyn Records>, Schema)> {
-    if choice.is_posted && !table.names().is_empty() {
+    if choice.is_fragment && !table.names().is_empty() {
         choice.keep.iter().for_each(|name| _ = table.reserve(name));
     }
     let mut columns = if table.names().is_empty() { Columns::default() } else { Columns::find(&table, choice)? };
@@ -125,12 +125,12 @@ pub fn decode<T: Table>(
         places,
         readers,
         ids: (choice.is_list && !columns.has_updates).then(HashSet::default),
-        is_whole: !choice.is_posted,
+        is_whole: !choice.is_fragment,
         table,
         columns,
         side: choice.side,
         labelled: choice.labelled,
-        is_time_optional: choice.is_posted,
+        is_time_optional: choice.is_fragment,
         census: census.clone(),
         counted_groups: HashSet::default(),
         joined: String::new(),
@@ -340,11 +340,11 @@ impl<T: Table> Records for Decoder<T> {
         Ok(skipped)
     }
 
-    fn habits(&self) -> Habits {
-        Habits { decimal: self.readers.numbers.mark, day_first: self.readers.stamps.dates.day_first }
+    fn conventions(&self) -> Conventions {
+        Conventions { decimal: self.readers.numbers.mark, day_first: self.readers.stamps.dates.day_first }
     }
 
-    fn set_habits(&mut self, Habits { decimal, day_first }: Habits) {
+    fn set_conventions(&mut self, Conventions { decimal, day_first }: Conventions) {
         let Readers { numbers, stamps, .. } = &mut self.readers;
         (numbers.mark, stamps.dates.day_first, self.is_whole) = (numbers.mark.or(decimal), day_first, false);
     }

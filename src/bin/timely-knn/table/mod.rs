@@ -26,7 +26,7 @@ pub use cells::Typed;
 pub use cells::{CellType, Crs, GeometryColumn, Table, VisitField, is_within};
 pub use checks::{Checks, LimitChoice};
 pub use choice::{ColumnChoice, ConditionChoice, Side};
-pub use cursor::{Cursor, Habits};
+pub use cursor::{Conventions, Cursor};
 pub use decoder::decode;
 pub use findings::Found;
 pub use groups::GroupCensus;

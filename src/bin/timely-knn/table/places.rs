@@ -72,7 +72,7 @@ impl Places {
         schema.dimensions = match (places.axes, &columns.position[..]) {
             (Axes::Text, &[column]) if choice.compares() == Some(Compares::Hashes) => {
                 let hashes = *places.hashes.insert(HashCells::of(&table.cell_type(column)));
-                hashes.length(!choice.is_posted, |is_good| peek(table, column, is_good))?
+                hashes.length(!choice.is_fragment, |is_good| peek(table, column, is_good))?
             }
             (Axes::Text | Axes::Unknown, _) => None,
             (Axes::Numbers | Axes::Geometry(Crs::Unknown), &[column]) => {

@@ -70,7 +70,7 @@ pub fn match_header(names: &[String], choice: &ColumnChoice) -> HeaderMatch {
 
 /// A posted body that only deletes needs no position.
 pub fn may_only_delete(header: &Header, choice: &ColumnChoice) -> bool {
-    choice.is_posted && header.find(&["op", "__deleted", &normal(choice.op.as_deref().unwrap_or("op"))]).is_some()
+    choice.is_fragment && header.find(&["op", "__deleted", &normal(choice.op.as_deref().unwrap_or("op"))]).is_some()
 }
 
 /// `declared` are the format's own geometry columns.

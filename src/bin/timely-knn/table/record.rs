@@ -9,7 +9,7 @@ use timely_knn::dynamic::{Compares, Id, Metric};
 
 use super::catalog::Catalog;
 use super::cells::{CellType, Crs};
-use super::cursor::{Cursor, Habits};
+use super::cursor::{Conventions, Cursor};
 use super::numbers::Radius;
 use super::shape::Shape;
 use crate::clock::{StampKind, Time};
@@ -72,12 +72,12 @@ pub trait Records: Send {
         Ok(false)
     }
 
-    fn habits(&self) -> Habits {
-        Habits::default()
+    fn conventions(&self) -> Conventions {
+        Conventions::default()
     }
 
     /// Takes on what an earlier run had learned.
-    fn set_habits(&mut self, _habits: Habits) {}
+    fn set_conventions(&mut self, _conventions: Conventions) {}
 }
 
 /// What the start of an input tells about all its records. Checkpoints store that of a live input, in JSON.

@@ -6,7 +6,7 @@
 //! points have paid for it, so fences that change often never get an atlas. The [tiles](super::tiles) serve those, and
 //! the points whose sheet is still crowded.
 
-use super::{Fence, Fences};
+use super::fence::{Fence, Fences};
 use crate::index::grid::probe::PROBES;
 use crate::kernel::prefetch_entry;
 use crate::metric::shapes::{Border, Bounds, Relation, Ruler, Surface, Xy};

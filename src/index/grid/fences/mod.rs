@@ -5,65 +5,24 @@
 //! last word on each pair.
 
 mod atlas;
+mod fence;
 mod places;
 mod pull;
 mod push;
 mod spares;
 mod tiles;
 
-use smallvec::SmallVec;
-
 use crate::Counts;
 use crate::batch::Rows;
 use crate::index::{Changed, EVERYTHING, Matcher, PointFacts, Pull, Pushed, Reply};
 use crate::kernel::Isa;
-use crate::metric::shapes::{Bounds, Shape, Surface, place_in};
+use crate::metric::shapes::{Shape, Surface, place_in};
 use crate::slots::{NONE, grown};
 use atlas::Atlas;
+use fence::{Fence, Fences};
 use places::Places;
 use spares::Spares;
 use tiles::Tiles;
-
-struct Fence {
-    shape: Shape,
-    /// No other fence has had it.
-    serial: u64,
-    /// Negative while there is none.
-    guard: f64,
-    group: u32,
-    /// As in its last pull.
-    want: u32,
-    /// In the push that `round` names.
-    hits: u32,
-    round: u32,
-}
-
-impl Fence {
-    /// Boxes that share no place, and have every place within the guard.
-    fn surroundings(&self, surface: Surface) -> SmallVec<[Bounds; 2]> {
-        if self.guard < 0.0 { SmallVec::new() } else { surface.surroundings(&self.shape.outline().bounds, self.guard) }
-    }
-}
-
-/// By slot.
-#[derive(Default)]
-struct Fences(Vec<Option<Fence>>);
-
-impl std::ops::Index<u32> for Fences {
-    type Output = Fence;
-
-    #[inline]
-    fn index(&self, slot: u32) -> &Fence {
-        self.0[slot as usize].as_ref().expect("the slot is in use")
-    }
-}
-
-impl std::ops::IndexMut<u32> for Fences {
-    #[inline]
-    fn index_mut(&mut self, slot: u32) -> &mut Fence {
-        self.0[slot as usize].as_mut().expect("the slot is in use")
-    }
-}
 
 pub(crate) struct FenceIndex {
     surface: Surface,

@@ -24,7 +24,7 @@ pub(super) enum Told {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Place {
+pub(super) struct HeldPoint {
     /// Not wrapped, which could change the last bit of a distance.
     pub given: Xy,
     pub group: u32,
@@ -37,14 +37,14 @@ pub(super) struct Place {
 #[derive(Default)]
 pub(super) struct Places {
     /// A removed point's place stays until its slot is reused.
-    by_slot: Vec<Place>,
+    by_slot: Vec<HeldPoint>,
     waiting: Vec<u32>,
     tree: PointTree<2>,
 }
 
 impl Places {
     #[inline]
-    pub fn get(&self, slot: u32) -> &Place {
+    pub fn get(&self, slot: u32) -> &HeldPoint {
         &self.by_slot[slot as usize]
     }
 
@@ -55,7 +55,7 @@ impl Places {
 
     #[inline]
     pub fn insert(&mut self, slot: u32, given: Xy, group: u32) {
-        let place = Place { given, group, told: Told::None, live: true, waits: true };
+        let place = HeldPoint { given, group, told: Told::None, live: true, waits: true };
         if !std::mem::replace(grown(&mut self.by_slot, slot), place).waits {
             self.waiting.push(slot);
         }

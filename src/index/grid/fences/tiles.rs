@@ -7,7 +7,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Fence, Fences};
+use super::fence::{Fence, Fences};
 use crate::index::grid::cells::Cell;
 use crate::index::grid::guards::Guards;
 use crate::metric::Space;

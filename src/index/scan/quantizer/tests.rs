@@ -5,7 +5,8 @@ use fastrand::Rng;
 use super::Quantizer;
 use crate::kernel::Isa;
 use crate::kernel::clouds::{self, Cloud};
-use crate::kernel::int8::{self, Panels, RowTile, TILE_ROWS, Terms};
+use crate::kernel::int8::{Panels, RowTile, TILE_ROWS, Terms};
+use crate::kernel::product::product;
 use crate::metric::{Dense, Form};
 
 type Row = Vec<u64>;
@@ -74,7 +75,7 @@ fn false_survivors(quantizer: &Quantizer, points: &[Row], queries: &[Row], rank:
         let survived = [
             by_query.binary_search(&(query, point)).is_ok(),
             by_point.binary_search(&(point, query)).is_ok(),
-            query_terms.passes(point_terms, int8::product(quantizer.range, query_codes, point_codes)),
+            query_terms.passes(point_terms, product(quantizer.range, query_codes, point_codes)),
         ];
         assert_eq!(survived, [true; 3], "{:?}, {case}: query {query}, point {point}", quantizer.dense);
     }

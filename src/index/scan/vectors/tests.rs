@@ -15,7 +15,8 @@ use crate::index::scan::{ScanIndex, Sieve};
 use crate::index::tests::history::{self, Size};
 use crate::index::tests::{NoFacts, plan};
 use crate::kernel::clouds::{self, Cloud, nearly_flat, single};
-use crate::kernel::{Isa, Pool, int8};
+use crate::kernel::product::product;
+use crate::kernel::{Isa, Pool};
 use crate::metric::{Dense, Form};
 use crate::{Cosine, Dot, Euclidean, Index, Metric};
 
@@ -36,7 +37,7 @@ fn check_heads(dense: Dense, (sample, axes): (&[Row], usize), rows: &[Row], case
     let mut loose = 0;
     for (a, b) in (0..rows.len()).flat_map(|a| (0..rows.len()).map(move |b| (a, b))) {
         let ((query_codes, query), (point_codes, point)) = (stage.points.get(a as u32), stage.points.get(b as u32));
-        let product = int8::product(quantizer.range, query_codes, point_codes);
+        let product = product(quantizer.range, query_codes, point_codes);
         let passes = |bound| quantizer.query_terms(query, bound).passes(&quantizer.point_terms(point), product);
         let distance = dense.distance(&rows[a], &rows[b]);
         assert!(passes(distance), "{dense:?}, {case}: rows {a} and {b}");

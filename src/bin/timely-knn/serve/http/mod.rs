@@ -1,7 +1,7 @@
 //! The HTTP thread: connections, who may ask, and the routes.
 
+mod access;
 mod connections;
-mod guard;
 mod reply;
 mod routes;
 mod stream;
@@ -13,10 +13,10 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-pub use guard::TOKEN_VARIABLE;
+pub use access::TOKEN_VARIABLE;
 
 use super::client::Client;
-use guard::Guard;
+use access::Access;
 use routes::Routes;
 
 /// They read the bodies, and wait while the job is behind.
@@ -24,14 +24,14 @@ const BODY_THREADS: usize = 4;
 
 /// Listens until the process ends. `local` runs on the same thread.
 pub fn start(client: &Client, local: Option<impl Future<Output = ()> + Send + 'static>) -> Result<()> {
-    let (settings, host) = (&client.shared.settings, &client.shared.run.host);
+    let (settings, console) = (&client.shared.settings, &client.shared.run.console);
     let listen = &settings.listen;
     let addresses = listen.to_socket_addrs().with_context(|| format!("--listen {listen} is not a HOST:PORT"))?;
     let addresses: Vec<_> = addresses.collect();
-    let routes = Routes::new(client.clone(), Guard::new(settings.token.as_deref(), listen, &addresses)?)?;
+    let routes = Routes::new(client.clone(), Access::new(settings.token.as_deref(), listen, &addresses)?)?;
     let listener = TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on {listen}"))?;
     listener.set_nonblocking(true)?;
-    host.note(&format!("listening, with a map at http://{}/", listener.local_addr()?));
+    console.note(&format!("listening, with a map at http://{}/", listener.local_addr()?));
 
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().max_blocking_threads(BODY_THREADS).thread_name("bodies").build()?;

@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 use timely_knn::dynamic::Id;
 use tokio::sync::Semaphore;
 
-use super::guard::Guard;
+use super::access::Access;
 use super::reply::{self, JSON, Reply};
 use super::{stream, upload};
 use crate::fault::quoted;
@@ -22,7 +22,7 @@ use crate::serve::{limits, map, metrics};
 
 pub struct Routes {
     client: Client,
-    guard: Guard,
+    access: Access,
     /// What the map's page may load.
     policy: HeaderValue,
     /// A permit for each byte.
@@ -76,9 +76,9 @@ impl<'a> Route<'a> {
 }
 
 impl Routes {
-    pub fn new(client: Client, guard: Guard) -> Result<Self> {
+    pub fn new(client: Client, access: Access) -> Result<Self> {
         let policy = map::policy(client.shared.settings.tiles.as_deref())?.try_into()?;
-        Ok(Self { client, guard, policy, bodies: Arc::new(Semaphore::new(limits::BODIES_BYTES)) })
+        Ok(Self { client, access, policy, bodies: Arc::new(Semaphore::new(limits::BODIES_BYTES)) })
     }
 
     pub async fn respond(&self, request: Request<Incoming>) -> Reply {
@@ -93,7 +93,7 @@ impl Routes {
 
     async fn carry_out(&self, route: Option<Route<'_>>, request: &Parts, body: Incoming) -> Result<Reply, Refusal> {
         let (client, headers, method) = (&self.client, &request.headers, &request.method);
-        self.guard.admit(request, matches!(route, Some(Route::Health | Route::MapFile(_))))?;
+        self.access.admit(request, matches!(route, Some(Route::Health | Route::MapFile(_))))?;
         let route = route.ok_or_else(|| {
             let known = "/points, /queries/ID, /search, /stream, /metrics, /healthz and /";
             Refusal::new(

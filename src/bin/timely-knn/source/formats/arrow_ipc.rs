@@ -13,9 +13,9 @@ use arrow_schema::SchemaRef;
 
 use super::arrow_table::Batches;
 use crate::limits;
-use crate::source::bytes::Bytes;
-use crate::source::lookahead::Lookahead;
-use crate::source::meter::Meter;
+use crate::source::bytes::lookahead::Lookahead;
+use crate::source::bytes::meter::Meter;
+use crate::source::bytes::stream::Bytes;
 
 const TRUNCATED: &str = "the Arrow data is truncated";
 const DAMAGED: &str = "the Arrow data is damaged";

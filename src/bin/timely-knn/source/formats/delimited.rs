@@ -9,7 +9,7 @@ use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use crate::fault::{Fault, bad};
 use crate::limits;
-use crate::source::lines::Lines;
+use crate::source::bytes::lines::Lines;
 use crate::table::{Cursor, HeaderMatch, Table};
 
 /// Says how much like a header some names are.

@@ -8,7 +8,7 @@ use timely_knn::dynamic::meaning::System;
 
 use crate::fault::Fault;
 use crate::limits;
-use crate::source::lines::{END_OF_TEXT, Lines};
+use crate::source::bytes::lines::{END_OF_TEXT, Lines};
 use crate::table::Cursor;
 
 /// Starts each record of a JSON text sequence.
@@ -17,13 +17,13 @@ const RECORD_SEPARATOR: u8 = 0x1e;
 pub struct Objects {
     /// Holds the current record and its line's number.
     pub lines: Lines,
-    place: Place,
+    place: Layout,
     /// What a collection names before its features, as GeoJSON of 2008 does.
     pub system: Option<System>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum Layout {
     /// Nothing is known of the layout yet.
     Start,
     /// There is a record on each line, so a bad one spoils only its line.
@@ -46,11 +46,11 @@ struct Scan {
 
 impl Objects {
     pub fn new(lines: Lines, one_on_each_line: bool) -> Self {
-        Self { lines, place: if one_on_each_line { Place::Lines } else { Place::Start }, system: None }
+        Self { lines, place: if one_on_each_line { Layout::Lines } else { Layout::Start }, system: None }
     }
 
     pub fn is_by_lines(&self) -> bool {
-        self.place == Place::Lines
+        self.place == Layout::Lines
     }
 
     pub fn cursor(&self) -> Option<Cursor> {
@@ -59,7 +59,7 @@ impl Objects {
 
     /// As [`Lines::skip_to`].
     pub fn skip_to(&mut self, cursor: Cursor) -> io::Result<bool> {
-        let places = [Place::Start, Place::Lines, Place::Sequence, Place::Array, Place::Features];
+        let places = [Layout::Start, Layout::Lines, Layout::Sequence, Layout::Array, Layout::Features];
         let Some(place) = places.into_iter().find(|&place| place as u8 == cursor.layout) else { return Ok(false) };
         let skipped = self.lines.skip_to(cursor)?;
         self.place = if skipped { place } else { self.place };
@@ -68,7 +68,7 @@ impl Objects {
 
     /// Moves to the next record, or returns `false` at the end.
     pub fn advance(&mut self) -> Result<bool, Fault> {
-        while self.place == Place::Lines {
+        while self.place == Layout::Lines {
             if !self.lines.advance()? {
                 return Ok(false);
             }
@@ -83,17 +83,17 @@ impl Objects {
             self.lines.text.clear();
             self.lines.number = self.lines.lines_read + 1;
             match (first, self.place) {
-                (None, Place::Array | Place::Features) => return Err(truncated()),
+                (None, Layout::Array | Layout::Features) => return Err(truncated()),
                 (None, _) => return Ok(false),
-                (Some(b'['), Place::Start | Place::Sequence) => self.place = Place::Array,
-                (Some(b']'), Place::Array) => self.place = Place::Sequence,
-                (Some(b']'), Place::Features) => {
+                (Some(b'['), Layout::Start | Layout::Sequence) => self.place = Layout::Array,
+                (Some(b']'), Layout::Array) => self.place = Layout::Sequence,
+                (Some(b']'), Layout::Features) => {
                     // What is left of the collection says nothing about its features.
                     self.scan(&mut Scan { depth: 2, ..Scan::default() }, |scan| scan.depth == 0)?;
-                    self.place = Place::Sequence;
+                    self.place = Layout::Sequence;
                     continue;
                 }
-                (Some(b'{'), Place::Start | Place::Sequence) => match self.read_outermost()? {
+                (Some(b'{'), Layout::Start | Layout::Sequence) => match self.read_outermost()? {
                     true => return Ok(true),
                     false => continue,
                 },
@@ -131,7 +131,7 @@ impl Objects {
             let head = serde_json::from_slice::<serde_json::Value>(&[before, b"0}"].concat()).unwrap_or_default();
             self.system = System::of_json(&head["crs"]["properties"]["name"]).or(self.system.take());
             if holds(before, b"\"FeatureCollection\"") {
-                self.place = Place::Features;
+                self.place = Layout::Features;
                 return Ok(false);
             }
             // The type may come last, and an ordinary record may have "features" too. The first element tells.
@@ -142,7 +142,7 @@ impl Objects {
                 let gap = element.len() - element.trim_ascii_start().len();
                 self.lines.number = lines_before + 1 + memchr::memchr_iter(b'\n', &element[..gap]).count() as u64;
                 self.lines.text.drain(..start + gap);
-                self.place = Place::Features;
+                self.place = Layout::Features;
                 return Ok(true);
             }
             if scan.depth == 0 {
@@ -155,10 +155,10 @@ impl Objects {
         {
             return Ok(false);
         }
-        if self.place == Place::Start {
+        if self.place == Layout::Start {
             let on_one_line = self.lines.number == self.lines.lines_read + 1;
             let ends_line = matches!(self.lines.reader.fill_buf()?.first(), Some(b'\n' | b'\r'));
-            self.place = if on_one_line && ends_line { Place::Lines } else { Place::Sequence };
+            self.place = if on_one_line && ends_line { Layout::Lines } else { Layout::Sequence };
         }
         Ok(true)
     }
@@ -167,7 +167,7 @@ impl Objects {
     ///
     /// Where the text cannot be JSON it stops early, at depth 0, so that the next record is not taken along.
     fn scan(&mut self, scan: &mut Scan, stop: impl Fn(&Scan) -> bool) -> Result<(), Fault> {
-        let in_array = matches!(self.place, Place::Array | Place::Features);
+        let in_array = matches!(self.place, Layout::Array | Layout::Features);
         loop {
             let buffer = self.lines.reader.fill_buf()?;
             if buffer.is_empty() {

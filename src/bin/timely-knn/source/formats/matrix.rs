@@ -8,7 +8,7 @@ use timely_knn::dynamic::Compares;
 
 use crate::fault::Fault;
 use crate::limits;
-use crate::source::lookahead::Lookahead;
+use crate::source::bytes::lookahead::Lookahead;
 use crate::table::{Axes, ColumnChoice, Record, Records, Schema, hashes};
 
 const ELEMENTS: &str = "f16, f32, f64, i8 or u8";

@@ -7,6 +7,8 @@ pub mod arrow_ipc;
 #[cfg(feature = "parquet")]
 pub mod arrow_table;
 pub mod delimited;
+pub mod foreign;
+pub mod format;
 pub mod json;
 mod json_members;
 pub mod json_objects;

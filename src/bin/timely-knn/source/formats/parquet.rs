@@ -19,8 +19,8 @@ use super::parquet_schema;
 use super::parquet_vectors::{self, VectorReader};
 use crate::fault::{printable, quoted};
 use crate::limits;
-use crate::source::bytes::Bytes;
-use crate::source::meter::Meter;
+use crate::source::bytes::meter::Meter;
+use crate::source::bytes::stream::Bytes;
 
 /// A batch of about this size stays in the processor's cache.
 const BATCH_BYTES: u64 = 256 << 10;

@@ -28,7 +28,7 @@ pub fn decoded(stored: &ArrowReaderMetadata, far_dates: bool) -> Schema {
 }
 
 /// Takes the field's own columns from `leaves`.
-fn coarsened<'a>(field: &FieldRef, leaves: &mut dyn Iterator<Item = &'a ColumnDescPtr>) -> FieldRef {
+fn coarsened(field: &FieldRef, leaves: &mut dyn Iterator<Item = &ColumnDescPtr>) -> FieldRef {
     let coarse = match field.data_type() {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| coarsened(field, leaves)).collect()),
         DataType::List(item) => DataType::List(coarsened(item, leaves)),

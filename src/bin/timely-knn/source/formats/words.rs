@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use timely_knn::dynamic::{Compares, Id};
 
 use crate::fault::{Fault, bad, utf8};
-use crate::source::lines::Lines;
+use crate::source::bytes::lines::Lines;
 use crate::table::hashes::HashCells;
 use crate::table::{Axes, CellType, ColumnChoice, Cursor, Label, LabelChange, Record, Records, Schema, normal};
 

@@ -15,10 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::messages::MessageReader;
 use crate::fault::Fault;
 use crate::kafka::{Consumer, PartitionQueue, Topic};
-use crate::source::checker::Checker;
-use crate::source::entry::{Entry, Origin, Witness};
-use crate::source::reader::ReaderSettings;
-use crate::table::{Habits, Op, Record, Schema};
+use crate::source::order::checker::Checker;
+use crate::source::order::entry::{Entry, Origin, Witness};
+use crate::source::order::settings::ReaderSettings;
+use crate::table::{Conventions, Op, Record, Schema};
 
 const POLL: Duration = Duration::from_millis(50);
 /// How many parcels of a partition may be on their way to the sorter.
@@ -64,7 +64,7 @@ pub enum Report {
 pub struct Parcel {
     pub lane: u32,
     pub entries: Vec<Entry>,
-    pub habits: Habits,
+    pub conventions: Conventions,
     /// The offset to go on from. It passes what holds no record, such as the end of a transaction.
     pub next: u64,
     /// Under `--until-end`, nothing follows.
@@ -215,8 +215,8 @@ impl Fetcher {
                 },
             }
         }
-        let (habits, is_last) = (self.reader.records.habits(), *next >= end && !*is_in_doubt);
-        Ok((*next > from || is_last).then_some(Parcel { lane, entries, habits, next: *next, is_last }))
+        let (conventions, is_last) = (self.reader.records.conventions(), *next >= end && !*is_in_doubt);
+        Ok((*next > from || is_last).then_some(Parcel { lane, entries, conventions, next: *next, is_last }))
     }
 
     fn position(&self, lane: u32) -> Result<u64> {

@@ -16,16 +16,16 @@ use super::fetcher::{Fetcher, Order, Report};
 use super::messages::MessageReader;
 use crate::clock::StampKind;
 use crate::kafka::Topic;
-use crate::source::input::InputSettings;
-use crate::source::reader::ReaderSettings;
-use crate::table::{GroupCensus, Habits, Sample};
+use crate::source::opened::InputSettings;
+use crate::source::order::settings::ReaderSettings;
+use crate::table::{Conventions, GroupCensus, Sample};
 
 /// What a fetcher needs in order to read messages as process 0 does.
 #[derive(Serialize, Deserialize)]
 pub struct Briefing {
     pub sample: Sample,
     pub kind: StampKind,
-    pub habits: Habits,
+    pub conventions: Conventions,
 }
 
 fn send(mut socket: &TcpStream, message: &impl Serialize) -> Result<()> {
@@ -87,10 +87,10 @@ pub fn help_to_read(input: &InputSettings, settings: ReaderSettings) -> Result<(
 
 fn fetch(topic: &Arc<Topic>, input: &InputSettings, settings: &Arc<ReaderSettings>, socket: &TcpStream) -> Result<()> {
     let mut incoming = BufReader::new(socket.try_clone()?);
-    let Briefing { sample, kind, habits } = bincode::deserialize_from(&mut incoming)?;
+    let Briefing { sample, kind, conventions } = bincode::deserialize_from(&mut incoming)?;
     let (mut reader, schema) = MessageReader::new(&sample, &input.columns, &GroupCensus::default())?;
     reader.kind = kind;
-    reader.records.set_habits(habits);
+    reader.records.set_conventions(conventions);
     let fetcher = Fetcher::new(topic, settings, reader, &schema)?;
     let ((bell, orders), timeout) = (mpsc::channel(), topic.settings.timeout);
     let received = bell.clone();

@@ -15,13 +15,13 @@ use super::fetcher::{Fetcher, LOST, Order, Parcel, Report};
 use super::links::{self, Briefing, spawn};
 use super::messages::MessageReader;
 use crate::clock::StampKind;
-use crate::host::Interrupted;
+use crate::console::Interrupted;
 use crate::kafka::{Survey, Topic};
-use crate::source::bookmark::Bookmark;
-use crate::source::entry::{Entry, Origin, Witness};
-use crate::source::reader::BACKLOG_BYTES;
-use crate::source::shared::SharedSorter;
-use crate::source::sorter::Sorter;
+use crate::source::order::bookmark::Bookmark;
+use crate::source::order::entry::{Entry, Origin, Witness};
+use crate::source::order::settings::BACKLOG_BYTES;
+use crate::source::order::shared::SharedSorter;
+use crate::source::order::sorter::Sorter;
 use crate::table::{Sample, Schema};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -66,13 +66,13 @@ struct Merger<'a> {
 
 pub fn run(shared: &SharedSorter, start: Start) -> Result<()> {
     let Start { topic, survey, partitions, ends, sample, mut reader, schema } = start;
-    let (settings, habits) = (&shared.settings, shared.lock().state().habits);
+    let (settings, conventions) = (&shared.settings, shared.lock().state().conventions);
     let from = first_offsets(shared, &survey, partitions)?;
     if settings.timing.has_integers() {
         reader.kind = StampKind::Integer;
     }
-    reader.records.set_habits(habits);
-    let (briefing, (to_merger, reports)) = (Briefing { sample, kind: reader.kind, habits }, mpsc::channel());
+    reader.records.set_conventions(conventions);
+    let (briefing, (to_merger, reports)) = (Briefing { sample, kind: reader.kind, conventions }, mpsc::channel());
 
     let ((bell, orders), fetcher) = (mpsc::channel(), Fetcher::new(&topic, settings, reader, &schema)?);
     let (mut fetchers, own_reports) = (vec![bell.clone()], to_merger.clone());
@@ -147,7 +147,7 @@ impl Merger<'_> {
     fn merge(&mut self, reports: &Receiver<Report>) -> Result<()> {
         let mut is_starved = false;
         while !self.lanes.iter().all(|lane| lane.has_ended) {
-            if self.shared.settings.host.interrupted() {
+            if self.shared.settings.console.interrupted() {
                 return Err(Interrupted::error());
             }
             let first = if is_starved { reports.recv_timeout(POLL).ok() } else { None };
@@ -175,7 +175,7 @@ impl Merger<'_> {
                 lane.parcels.push_back((parcel, entries.into_iter()));
             }
             Report::Partitions(count) if count as usize > self.lanes.len() => {
-                self.shared.settings.host.note(&format!("{} now has {count} partitions", self.shared.settings.name));
+                self.shared.settings.console.note(&format!("{} now has {count} partitions", self.shared.settings.name));
                 self.add_lanes(&vec![(0, None); count as usize - self.lanes.len()], None)?;
             }
             Report::Outage => (0..self.lanes.len()).try_for_each(|lane| self.wake(lane))?,
@@ -233,13 +233,13 @@ impl Merger<'_> {
             if entries.len() > 0 {
                 continue;
             }
-            let Parcel { lane: number, habits, next, is_last, .. } = *parcel;
+            let Parcel { lane: number, conventions, next, is_last, .. } = *parcel;
             lane.parcels.pop_front();
             lane.has_ended = is_last;
             self.order(number, Order::More(number));
-            let known = sorter.state().habits;
+            let known = sorter.state().conventions;
             let news = [
-                (known.or(habits) != known).then_some(Entry::Learned(known.or(habits))),
+                (known.or(conventions) != known).then_some(Entry::Learned(known.or(conventions))),
                 (sorter.state().next[place] < Some(next))
                     .then_some(Entry::Reached(Origin { lane: number, line: next })),
                 is_last.then_some(Entry::LaneEnded(number)),
@@ -263,7 +263,7 @@ impl Merger<'_> {
             && self.topic.settings.idle.is_none();
         if holds_others && !std::mem::replace(&mut self.has_named_a_lane, true) {
             let settings = &self.shared.settings;
-            settings.host.note(&format!(
+            settings.console.note(&format!(
                 "waiting for partition {lane} of {}: a tick needs a later stamp from every partition; send heartbeats \
                  (op = tick), or use --idle",
                 settings.name

@@ -13,10 +13,10 @@ use serde_json::value::RawValue;
 use crate::clock::{MILLISECOND, StampKind, Time};
 use crate::fault::{Fault, bad, quoted};
 use crate::limits;
+use crate::source::bytes::lines::Lines;
+use crate::source::bytes::lookahead::Lookahead;
 use crate::source::formats::json::{self, JsonTable};
 use crate::source::formats::json_objects::Objects;
-use crate::source::lines::Lines;
-use crate::source::lookahead::Lookahead;
 use crate::table::{
     CellType, ColumnChoice, Cursor, GeometryColumn, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Table,
     Typed, VisitField, decode, match_header, normal,

@@ -15,9 +15,9 @@ use anyhow::Result;
 
 pub use links::help_to_read;
 
-use super::backlog::Backlog;
-use super::input::{InputSettings, Reading};
+use super::opened::{InputSettings, Reading};
 use crate::kafka::{Survey, Topic};
+use crate::source::bytes::backlog::Backlog;
 use crate::table::{GroupCensus, Sample, Schema};
 use merger::Start;
 use messages::MessageReader;

@@ -8,9 +8,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset};
 
 use super::messages::open_json;
-use crate::host::Interrupted;
+use crate::console::Interrupted;
 use crate::kafka::{Survey, Topic};
-use crate::source::backlog::Backlog;
+use crate::source::bytes::backlog::Backlog;
 use crate::table::{ColumnChoice, HeaderMatch, Sample, Table, match_header, normal};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -27,7 +27,7 @@ pub fn find(
     choice: &ColumnChoice,
     backlog: &Backlog,
 ) -> Result<Sample> {
-    let (consumer, host) = (topic.consumer("reader", &TUNING)?, &topic.settings.host);
+    let (consumer, console) = (topic.consumer("reader", &TUNING)?, &topic.settings.console);
     // A client that does not know the leaders yet rests for half a second. The loop reports any failure.
     drop(consumer.fetch_metadata(Some(&topic.name), POLL));
     consumer.assign(&survey.list(partitions, Offset::Beginning)?)?;
@@ -41,10 +41,10 @@ pub fn find(
         }
         backlog.set_unread(!is_read);
         if is_read && silent_since.take_if(|since| since.elapsed() > Duration::from_secs(1)).is_some() {
-            host.note(&format!("waiting for the topic {}, which has no record with a position yet", topic.name));
+            console.note(&format!("waiting for the topic {}, which has no record with a position yet", topic.name));
         }
         match consumer.poll(POLL) {
-            _ if host.interrupted() => return Err(Interrupted::error()),
+            _ if console.interrupted() => return Err(Interrupted::error()),
             None => {}
             Some(Err(KafkaError::PartitionEOF(partition))) => at_end[partition as usize] = true,
             Some(Err(error)) if error.rdkafka_error_code() == Some(Code::TopicAuthorizationFailed) => bail!(error),

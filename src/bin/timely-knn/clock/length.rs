@@ -9,12 +9,12 @@ use crate::limits;
 
 /// A duration, which says by its unit what kind of stamps it is for.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Span {
+pub struct TimeLength {
     pub length: Time,
     pub(super) kind: StampKind,
 }
 
-impl FromStr for Span {
+impl FromStr for TimeLength {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -37,7 +37,7 @@ impl FromStr for Span {
     }
 }
 
-impl Span {
+impl TimeLength {
     /// Reads a wait on the wall clock. A plain integer is in seconds.
     pub fn timeout(text: &str) -> Result<Duration, &'static str> {
         let Self { length, kind } = text.parse()?;

@@ -18,7 +18,7 @@ use crate::table;
 const LONGEST_PARK: Duration = Duration::from_millis(100);
 
 /// Records take effect at the tick that was last moved to.
-pub struct Job {
+pub struct RunningJob {
     /// All that was sent has to be flushed before its answers are read.
     pub engine: Engine,
     mode: Mode,
@@ -43,7 +43,7 @@ fn position(run: &Run, row: usize, held: table::Position, is_longitude_first: bo
     place.with(run.changes.attributes(row))
 }
 
-impl Job {
+impl RunningJob {
     pub fn new(engine: Engine, mode: Mode, is_fixed: bool) -> Self {
         let is_longitude_first = engine.job().has_shapes && engine.job().metric == Metric::Haversine;
         Self { engine, mode, is_fixed, is_longitude_first, query_records: 0, held: BTreeMap::new() }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::checker::Checked;
+use super::checked::Checked;
 use super::entry::Origin;
 use crate::clock::Time;
 

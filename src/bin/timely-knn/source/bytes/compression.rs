@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Read};
 use flate2::bufread::GzDecoder;
 
 use super::lookahead::{Lookahead, Stream};
-use crate::host::Interrupted;
+use crate::console::Interrupted;
 
 /// The decoder for a name's extension, if it has one. Nothing is read yet, since a pipe may have no writer.
 pub fn decoder_for(extension: &str) -> Option<fn(Stream) -> io::Result<Stream>> {

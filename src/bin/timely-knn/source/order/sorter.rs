@@ -7,14 +7,14 @@ use anyhow::{Result, bail};
 
 use super::batch::{BatchWriter, Standing};
 use super::bookmark::Bookmark;
-use super::checker::Checked;
+use super::checked::Checked;
 use super::entry::{Entry, Origin};
 use super::journal::Journal;
 use super::jumps::Suspects;
-use super::reader::ReaderSettings;
 use super::rejects::Rejects;
+use super::settings::ReaderSettings;
 use crate::clock::{Lane, ReorderBuffer, StampKind, Time, wall_clock};
-use crate::table::{Cursor, Habits, Position, PositionType, Side};
+use crate::table::{Conventions, Cursor, Position, PositionType, Side};
 
 pub struct Sorter {
     settings: Arc<ReaderSettings>,
@@ -47,7 +47,7 @@ impl Sorter {
             rejects: Rejects::new(settings),
             batches,
             journal: None,
-            is_loading: settings.journal.is_some() || settings.is_posted,
+            is_loading: settings.journal.is_some() || settings.is_inlet,
             is_closed: false,
             journalled_floor: state.floor,
             tick: Time::MIN,
@@ -194,7 +194,7 @@ impl Sorter {
                 (0..self.order.lanes().len()).try_for_each(|lane| self.settle_jumps(lane as u32, true))?;
                 self.release(true);
             }
-            Entry::Learned(habits) => self.state.habits = habits,
+            Entry::Learned(conventions) => self.state.conventions = conventions,
             Entry::Witnessed(lane, witness) => _ = self.state.witnesses.insert(lane, witness),
             Entry::Kept(columns) => self.state.kept = Some(columns),
         }
@@ -341,7 +341,7 @@ impl Sorter {
             None => Some(self.state.frontier) > self.settings.resumed_at,
         };
         // Whoever posted a bad record has been told, so one in the journal stops no later run.
-        if is_new && !self.settings.keeps_rejects && !self.settings.is_posted {
+        if is_new && !self.settings.keeps_rejects && !self.settings.is_inlet {
             self.state.rejected -= 1;
             bail!("{}: {reason} (--rejects FILE sets bad records aside)", self.settings.place(origin));
         }
@@ -356,18 +356,18 @@ impl Sorter {
     }
 
     /// Offers the job this place to resume from.
-    pub fn bookmark(&mut self, cursor: Option<Cursor>, habits: Habits) {
+    pub fn bookmark(&mut self, cursor: Option<Cursor>, conventions: Conventions) {
         if self.settings.checkpointed && !self.settings.replay && self.suspects.is_empty() {
             let latest = self.order.latest().map_or(Time::MIN, |stamp| self.settings.timing.tick_of(stamp));
             let (needs, lanes) = (latest.max(self.state.frontier), self.order.lanes().to_vec());
-            self.batches.bookmark = Some(Bookmark { needs, lanes, cursor, habits, ..self.state.clone() });
+            self.batches.bookmark = Some(Bookmark { needs, lanes, cursor, conventions, ..self.state.clone() });
         }
     }
 
     /// Between entries, a journal has a place to resume from.
     pub fn bookmark_journal(&mut self) {
         if self.settings.journal.is_some() {
-            self.bookmark(None, self.state.habits);
+            self.bookmark(None, self.state.conventions);
         }
     }
 
@@ -377,7 +377,8 @@ impl Sorter {
             self.rejects.warn_if_most(&self.state);
         }
         let Bookmark { frontier, floor, seen, rejected, .. } = self.state;
-        let frontier = if self.settings.is_served && self.journal.is_some() { frontier.max(floor) } else { frontier };
+        let frontier =
+            if self.settings.journals_ticks && self.journal.is_some() { frontier.max(floor) } else { frontier };
         let (holds_back, replaying) = (self.holds_back(), self.is_loading);
         self.batches.send(Standing { frontier, holds_back, replaying, seen, rejected, end });
     }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::checker::Checked;
+use super::checked::Checked;
 use crate::clock::Time;
-use crate::table::Habits;
+use crate::table::Conventions;
 
 /// Where a record was: a line in lane 0, or an offset in a partition.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub enum Entry {
     Floor(Time),
     /// No record waits for a later one any more, though a later run may bring more.
     Ended,
-    Learned(Habits),
+    Learned(Conventions),
     /// The lane is idle no longer.
     Woken(u32),
     /// The lane has no record before this place that has not been entered.

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::backlog::Backlog;
-use super::format::extension;
 use super::lookahead::{Lookahead, Stream};
 use super::meter::Meter;
 use super::pipe::{Pipe, standard_input};
 use super::{archive, compression};
-use crate::host::Host;
+use crate::console::Console;
 use crate::mark::Mark;
+use crate::source::formats::format::extension;
 
 pub struct Bytes {
     pub stream: Lookahead,
@@ -31,7 +31,7 @@ pub struct Bytes {
 }
 
 impl Bytes {
-    pub fn open(path: &Path, name: &str, checksummed: bool, host: &Arc<dyn Host>) -> Result<Self> {
+    pub fn open(path: &Path, name: &str, checksummed: bool, console: &Arc<dyn Console>) -> Result<Self> {
         let is_stdin = path == Path::new("-");
         let length =
             (!is_stdin).then(|| fs::metadata(path)).transpose()?.filter(fs::Metadata::is_file).map(|file| file.len());
@@ -44,8 +44,10 @@ impl Bytes {
                 archive::only_member(File::open(path)?, &meter)?
             }
             Some(_) => (own_path, Box::new(meter.wrap(File::open(path)?))),
-            None if is_stdin => (own_path, Box::new(meter.wrap(Pipe::new(name, &backlog, host, standard_input)?))),
-            None => (path.to_owned(), Box::new(meter.wrap(Pipe::new(name, &backlog, host, || File::open(own_path))?))),
+            None if is_stdin => (own_path, Box::new(meter.wrap(Pipe::new(name, &backlog, console, standard_input)?))),
+            None => {
+                (path.to_owned(), Box::new(meter.wrap(Pipe::new(name, &backlog, console, || File::open(own_path))?)))
+            }
         };
         let decoder = compression::decoder_for(&extension(&inner_name));
         if let Some(decoder) = decoder {

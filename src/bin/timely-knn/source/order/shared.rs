@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::checker::Checked;
+use super::checked::Checked;
 use super::entry::Entry;
 use super::journal::Journal;
-use super::reader::{BACKLOG_BYTES, ReaderSettings};
+use super::settings::{BACKLOG_BYTES, ReaderSettings};
 use super::sorter::Sorter;
 use crate::clock::Time;
 
@@ -20,7 +20,7 @@ use crate::clock::Time;
 const SYNC_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct SharedSorter {
-    pub(super) settings: Arc<ReaderSettings>,
+    pub(in crate::source) settings: Arc<ReaderSettings>,
     sorter: Mutex<Sorter>,
     /// How much of the journal is on the disk.
     synced: Mutex<u64>,
@@ -29,16 +29,16 @@ pub struct SharedSorter {
 
 impl SharedSorter {
     /// The calling thread is the job's.
-    pub(super) fn new(settings: Arc<ReaderSettings>, sorter: Sorter) -> Arc<Self> {
+    pub(in crate::source) fn new(settings: Arc<ReaderSettings>, sorter: Sorter) -> Arc<Self> {
         Arc::new(Self { settings, sorter: Mutex::new(sorter), synced: Mutex::new(0), consumer: thread::current() })
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'_, Sorter> {
+    pub(in crate::source) fn lock(&self) -> MutexGuard<'_, Sorter> {
         self.sorter.lock().expect("a panic ends the process")
     }
 
     /// Lets go of the sorter, tells the job, and waits while that is `most` bytes behind.
-    pub(super) fn hand_over(&self, mut sorter: MutexGuard<Sorter>, most: usize) {
+    pub(in crate::source) fn hand_over(&self, mut sorter: MutexGuard<Sorter>, most: usize) {
         let has_sent = std::mem::take(&mut sorter.batches.has_sent);
         if has_sent {
             sorter.bookmark_journal();
@@ -53,10 +53,10 @@ impl SharedSorter {
     /// Enters what the journal holds after the checkpoint, if there is one, and journals from then on.
     ///
     /// `visit` sees each record, with the tick that one without a stamp takes effect at.
-    pub(super) fn replay(self: &Arc<Self>, visit: &mut dyn FnMut(&Checked, Time)) -> Result<()> {
+    pub(in crate::source) fn replay(self: &Arc<Self>, visit: &mut dyn FnMut(&Checked, Time)) -> Result<()> {
         let Some(directory) = &self.settings.journal else { return Ok(()) };
         let (from, kept) = (self.lock().state().journal_offset, &self.settings.kept);
-        let journal = Journal::open(directory, from, &*self.settings.host, &mut |mut entry, offset| {
+        let journal = Journal::open(directory, from, &*self.settings.console, &mut |mut entry, offset| {
             let mut sorter = self.lock();
             if let Entry::Record { record, .. } = &mut entry {
                 record.relabel(sorter.state().kept.as_ref().unwrap_or(&kept.earlier), &kept.now);
@@ -74,7 +74,7 @@ impl SharedSorter {
         if sorter.lanes().iter().any(|lane| lane.idle) {
             sorter.enter(Entry::Awake(1))?;
         }
-        if self.settings.is_served && sorter.state().kept.as_ref() != Some(&kept.now) {
+        if self.settings.journals_ticks && sorter.state().kept.as_ref() != Some(&kept.now) {
             sorter.enter(Entry::Kept(kept.now.clone()))?;
         }
         drop(sorter);
@@ -85,7 +85,7 @@ impl SharedSorter {
     }
 
     /// Lets the job move on without this input, once all that it had before the start has been entered.
-    pub(super) fn end_loading(&self) {
+    pub(in crate::source) fn end_loading(&self) {
         let mut sorter = self.lock();
         (sorter.is_loading, sorter.batches.has_news) = (false, true);
         self.hand_over(sorter, BACKLOG_BYTES);

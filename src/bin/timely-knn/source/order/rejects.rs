@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::bookmark::Bookmark;
 use super::entry::Origin;
-use super::reader::ReaderSettings;
+use super::settings::ReaderSettings;
 
 /// An input that never ends is judged by its rejects once it has had this many.
 const MANY_REJECTS: u64 = 1_000;
@@ -56,7 +56,7 @@ impl Rejects {
         if let Some(reason) = self.last_reason.as_ref().filter(|_| rejected > accepted && !self.warned) {
             let (name, all) = (&self.settings.name, rejected + accepted);
             let warning = format!("most of {name} is rejected, {rejected} of {all} records. For the latest, {reason}");
-            self.settings.host.warn(&warning);
+            self.settings.console.warn(&warning);
             self.warned = true;
         }
     }

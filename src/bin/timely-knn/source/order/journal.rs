@@ -14,8 +14,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::entry::Entry;
+use crate::console::Console;
 use crate::disk;
-use crate::host::Host;
 
 const FRAME_BYTES: usize = 8;
 const BUFFER_BYTES: usize = 1 << 16;
@@ -41,7 +41,7 @@ impl Journal {
     pub fn open(
         directory: &Path,
         from: u64,
-        host: &dyn Host,
+        console: &dyn Console,
         visit: &mut dyn FnMut(Entry, u64) -> Result<()>,
     ) -> Result<Self> {
         let failed = || format!("cannot read the checkpoint's journal in {}", directory.display());
@@ -72,7 +72,7 @@ impl Journal {
                      backup. Or keep a copy, and cut the journal off at that byte to go on without all that follows",
                     failed()
                 );
-                host.note(&format!("the last {} bytes of {name} are an entry that was cut short", end - offset));
+                console.note(&format!("the last {} bytes of {name} are an entry that was cut short", end - offset));
                 file.set_len(good).and_then(|()| file.sync_data()).with_context(failed)?;
             }
         }

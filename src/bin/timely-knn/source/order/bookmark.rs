@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::Witness;
 use crate::clock::{Lane, StampKind, Time};
-use crate::table::{Cursor, Habits};
+use crate::table::{Conventions, Cursor};
 
 /// A place between two records, with all that is needed to read on from there.
 ///
@@ -28,7 +28,8 @@ pub struct Bookmark {
     pub frontier: Time,
     /// The job has moved on to this tick without waiting for the input.
     pub floor: Time,
-    pub habits: Habits,
+    #[serde(rename = "habits")]
+    pub conventions: Conventions,
     /// In a file whose format can go straight there.
     pub cursor: Option<Cursor>,
     /// In the input's journal, if it has one.
@@ -53,7 +54,7 @@ impl Default for Bookmark {
             next: vec![None],
             frontier: Time::MIN,
             floor: Time::MIN,
-            habits: Habits::default(),
+            conventions: Conventions::default(),
             cursor: None,
             journal_offset: 0,
             kept: None,

@@ -7,24 +7,24 @@ use timely_knn::Cause;
 use timely_knn::dynamic::Id;
 
 use super::inputs::{Inputs, Posted};
-use super::job::Job;
+use super::running::RunningJob;
 use super::spec::JobSpec;
 use crate::clock::Time;
 use crate::sink::Printer;
 
-/// A run with a guest ends only at a signal. Unparking the driver's thread starts a round.
-pub trait Guest {
+/// A run with a service ends only at a signal. Unparking the driver's thread starts a round.
+pub trait Service {
     fn posted(&self) -> Posted;
-    /// Called once, when the inputs' headers have been read, for the guest to open its inlets.
+    /// Called once, when the inputs' headers have been read, for the service to open its inlets.
     fn join(&mut self, inputs: &mut Inputs, spec: JobSpec) -> Result<()>;
     /// Called after every round.
     fn completed(&mut self, status: Status);
     fn has_questions(&mut self) -> bool;
     /// The engine holds exactly the complete ticks, and all their rows are written.
-    fn answer(&mut self, job: &mut Job, printer: &Printer) -> Result<()>;
-    /// What a checkpoint should keep for the guest.
+    fn answer(&mut self, job: &mut RunningJob, printer: &Printer) -> Result<()>;
+    /// What a checkpoint should keep for the service.
     fn save(&mut self) -> Vec<u8>;
-    /// How many records the guest rejected, and how many it skipped, that the run never saw.
+    /// How many records the service rejected, and how many it skipped, that the run never saw.
     fn left_out(&self) -> (u64, u64);
 }
 

@@ -10,10 +10,10 @@ use anyhow::Result;
 use timely_knn::dynamic::expression::Attributes;
 
 use super::bookmark::Bookmark;
-use super::checker::Checked;
-use super::meter::Progress;
-use super::reader::ReaderSettings;
+use super::checked::Checked;
+use super::settings::ReaderSettings;
 use crate::clock::Time;
+use crate::source::bytes::meter::Progress;
 use crate::table::{Change, Changes, HeldPosition, LabelChange, Position, PositionType};
 
 /// What a record is counted as, apart from its position and label, when a batch is filled.

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::backlog::Backlog;
-use crate::host::{Host, Interrupted};
+use crate::console::{Console, Interrupted};
 
 const POLL_MILLISECONDS: u8 = 100;
 const POLL: Duration = Duration::from_millis(POLL_MILLISECONDS as u64);
@@ -20,7 +20,7 @@ pub struct Pipe {
     backlog: Backlog,
     /// The pump will notice a signal itself, and say so after the last bytes that it has read.
     is_pumping: Arc<AtomicBool>,
-    host: Arc<dyn Host>,
+    console: Arc<dyn Console>,
     /// The input's name, until it has said something.
     silent: Option<String>,
 }
@@ -29,11 +29,11 @@ impl Pipe {
     pub fn new<R: Source>(
         name: &str,
         backlog: &Backlog,
-        host: &Arc<dyn Host>,
+        console: &Arc<dyn Console>,
         open: impl FnOnce() -> io::Result<R> + Send + 'static,
     ) -> io::Result<Self> {
         let ((sender, chunks), is_pumping) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
-        let pump = Pump { chunks: sender, backlog: backlog.clone(), host: Arc::clone(host) };
+        let pump = Pump { chunks: sender, backlog: backlog.clone(), console: Arc::clone(console) };
         let has_opened = Arc::clone(&is_pumping);
         thread::Builder::new().name("pipe".into()).spawn(move || {
             let opened = open().inspect(|_| has_opened.store(cfg!(unix), SeqCst));
@@ -41,8 +41,8 @@ impl Pipe {
                 drop(pump.chunks.send(Err(error)));
             }
         })?;
-        let (backlog, host, silent) = (backlog.clone(), Arc::clone(host), Some(name.to_owned()));
-        Ok(Self { chunks, current: Cursor::default(), backlog, is_pumping, host, silent })
+        let (backlog, console, silent) = (backlog.clone(), Arc::clone(console), Some(name.to_owned()));
+        Ok(Self { chunks, current: Cursor::default(), backlog, is_pumping, console, silent })
     }
 }
 
@@ -72,13 +72,13 @@ impl<R: Read> Source for R {
 struct Pump {
     chunks: Sender<io::Result<Vec<u8>>>,
     backlog: Backlog,
-    host: Arc<dyn Host>,
+    console: Arc<dyn Console>,
 }
 
 impl Pump {
     fn run(&self, mut pipe: impl Source) -> io::Result<()> {
         let (mut buffer, mut in_line) = (vec![0; CHUNK_BYTES], false);
-        while !self.host.interrupted() {
+        while !self.console.interrupted() {
             if self.backlog.wait_to_read(POLL) && pipe.is_ready()? {
                 let Some(last) = self.pass_on(&mut pipe, &mut buffer)? else { return self.end() };
                 in_line = last != b'\n';
@@ -109,7 +109,7 @@ impl Pump {
 
     /// Ctrl-C also ends the writer, perhaps in the middle of a record.
     fn end(&self) -> io::Result<()> {
-        if self.host.interrupted() { Err(io::Error::other(Interrupted)) } else { Ok(()) }
+        if self.console.interrupted() { Err(io::Error::other(Interrupted)) } else { Ok(()) }
     }
 }
 
@@ -122,10 +122,10 @@ impl Read for Pipe {
                     (self.current, self.silent) = (Cursor::new(chunk?), None);
                     self.backlog.add_unparsed(-(self.current.get_ref().len() as isize));
                 }
-                Err(RecvTimeoutError::Disconnected) if !self.host.interrupted() => return Ok(0),
-                Err(RecvTimeoutError::Timeout) if !self.host.interrupted() || self.is_pumping.load(SeqCst) => {
+                Err(RecvTimeoutError::Disconnected) if !self.console.interrupted() => return Ok(0),
+                Err(RecvTimeoutError::Timeout) if !self.console.interrupted() || self.is_pumping.load(SeqCst) => {
                     if let Some(name) = self.silent.take_if(|_| start.elapsed() > Duration::from_secs(1)) {
-                        self.host.note(&format!("waiting for {name}, which has sent nothing yet"));
+                        self.console.note(&format!("waiting for {name}, which has sent nothing yet"));
                     }
                 }
                 Err(_) => return Err(io::Error::other(Interrupted)),

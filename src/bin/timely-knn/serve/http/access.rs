@@ -13,14 +13,14 @@ use crate::serve::refusal::Refusal;
 
 pub const TOKEN_VARIABLE: &str = "TIMELY_KNN_TOKEN";
 
-pub enum Guard {
+pub enum Access {
     /// Digests have one length, and this type compares them in constant time.
     Token(CtOutput<Sha256>),
     /// The host that `--listen` names is this machine's too.
     Loopback(String),
 }
 
-impl Guard {
+impl Access {
     /// `addresses` are what `listen` resolves to.
     pub fn new(token: Option<&str>, listen: &str, addresses: &[SocketAddr]) -> Result<Self> {
         if let Some(token) = token.map(str::trim) {

@@ -1,0 +1,18 @@
+//! Where a run takes up its output.
+
+use crate::mark::Mark;
+
+/// Where the rows of a run begin.
+#[derive(Default)]
+pub struct Opening {
+    /// The part of the output that stays. Without one, the output starts empty.
+    pub kept: Option<Mark>,
+    /// As `OutputFile::vouched`.
+    pub vouched: u64,
+    /// A checkpoint will rely on the rows.
+    pub is_durable: bool,
+    /// A name that all runs on one checkpoint and one topic share.
+    pub job: String,
+    /// Rows after `kept` may be made in another way than before, so a topic has to end just there.
+    pub must_be_level: bool,
+}
