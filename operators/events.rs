@@ -70,14 +70,14 @@ pub(super) fn causes_as<'s, T: Time, K: Key, G: Key, R: 'static>(
 
 pub(crate) fn events<'s, T: Time, Q: Key, K: Key>(
     changes: StreamVec<'s, T, Change<T, Q, K>>,
-    query_fates: Causes<'s, T, Q>,
+    query_causes: Causes<'s, T, Q>,
     point_causes: Causes<'s, T, K>,
 ) -> StreamVec<'s, T, (Event<Q, K>, T)> {
     let events = with_causes(
         "QueryCauses",
         changes,
         |change| &change.0.query,
-        query_fates,
+        query_causes,
         |mut changes, causes| {
             fn pair<T, Q, K>((neighbor, time, _): &Change<T, Q, K>) -> (&T, &Q, &K) {
                 (time, &neighbor.query, &neighbor.point)
@@ -107,9 +107,9 @@ pub(crate) fn events<'s, T: Time, Q: Key, K: Key>(
 }
 
 /// The causes of some times, by time and key.
-pub(super) struct FateTable<'a, T, F>(HashMap<&'a F, smallvec::SmallVec<[(&'a T, Cause); 1]>>);
+pub(super) struct CauseTable<'a, T, F>(HashMap<&'a F, smallvec::SmallVec<[(&'a T, Cause); 1]>>);
 
-impl<'a, T: Time, F: Key> FateTable<'a, T, F> {
+impl<'a, T: Time, F: Key> CauseTable<'a, T, F> {
     fn new(causes: &'a mut [((F, Cause), T)]) -> Self {
         causes.sort_by(|a, b| a.1.cmp(&b.1));
         let mut table = HashMap::<_, smallvec::SmallVec<_>>::with_capacity_and_hasher(causes.len(), Default::default());
@@ -129,7 +129,7 @@ pub(super) fn with_causes<'s, T: Time, D: ExchangeData + Timed<T>, F: Key, R: 's
     records: StreamVec<'s, T, D>,
     key: fn(&D) -> &F,
     causes: Causes<'s, T, F>,
-    join: impl Fn(Vec<D>, FateTable<'_, T, F>) -> Vec<R> + 'static,
+    join: impl Fn(Vec<D>, CauseTable<'_, T, F>) -> Vec<R> + 'static,
 ) -> StreamVec<'s, T, R> {
     let workers = records.scope().peers();
     let mut builder = OperatorBuilder::new(name.into(), records.scope());
@@ -139,7 +139,7 @@ pub(super) fn with_causes<'s, T: Time, D: ExchangeData + Timed<T>, F: Key, R: 's
     let (mut output, stream) = builder.new_output();
     wake_only_with_work(&mut builder);
 
-    let (mut earliest, mut waiting_records, mut waiting_fates) = (Earliest::new(1), RowQueue::new(), RowQueue::new());
+    let (mut earliest, mut waiting_records, mut waiting_causes) = (Earliest::new(1), RowQueue::new(), RowQueue::new());
     builder.build(|_| {
         move |frontiers| {
             records.for_each(|message, data| {
@@ -148,14 +148,14 @@ pub(super) fn with_causes<'s, T: Time, D: ExchangeData + Timed<T>, F: Key, R: 's
             });
             causes.for_each(|message, data| {
                 earliest.cover(&message);
-                waiting_fates.push(std::mem::take(data));
+                waiting_causes.push(std::mem::take(data));
             });
             let is_complete = |time: &T| is_complete(frontiers, time);
-            let (records, mut causes) = (waiting_records.take(is_complete), waiting_fates.take(is_complete));
+            let (records, mut causes) = (waiting_records.take(is_complete), waiting_causes.take(is_complete));
             if let Some(at) = earliest.get().filter(|_| !records.is_empty()) {
-                send(&mut output, &at[0], join(records, FateTable::new(&mut causes)));
+                send(&mut output, &at[0], join(records, CauseTable::new(&mut causes)));
             }
-            earliest.delay_to(waiting_records.next_time().into_iter().chain(waiting_fates.next_time()).min());
+            earliest.delay_to(waiting_records.next_time().into_iter().chain(waiting_causes.next_time()).min());
         }
     });
     stream

@@ -79,8 +79,10 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Partitioned<'s, T, K, P, G> {
     pub fn query_index<Q: Key>(self, ranges: StreamVec<'s, T, Query<Q, P, G>>) -> Indexed<'s, T, Q, K, P, G> {
         let (scope, workers, settings) = (ranges.scope(), ranges.scope().peers(), &self.points.plan.settings);
         let (ranges, rejected_ranges) = self.points.open_queries(ranges, Mode::Standing, Accepts::OnlyRanges);
-        let (points, queries) =
-            (census(self.points.deltas, Subject::Points, None), census(ranges.deltas, Subject::StandingQueries, None));
+        let (points, queries) = (
+            census(self.points.stages.deltas, Subject::Points, None),
+            census(ranges.deltas, Subject::StandingQueries, None),
+        );
         let ((points, copies), gate) = in_spans(scope, vec![points.1, queries.1], |lanes| {
             (lanes.add(points.0, Spread::ByKey), lanes.add(queries.0, Spread::Everywhere))
         });
@@ -95,7 +97,7 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Partitioned<'s, T, K, P, G> {
         let filter = Filter {
             shard: Shard::new(settings, 1, false),
             owner: Owner::new(settings, Mode::Standing, None, 0, (0, 1)),
-            silent_until: self.points.silent_until,
+            silent_until: self.points.stages.silent_until,
             queries: Delivery::default(),
         };
         let loan = Loan::new(filter, scope, &builder);

@@ -4,9 +4,10 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::vec::{Broadcast, Map};
 
-use super::ingest::{Packed, Refused, ingest};
+use super::ingest::{Refused, ingest};
 use super::snapshot::{Restoring, restore, saved_points};
-use super::window::{Deltas, WindowInputs, Windowed, hold_queries, window};
+use super::stages::Stages;
+use super::window::{WindowInputs, Windowed, hold_queries};
 use super::{Time, Window};
 use crate::answers::Mode;
 use crate::packer::Accepts;
@@ -61,18 +62,9 @@ pub(super) type SavedPoints<'s, T, K, P, G> = StreamVec<'s, T, SavedPoint<T, K, 
 /// The windowed points, and what the queries' side must know of the job.
 pub(super) struct Opened<'s, T: Time, K, P, G> {
     pub plan: Plan<P>,
-    pub deltas: Deltas<'s, T, K, G>,
+    pub stages: Stages<'s, T, K, G>,
     pub rejected: Refused<'s, T, K>,
     pub saved: SavedPoints<'s, T, K, P, G>,
-    /// Nothing is reported at this time or before.
-    pub silent_until: Option<T>,
-    /// The updates on their way into the window, and whether their keys may repeat.
-    updates: (Packed<'s, T, K, G>, bool),
-    /// Earlier records take effect at this time.
-    pub start: T,
-    /// The window's clock stops here.
-    pub until: Option<T>,
-    pub snapshots: Option<StreamVec<'s, T, ()>>,
 }
 
 impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
@@ -126,13 +118,10 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
             (updates, restored) = (updates.concat(others), Some(saved));
         }
         let (retention, start) = (extent.retention(), resumed_at.clone().unwrap_or_else(T::minimum));
-        let (keyed, silent_until) = (retention.keyed, resumed_at.filter(|_| !repeats_answers));
-        let (updates, rejected) = ingest(updates, &plan, Accepts::for_window(keyed), start.clone());
-        let inputs = WindowInputs { updates: updates.clone(), restored, snapshots: snapshots.clone() };
-        let until = retention.until.clone();
-        let Windowed { deltas, saved } = window(inputs, retention);
-        let saved = saved_points(saved, &plan);
-        Opened { plan, deltas, rejected, saved, silent_until, updates: (updates, keyed), start, until, snapshots }
+        let (updates, rejected) = ingest(updates, &plan, Accepts::for_window(retention.keyed), start.clone());
+        let mut stages = Stages::new(&plan.settings, WindowInputs { updates, restored, snapshots }, retention);
+        (stages.start, stages.silent_until) = (start, resumed_at.filter(|_| !repeats_answers));
+        Opened { saved: saved_points(stages.saved.clone(), &plan), plan, stages, rejected }
     }
 }
 
@@ -144,15 +133,8 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Opened<'s, T, K, P, G> {
         mode: Mode,
         accepts: Accepts,
     ) -> (Windowed<'s, T, Q, G>, Refused<'s, T, Q>) {
-        let (updates, rejected) = ingest(queries, &self.plan, accepts, self.start.clone());
-        (hold_queries(updates, mode, true, self.snapshots.clone()), rejected)
-    }
-
-    /// The upserts as one-shot queries. They come from before the window, since a point asks even if a count window
-    /// drops it at the time that it arrives.
-    pub fn arrivals(&self) -> Deltas<'s, T, K, G> {
-        let (updates, keyed) = self.updates.clone();
-        hold_queries(updates, Mode::Once, keyed, None).deltas
+        let (updates, rejected) = ingest(queries, &self.plan, accepts, self.stages.start.clone());
+        (hold_queries(updates, mode, true, self.stages.snapshots.clone()), rejected)
     }
 }
 

@@ -30,6 +30,7 @@ mod search;
 mod share;
 mod snapshot;
 mod spans;
+mod stages;
 mod tracking;
 mod window;
 
@@ -49,11 +50,9 @@ pub use window::Window;
 pub(crate) use changes::{changes, whole_answers};
 pub(crate) use events::{causes, events};
 pub(crate) use fixed::search_fixed;
-pub(crate) use ingest::Packed;
 pub(crate) use plumbing::RowQueue;
-pub(crate) use questions::{Deferred, Questions};
-pub(crate) use tracking::{TrackerInputs, track, widen, widened};
-pub(crate) use window::{Deltas, Extent, WindowInputs, hold_queries, window};
+pub(crate) use stages::{SelfQueries, Stages, Standing};
+pub(crate) use window::{Extent, WindowInputs, hold_queries};
 
 /// A timestamp that the operators can use: any totally ordered one, such as an integer or a `Duration`.
 ///

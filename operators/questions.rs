@@ -110,7 +110,7 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
         let outer = points.scope();
         let by_cell = outer.peers() > 1
             && match settings.routing {
-                Routing::Auto => settings.index == Index::Grid && size_of::<G>() == 0,
+                Routing::Auto => settings.index == Index::Grid && settings.is_ungrouped::<G>(),
                 routing => routing == Routing::Cell,
             };
         let (points, census) = census(points, Subject::Points, by_cell.then(|| settings.space.clone()));

@@ -38,7 +38,7 @@ impl<'s, T: Time, Q: Key, K: Key, P: Clone + 'static, G: Key> Answers<'s, T, Q, 
         points: &Opened<'s, T, K, P, G>,
     ) -> Self {
         let (changes, saved_points) = (rows.clone(), points.saved.clone());
-        Self { changes, rejected, saved_points, saved_queries, rows, points: points.deltas.clone(), queries }
+        Self { changes, rejected, saved_points, saved_queries, rows, points: points.stages.deltas.clone(), queries }
     }
 }
 
@@ -92,7 +92,7 @@ impl<'s, T: Time, Q, K: Key, P: Clone + 'static, G: Key> Searches<'s, T, Q, K, P
         rejected: StreamVec<'s, T, Rejected<Q, K>>,
         points: &Opened<'s, T, K, P, G>,
     ) -> Self {
-        Self { answers, rejected, saved_points: points.saved.clone(), points: points.deltas.clone() }
+        Self { answers, rejected, saved_points: points.saved.clone(), points: points.stages.deltas.clone() }
     }
 }
 

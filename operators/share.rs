@@ -1,22 +1,18 @@
 //! One window, asked several questions.
 
-use std::rc::Rc;
-
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::operator::empty;
 use timely::dataflow::operators::{ConnectLoop, Feedback};
 
 use super::changes::{changes, changes_at_own_times, whole_answers};
-use super::events::causes;
+use super::ingest::Refused;
 use super::live::{Live, Opened, rejects};
 use super::plumbing::at_own_times;
 use super::questions::{Deferred, Outcomes, Questions};
 use super::snapshot::saved_queries;
-use super::tracking::{TrackerInputs, track, widened};
-use super::window::Deltas;
+use super::stages::{SelfQueries, Stages, Standing};
 use super::{AlertRules, Alerts, Answers, Searches, Time};
-use crate::alerts::Rules;
-use crate::answers::{Mode, Own};
+use crate::answers::Mode;
 use crate::packer::Accepts;
 use crate::{ConfigError, Key, Limit, Query, SavedAlert};
 
@@ -80,32 +76,34 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     pub fn knn<Q: Key>(&mut self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Answers<'s, T, Q, K, P, G> {
         let source = queries.name().node;
         let (queries, refused) = self.points.open_queries(queries, Mode::Standing, Accepts::Anything);
-        let deltas = queries.deltas.clone();
-        let (outcomes, by_cell) = self.add(source, |questions| questions.ask(deltas, Mode::Standing, None));
-        let rejected = rejects(self.points.rejected.clone(), Some(refused));
-        let saved_queries = saved_queries(queries.saved, &self.points.plan);
-        Answers::new(changes_at_own_times(outcomes, by_cell), rejected, saved_queries, queries.deltas, &self.points)
+        let saved = saved_queries(queries.saved, &self.points.plan);
+        self.answers(source, Standing::Queries(queries.deltas), Some(refused), saved)
     }
 
     /// As [`Live::knn_self`].
     pub fn knn_self(&mut self, limit: Limit) -> Result<Answers<'s, T, K, K, P, G>, ConfigError> {
         self.points.plan.check_self_queries(limit)?;
-        let (outcomes, by_cell) = self.add(0, |questions| questions.join_self(limit));
-        let (rejected, no_queries) = (rejects(self.points.rejected.clone(), None), empty(outcomes.scope()));
-        Ok(Answers::new(
-            changes_at_own_times(outcomes, by_cell),
-            rejected,
-            no_queries,
-            self.points.deltas.clone(),
-            &self.points,
-        ))
+        Ok(self.answers(0, Standing::Points(SelfQueries::new(limit)), None, empty(self.points.saved.scope())))
+    }
+
+    fn answers<Q: Key>(
+        &mut self,
+        source: usize,
+        standing: Standing<'s, T, Q, K, G>,
+        refused: Option<Refused<'s, T, Q>>,
+        saved_queries: StreamVec<'s, T, Query<Q, P, G>>,
+    ) -> Answers<'s, T, Q, K, P, G> {
+        let (outcomes, by_cell) = self.add(source, |_, questions| standing.ask(questions, None));
+        let (rejected, queries) =
+            (rejects(self.points.rejected.clone(), refused), standing.deltas(&self.points.stages));
+        Answers::new(changes_at_own_times(outcomes, by_cell), rejected, saved_queries, queries, &self.points)
     }
 
     /// As [`Live::search`].
     pub fn search<Q: Key>(&mut self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Searches<'s, T, Q, K, P, G> {
         let source = queries.name().node;
         let (queries, refused) = self.points.open_queries(queries, Mode::Once, Accepts::Anything);
-        let (outcomes, _) = self.add(source, |questions| questions.ask(queries.deltas, Mode::Once, None));
+        let (outcomes, _) = self.add(source, |_, questions| questions.ask(queries.deltas, Mode::Once, None));
         let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);
         Searches::new(answers, rejects(self.points.rejected.clone(), Some(refused)), &self.points)
     }
@@ -113,8 +111,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     /// As [`Live::search_self`].
     pub fn search_self(&mut self, limit: Limit) -> Result<Searches<'s, T, K, K, P, G>, ConfigError> {
         self.points.plan.check_self_queries(limit)?;
-        let (arrivals, own): (_, Own<K, K>) = (self.points.arrivals(), (limit, |key| key));
-        let (outcomes, _) = self.add(0, |questions| questions.ask(arrivals, Mode::Once, Some(own)));
+        let (outcomes, _) = self.add(0, |stages, questions| stages.search_self(questions, &SelfQueries::new(limit)));
         let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);
         Ok(Searches::new(answers, rejects(self.points.rejected.clone(), None), &self.points))
     }
@@ -128,12 +125,10 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     ) -> Alerts<'s, T, Q, K, P, G> {
         let source = queries.name().node;
         let (queries, refused) = self.points.open_queries(queries, Mode::Standing, Accepts::OnlyRanges);
-        let asked = widened(queries.deltas.clone(), rules.margin);
-        let outcomes = self.add_from_the_start(source, |questions| questions.ask(asked, Mode::Standing, None));
         Alerts {
             rejected: rejects(self.points.rejected.clone(), Some(refused)),
             saved_queries: saved_queries(queries.saved, &self.points.plan),
-            ..self.track(outcomes, queries.deltas, (rules, None), saved)
+            ..self.track(source, Standing::Queries(queries.deltas), rules, saved)
         }
     }
 
@@ -145,50 +140,34 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         saved: Option<StreamVec<'s, T, SavedAlert<T, K, K>>>,
     ) -> Result<Alerts<'s, T, K, K, P, G>, ConfigError> {
         self.points.plan.check_self_queries(Limit::within(radius))?;
-        let outcomes =
-            self.add_from_the_start(0, |questions| questions.join_self(Limit::within(radius + rules.margin)));
-        let rejected = rejects(self.points.rejected.clone(), None);
-        Ok(Alerts { rejected, ..self.track(outcomes, self.points.deltas.clone(), (rules, Some(radius)), saved) })
+        Ok(self.track(0, Standing::Points(SelfQueries::new(Limit::within(radius))), rules, saved))
     }
 
-    /// Leaves the streams of rejects and saved queries empty. A `radius` is that of a self-join.
+    /// Leaves out the queries' rejects and snapshots.
     fn track<Q: Key>(
-        &self,
-        (outcomes, by_cell): (Outcomes<'s, T, Q, K>, bool),
-        queries: Deltas<'s, T, Q, G>,
-        (rules, radius): (AlertRules<T>, Option<f64>),
-        saved: Option<StreamVec<'s, T, SavedAlert<T, Q, K>>>,
-    ) -> Alerts<'s, T, Q, K, P, G> {
-        let (points, scope) = (&self.points, queries.scope());
-        let inputs = TrackerInputs {
-            changes: changes(outcomes, by_cell),
-            queries,
-            point_causes: causes(points.deltas.clone()),
-            restored: (points.start.clone(), saved.unwrap_or_else(|| empty(scope))),
-            snapshots: points.snapshots.clone(),
-            silent_until: points.silent_until.clone(),
-        };
-        let dwell = Rc::new(move |time: &T| rules.dwells_at(time));
-        let (alerts, saved_alerts) = track(inputs, Rules { dwell, until: points.until.clone(), radius });
-        let alerts = at_own_times(alerts, |(alert, _)| alert);
-        Alerts {
-            alerts,
-            rejected: empty(scope),
-            saved_points: points.saved.clone(),
-            saved_queries: empty(scope),
-            saved_alerts,
-        }
-    }
-
-    /// As `add`, for alerts. They need the answers that a resumed job starts with, which the shared loop keeps silent.
-    fn add_from_the_start<Q: Key>(
         &mut self,
         source: usize,
-        ask: impl FnOnce(&mut Questions<'s, T, K, G>) -> Deferred<'s, T, Q, K>,
-    ) -> (Outcomes<'s, T, Q, K>, bool) {
-        match self.points.silent_until {
-            Some(_) => ask_alone(Questions::new(self.points.deltas.clone(), &self.points.plan.settings, None), ask),
-            None => self.add(source, ask),
+        standing: Standing<'s, T, Q, K, G>,
+        rules: AlertRules<T>,
+        saved: Option<StreamVec<'s, T, SavedAlert<T, Q, K>>>,
+    ) -> Alerts<'s, T, Q, K, P, G> {
+        let ask = |questions: &mut _| standing.ask(questions, Some(rules.margin));
+        let (outcomes, by_cell) = match &self.points.stages {
+            // Alerts need the answers that a resumed job starts with, which the shared loop keeps silent.
+            Stages { silent_until: Some(_), deltas, settings, .. } => {
+                ask_alone(Questions::new(deltas.clone(), settings, None), ask)
+            }
+            _ => self.add(source, |_, questions| ask(questions)),
+        };
+        let Opened { stages, rejected, saved: saved_points, .. } = &self.points;
+        let (alerts, saved_alerts) =
+            stages.alerts(&standing, changes(outcomes, by_cell), move |time| rules.dwells_at(time), saved);
+        Alerts {
+            saved_queries: empty(alerts.scope()),
+            alerts: at_own_times(alerts, |(alert, _)| alert),
+            rejected: rejects(rejected.clone(), None),
+            saved_points: saved_points.clone(),
+            saved_alerts,
         }
     }
 
@@ -197,16 +176,16 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     fn add<Q: Key>(
         &mut self,
         source: usize,
-        ask: impl FnOnce(&mut Questions<'s, T, K, G>) -> Deferred<'s, T, Q, K>,
+        ask: impl FnOnce(&Stages<'s, T, K, G>, &mut Questions<'s, T, K, G>) -> Deferred<'s, T, Q, K>,
     ) -> (Outcomes<'s, T, Q, K>, bool) {
-        let Opened { deltas, plan, silent_until, .. } = &self.points;
-        let new_questions = || Questions::new(deltas.clone(), &plan.settings, silent_until.clone());
-        let Some(connections) = &mut self.connections else { return ask_alone(new_questions(), ask) };
+        let stages = &self.points.stages;
+        let ask = |questions: &mut _| ask(stages, questions);
+        let Some(connections) = &mut self.connections else { return ask_alone(stages.questions(), ask) };
         // The loop waits for the other questions. A feedback edge that adds no time stands in for its output.
-        let (handle, outcomes) = deltas.scope().feedback(Default::default());
+        let (handle, outcomes) = stages.deltas.scope().feedback(Default::default());
         let place = self.loops.partition_point(|one| one.first_result <= source);
         if place == self.loops.len() {
-            self.loops.push(Loop { questions: new_questions(), first_result: outcomes.name().node });
+            self.loops.push(Loop { questions: stages.questions(), first_result: outcomes.name().node });
         }
         let questions = &mut self.loops[place].questions;
         let deferred = ask(questions);

@@ -56,21 +56,12 @@ pub(super) fn restore<'s, T: Time, K: Key, P: 'static, G: Key>(
     builder.build(|_| {
         move |_| {
             input.for_each(|message, points| {
-                let (mut outbox, mut others) = (vec![Saved::default(); workers], Vec::new());
-                let mut deliver =
-                    |worker, saved| send(&mut restored_out, &message.delayed(&start, 0), vec![(worker, saved)]);
-                for point in points.drain(..) {
-                    if *time_of(&message) > start {
-                        others.push(point.update);
-                        continue;
-                    }
-                    match pack_saved(point, &plan, &mut outbox) {
-                        Ok(full) => full.into_iter().for_each(|(worker, saved)| deliver(worker, saved)),
-                        Err((update, _)) => others.push(update),
-                    }
-                }
-                for (worker, saved) in outbox.into_iter().enumerate().filter(|(_, saved)| !saved.expiries.is_empty()) {
-                    deliver(worker, saved);
+                let mut others = Vec::new();
+                if *time_of(&message) > start {
+                    others.extend(points.drain(..).map(|point| point.update));
+                } else {
+                    let saved = pack_saved(points.drain(..), (&plan, workers), |update, _| others.push(update));
+                    send(&mut restored_out, &message.delayed(&start, 0), saved);
                 }
                 send(&mut updates_out, &message, others);
             });

@@ -19,8 +19,8 @@ use crate::{Alert, Cause, Key, Limit, SavedAlert};
 
 const SAVED_PER_MESSAGE: usize = 4096;
 
-type SavedAlerts<'s, T, Q, K> = StreamVec<'s, T, SavedAlert<T, Q, K>>;
-type AlertRows<'s, T, Q, K> = StreamVec<'s, T, (Alert<Q, K>, T)>;
+pub(crate) type SavedAlerts<'s, T, Q, K> = StreamVec<'s, T, SavedAlert<T, Q, K>>;
+pub(crate) type AlertRows<'s, T, Q, K> = StreamVec<'s, T, (Alert<Q, K>, T)>;
 
 pub(crate) struct TrackerInputs<'s, T: Time, Q, K, G> {
     /// To the answers of the [`widened`] queries.

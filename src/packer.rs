@@ -101,30 +101,28 @@ fn entry_of<K, P, G>(Update { key, place, .. }: Update<K, P, G>, turn: Turn) -> 
     Entry::new(key, place.expect("an upsert has a place").1, turn)
 }
 
-/// A saved point that cannot be restored, and why, unless it is a delete.
-type Misfit<K, P, G> = (Update<K, P, G>, Option<Reason>);
-
-/// Adds a saved point to the batch of the worker that later updates to its key will reach. Gives that batch if it is
-/// then full.
-#[expect(clippy::type_complexity, reason = "an alias would hide more than it saves")]
-pub(crate) fn pack_saved<T, K: Key, P, G>(
-    SavedPoint { update, expiry }: SavedPoint<T, K, P, G>,
-    plan: &Plan<P>,
-    by_worker: &mut [Saved<T, K, G>],
-) -> Result<Option<(usize, Saved<T, K, G>)>, Misfit<K, P, G>> {
-    let worker = worker_of(&update.key, by_worker.len());
-    let Saved { batch, expiries } = &mut by_worker[worker];
-    if let Err(reason) = update
-        .position()
-        .ok_or(None)
-        .and_then(|position| plan.encode(position, Side::Point, &mut batch.rows).map_err(Some))
-    {
-        return Err((update, reason));
+/// Packs saved points for the workers that later updates to their keys will reach. `refuse` gets those that cannot be
+/// restored, with the reason unless they are deletes.
+pub(crate) fn pack_saved<T: Clone, K: Key, P, G: Clone>(
+    points: impl IntoIterator<Item = SavedPoint<T, K, P, G>>,
+    (plan, workers): (&Plan<P>, usize),
+    mut refuse: impl FnMut(Update<K, P, G>, Option<Reason>),
+) -> Vec<(usize, Saved<T, K, G>)> {
+    let (mut open, mut sealed) = (vec![Saved::default(); workers], Vec::new());
+    for SavedPoint { update, expiry } in points {
+        let (worker, turn) = (worker_of(&update.key, workers), Turn::unordered(update.sequence));
+        let Saved { batch, expiries } = &mut open[worker];
+        match update.position().map(|position| plan.encode(position, Side::Point, &mut batch.rows)) {
+            Some(Ok(())) => {
+                batch.entries.push(entry_of(update, turn));
+                expiries.push(expiry);
+            }
+            other => refuse(update, other.and_then(Result::err)),
+        }
+        sealed.extend(batch.is_full().then(|| (worker, std::mem::take(&mut open[worker]))));
     }
-    let turn = Turn::unordered(update.sequence);
-    batch.entries.push(entry_of(update, turn));
-    expiries.push(expiry);
-    Ok(batch.is_full().then(|| (worker, std::mem::take(&mut by_worker[worker]))))
+    sealed.extend(open.into_iter().enumerate().filter(|(_, saved)| !saved.expiries.is_empty()));
+    sealed
 }
 
 /// Turns a snapshot's batch back into the user's types.

@@ -36,9 +36,18 @@ pub(crate) struct Settings {
     /// The user left the index to us, so a shard may change it.
     pub adapts: bool,
     pub routing: Routing,
+    /// All records have the same group, whatever its type could hold.
+    pub has_one_group: bool,
     pub isa: Isa,
     pub pool: Pool,
     pub gpu: Option<Gpu>,
+}
+
+impl Settings {
+    /// A type without data has one value, and so names one group.
+    pub fn is_ungrouped<G>(&self) -> bool {
+        size_of::<G>() == 0 || self.has_one_group
+    }
 }
 
 impl<P> Clone for Plan<P> {
@@ -179,7 +188,8 @@ impl<M: Metric> PlanBuilder<M> {
         };
         let (gpu, pool) = (gpu.filter(|_| quantized), Pool::new(self.threads)?);
         let (condition, adapts) = (codec.condition(), self.index == Index::Auto);
-        let settings = Settings { space, condition, index, adapts, routing: self.routing, isa, pool, gpu };
+        let settings =
+            Settings { space, condition, index, adapts, routing: self.routing, has_one_group: false, isa, pool, gpu };
         Ok(Plan { settings: Arc::new(settings), codec })
     }
 }

@@ -67,11 +67,11 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         let points = self.open();
         let (queries, rejected_queries) = points.open_queries(queries, Mode::Once, Accepts::Anything);
         let answers = search_fixed(
-            points.deltas.clone(),
+            points.stages.deltas.clone(),
             queries.deltas,
             &points.plan.settings,
             supersteps,
-            points.silent_until.clone(),
+            points.stages.silent_until.clone(),
         );
         let answers = answers.map(|(answer, _)| answer);
         Ok(Searches::new(answers, rejects(points.rejected.clone(), Some(rejected_queries)), &points))

@@ -1,6 +1,7 @@
 //! The choices that are made before an engine starts, and the ways to start it.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use super::engine::{AnyEngine, Part};
 use super::keys::{ByKeys, IdKey, map_keys, with_keys};
@@ -13,7 +14,7 @@ type Keyed<K, G> = EngineBuilder<K, K, Position, G>;
 #[must_use]
 pub struct Builder {
     job: Job,
-    keyed: ByKeys<Keyed<u64, ()>, Keyed<Id, ()>, Keyed<Id, Id>>,
+    keyed: ByKeys<Keyed<u64, ()>, Keyed<Id, Id>>,
 }
 
 fn keyed<K: IdKey, G: IdKey>(job: &Job, plan: &Plan<Position>) -> Result<Keyed<K, G>, ConfigError> {
@@ -26,11 +27,11 @@ fn keyed<K: IdKey, G: IdKey>(job: &Job, plan: &Plan<Position>) -> Result<Keyed<K
 impl Engine {
     /// Starts with one worker thread.
     pub fn builder(job: &Job, resources: &Resources) -> Result<Builder, ConfigError> {
-        let plan = job.plan(resources)?;
+        let mut plan = job.plan(resources)?;
+        Arc::make_mut(&mut plan.settings).has_one_group = job.keys < Keys::Grouped;
         let keyed = match job.keys {
             Keys::Numbers => ByKeys::Numbers(keyed(job, &plan)?),
-            Keys::Ids => ByKeys::Ids(keyed(job, &plan)?),
-            Keys::Grouped => ByKeys::Grouped(keyed(job, &plan)?),
+            Keys::Ids | Keys::Grouped => ByKeys::Ids(keyed(job, &plan)?),
         };
         Ok(Builder { job: job.clone(), keyed })
     }
@@ -142,11 +143,11 @@ pub struct Loader {
 impl Loader {
     /// It is an error if a record does not fit the job.
     pub fn add(&mut self, part: Part) -> Result<(), EngineError> {
-        fn narrowed<K: IdKey, G: IdKey>(part: Part) -> Option<crate::Part<K, K, Position, G>> {
-            part.try_map(K::of, |_, position| position, G::of)
+        fn narrowed<K: IdKey, G: IdKey>(part: Part, keys: Keys) -> Option<crate::Part<K, K, Position, G>> {
+            part.try_map(K::of, |_, position| position, |group| keys.group(group))
         }
         let misfit = || EngineError::Snapshot("an id or a group does not fit the job's keys".to_owned());
-        with_keys!(&mut self.engine, |engine| engine.restore_part(narrowed(part).ok_or_else(misfit)?))
+        with_keys!(&mut self.engine, |engine| engine.restore_part(narrowed(part, self.job.keys).ok_or_else(misfit)?))
     }
 
     /// The answers can then be read, and later changes follow from them.

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::keys::{ByKeys, IdKey, with_keys};
-use super::{Id, Job, Position};
+use super::{Id, Job, Keys, Position};
 use crate::{EngineError, Limit, Reason, Rejected};
 
 /// A change to a point. Its group is an id too.
@@ -16,7 +16,7 @@ pub type Output = crate::Output<Id, Id>;
 pub type Part = crate::Part<Id, Id, Position, Id>;
 
 type Keyed<K, G> = crate::Engine<K, K, Position, G>;
-pub(super) type AnyEngine = ByKeys<Keyed<u64, ()>, Keyed<Id, ()>, Keyed<Id, Id>>;
+pub(super) type AnyEngine = ByKeys<Keyed<u64, ()>, Keyed<Id, Id>>;
 
 /// Carries out a [`Job`]. The methods that the generic [`Engine`](crate::Engine) also has do the same.
 pub struct Engine {
@@ -27,8 +27,8 @@ pub struct Engine {
 }
 
 #[inline]
-fn narrowed<K: IdKey, G: IdKey>(update: Update) -> Option<crate::Update<K, Position, G>> {
-    update.try_map(K::of, |_, position| position, G::of)
+fn narrowed<K: IdKey, G: IdKey>(update: Update, keys: Keys) -> Option<crate::Update<K, Position, G>> {
+    update.try_map(K::of, |_, position| position, |group| keys.group(group))
 }
 
 #[cold]
@@ -63,14 +63,15 @@ impl Engine {
     #[inline]
     pub fn send_point(&mut self, time: i128, point: Update) -> Result<(), EngineError> {
         let id = point.key;
-        let sent = with_keys!(&mut self.keyed, |engine| narrowed(point).map(|point| engine.send_point(time, point)));
+        let sent = with_keys!(&mut self.keyed, |engine| narrowed(point, self.job.keys)
+            .map(|point| engine.send_point(time, point)));
         sent.unwrap_or_else(|| self.reject(time, Rejected::Point(id, misfit())))
     }
 
     /// As [`send_point`](Self::send_point), for a standing query.
     pub fn send_query(&mut self, time: i128, Query { update, limit }: Query) -> Result<(), EngineError> {
         let id = update.key;
-        let sent = with_keys!(&mut self.keyed, |engine| narrowed(update)
+        let sent = with_keys!(&mut self.keyed, |engine| narrowed(update, self.job.keys)
             .map(|update| engine.send_query(time, crate::Query { update, limit })));
         sent.unwrap_or_else(|| self.reject(time, Rejected::Query(id, misfit())))
     }
@@ -78,7 +79,7 @@ impl Engine {
     /// As [`send_point`](Self::send_point), for a search. It sees all that is sent at its time before the next flush.
     pub fn send_search(&mut self, time: i128, Query { update, limit }: Query) -> Result<(), EngineError> {
         let id = update.key;
-        let sent = with_keys!(&mut self.keyed, |engine| narrowed(update)
+        let sent = with_keys!(&mut self.keyed, |engine| narrowed(update, self.job.keys)
             .map(|update| engine.send_search(time, crate::Query { update, limit })));
         sent.unwrap_or_else(|| self.reject(time, Rejected::Query(id, misfit())))
     }
@@ -86,7 +87,7 @@ impl Engine {
     /// Has a point search the window as it is just before that point comes, and then adds it. It does not wait either.
     pub fn send_search_then_point(&mut self, time: i128, point: Update, limit: Limit) -> Result<(), EngineError> {
         let id = point.key;
-        let sent = with_keys!(&mut self.keyed, |engine| narrowed(point)
+        let sent = with_keys!(&mut self.keyed, |engine| narrowed(point, self.job.keys)
             .map(|point| engine.send_search_then_point(time, point, limit)));
         sent.unwrap_or_else(|| self.reject(time, Rejected::Point(id, misfit())))
     }

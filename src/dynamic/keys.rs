@@ -1,4 +1,4 @@
-//! The three sets of key types that the dataflow is compiled for, and how ids become those.
+//! The two sets of key types that the dataflow is compiled for, and how ids become those.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +16,17 @@ pub enum Keys {
     Grouped,
 }
 
-/// A value for one of the [`Keys`].
-pub(super) enum ByKeys<N, I, G> {
+impl Keys {
+    #[inline]
+    pub(super) fn group<G: IdKey>(self, group: Id) -> Option<G> {
+        G::of(group).filter(|_| self == Self::Grouped || group == Id::default())
+    }
+}
+
+/// A value for [`Keys::Numbers`], or for the others.
+pub(super) enum ByKeys<N, I> {
     Numbers(N),
     Ids(I),
-    Grouped(G),
 }
 
 /// Gives `$body` the value, whatever its keys.
@@ -29,7 +35,6 @@ macro_rules! with_keys {
         match $value {
             ByKeys::Numbers($each) => $body,
             ByKeys::Ids($each) => $body,
-            ByKeys::Grouped($each) => $body,
         }
     };
 }
@@ -40,7 +45,6 @@ macro_rules! map_keys {
         match $value {
             ByKeys::Numbers($each) => ByKeys::Numbers($body),
             ByKeys::Ids($each) => ByKeys::Ids($body),
-            ByKeys::Grouped($each) => ByKeys::Grouped($body),
         }
     };
 }

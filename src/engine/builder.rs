@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::dataflow::{Blueprint, SelfQueries};
+use super::dataflow::Blueprint;
 use super::link::{Interrupt, Link};
+use super::moment::Moment;
 use super::worker::{LogListener, Waker};
 use super::{Engine, Reporting};
+use crate::operators::SelfQueries;
 use crate::runtime::{EngineError, Site};
 use crate::{AlertRules, ConfigError, Key, Limit, LogEvent, Plan, Reason, Window};
 
@@ -178,7 +180,7 @@ impl<K: Key, P: 'static, G: Key> EngineBuilder<K, K, P, G> {
         self
     }
 
-    fn points_as_queries(&mut self, limit: Limit) -> SelfQueries<K, K, G> {
+    fn points_as_queries(&mut self, limit: Limit) -> SelfQueries<Moment, K, K, G> {
         self.checked = self.checked.clone().and(self.plan.check_self_queries(limit));
         SelfQueries::new(limit)
     }

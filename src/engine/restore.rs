@@ -4,25 +4,24 @@ use std::io::Read;
 
 use serde::de::DeserializeOwned;
 
+use super::intake::Intake;
 use super::moment::Moment;
 use super::terms::{Conversion, Terms};
 use super::worker::Command;
 use super::{Engine, EngineBuilder, Part, Snapshot};
-use crate::batch::Saved;
 use crate::packer::pack_saved;
 use crate::runtime::EngineError;
 use crate::{Key, Query, Rejected, SavedAlert, SavedPoint};
 
 impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     fn restore_points(&mut self, points: Vec<SavedPoint<i128, K, P, G>>) -> Result<(), EngineError> {
-        let (load, mut outbox) = (points.len(), vec![Saved::default(); self.intake.workers]);
-        let mut batches = Vec::new();
-        for SavedPoint { update, expiry } in points {
-            self.intake.sequence = self.intake.sequence.max(update.sequence.min(u64::MAX / 2));
-            let point = SavedPoint { update, expiry: expiry.map(Moment::start_of) };
-            batches.extend(pack_saved(point, &self.intake.plan, &mut outbox).map_err(|(_, reason)| misfit(reason))?);
-        }
-        batches.extend(outbox.into_iter().enumerate());
+        let (load, Intake { plan, workers, sequence, .. }, mut refused) = (points.len(), &mut self.intake, Ok(()));
+        let points = points.into_iter().map(|SavedPoint { update, expiry }| {
+            *sequence = (*sequence).max(update.sequence.min(u64::MAX / 2));
+            SavedPoint { update, expiry: expiry.map(Moment::start_of) }
+        });
+        let batches = pack_saved(points, (plan, *workers), |_, reason| refused = Err(misfit(reason)));
+        refused?;
         self.send_command(Command::Restore(self.intake.now, batches), None, load)
     }
 

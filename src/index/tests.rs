@@ -50,6 +50,7 @@ pub(crate) fn plan<M: Metric>(metric: M, index: Index, isa: Isa, threads: usize)
             index,
             adapts: false,
             routing: Routing::Key,
+            has_one_group: false,
             isa,
             pool,
             gpu: None,

@@ -6,6 +6,7 @@ use crate::Key;
 use crate::slots::{Slots, put};
 
 pub(super) struct Groups<G> {
+    is_one: bool,
     numbers: HashMap<G, u32>,
     /// Each number's group, and how many points and queries are in it.
     members: Vec<(G, u32)>,
@@ -13,16 +14,19 @@ pub(super) struct Groups<G> {
 }
 
 impl<G: Key> Groups<G> {
-    /// A type without data has one value, and so names one group.
-    pub const ONE: bool = size_of::<G>() == 0;
+    pub fn new(is_one: bool) -> Self {
+        Self { is_one, numbers: HashMap::default(), members: Vec::new(), slots: Slots::default() }
+    }
 
-    pub fn new() -> Self {
-        Self { numbers: HashMap::default(), members: Vec::new(), slots: Slots::default() }
+    /// Whether all are in the group 0, so that nothing needs counting.
+    #[inline]
+    pub fn is_one(&self) -> bool {
+        size_of::<G>() == 0 || self.is_one
     }
 
     #[inline]
     pub fn join(&mut self, group: &G) -> u32 {
-        if Self::ONE {
+        if self.is_one() {
             return 0;
         }
         let number = self.numbers.get(group).copied().unwrap_or_else(|| {
@@ -37,14 +41,14 @@ impl<G: Key> Groups<G> {
 
     /// Adds a member to a group that has one.
     pub fn join_again(&mut self, number: u32) {
-        if !Self::ONE {
+        if !self.is_one() {
             self.members[number as usize].1 += 1;
         }
     }
 
     #[inline]
     pub fn leave(&mut self, number: u32) {
-        if Self::ONE {
+        if self.is_one() {
             return;
         }
         let (group, members) = &mut self.members[number as usize];

@@ -60,7 +60,7 @@ impl<K: Key, G: Key> Shard<K, G> {
             index: matcher(settings),
             owners,
             self_searches,
-            groups: Groups::new(),
+            groups: Groups::new(settings.is_ungrouped::<G>()),
             point_slots: SlotMap::default(),
             point_groups: Vec::new(),
             roles,

@@ -1,7 +1,6 @@
 //! Applies a span's additions and removals to a shard.
 
 use super::Shard;
-use super::groups::Groups;
 use super::stacks::{Movement, Sighting, hash};
 use crate::batch::{Batch, Removed, Step};
 use crate::index::Changed;
@@ -73,7 +72,7 @@ impl<K: Key, G: Key> Shard<K, G> {
     pub(super) fn release(&mut self, points: Vec<u32>) {
         for slot in points.into_iter().rev() {
             self.point_slots.slots.release(slot);
-            if !Groups::<G>::ONE {
+            if !self.groups.is_one() {
                 self.groups.leave(self.point_groups[slot as usize]);
             }
         }
@@ -173,7 +172,7 @@ impl<K: Key, G: Key> Shard<K, G> {
     #[inline]
     fn name_point(&mut self, slot: u32, key: K, group: u32) {
         put(&mut self.roles.keys, slot, key);
-        if !Groups::<G>::ONE {
+        if !self.groups.is_one() {
             put(&mut self.point_groups, slot, group);
         }
     }

@@ -36,6 +36,8 @@ fn a_shape_comes_before_its_centre() {
     finds(VANS, &format!("c_lat,c_lon,radius,wkt\n48.5,16.5,,{BOX}\n50,20,9,\n,,9,POINT (20 50)\n"), "", "in out out");
     finds(VANS, &format!("lat,lon,wkt\n50,20,{BOX}\n"), "--query-coords lat,lon", "out in");
     finds(VANS, "lat,lon,shape\n50,20,point\n", "", "out in");
+    finds(VANS, &format!("lat,lon,shape_area,zoneOutline\n48.5,16.5,7,{BOX}\n"), "", "in");
+    refuses(VANS, "lat,lon,boundary\n48.5,16.5,\"[[16,48],[17,48],[17,49]]\"\n", "", &["boundary", "WKT"]);
 }
 
 #[test]
@@ -51,6 +53,9 @@ fn a_named_system_is_believed() {
     let old = r#"{"type":"FeatureCollection","crs":{"type":"name","properties":{"name":"urn:ogc:def:crs:EPSG::27700"}},
         "features":[{"type":"Feature","geometry":{"type":"Point","coordinates":[5,5]}}]}"#;
     refuses(old, utm, "--input-format json", &["27700", "32632"]);
+    let late = r#"{"type":"FeatureCollection","features":[{"type":"Feature","geometry":{"type":"Point","coordinates":[5,5]}}],
+        "crs":{"type":"name","properties":{"name":"EPSG:27700"}}}"#;
+    refuses(late, NORTH, "--input-format json", &["27700", "crs"]);
 }
 
 #[test]
@@ -184,4 +189,15 @@ fn kafka_options_come_from_a_file_and_the_environment() {
         Folder::with(&[("p.csv", "x,y\n0,0\n"), ("kafka", "\u{feff}# Ours.\r\n\r\nenable.auto.commit = true\r\n")]);
     folder.refuses("search --self --points p.csv --kafka-config kafka", &["cannot change enable.auto.commit"]);
     folder.refuses("TIMELY_KNN_KAFKA_AUTO_OFFSET_RESET=latest search --self --points p.csv", &["auto.offset.reset"]);
+}
+
+#[test]
+fn only_dates_have_an_order_among_dates() {
+    let (points, origin) = ("id,x,y,seen\na,1,0,never\nb,2,0,20250301T120000Z\nc,3,0,2024-06-01\n", "x,y\n0,0\n");
+    finds(points, origin, "--where seen>'2025-01-01'", "b");
+    finds(points, origin, "--where seen<'2025'", "c");
+    refuses(points, origin, "--where seen>2025-01-01", &["'2025-01-01'"]);
+    let two_ways = "id,x,y,seen\na,1,0,03/04/2025\nb,2,0,never\n";
+    finds(two_ways, origin, "--where seen<>'never'", "a");
+    refuses(two_ways, origin, "--where seen>'2025-01-01'", &["03/04/2025"]);
 }

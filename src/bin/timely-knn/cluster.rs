@@ -75,9 +75,9 @@ pub fn connect(
             _ => "--hostfile",
         })
         .on_event(listener);
-    let agreed = flags.without(&["--process", "--hostfile"]).0;
-    let mut cluster =
-        agreed.into_iter().fold(builder, |builder, (flag, value)| builder.agree_on(flag, value)).connect()?;
+    let flags = flags.without(&["--process", "--hostfile"]);
+    let agreed = flags.0.keys().filter_map(|name| Some((name, flags.meaning(name)?)));
+    let mut cluster = agreed.fold(builder, |builder, (flag, value)| builder.agree_on(flag, value)).connect()?;
     if let Some(topic) = topic {
         *topic.links.lock().expect("a panic ends the process") = cluster.take_side_connections();
     }

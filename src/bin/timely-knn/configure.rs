@@ -104,7 +104,8 @@ pub fn run_settings(
         checkpoint: output.checkpoint.clone(),
         checkpoint_every: output.checkpoint_every,
         stats: output.stats,
-        is_served: false,
+        is_open: false,
+        is_sole_copy: false,
         backend: engine.backend,
         device: engine.device.clone(),
         index: engine.index,
@@ -176,7 +177,7 @@ pub fn serve_settings(
     // Answers name their points, whatever the rows are.
     run.points.columns.labelled = true;
     run.queries.iter_mut().for_each(|queries| queries.columns.labelled = true);
-    run.is_served = true;
+    (run.is_open, run.is_sole_copy) = (true, true);
     // A checkpoint's journals belong to these inputs.
     let source = |is_read| if is_read { "given" } else { "not given" }.to_owned();
     run.flags.0.insert("an input of points".to_owned(), source(!takes_points));

@@ -9,6 +9,7 @@
 //! | `run` | the loop from the sources through the engine to the sinks |
 //! | `cluster` | other processes |
 //! | `store` | checkpoints |
+//! | `flags` | what runs and processes compare |
 //! | `source`, `sink` | files, pipes, topics and their formats |
 //! | `kafka` | a topic's address and clients |
 //! | `table`, `clock` | cells into records; stamps, lateness and ticks |

@@ -167,6 +167,10 @@ impl Cell {
         }
     }
 
+    pub(super) fn has_text_that(&self, passes: fn(&str) -> bool) -> bool {
+        str::from_utf8(self.text(&mut [0; NUMBER_BYTES])).is_ok_and(passes)
+    }
+
     /// By code points. NULL has the empty text.
     pub(super) fn compare_texts(&self, other: &Self) -> Ordering {
         self.text(&mut [0; NUMBER_BYTES]).cmp(other.text(&mut [0; NUMBER_BYTES]))

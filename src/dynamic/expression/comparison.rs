@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::cell::Cell;
 use super::number::Number;
 use super::quantity::Quantity;
+use crate::dynamic::meaning::dates;
 
 /// The orderings that a comparison accepts, a bit for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +25,7 @@ impl Relation {
     }
 
     #[inline]
-    fn needs_order(self) -> bool {
+    pub fn needs_order(self) -> bool {
         self != Self::EQUAL && self != Self::UNEQUAL
     }
 }
@@ -112,11 +113,23 @@ impl Rule {
     /// A number or a date has no order among other texts. A quoted text such as '2024' may be the start of a date, though.
     fn order_texts(self, left: &Cell, right: &Cell) -> Option<Ordering> {
         let are_alike = match (left.moment(), right.moment()) {
+            (None, None) if left.has_text_that(is_two_dates) && right.has_text_that(is_two_dates) => false,
             (None, None) => left.number().is_some() == right.number().is_some(),
-            _ => self == Self::Texts,
+            (Some(_), _) => self == Self::Texts && right.has_text_that(starts_a_date),
+            (_, Some(_)) => self == Self::Texts && left.has_text_that(starts_a_date),
         };
         are_alike.then(|| left.compare_texts(right))
     }
+}
+
+fn starts_a_date(text: &str) -> bool {
+    text.split_at_checked(4).is_some_and(|(year, rest)| {
+        year.bytes().all(|byte| byte.is_ascii_digit()) && (rest.is_empty() || rest.starts_with('-'))
+    })
+}
+
+fn is_two_dates(text: &str) -> bool {
+    dates::may_be_date(text) && dates::needs_order(text)
 }
 
 /// `t` and `true` are, but `f` and `n` may be two grades.

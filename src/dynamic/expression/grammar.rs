@@ -107,6 +107,11 @@ fn predicate(input: &mut Input) -> Parsed<Operand> {
     let start = input.len();
     let left = sum(input)?;
     let Some((verb, negated)) = verb(input)? else { return Ok(left) };
+    input.state.needs_moments |= match verb {
+        Verb::Compare(relation) => relation.needs_order(),
+        Verb::Between => true,
+        Verb::Is(_) | Verb::In => false,
+    };
     let mut right = Vec::new();
     while another_operand(verb, right.len(), input)? {
         right.push(if matches!(verb, Verb::In) { nested(disjunction, input) } else { sum(input) }?);
@@ -205,6 +210,7 @@ fn chain(operator: fn(&mut Input) -> Parsed<Operator>, step: Step, input: &mut I
     let first = step(input)?;
     let mut steps = Vec::new();
     while let Some(operator) = maybe(operator, input) {
+        input.state.needs_moments = true;
         steps.push((operator, step(input)?));
     }
     Ok(if steps.is_empty() { first } else { Operand::Arithmetic(Box::new(first), steps) })

@@ -51,9 +51,10 @@ impl FromStr for Expression {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let (test, State { mut mentions, doubt, .. }) = grammar::parse(text)?;
+        let (test, State { mut mentions, doubt, needs_moments, .. }) = grammar::parse(text)?;
         let mut seen = HashSet::default();
         mentions.retain(|mention| seen.insert((mention.owner, mention.key)));
+        mentions.iter_mut().for_each(|mention| mention.needs_moments = needs_moments);
         Ok(Self(Arc::new(Parts { test, text: text.into(), mentions, doubt })))
     }
 }

@@ -41,6 +41,8 @@ pub struct Mention {
     pub name: String,
     /// Some of it is in double quotes, so it is meant as it is spelled.
     pub is_quoted: bool,
+    /// Its expression has an order, arithmetic or a date, so it matters which moment a cell means.
+    pub needs_moments: bool,
     /// The key of that name.
     pub key: ColumnKey,
 }
@@ -63,6 +65,11 @@ impl Row {
     /// The text of a cell, which is empty for NULL.
     pub fn text(&self, key: ColumnKey) -> String {
         String::from_utf8_lossy(self.get(key).text(&mut [0; _])).into_owned()
+    }
+
+    /// The keys of the cells that are not NULL.
+    pub fn keys(&self) -> impl Iterator<Item = ColumnKey> {
+        self.0.iter().map(|(key, _)| *key)
     }
 
     /// Roughly how much memory it takes.

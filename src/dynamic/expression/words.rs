@@ -9,7 +9,7 @@ use winnow::{ModalResult, Parser};
 
 use super::cell::Cell;
 use super::row::{ColumnKey, Mention, Owner};
-use crate::dynamic::meaning::dates::{Dates, Unread, may_be_date};
+use crate::dynamic::meaning::dates::{Dates, Unread, iso_8601, may_be_date};
 
 const RESERVED: [&str; 9] = ["and", "or", "not", "in", "between", "is", "null", "true", "false"];
 
@@ -23,6 +23,8 @@ pub struct State {
     /// With repeats.
     pub mentions: Vec<Mention>,
     pub doubt: Option<String>,
+    /// There is an order, arithmetic or a date.
+    pub needs_moments: bool,
 }
 
 #[derive(Debug)]
@@ -98,12 +100,16 @@ pub fn text(input: &mut Input) -> Parsed<Cell> {
     if may_be_date(&text) && matches!(Dates::default().read(text.trim()), Err(Unread::TwoWays(..))) {
         input.state.doubt = Some(format!("the date '{}' could be read two ways: write it as YYYY-MM-DD", text.trim()));
     }
+    input.state.needs_moments |= may_be_date(&text);
     Ok(Cell::literal(&text))
 }
 
 /// With its sign, so that a negative number is a constant too.
 pub fn number(input: &mut Input) -> Parsed<Cell> {
     let start = input.len();
+    if let Some(day) = input.get(..10).filter(|day| day.as_bytes()[4] == b'-' && iso_8601(day).is_some()) {
+        input.state.doubt = Some(format!("{day} would be a subtraction: write a date in quotes, as '{day}'"));
+    }
     let digits = alt(((digit1, opt(('.', digit0))).void(), ('.', digit1).void()));
     let exponent = (one_of(['e', 'E']), opt(one_of(['+', '-'])), digit1);
     let cell = Cell::literal((opt('-'), digits, opt(exponent)).take().parse_next(input)?);
@@ -132,6 +138,6 @@ pub fn column(input: &mut Input) -> Parsed<(Owner, ColumnKey)> {
     };
     let name = path.join(".");
     let (key, is_quoted) = (ColumnKey::of(&name), start[..start.len() - input.len()].contains('"'));
-    input.state.mentions.push(Mention { owner, name, is_quoted, key });
+    input.state.mentions.push(Mention { owner, name, is_quoted, needs_moments: false, key });
     spaces(input).map(|()| (owner, key))
 }

@@ -64,7 +64,9 @@ impl Dates {
 /// A quick test that every date passes, and few other texts: it has a year, and a day apart from that.
 pub fn may_be_date(text: &str) -> bool {
     let runs = || text.as_bytes().split(|byte| !byte.is_ascii_digit()).map(<[u8]>::len);
-    (8..=64).contains(&text.len()) && runs().any(|run| run == 4) && runs().any(|run| matches!(run, 1 | 2))
+    let is_compact = || runs().next() == Some(8) && text.as_bytes().get(8) == Some(&b'T');
+    (8..=64).contains(&text.len())
+        && (runs().any(|run| run == 4) && runs().any(|run| matches!(run, 1 | 2)) || is_compact())
 }
 
 /// Whether a text starts as a date does whose day and month could be either way round.

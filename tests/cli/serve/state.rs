@@ -103,6 +103,11 @@ fn outputs_are_rotated_and_reformed_without_losing_or_repeating_a_row() {
         add("--output out.csv --keep seats", "d", 4);
         assert_eq!(add("", "e", 5).len(), 5);
         assert_eq!(rows(folder, "out.csv"), "yard,d,4.0,1,4");
+        let server = Server::start(folder, &format!("{PLANE} --output running.csv"));
+        server.post(&at("f", 1));
+        folder.write("running.csv", "");
+        server.post(&at("g", 2));
+        assert!(folder.read("running.csv").starts_with("time,") && rows(folder, "running.csv") == "yard,g,2.0,1");
     });
 }
 
@@ -123,7 +128,7 @@ fn an_edited_file_of_queries_changes_only_what_was_edited() {
             folder.write("q.csv", format!("id,x,y,radius\n{queries}"));
             Server::start(folder, &format!("{PLANE} --queries q.csv"))
         };
-        let server = start("same,0,0,1\nwider,0,0,1\ngone,0,0,1\nreplaced,0,0,1\n");
+        let server = start("same,0,0,1\nwider,0,0,1\ngone,0,0,1\nreplaced,0,0,1\nput,0,0,1\n");
         server.post(&[at("a", 1), at("b", 2)].concat());
         ["replaced", "put"].into_iter().for_each(|id| drop(server.call(&format!("PUT /queries/{id}"), YARD)));
         end(server);
@@ -162,6 +167,9 @@ fn a_stamp_from_the_future_freezes_nothing() {
     let server = Server::start(&folder, PLANE);
     assert_eq!(server.post(&fix(9, &now()))["outdated"], serde_json::Value::Null);
     assert_eq!(server.ids("POST /search", YARD), "");
+    let millis = || jiff::Timestamp::now().as_millisecond();
+    server.post(&fix(1, &(millis() + 31_000_000_000).to_string()));
+    assert_eq!(server.post(&fix(9, &millis().to_string()))["outdated"], serde_json::Value::Null);
 }
 
 #[test]
@@ -191,6 +199,8 @@ fn the_directories_of_version_2_open() {
         let server = Server::start(&folder, &format!("{line} --exit-margin 2 --keep name --output out.csv"));
         assert_eq!(server.ids("GET /queries/large", ""), format!("{long} c"));
         server.refuses("GET /queries/dropped", "", 404, "no query");
+        let asked = server.call("POST /search", r#"{"x":0,"y":0,"where":"seats > 0 or colour = 1"}"#);
+        assert_eq!(asked["unknown_names"], serde_json::json!(["colour"]));
         assert_eq!(server.post(r#"{"id":"b","x":1,"y":0,"time":55}"#)["outdated"], 1);
         server.post(r#"{"id":"b","x":8,"y":0,"name":"Bo"}"#);
         assert_eq!(rows(&folder, "out.csv"), format!("{before} yard,b,6.0,exit,moved,Bo"));

@@ -37,6 +37,16 @@ impl FromStr for TimeLength {
     }
 }
 
+impl std::fmt::Display for TimeLength {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.kind {
+            StampKind::Integer => write!(f, "{}", self.length),
+            StampKind::Date if self.length % SECOND == 0 => write!(f, "{}s", self.length / SECOND),
+            StampKind::Date => write!(f, "{}ns", self.length),
+        }
+    }
+}
+
 impl TimeLength {
     /// Reads a wait on the wall clock. A plain integer is in seconds.
     pub fn timeout(text: &str) -> Result<Duration, &'static str> {

@@ -89,6 +89,10 @@ impl<'a> Driver<'a> {
             Some(_) => opening::of_server(settings, checkpoint.as_ref(), written)?,
             None => (opening::of_run(settings, checkpoint.as_ref()), Time::MIN),
         };
+        let (due, silent_before) = match &checkpoint {
+            Some(saved) if earlier.is_some() => opening::handover(settings, saved, written, silent_before),
+            _ => (silent_before, silent_before),
+        };
         let (vouched, job) = (redo.map_or(0, |redo| redo.output_bytes), blank.reading.job.clone());
         let is_new = checkpoint.as_ref().is_none_or(|checkpoint| checkpoint.tick == Time::MIN) && written.is_none();
         let saved = checkpoint.as_ref().map(|checkpoint| checkpoint.reading.inputs.clone()).unwrap_or_default();
@@ -110,7 +114,7 @@ impl<'a> Driver<'a> {
         let feeds = inputs.start(settings, spec)?;
         output.journals = feeds.iter().map(|feed| Arc::clone(&feed.sorter)).collect();
         let (first, handover) = match earlier {
-            Some(earlier) => (earlier, Some(Handover { launch, due: silent_before })),
+            Some(earlier) => (earlier, Some(Handover { launch, due })),
             None => (launch, None),
         };
         let mut job =
@@ -289,6 +293,8 @@ impl<'a> Driver<'a> {
         let (note, due) = (self.output.note.take(), handover.due);
         let (saver, tick) =
             (self.saver.as_mut().expect("the state was saved"), next.min(self.settings.timing.tick_of(due)));
+        self.job.move_to(due - 1)?;
+        self.job.flush(&mut self.output, due)?;
         self.output.silent_before = Time::MAX;
         let job = handover.carry_out(&mut self.job, &mut self.output, self.settings, tick)?;
         std::mem::replace(&mut self.job, job).engine.stop()?;

@@ -10,26 +10,24 @@ use crate::source::{Input, InputSettings};
 use crate::store::{self, Resumed, RunFiles, Store};
 
 /// `inputs` are the points and the queries.
-///
-/// A server's state has no other copy, so nothing that happens to its outputs or its file of queries rules that out.
 pub fn open_store(directory: &Path, settings: &RunSettings, inputs: [Option<&Input>; 2]) -> Result<(Store, Resumed)> {
-    let (output, is_served) = (settings.output.path.as_deref(), settings.is_served);
+    let (output, is_sole_copy) = (settings.output.path.as_deref(), settings.is_sole_copy);
     ensure!(
-        output.is_some() || is_served,
+        output.is_some() || is_sole_copy,
         "--checkpoint needs --output with a file or a topic, since there is no telling which rows have gone down a pipe"
     );
     ensure!(
-        settings.output.format != OutputFormat::Parquet || is_served,
+        settings.output.format != OutputFormat::Parquet || is_sole_copy,
         "--checkpoint needs CSV or JSON Lines output, since a Parquet file cannot be continued"
     );
-    let inputs = [inputs[0], inputs[1].filter(|queries| !is_served || queries.length().is_none())];
+    let inputs = [inputs[0], inputs[1].filter(|queries| !is_sole_copy || queries.length().is_none())];
     let files = RunFiles {
         inputs: inputs.map(|input| {
             let InputSettings { path, topic, .. } = &input?.settings;
             Some((path.as_path(), input?.length().is_none(), topic.as_ref().map(|topic| &*topic.name)))
         }),
-        output: output.filter(|_| !settings.output.is_topic() && !is_served),
-        rejects: settings.rejects.as_deref().filter(|_| !is_served),
+        output: output.filter(|_| !settings.output.is_topic() && !is_sole_copy),
+        rejects: settings.rejects.as_deref().filter(|_| !is_sole_copy),
     };
     store::open(directory, &settings.flags, &files, &*settings.console)
 }

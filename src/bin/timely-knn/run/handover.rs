@@ -51,7 +51,6 @@ impl Handover {
         settings: &RunSettings,
         tick: Time,
     ) -> Result<RunningJob> {
-        old.move_to(self.due - 1)?;
         old.flush(output, Time::MAX)?;
         let (mut answers, mut gone, mut saved) = (BTreeMap::new(), HashSet::default(), Vec::new());
         old.engine.answers(None, Pairs::Reported, &mut |query, before| {

@@ -112,9 +112,7 @@ impl Inputs {
         let queries = queries.transpose()?;
         let mut schemas = points.iter().chain(&queries).filter_map(|input| input.schema.as_ref());
         let has_new_reading = schemas.any(|schema| schema.may_have_shapes() || schema.has_hemispheres);
-        let redo = resumed
-            .as_mut()
-            .and_then(|(saved, _)| saved.start_over(has_new_reading, length.filter(|_| !settings.output.is_topic())));
+        let redo = resumed.as_mut().and_then(|(saved, _)| saved.start_over(has_new_reading));
         let of_queries = queries.as_ref().and_then(|queries| Some((queries.name.as_str(), queries.schema.as_ref()?)));
         let timed_queries = posted.queries.is_some()
             || queries
@@ -183,7 +181,8 @@ impl Inputs {
 
     /// Those of a server's last run, if they differ from this one's and some tick was completed under them.
     pub(super) fn earlier_terms(&self, settings: &RunSettings) -> Result<Option<Terms>> {
-        let has_ticks = |saved: &Checkpoint| saved.tick > Time::MIN || self.written_before() > Time::MIN;
+        let has_ticks =
+            |saved: &Checkpoint| saved.tick > Time::MIN || self.written_before() > Time::MIN || saved.version == 2;
         let earlier = self.resumed.as_ref().filter(|(saved, _)| self.is_posted && has_ticks(saved));
         let terms = earlier.map(|(saved, _)| Terms::of_earlier_server(&saved.asked)).transpose()?;
         Ok(terms.filter(|terms| *terms != Terms::of(settings)))
@@ -327,7 +326,7 @@ fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<
         live: true,
         is_topic: input.topic.is_some(),
         is_inlet: false,
-        journals_ticks: settings.is_served,
+        journals_ticks: settings.is_sole_copy,
         arrival: false,
         timing: Arc::clone(&settings.timing),
         checks: Checks::new(&spec.job(settings, Terms::of(settings))?, settings.limit, settings.alert_flag())?,

@@ -28,7 +28,7 @@ pub enum Origin {
 pub struct Launch {
     builder: Builder,
     job: dynamic::Job,
-    is_fixed: bool,
+    spec: JobSpec,
 }
 
 impl Launch {
@@ -55,14 +55,14 @@ impl Launch {
         }
         // The final answers of a self-join are searched for from a list of the points.
         if settings.checkpoint.is_none()
-            && !settings.is_served
+            && !settings.is_open
             && !(settings.output.self_join && terms.mode == Mode::Final)
         {
             builder = builder.without_copies();
         }
         // The printer has to know when to forget a point's attributes, and the text of a long id.
         builder = match terms.mode {
-            _ if settings.is_served => builder.point_changes(),
+            _ if settings.is_open => builder.point_changes(),
             // Without a slide, an expiry is a tick even if it changes no answer.
             _ if settings.output.marks_ticks && !settings.timing.has_slide => builder.point_changes(),
             Mode::Counts => builder,
@@ -70,21 +70,23 @@ impl Launch {
             _ if !spec.append_only => builder.changes_of_hashed_ids(),
             _ => builder,
         };
-        Ok(Self { builder: stats.listener(settings).into_iter().fold(builder, Builder::on_log), job, is_fixed })
+        Ok(Self { builder: stats.listener(settings).into_iter().fold(builder, Builder::on_log), job, spec: *spec })
     }
 
     /// In process 0.
     pub fn start(self, settings: &RunSettings, origin: Origin) -> Result<RunningJob> {
-        let Self { builder, job, is_fixed } = self;
+        let Self { builder, job, spec } = self;
         let engine = match origin {
             Origin::Nothing => builder.start()?,
-            Origin::Checkpoint(saved) => saved.restore(builder, &job).context("cannot resume from the checkpoint")?,
+            Origin::Checkpoint(saved) => {
+                saved.restore(builder, &job, spec.has_single_inputs).context("cannot resume from the checkpoint")?
+            }
             Origin::Handover(saved, tick) => {
                 (builder.adopt(Snapshot::open(&mut &saved[..] as &mut dyn Read)?, tick))
                     .context("the state does not fit the new flags, and is as it was: start with the earlier ones")?
             }
         };
-        Ok(RunningJob::new(engine, settings.output.mode, is_fixed))
+        Ok(RunningJob::new(engine, settings.output.mode, spec.is_fixed(settings)))
     }
 
     /// In the other processes. It returns when process 0 has stopped the engine.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::settings::RunSettings;
 use super::terms::Terms;
-use crate::clock::Time;
+use crate::clock::{Time, wall_clock};
 use crate::disk;
 use crate::mark::Mark;
 use crate::sink::{Opening, OutputFormat};
@@ -61,6 +61,22 @@ pub fn of_server(
         settings.console.note(&format!("{name} cannot be continued, and is now {}", aside.display()));
     }
     Ok((anew, latest.before))
+}
+
+/// The tick from which a server's new terms hold, and the first that gets rows. `written_before` is from [`of_server`].
+///
+/// A server of version 2 did not note how far it had written. Its terms hold until now, and its rows are made again.
+pub fn handover(
+    settings: &RunSettings,
+    saved: &Checkpoint,
+    note: Option<Written>,
+    written_before: Time,
+) -> (Time, Time) {
+    if saved.version > 2 || note.is_some() || !settings.timing.arrival || settings.output.is_topic() {
+        return (written_before, written_before);
+    }
+    let due = settings.timing.tick_of(wall_clock()).max(written_before);
+    (due, if store::form(&saved.asked) == store::form(&settings.flags) { written_before } else { due })
 }
 
 /// Any file starts with no bytes, and what follows a mark is written over. So an empty mark fits only an empty file,

@@ -60,11 +60,11 @@ impl Output {
         opening: &Opening,
     ) -> Result<Self> {
         let rejects = settings.rejects.as_deref().map(|path| match &resumed {
-            Some(_) if settings.is_served => OutputFile::append(path),
+            Some(_) if settings.is_sole_copy => OutputFile::append(path),
             _ => OutputFile::open(
                 path,
                 resumed.as_ref().map(|saved| saved.rejects),
-                opening.is_durable && !settings.is_served,
+                opening.is_durable && !settings.is_sole_copy,
             ),
         });
         let next = resumed.as_ref().and_then(|checkpoint| checkpoint.reading.next_mark);

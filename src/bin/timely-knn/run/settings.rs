@@ -42,8 +42,10 @@ pub struct RunSettings {
     pub checkpoint: Option<PathBuf>,
     pub checkpoint_every: Interval,
     pub stats: bool,
-    /// Clients may add any query at any time, and read the answers.
-    pub is_served: bool,
+    /// Queries of any kind may come at any time, and the points and answers may be read between ticks.
+    pub is_open: bool,
+    /// The checkpoint is the only copy of the state, so no change to an output or to a file of queries rules it out.
+    pub is_sole_copy: bool,
     pub backend: Backend,
     pub device: Option<String>,
     pub index: Index,

@@ -18,8 +18,10 @@ pub struct JobSpec {
     pub dimensions: usize,
     /// Positions start with the latitude, where a geometry starts with the longitude.
     pub latitude_first: bool,
-    /// Positions are `f32`.
+    /// Positions are `f32`, since no record can have more digits.
     pub single: bool,
+    /// Every input that has a header has `f32`. A checkpoint of version 2 then holds those.
+    pub has_single_inputs: bool,
     /// The queries may be lines and polygons, so positions are geometries.
     pub shapes: bool,
     pub group_columns: usize,
@@ -73,17 +75,17 @@ impl JobSpec {
         }
         let is_whole = queries.is_some() || self_join;
         let dimensions = schemas().find_map(|(_, schema)| schema.dimensions).unwrap_or(2);
-        let may_have_shapes = settings.is_served || queries.map_or(!self_join, |(_, schema)| schema.may_have_shapes());
+        let may_have_shapes = settings.is_open || queries.map_or(!self_join, |(_, schema)| schema.may_have_shapes());
         // A tree of distances cannot hold shapes, but it can serve geometries that are all points.
         let shapes = may_have_shapes && settings.index != Index::Sat && metric.takes_shapes(dimensions);
         let single = metric != Metric::Haversine
             && schemas().all(|(_, schema)| schema.single)
             && is_whole
-            && !(shapes && settings.is_served);
+            && !(shapes && settings.is_open);
         // A checkpoint's keys have to fit, so these are also the keys that earlier releases chose.
         let keys = if !settings.points.columns.group.is_empty() || metric.is_on_text() {
             Keys::Grouped
-        } else if single || !is_whole || settings.is_served || schemas().any(|(_, schema)| schema.has_ids) {
+        } else if single || !is_whole || settings.is_open || schemas().any(|(_, schema)| schema.has_ids) {
             Keys::Ids
         } else {
             Keys::Numbers
@@ -94,7 +96,8 @@ impl JobSpec {
             shapes,
             latitude_first: metric == Metric::Haversine || has(Axes::LatLon),
             group_columns: points.1.group_columns,
-            single,
+            single: single && !settings.is_open,
+            has_single_inputs: single,
             append_only: !points.1.has_ids,
             keys,
             timed_queries: false,

@@ -10,6 +10,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::limits;
 use super::query_body::QueryBody;
+use super::query_file::FileRecord;
 use super::refusal::Refusal;
 use super::settings::ServeSettings;
 use crate::fault::{Fault, bad};
@@ -50,6 +51,7 @@ pub struct Inlets {
     /// `None` if they come from `--points`.
     pub points: Option<Inlet>,
     pub queries: Inlet,
+    pub file_record: Arc<FileRecord>,
     findings_note: Option<Note<Found>>,
     of_points: ColumnChoice,
     of_queries: ColumnChoice,
@@ -59,7 +61,7 @@ pub struct Inlets {
 impl Inlets {
     pub fn new(
         (points, queries): (Option<Inlet>, Inlet),
-        findings_note: Option<Note<Found>>,
+        (findings_note, file_record): (Option<Note<Found>>, Arc<FileRecord>),
         spec: JobSpec,
         settings: &ServeSettings,
         run: &RunSettings,
@@ -73,7 +75,7 @@ impl Inlets {
         let of_points = ColumnChoice { ignore_time: false, ..posted(&run.points.columns) };
         let mut of_queries = ColumnChoice { id: None, time: None, no_header: false, ..posted(&settings.of_queries) };
         of_queries.conditions.of_points = Some(Arc::new(Catalog::of_nothing()));
-        Self { spec, points, queries, findings_note, of_points, of_queries, encoding: run.points.encoding }
+        Self { spec, points, queries, file_record, findings_note, of_points, of_queries, encoding: run.points.encoding }
     }
 
     /// Records beyond `room` bytes are only checked and counted.
@@ -179,9 +181,6 @@ impl Inlets {
     fn fit<'a>(&self, record: &'a mut Record, schema: &Schema) -> &'a mut Record {
         if schema.axes == Axes::LatLon && !self.spec.latitude_first {
             record.numbers.reverse();
-        }
-        if self.spec.single {
-            record.numbers.iter_mut().for_each(|number| *number = f64::from(*number as f32));
         }
         record
     }

@@ -1,12 +1,12 @@
-//! What `/metrics` reports, in Prometheus's text format.
+//! What `/metrics` reports.
 
-use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::{counter::ConstCounter, gauge::ConstGauge, histogram::Histogram};
+use prometheus_client::registry::Registry;
 
-/// The upper bounds of the latency buckets, in seconds.
-const BUCKETS: [f64; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Default)]
 pub struct Metrics {
@@ -21,48 +21,53 @@ pub struct Metrics {
     /// The last complete tick, in seconds of Unix time, if ticks are dates.
     pub watermark: Option<f64>,
     pub checkpointed: Option<Instant>,
-    /// How many ticks fell in each bucket, and then beyond them all.
-    latencies: [u64; BUCKETS.len() + 1],
-    latency_sum: Duration,
+    latencies: Latencies,
+}
+
+/// In seconds.
+struct Latencies(Histogram);
+
+impl Default for Latencies {
+    fn default() -> Self {
+        Self(Histogram::new([0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0]))
+    }
 }
 
 impl Metrics {
     pub fn add_latency(&mut self, latency: Duration) {
-        self.latencies[BUCKETS.partition_point(|&bound| bound < latency.as_secs_f64())] += 1;
-        self.latency_sum += latency;
+        self.latencies.0.observe(latency.as_secs_f64());
     }
 
     pub fn text(&self, subscribers: usize) -> String {
-        let count = |count: u64| Some(count as f64);
+        let (mut registry, mut text) = (Registry::with_prefix("timely_knn"), String::new());
+        for (name, help, count) in [
+            ("records", "Good records of points and queries", self.records),
+            ("rejected", "Bad records", self.rejected),
+            ("skipped", "Records left out by --skip", self.skipped),
+            ("outdated", "Records that were older than their point's latest", self.outdated),
+            ("rows", "Changes or events reported", self.rows),
+            ("dropped_subscribers", "Streams that fell too far behind", self.dropped_subscribers),
+        ] {
+            registry.register(name, help, ConstCounter::new(count));
+        }
+        for (name, help, count) in [
+            ("points", "Live points", self.points),
+            ("queries", "Standing queries", self.queries),
+            ("subscribers", "Open streams", subscribers),
+        ] {
+            registry.register(name, help, ConstGauge::new(count as i64));
+        }
         let lag = self.watermark.map(|watermark| (crate::clock::wall_clock() as f64 / 1e9 - watermark).max(0.0));
         let age = self.checkpointed.map(|at| at.elapsed().as_secs_f64());
-        let plain = [
-            ("records_total", "Good records of points and queries.", count(self.records)),
-            ("rejected_total", "Bad records.", count(self.rejected)),
-            ("skipped_total", "Records left out by --skip.", count(self.skipped)),
-            ("outdated_total", "Records that were older than their point's latest.", count(self.outdated)),
-            ("rows_total", "Changes or events reported.", count(self.rows)),
-            ("points", "Live points.", count(self.points as u64)),
-            ("queries", "Standing queries.", count(self.queries as u64)),
-            ("subscribers", "Open streams.", count(subscribers as u64)),
-            ("dropped_subscribers_total", "Streams that fell too far behind.", count(self.dropped_subscribers)),
-            ("watermark_lag_seconds", "From the last complete tick to now.", lag),
-            ("checkpoint_age_seconds", "Since the last checkpoint, or the start.", age),
-        ];
-        let mut text = String::new();
-        let mut line = |line: std::fmt::Arguments| writeln!(text, "{line}").expect("a string takes any text");
-        for (name, help, value) in plain {
-            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-            line(format_args!("# HELP timely_knn_{name} {help}\n# TYPE timely_knn_{name} {kind}"));
-            value.inspect(|value| line(format_args!("timely_knn_{name} {value}")));
+        for (name, help, seconds) in [
+            ("watermark_lag_seconds", "From the last complete tick to now", lag),
+            ("checkpoint_age_seconds", "Since the last checkpoint, or the start", age),
+        ] {
+            seconds.inspect(|&seconds| registry.register(name, help, ConstGauge::new(seconds)));
         }
-        let (name, mut ticks) = ("timely_knn_tick_latency_seconds", 0);
-        line(format_args!("# HELP {name} From the end of a tick's records to its rows.\n# TYPE {name} histogram"));
-        for (bound, count) in BUCKETS.iter().map(f64::to_string).chain(["+Inf".to_owned()]).zip(self.latencies) {
-            ticks += count;
-            line(format_args!("{name}_bucket{{le=\"{bound}\"}} {ticks}"));
-        }
-        line(format_args!("{name}_sum {}\n{name}_count {ticks}", self.latency_sum.as_secs_f64()));
+        let help = "From the end of a tick's records to its rows";
+        registry.register("tick_latency_seconds", help, self.latencies.0.clone());
+        encode(&mut text, &registry).expect("a string takes any text");
         text
     }
 }

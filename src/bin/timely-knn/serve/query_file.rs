@@ -2,9 +2,14 @@
 //!
 //! A query that the file has as before is left as it is, so what a client has done to it stays.
 
+use std::sync::Mutex;
+
 use anyhow::{Context, Result, bail};
+use foldhash::HashMap;
+use timely_knn::dynamic::Id;
 use xxhash_rust::xxh64::xxh64;
 
+use super::shared::lock;
 use crate::clock::Time;
 use crate::fault::Fault;
 use crate::run::QueryFile;
@@ -12,41 +17,60 @@ use crate::source::{BadRecord, Checked, Inlet, Opened};
 use crate::store::{FileQueries, Note};
 use crate::table::{Op, Record};
 
-/// `edited` sees each change to the queries of an earlier run, with its tick.
-pub fn load(
-    QueryFile { opened, was_read }: QueryFile,
-    inlet: &Inlet,
+/// What earlier runs knew of the file, kept up to date for later ones.
+pub struct FileRecord {
     note: Option<Note<FileQueries>>,
-    mut edited: impl FnMut(&Checked, Time),
-) -> Result<()> {
-    let (mut records, bad) = read(opened, inlet)?;
-    let earlier = match note.as_ref().map(Note::read).transpose()?.flatten() {
-        None if was_read => Some(hashes(&records[..records.len().min(inlet.seen() as usize)])),
-        noted => noted,
-    };
-    let mut now = hashes(&records);
-    if let Some(earlier) = &earlier {
-        records.retain(|record| record.id.is_some_and(|id| earlier.get(&id) != now.get(&id)));
-        let mut vanished: Vec<_> = earlier.iter().filter(|(id, _)| !now.contains_key(id)).collect();
-        vanished.sort_unstable();
-        // A bad record may be an edit of any of them, and has to change nothing.
-        match bad.is_empty() {
-            true => records.extend(vanished.into_iter().map(|(&id, _)| Checked::delete(id))),
-            false => now.extend(vanished),
-        }
-        if !records.is_empty() {
-            let settings = inlet.settings();
-            settings.console.note(&format!("{} queries have changed in {}", records.len(), settings.name));
-        }
+    queries: Mutex<Option<FileQueries>>,
+}
+
+impl FileRecord {
+    pub fn open(note: Option<Note<FileQueries>>) -> Result<Self> {
+        Ok(Self { queries: Mutex::new(note.as_ref().map(Note::read).transpose()?.flatten()), note })
     }
-    let admit = |record: &Checked, tick| {
-        earlier.iter().for_each(|_| edited(record, tick));
-        true
-    };
-    inlet.push(records.into_iter().map(|record| (0, record)), admit, &bad)?;
-    // If the run ends between these two, the next posts the same again before any client can have written.
-    inlet.sync()?;
-    note.map_or(Ok(()), |note| note.replace(&now))
+
+    /// For ids that a client is about to put.
+    pub fn take_over(&self, ids: impl Iterator<Item = Id>) -> Result<()> {
+        let mut queries = lock(&self.queries);
+        let Some((note, queries)) = self.note.as_ref().zip(queries.as_mut()) else { return Ok(()) };
+        let before = queries.taken_over.len();
+        queries.taken_over.extend(ids.filter(|id| queries.hashes.contains_key(id)));
+        if queries.taken_over.len() > before { note.replace(queries) } else { Ok(()) }
+    }
+
+    /// `edited` sees each change to the queries of an earlier run, with its tick.
+    pub fn load(&self, file: QueryFile, inlet: &Inlet, mut edited: impl FnMut(&Checked, Time)) -> Result<()> {
+        let ((mut records, bad), mut known) = (read(file.opened, inlet)?, lock(&self.queries));
+        let earlier = known.take().or_else(|| {
+            let seen = &records[..records.len().min(inlet.seen() as usize)];
+            file.was_read.then(|| FileQueries { hashes: hashes(seen), ..FileQueries::default() })
+        });
+        let mut now = FileQueries { hashes: hashes(&records), ..FileQueries::default() };
+        if let Some(earlier) = &earlier {
+            records.retain(|record| record.id.is_some_and(|id| earlier.hashes.get(&id) != now.hashes.get(&id)));
+            let mut vanished: Vec<_> = earlier.hashes.iter().filter(|(id, _)| !now.hashes.contains_key(id)).collect();
+            vanished.retain(|(id, _)| !earlier.taken_over.contains(id));
+            vanished.sort_unstable();
+            // A bad record may be an edit of any of them, and has to change nothing.
+            match bad.is_empty() {
+                true => records.extend(vanished.into_iter().map(|(&id, _)| Checked::delete(id))),
+                false => now.hashes.extend(vanished),
+            }
+            now.taken_over.extend(earlier.taken_over.iter().filter(|id| earlier.hashes.get(id) == now.hashes.get(id)));
+            if !records.is_empty() {
+                let settings = inlet.settings();
+                settings.console.note(&format!("{} queries have changed in {}", records.len(), settings.name));
+            }
+        }
+        let admit = |record: &Checked, tick| {
+            earlier.iter().for_each(|_| edited(record, tick));
+            true
+        };
+        inlet.push(records.into_iter().map(|record| (0, record)), admit, &bad)?;
+        // If the run ends between these two, the next posts the same again before any client can have written.
+        inlet.sync()?;
+        let now = known.insert(now);
+        self.note.as_ref().map_or(Ok(()), |note| note.replace(now))
+    }
 }
 
 fn read(opened: Opened, inlet: &Inlet) -> Result<(Vec<Checked>, Vec<BadRecord>)> {
@@ -74,7 +98,7 @@ fn read(opened: Opened, inlet: &Inlet) -> Result<(Vec<Checked>, Vec<BadRecord>)>
 }
 
 /// Of each id's last record.
-fn hashes(records: &[Checked]) -> FileQueries {
+fn hashes(records: &[Checked]) -> HashMap<Id, u64> {
     let hash = |record: &Checked| xxh64(&bincode::serialize(record).expect("a vector takes any bytes"), 0);
     records.iter().filter_map(|record| Some((record.id?, hash(record)))).collect()
 }

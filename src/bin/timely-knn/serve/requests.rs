@@ -100,6 +100,7 @@ impl Client {
         let write = self.off_thread(move |shared| {
             let inlets = shared.inlets();
             inlets.save_findings()?;
+            inlets.file_record.take_over(record.id.into_iter())?;
             let noted = |record: &Checked, tick| {
                 lock(&shared.pending).add(record, inlets.spec, (tick, Sender::Client));
                 true

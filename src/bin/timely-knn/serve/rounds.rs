@@ -8,9 +8,14 @@ use foldhash::HashMap;
 use crate::clock::{StampKind, Time};
 use crate::source::Checked;
 
-/// A date after `now` counts as `now`, so that a clock which is ahead does not make all later records outdated.
+/// A date after `now` counts as `now`, so that a clock which is ahead does not make all later records outdated. So
+/// does an integer that is a Unix time of the next hundred years, in seconds or in any thousandth of them.
 pub fn bounded((kind, stamp): (StampKind, Time), now: Time) -> (StampKind, Time) {
-    (kind, if kind == StampKind::Date { stamp.min(now) } else { stamp })
+    let mut nows = [1, 1_000, 1_000_000, 1_000_000_000].into_iter().map(|unit| now / unit);
+    match kind {
+        StampKind::Date => (kind, stamp.min(now)),
+        StampKind::Integer => (kind, nows.find(|&now| (now..3 * now).contains(&stamp)).unwrap_or(stamp)),
+    }
 }
 
 /// Gives each record with its round, lowest first. One id's go by their stamps if all have one of the same kind, and

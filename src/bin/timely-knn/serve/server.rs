@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use foldhash::HashSet;
 use timely_knn::Cause;
+use timely_knn::dynamic::Position;
 
 use super::bodies::Inlets;
 use super::fixes::Fixes;
 use super::pending::Sender;
-use super::query_file;
+use super::query_file::FileRecord;
 use super::questions::Questions;
 use super::shared::{Phase, Shared, lock};
 use super::view::View;
@@ -40,6 +41,8 @@ pub struct Server {
     /// Of the points, if they are posted.
     schema: Option<Schema>,
     stage: Stage,
+    /// The state is from a release that kept none, so the live points have to tell.
+    lacks_findings: bool,
     started: Instant,
     /// From the latest round.
     now: Time,
@@ -53,7 +56,19 @@ pub struct Server {
 impl Server {
     pub fn new(shared: Arc<Shared>, questions: Arc<Questions>, schema: Option<Schema>) -> Self {
         let (stage, started, [now, last_tick, complete_before]) = (Stage::Loading, Instant::now(), [Time::MIN; 3]);
-        Self { shared, questions, schema, stage, started, now, last_tick, complete_before, rejects: 0, skipped: 0 }
+        Self {
+            shared,
+            questions,
+            schema,
+            stage,
+            lacks_findings: false,
+            started,
+            now,
+            last_tick,
+            complete_before,
+            rejects: 0,
+            skipped: 0,
+        }
     }
 
     fn measure(&mut self, status: &Status) {
@@ -72,7 +87,14 @@ impl Server {
 
     fn start_running(&mut self, job: &mut RunningJob) -> Result<()> {
         let mut live = HashSet::default();
-        job.engine.points(&mut |point| _ = live.insert(*point.key()))?;
+        job.engine.points(&mut |point| {
+            live.insert(*point.key());
+            if self.lacks_findings {
+                let attributes = point.position().and_then(Position::point_attributes);
+                self.shared.run.points.columns.findings.add_stored_point(*point.key(), attributes);
+            }
+        })?;
+        self.shared.inlets().save_findings()?;
         lock(&self.shared.fixes).start(&live, self.now);
         let mut metrics = lock(&self.shared.metrics);
         metrics.points = live.len();
@@ -104,15 +126,17 @@ impl Service for Server {
             let shared = Arc::clone(&self.shared);
             Box::new(move |record: &Checked, tick| lock(&shared.pending).add(record, spec, (tick, sender)))
         };
+        let record = Arc::new(FileRecord::open(inputs.store.as_ref().map(|store| store.file_queries_note()))?);
         // The file has its inlet even in a run without one, whose journal may still hold an earlier run's queries.
         if !inputs.has_live_queries() {
-            let (file, note) = (inputs.query_file.take(), inputs.store.as_ref().map(|store| store.file_queries_note()));
+            let (file, record) = (inputs.query_file.take(), Arc::clone(&record));
             let (name, edited) = (file.as_ref().map(|file| file.opened.name.clone()), pend(Sender::File));
-            let load: Load = Box::new(|inlet| file.map_or(Ok(()), |file| query_file::load(file, inlet, note, edited)));
+            let load: Load = Box::new(move |inlet| file.map_or(Ok(()), |file| record.load(file, inlet, edited)));
             inputs.inlet((Side::Queries, name), run, spec, pend(Sender::File), Some(load))?;
         }
         let queries = inputs.inlet((Side::Queries, None), run, spec, pend(Sender::Client), None)?;
         let note = inputs.store.as_ref().map(|store| store.findings_note());
+        self.lacks_findings = inputs.resumed.as_ref().is_some_and(|(checkpoint, _)| checkpoint.version == 2);
         if let Some(earlier) = note.as_ref().filter(|_| inputs.resumed.is_some()).map(Note::read).transpose()?.flatten()
         {
             run.points
@@ -121,7 +145,9 @@ impl Service for Server {
                 .restore(earlier)
                 .map_err(|reason| anyhow!("an input does not fit the state: {reason}"))?;
         }
-        self.shared.inlets.get_or_init(|| Inlets::new((points, queries), note, spec, &self.shared.settings, run));
+        self.shared
+            .inlets
+            .get_or_init(|| Inlets::new((points, queries), (note, record), spec, &self.shared.settings, run));
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use timely_knn::dynamic::Metric;
 use crate::run::RunSettings;
 use crate::table::{Axes, Catalog, ColumnChoice, Schema};
 
-/// Up to this many coordinates are places, which keep all their digits. More are embeddings, and are held as `f32`.
+/// A checkpoint of version 2 has posted points with more coordinates than this as `f32`.
 const PLACE_DIMENSIONS: usize = 3;
 
 pub struct ServeSettings {

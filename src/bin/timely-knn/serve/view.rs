@@ -1,9 +1,9 @@
 //! The job as of its last complete tick, and its answers as JSON.
 
-use std::io::Write;
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 use timely_knn::dynamic::{Id, Neighbors, Pairs};
 
@@ -73,15 +73,17 @@ impl<'a> View<'a> {
     }
 
     pub fn answer(&self, neighbors: &Neighbors, unknown_names: &[String]) -> Result<Bytes, Refusal> {
-        let mut json = format!(r#"{{"time":{},"neighbors":["#, self.time()).into_bytes();
-        for (place, &neighbor) in neighbors.iter().enumerate() {
-            json.extend(if place == 0 { &b"{"[..] } else { b",{" });
-            write_neighbor(&mut json, neighbor, self.point_labels, &self.shared.run.output.point_attributes);
+        #[derive(serde::Serialize)]
+        struct Answer<'a> {
+            time: Value,
+            neighbors: Vec<Pair<'a>>,
+            #[serde(skip_serializing_if = "<[_]>::is_empty")]
+            unknown_names: &'a [String],
         }
-        let names =
-            (!unknown_names.is_empty()).then(|| format!(r#","unknown_names":{}"#, serde_json::json!(unknown_names)));
-        json.extend(format!("]{}}}", names.unwrap_or_default()).bytes());
-        self.shared.replies.hold(json)
+        let (labels, kept) = (self.point_labels, &kept_names(self.shared));
+        let neighbors = neighbors.iter().map(|&neighbor| Pair { query: None, neighbor, labels, kept }).collect();
+        let answer = Answer { time: self.time(), neighbors, unknown_names };
+        self.shared.replies.hold(serde_json::to_vec(&answer).expect("a vector takes any bytes"))
     }
 
     /// The first event of a stream, and the cursor that goes on from it. Pending queries come with a later tick.
@@ -98,12 +100,13 @@ impl<'a> View<'a> {
     }
 
     fn write_snapshot(&mut self, only: Option<Id>, cursor: Cursor) -> Result<Bytes, Refusal> {
-        let (mut rows, kept) = (Vec::new(), &self.shared.run.output.point_attributes);
+        let (mut rows, kept) = (Vec::new(), &kept_names(self.shared));
         self.job.engine.answers(only, Pairs::Reported, &mut |query, neighbors| {
-            let start = format!(r#",{{"query":{},"#, Value::from(self.query_labels.text(query)));
+            let query = self.query_labels.text(query);
             neighbors.into_iter().try_for_each(|neighbor| {
-                rows.extend(start.as_bytes());
-                write_neighbor(&mut rows, neighbor, self.point_labels, kept);
+                rows.push(b',');
+                let pair = Pair { query: Some(&query), neighbor, labels: self.point_labels, kept };
+                serde_json::to_writer(&mut rows, &pair).expect("a vector takes any bytes");
                 if rows.len() > limits::SNAPSHOT_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             })
         })?;
@@ -117,15 +120,27 @@ impl<'a> View<'a> {
     }
 }
 
-/// Ends an object with the members of a point, and the attributes that are `kept`.
-fn write_neighbor(json: &mut Vec<u8>, (point, distance): (Id, f64), labels: &Labels, kept: &[String]) {
-    let mut write = || {
-        write!(json, r#""point":{},"distance":{}"#, Value::from(labels.text(point)), Value::from(distance))?;
-        for (place, name) in kept.iter().enumerate() {
-            let name = Value::from(format!("point.{}", name.trim()));
-            write!(json, ",{name}:{}", Value::from(&*labels.of(point).kept[place]))?;
+fn kept_names(shared: &Shared) -> Vec<String> {
+    shared.run.output.point_attributes.iter().map(|name| format!("point.{}", name.trim())).collect()
+}
+
+/// A point in an answer, with the attributes that are `kept`.
+struct Pair<'a> {
+    query: Option<&'a str>,
+    neighbor: (Id, f64),
+    labels: &'a Labels,
+    kept: &'a [String],
+}
+
+impl Serialize for Pair<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (mut object, (point, distance)) = (serializer.serialize_map(None)?, self.neighbor);
+        self.query.iter().try_for_each(|query| object.serialize_entry("query", query))?;
+        object.serialize_entry("point", &self.labels.text(point))?;
+        object.serialize_entry("distance", &distance)?;
+        for (place, name) in self.kept.iter().enumerate() {
+            object.serialize_entry(name, &self.labels.of(point).kept[place])?;
         }
-        write!(json, "}}")
-    };
-    write().expect("a vector takes any bytes");
+        object.end()
+    }
 }

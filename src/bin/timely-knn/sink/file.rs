@@ -17,6 +17,8 @@ pub struct OutputFile {
     ahead: u64,
     /// The bytes at the file's start that this run has to come to again, and may not replace.
     pub vouched: u64,
+    /// What a file starts with again, if it is emptied while the run goes on.
+    pub header: Vec<u8>,
     is_durable: bool,
     failure: Option<String>,
 }
@@ -32,6 +34,7 @@ impl OutputFile {
             file: None,
             ahead: 0,
             vouched: 0,
+            header: Vec::new(),
             is_durable: false,
             failure: None,
         }
@@ -65,6 +68,10 @@ impl OutputFile {
         if bytes.is_empty() {
             return Ok(());
         }
+        if self.was_emptied().with_context(|| format!("cannot write {}", self.name))? {
+            (self.mark, self.ahead, self.vouched) = Default::default();
+            self.write(&self.header.clone())?;
+        }
         let written = match &mut self.file {
             Some(file) => {
                 skip_written(file, &mut self.ahead, self.vouched, bytes).and_then(|rest| file.write_all(rest))
@@ -75,6 +82,13 @@ impl OutputFile {
         // The file may now end in part of a row, so nothing may follow.
         self.failure = written.as_ref().err().map(ToString::to_string);
         written.with_context(|| format!("cannot write {}", self.name))
+    }
+
+    /// Tools that rotate logs do that. The next write would leave zeros where the old rows were.
+    fn was_emptied(&mut self) -> io::Result<bool> {
+        let Some(file) = self.file.as_mut().filter(|_| self.mark.bytes > 0) else { return Ok(false) };
+        let metadata = file.metadata()?;
+        if metadata.is_file() && metadata.len() == 0 { file.rewind().map(|()| true) } else { Ok(false) }
     }
 
     /// At the end of a run: drops what an earlier one wrote and this one did not come to.

@@ -16,6 +16,8 @@ pub trait Destination {
     /// Covers what earlier runs wrote too.
     fn mark(&self) -> Mark;
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
+    /// For a destination that may have to start again.
+    fn set_header(&mut self, _: &[u8]) {}
     /// Returns once the rows so far would survive a power cut.
     fn sync(&mut self) -> Result<()>;
     /// Drops what an earlier run wrote and this one did not come to, if it can.
@@ -34,6 +36,10 @@ impl Destination for OutputFile {
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         OutputFile::write(self, bytes)
+    }
+
+    fn set_header(&mut self, header: &[u8]) {
+        self.header = header.to_vec();
     }
 
     fn sync(&mut self) -> Result<()> {
@@ -69,9 +75,12 @@ impl TextWriter {
         let (leads, timing) =
             (names.iter().enumerate().map(lead).map(String::into_bytes).collect(), Arc::clone(timing));
         let mut writer = Self { file, timing, bytes: Vec::new(), json, leads, time: String::new(), column: 0 };
-        if !json && writer.file.as_ref().is_some_and(|file| file.mark().bytes == 0) {
+        if let Some(mut file) = writer.file.take_if(|_| !json) {
             names.iter().for_each(|name| writer.text(name.as_bytes()));
             writer.end_row()?;
+            file.set_header(&writer.bytes);
+            writer.bytes.retain(|_| file.mark().bytes == 0);
+            writer.file = Some(file);
         }
         writer.flush().map(|()| writer)
     }

@@ -1,8 +1,6 @@
 //! Which flags a checkpoint stores, and which of those a later run may change.
 
-use crate::clock::TimeLength;
 use crate::flags::Flags;
-use crate::table::Radius;
 
 /// These are not stored. Files are known by their contents, so they may move.
 #[rustfmt::skip]
@@ -45,29 +43,19 @@ pub struct Differences {
 
 pub fn compare(saved: &Flags, given: &Flags) -> Differences {
     let (saved, given, mut differences) = (&stored(saved), stored(given), Differences::default());
-    let is_served = [saved, &given].iter().all(|flags| flags.get("the command") == Some("serve"));
-    let takes_points = is_served && saved.get("an input of points") == Some("not given");
+    let may_change_terms = [saved, &given].iter().all(|flags| flags.get("the command") == Some("serve"));
+    let takes_points = may_change_terms && saved.get("an input of points") == Some("not given");
     for name in saved.names_with(&given) {
         let default = (takes_points && name == "--metric").then_some("haversine");
         let [was, is] = [saved, &given].map(|flags| flags.get(name).or(default));
-        if was == is || was.zip(is).is_some_and(|(was, is)| mean_the_same(name, was, is)) {
+        if was == is || saved.meaning(name) == given.meaning(name) {
             continue;
         }
         let is_default_limit = matches!(name, "-k" | "--radius") && saved.get("--self").is_none();
-        let may_change = is_served && (FORM.contains(&name) || ANSWERING.contains(&name) || is_default_limit)
+        let may_change = may_change_terms && (FORM.contains(&name) || ANSWERING.contains(&name) || is_default_limit)
             || takes_points && READING.contains(&name);
         let list = if may_change { &mut differences.allowed } else { &mut differences.refused };
         list.push(format!("{name} was {} and is now {}", was.unwrap_or("unset"), is.unwrap_or("unset")));
     }
     differences
-}
-
-fn mean_the_same(name: &str, a: &str, b: &str) -> bool {
-    match name {
-        "--window" | "--slide" | "--lateness" | "--max-jump" | "--dwell" => a.parse::<TimeLength>() == b.parse(),
-        "--radius" | "--exit-margin" => {
-            a.parse().map(|radius: Radius| radius.value) == b.parse().map(|radius: Radius| radius.value)
-        }
-        _ => false,
-    }
 }

@@ -143,29 +143,24 @@ impl Checkpoint {
     }
 
     /// Whether it is of version 2, whose release may have read the job's files in another way, and they can all be read
-    /// again to the same end. `length` is that of the points' file, if the output is a file too.
-    fn is_outdated(&self, has_new_reading: bool, length: Option<u64>) -> bool {
+    /// again.
+    fn is_outdated(&self, has_new_reading: bool) -> bool {
         let has = |flag| self.asked.get(flag).is_some();
         let has_new_rules = ["--where", "--skip", "--query-where", "--group"].into_iter().any(has)
             || has("--coords") && !has("--metric");
         let is_live = self.reading.headers.iter().any(Option::is_some)
             || has("--clock")
             || self.asked.get("the command") == Some("serve");
-        let has_grown = self.inputs.first().is_some_and(|mark| mark.ended && Some(mark.bytes) < length);
-        self.version == 2
-            && self.tick > Time::MIN
-            && (has_new_reading || has_new_rules)
-            && length.is_some()
-            && !is_live
-            && !has_grown
+        self.version == 2 && self.tick > Time::MIN && (has_new_reading || has_new_rules) && !is_live
     }
 
     /// Makes one whose state may rest on a wrong reading a checkpoint from before the first tick, and gives what the run
     /// has to come to again.
-    pub fn start_over(&mut self, has_new_reading: bool, length: Option<u64>) -> Option<Redo> {
-        let is_redone = self.version == 1 || self.is_outdated(has_new_reading, length);
+    pub fn start_over(&mut self, has_new_reading: bool) -> Option<Redo> {
+        let is_redone = self.version == 1 || self.is_outdated(has_new_reading);
         let redo = is_redone.then_some(Redo { tick: self.tick, output_bytes: self.output.bytes })?;
-        *self = Self::blank(self.asked.clone(), self.keys);
+        let reading = Reading { job: self.reading.job.clone(), ..Reading::default() };
+        *self = Self { reading, ..Self::blank(self.asked.clone(), self.keys) };
         Some(redo)
     }
 }

@@ -24,7 +24,8 @@ impl Read for Contents {
 }
 
 impl Contents {
-    pub fn restore(mut self, builder: Builder, job: &Job) -> Result<Engine, EngineError> {
+    /// If the job `has_single_inputs`, version 2 has its positions as `f32`.
+    pub fn restore(mut self, builder: Builder, job: &Job, has_single_inputs: bool) -> Result<Engine, EngineError> {
         let keys = self.keys;
         let snapshot = Snapshot::open(&mut self as &mut dyn Read)?;
         if Job::saved_in(&snapshot).is_some() {
@@ -40,7 +41,7 @@ impl Contents {
             metric if metric.is_on_text() => old.load(Place::Text),
             Metric::Haversine if job.has_shapes => old.load(|shape| Place::of_geometry(shape, true)),
             _ if job.has_shapes => old.load(|shape| Place::of_geometry(shape, false)),
-            _ if job.is_single => old.load(Place::Singles),
+            _ if has_single_inputs => old.load(Place::Singles),
             _ => old.load::<Doubles>(Place::Doubles),
         }
     }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use timely_knn::dynamic::Id;
 
@@ -43,8 +43,13 @@ impl WrittenNote {
     }
 }
 
-/// A hash of each query that a `--queries` file had when it was last read.
-pub type FileQueries = HashMap<Id, u64>;
+/// The queries of a `--queries` file, as it was when it was last read.
+#[derive(Default, Serialize, Deserialize)]
+pub struct FileQueries {
+    pub hashes: HashMap<Id, u64>,
+    /// Those that a client has put since. They stay when the file loses them.
+    pub taken_over: HashSet<Id>,
+}
 
 /// A value that is replaced whole, and synced.
 pub struct Note<V>(pub(super) PathBuf, pub(super) PhantomData<V>);

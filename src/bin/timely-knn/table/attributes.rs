@@ -41,6 +41,8 @@ pub struct AttributeReader {
     side: Side,
     /// What the flags' conditions read.
     shared: Keyed,
+    /// Their conditions would be wrong if a date were read the other way round.
+    needs_moments: bool,
     skip: Vec<Expression>,
     skip_columns: Keyed,
     /// Every column but the bulk, if queries have conditions of their own.
@@ -125,6 +127,7 @@ impl AttributeReader {
             owner: Owner::Query,
             name: name.clone(),
             is_quoted: false,
+            needs_moments: false,
             key: ColumnKey::of(name),
         };
         let own_column =
@@ -154,7 +157,20 @@ impl AttributeReader {
             parsed_bytes: 0,
         });
         let (side, skip, findings) = (choice.side, conditions.skip.clone(), Arc::clone(&choice.findings));
-        Ok(Some(Self { side, shared, skip, skip_columns, all, own, awaited, catalog, findings, has_begun: false }))
+        let needs_moments = named().any(|mention| mention.needs_moments);
+        Ok(Some(Self {
+            side,
+            shared,
+            needs_moments,
+            skip,
+            skip_columns,
+            all,
+            own,
+            awaited,
+            catalog,
+            findings,
+            has_begun: false,
+        }))
     }
 
     /// Whether the row is to be left out. Every row comes here first.
@@ -169,7 +185,7 @@ impl AttributeReader {
         if self.skip.is_empty() {
             return Ok(false);
         }
-        let row = cells(table, &self.skip_columns, readers, true).collect::<Result<Row, _>>()?;
+        let row = cells(table, &self.skip_columns, readers, self.needs_moments).collect::<Result<Row, _>>()?;
         Ok(self.skip.iter().any(|skip| skip.evaluate(&Row::default(), &row) == Some(true)))
     }
 
@@ -182,7 +198,7 @@ impl AttributeReader {
 
     /// For an upsert.
     pub fn read(&mut self, table: &impl Table, readers: &mut Readers, record: &mut Record) -> Result<(), Fault> {
-        let mut row = cells(table, &self.shared, readers, true).collect::<Result<Row, _>>()?;
+        let mut row = cells(table, &self.shared, readers, self.needs_moments).collect::<Result<Row, _>>()?;
         let condition = self.own.as_mut().map(|own| own.read(table, &self.findings)).transpose()?.flatten();
         if let Some(all) = &mut self.all {
             let mentions = condition.iter().flat_map(Expression::mentions);
@@ -279,13 +295,13 @@ fn bulk_columns(columns: &Columns) -> Vec<usize> {
     if is_small { Vec::new() } else { bulk }
 }
 
-/// A date that could be read two ways is refused if the columns `are_named` by a condition, and is else no date.
+/// A date that could be read two ways is refused if a condition `needs_moments`, and is else no date.
 #[inline]
 fn cells<'a>(
     table: &impl Table,
     columns: impl IntoIterator<Item = &'a (ColumnKey, usize)>,
     readers: &mut Readers,
-    are_named: bool,
+    needs_moments: bool,
 ) -> impl Iterator<Item = Result<(ColumnKey, Cell), Fault>> {
     columns.into_iter().map(move |&(key, column)| {
         let is_time = readers.time == Some(column);
@@ -302,9 +318,10 @@ fn cells<'a>(
         let moment = match is_time {
             true => readers.stamps.read(&cell).ok().filter(|(kind, _)| *kind == StampKind::Date).map(|(_, date)| date),
             // Other dates tell their own moments, when a condition needs them.
-            false if dates::may_be_date(text) && (are_named || dates::needs_order(text)) => {
-                readers.stamps.read_date(text.trim()).or_else(|fault| if are_named { Err(fault) } else { Ok(None) })?
-            }
+            false if dates::may_be_date(text) && (needs_moments || dates::needs_order(text)) => readers
+                .stamps
+                .read_date(text.trim())
+                .or_else(|fault| if needs_moments { Err(fault) } else { Ok(None) })?,
             false => None,
         };
         Ok((

@@ -106,6 +106,9 @@ impl Changes {
             // A copy of unknown length is a call.
             Some(Position::Doubles(&[x, y])) => self.doubles.extend([x, y]),
             Some(Position::Doubles(numbers)) => self.doubles.extend(numbers),
+            Some(Position::Singles(numbers)) if self.position_type == PositionType::Doubles => {
+                self.doubles.extend(numbers.iter().copied().map(f64::from));
+            }
             Some(Position::Singles(numbers)) => self.singles.extend(numbers),
             Some(Position::Text(text)) => self.texts.push_str(text),
             Some(Position::Shape(shape)) => {

@@ -5,7 +5,8 @@ use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use timely_knn::dynamic::expression::Mention;
+use timely_knn::dynamic::Id;
+use timely_knn::dynamic::expression::{Attributes, ColumnKey, Mention};
 use timely_knn::dynamic::meaning::{System, check_name, list_names, path_pattern};
 
 use crate::fault::quoted;
@@ -30,6 +31,8 @@ struct State {
 pub struct Found {
     /// Of the points' attributes, as patterns.
     names: BTreeSet<String>,
+    /// Of the attributes of points that an earlier release stored, which kept no names.
+    keys: BTreeSet<ColumnKey>,
     /// A posted point has had an id.
     has_ids: bool,
     system: Option<System>,
@@ -58,7 +61,8 @@ impl Findings {
     pub fn check_name(&self, mention: &Mention, more: &[&str]) -> Result<bool, String> {
         let state = self.lock();
         let known = state.found.names.iter().map(String::as_str).chain(more.iter().copied());
-        if state.found.may_have(&path_pattern(&mention.name)) { Ok(true) } else { check_name(mention, known) }
+        let is_known = state.found.may_have(&path_pattern(&mention.name)) || state.found.keys.contains(&mention.key);
+        if is_known { Ok(true) } else { check_name(mention, known) }
     }
 
     pub(super) fn await_name(&self, name: &str) {
@@ -89,11 +93,21 @@ impl Findings {
         state.found.has_ids
     }
 
+    /// For a point that was stored without findings.
+    pub fn add_stored_point(&self, id: Id, attributes: Option<&Attributes>) {
+        self.has_ids(id.number().is_none());
+        let state = &mut *self.lock();
+        let room = MOST_NAMES.saturating_sub(state.found.keys.len());
+        state.found.keys.extend(attributes.iter().flat_map(|attributes| attributes.row.keys()).take(room));
+        state.has_news = true;
+    }
+
     /// Adds what an earlier run had found.
     pub fn restore(&self, earlier: Found) -> Result<(), String> {
         earlier.system.iter().try_for_each(|system| self.agree_on(system))?;
         earlier.names.iter().for_each(|name| self.add_name(name));
         self.has_ids(earlier.has_ids);
+        self.lock().found.keys = earlier.keys;
         Ok(())
     }
 

@@ -192,6 +192,10 @@ impl Places {
     /// Gives whether the geometry beside the coordinates is the position.
     fn read_shape(&mut self, table: &impl Table, column: usize, record: &mut Record) -> Result<bool, Fault> {
         let cell = table.cell(column)?;
+        if self.declared.native.is_none() && cell.trim_ascii_start().starts_with(b"[[") {
+            let name = quoted(&table.names()[column]);
+            return Err(bad!("{name} has bare coordinates, which could be a line or a polygon: write WKT or GeoJSON"));
+        }
         // A column that is called shape may also say "circle".
         let is_meant = |text: &str| geometry::is_geometry(text) && !text.bytes().all(|byte| byte.is_ascii_alphabetic());
         if cell.is_empty() || self.declared.native.is_none() && !is_meant(utf8(&cell)?.trim()) {

@@ -12,20 +12,14 @@ use crate::limits;
 
 const HASH: &[&str] = &["hash", "vector", "embedding", "text"];
 const GEOMETRY: &[&str] = &["geometry", "wkt"];
-/// Beside a query's coordinates, these may hold its shape.
+/// Beside a query's coordinates, a column with one of these words may hold its shape.
+#[rustfmt::skip]
 pub const SHAPE: &[&str] = &[
-    "geometry",
-    "wkt",
-    "geom",
-    "the_geom",
-    "wkb_geometry",
-    "geog",
-    "geography",
-    "geojson",
-    "shape",
-    "polygon",
-    "boundary",
+    "geometry", "wkt", "geom", "wkb", "ewkt", "ewkb", "geog", "geography", "geojson", "polygon", "multipolygon",
+    "boundary", "outline", "footprint", "shape",
 ];
+/// With one of these as its last word, it only describes a shape.
+const ABOUT_A_SHAPE: &[&str] = &["id", "area", "len", "leng", "length", "type", "kind", "name", "source"];
 
 #[derive(Default)]
 pub struct PositionColumns {
@@ -91,7 +85,7 @@ pub fn find(header: &Header, choice: &ColumnChoice, declared: &[GeometryColumn])
     refuse_doubt(header, choice, &found)?;
     if let [first, second] = found.columns[..] {
         if choice.side == Side::Queries && is_spatial && choice.coords.is_empty() {
-            found.shape = main.map(|main| main.column).or_else(|| header.find(SHAPE));
+            found.shape = main.map(|main| main.column).or_else(|| shape_column(header));
         }
         let gives_side = |column: &usize| {
             [first, second].iter().any(|&of| angles::is_hemisphere_of(&header.names[*column], &header.names[of]))
@@ -102,6 +96,16 @@ pub fn find(header: &Header, choice: &ColumnChoice, declared: &[GeometryColumn])
         }
     }
     Ok(found)
+}
+
+fn shape_column(header: &Header) -> Option<usize> {
+    let holds_one = |name: &String| {
+        let words = angles::words(name);
+        words.iter().any(|word| SHAPE.contains(&&**word))
+            && !name.contains('.')
+            && words.last().is_some_and(|word| !ABOUT_A_SHAPE.contains(&&**word))
+    };
+    header.find(SHAPE).or_else(|| header.names.iter().position(holds_one))
 }
 
 /// Whether a declared geometry is the position, and not the columns that were `found` by their names.

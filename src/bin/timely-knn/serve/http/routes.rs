@@ -23,6 +23,7 @@ use crate::serve::{limits, map, metrics};
 pub struct Routes {
     client: Client,
     access: Access,
+    router: matchit::Router<Target<'static>>,
     /// What the map's page may load.
     policy: HeaderValue,
     /// A permit for each byte.
@@ -30,10 +31,9 @@ pub struct Routes {
 }
 
 #[derive(Clone, Copy)]
-enum Route<'a> {
+enum Route {
     Points,
-    /// The id is still percent-encoded.
-    Query(&'a str),
+    Query,
     Search,
     Stream,
     Metrics,
@@ -42,69 +42,66 @@ enum Route<'a> {
     MapFile(map::File),
 }
 
-impl<'a> Route<'a> {
-    fn of(path: &'a str) -> Option<Self> {
-        match path {
-            "/points" => Some(Self::Points),
-            "/search" => Some(Self::Search),
-            "/stream" => Some(Self::Stream),
-            "/metrics" => Some(Self::Metrics),
-            "/healthz" => Some(Self::Health),
-            "/map/state" => Some(Self::MapState),
-            _ => (path.strip_prefix("/queries/").filter(|id| !id.is_empty()).map(Self::Query))
-                .or_else(|| map::file(path).map(Self::MapFile)),
-        }
-    }
+/// Each with its path, its methods and its parameters.
+const ROUTES: [(Route, &str, &str, &[&str]); 7] = [
+    (Route::Points, "/points", "POST", &[]),
+    (Route::Query, "/queries/{*id}", "GET, HEAD, PUT, DELETE", &[]),
+    (Route::Search, "/search", "POST", &[]),
+    (Route::Stream, "/stream", "GET, HEAD", &["query"]),
+    (Route::Metrics, "/metrics", "GET, HEAD", &[]),
+    (Route::Health, "/healthz", "GET, HEAD", &[]),
+    (Route::MapState, "/map/state", "GET, HEAD", &["box", "select", "have"]),
+];
 
+/// What a request's path leads to.
+#[derive(Clone, Copy)]
+struct Target<'a> {
+    route: Route,
+    methods: &'static str,
     /// `None` for the page's files, whose addresses browsers and links add to.
-    fn parameters(self) -> Option<&'static [&'static str]> {
-        match self {
-            Self::Stream => Some(&["query"]),
-            Self::MapState => Some(&["box", "select", "have"]),
-            Self::MapFile(_) => None,
-            _ => Some(&[]),
-        }
-    }
-
-    fn methods(self) -> &'static str {
-        match self {
-            Self::Points | Self::Search => "POST",
-            Self::Query(_) => "GET, HEAD, PUT, DELETE",
-            _ => "GET, HEAD",
-        }
-    }
+    parameters: Option<&'static [&'static str]>,
+    /// Still percent-encoded.
+    id: &'a str,
 }
 
 impl Routes {
     pub fn new(client: Client, access: Access) -> Result<Self> {
         let policy = map::policy(client.shared.settings.tiles.as_deref())?.try_into()?;
-        Ok(Self { client, access, policy, bodies: Arc::new(Semaphore::new(limits::BODIES_BYTES)) })
+        let mut router = matchit::Router::new();
+        for (route, path, methods, parameters) in ROUTES {
+            router.insert(path, Target { route, methods, parameters: Some(parameters), id: "" })?;
+        }
+        Ok(Self { client, access, router, policy, bodies: Arc::new(Semaphore::new(limits::BODIES_BYTES)) })
     }
 
     pub async fn respond(&self, request: Request<Incoming>) -> Reply {
         let (request, body) = request.into_parts();
-        let route = Route::of(request.uri.path());
+        let path = request.uri.path();
+        let found =
+            self.router.at(path).map(|found| Target { id: found.params.get("id").unwrap_or(""), ..*found.value });
+        let file = |file| Target { route: Route::MapFile(file), methods: "GET, HEAD", parameters: None, id: "" };
+        let route = found.ok().or_else(|| map::file(path).map(file));
         let mut reply = self.carry_out(route, &request, body).await.unwrap_or_else(reply::refusal);
         if let Some(route) = route.filter(|_| reply.status() == StatusCode::METHOD_NOT_ALLOWED) {
-            reply.headers_mut().insert(ALLOW, HeaderValue::from_static(route.methods()));
+            reply.headers_mut().insert(ALLOW, HeaderValue::from_static(route.methods));
         }
         reply
     }
 
-    async fn carry_out(&self, route: Option<Route<'_>>, request: &Parts, body: Incoming) -> Result<Reply, Refusal> {
+    async fn carry_out(&self, target: Option<Target<'_>>, request: &Parts, body: Incoming) -> Result<Reply, Refusal> {
         let (client, headers, method) = (&self.client, &request.headers, &request.method);
-        self.access.admit(request, matches!(route, Some(Route::Health | Route::MapFile(_))))?;
-        let route = route.ok_or_else(|| {
+        self.access.admit(request, target.is_some_and(|it| matches!(it.route, Route::Health | Route::MapFile(_))))?;
+        let Target { route, methods, parameters, id } = target.ok_or_else(|| {
             let known = "/points, /queries/ID, /search, /stream, /metrics, /healthz and /";
             Refusal::new(
                 StatusCode::NOT_FOUND,
                 format!("there is no {}: the routes are {known}", quoted(request.uri.path())),
             )
         })?;
-        if !route.methods().split(", ").any(|allowed| method == allowed) {
-            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {}", route.methods())));
+        if !methods.split(", ").any(|allowed| method == allowed) {
+            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {methods}")));
         }
-        route.parameters().map_or(Ok(()), |known| check_parameters(request, known))?;
+        parameters.map_or(Ok(()), |known| check_parameters(request, known))?;
         upload::check_headers(headers, &body)?;
         let body = upload::receive(headers, body, &self.bodies);
         let json = match route {
@@ -112,13 +109,13 @@ impl Routes {
                 let format = upload::format(headers)?;
                 client.post_points(body.await?, format).await?
             }
-            Route::Query(id) if method == Method::PUT => client.put_query(decode(id)?, body.await?).await?,
-            Route::Query(id) if method == Method::DELETE => client.delete_query(Id::from_text(&decode(id)?)).await?,
-            Route::Query(id) => client.get_query(Id::from_text(&decode(id)?)).await?,
+            Route::Query if method == Method::PUT => client.put_query(decode(id)?, body.await?).await?,
+            Route::Query if method == Method::DELETE => client.delete_query(Id::from_text(&decode(id)?)).await?,
+            Route::Query => client.get_query(Id::from_text(&decode(id)?)).await?,
             Route::Search => client.search(body.await?).await?,
             Route::Health => client.health().map(|()| "{}".into())?,
             Route::Stream => {
-                return match &parameter(request, "query")?[..] {
+                return match &parameter(request, "query")[..] {
                     [_, _, ..] => Err(Refusal::bad("a stream follows one query, or all")),
                     ids => stream::subscribe(client, ids.first().map(|id| Id::from_text(id)), headers).await,
                 };
@@ -129,7 +126,7 @@ impl Routes {
             }
             Route::MapState => {
                 let values = |name| parameter(request, name);
-                let wanted = map::Wanted::new(values("box")?.pop(), values("select")?, values("have")?.pop())?;
+                let wanted = map::Wanted::new(values("box").pop(), values("select"), values("have").pop())?;
                 let state = client.ask(move |view| map::state(view, &wanted)).await?;
                 return Ok(reply::whole("application/octet-stream", state));
             }
@@ -148,20 +145,17 @@ fn decode(text: &str) -> Result<String, Refusal> {
     decoded.map(Into::into).map_err(|_| Refusal::bad("the address is not percent-encoded UTF-8"))
 }
 
+fn parameters(request: &Parts) -> form_urlencoded::Parse<'_> {
+    form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
+}
+
 fn check_parameters(request: &Parts, known: &[&str]) -> Result<(), Refusal> {
-    let mut pairs = request.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
-    let Some(pair) = pairs.find(|pair| pair.split_once('=').is_none_or(|(name, _)| !known.contains(&name))) else {
-        return Ok(());
-    };
+    let Some((name, _)) = parameters(request).find(|(name, _)| !known.contains(&&**name)) else { return Ok(()) };
     let known = if known.is_empty() { "none".to_owned() } else { known.join("=, ") + "=" };
-    Err(Refusal::bad(format!(
-        "the parameter {} is not known: this route takes {known}",
-        quoted(pair.split('=').next().unwrap_or(pair))
-    )))
+    Err(Refusal::bad(format!("the parameter {} is not known: this route takes {known}", quoted(&*name))))
 }
 
 /// Each value that the address has for this name.
-fn parameter(request: &Parts, name: &str) -> Result<Vec<String>, Refusal> {
-    let pairs = request.uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
-    pairs.filter(|(key, _)| *key == name).map(|(_, value)| decode(&value.replace('+', " "))).collect()
+fn parameter(request: &Parts, name: &str) -> Vec<String> {
+    parameters(request).filter(|(key, _)| key == name).map(|(_, value)| value.into_owned()).collect()
 }

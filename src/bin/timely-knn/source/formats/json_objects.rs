@@ -88,8 +88,13 @@ impl Objects {
                 (Some(b'['), Layout::Start | Layout::Sequence) => self.place = Layout::Array,
                 (Some(b']'), Layout::Array) => self.place = Layout::Sequence,
                 (Some(b']'), Layout::Features) => {
-                    // What is left of the collection says nothing about its features.
                     self.scan(&mut Scan { depth: 2, ..Scan::default() }, |scan| scan.depth == 0)?;
+                    let late = system_in(&[br#"{"features":["#, &self.lines.text[..]].concat());
+                    if let Some(late) = late.filter(|late| !late.is_degrees && self.system.as_ref() != Some(late)) {
+                        return Err(
+                            anyhow!("the features are in {late}, which is named after them: put crs first").into()
+                        );
+                    }
                     self.place = Layout::Sequence;
                     continue;
                 }
@@ -128,8 +133,7 @@ impl Objects {
             if !before.strip_suffix(b":").is_some_and(|key| key.trim_ascii_end().ends_with(b"\"features\"")) {
                 continue;
             }
-            let head = serde_json::from_slice::<serde_json::Value>(&[before, b"0}"].concat()).unwrap_or_default();
-            self.system = System::of_json(&head["crs"]["properties"]["name"]).or(self.system.take());
+            self.system = system_in(&[before, b"0}"].concat()).or(self.system.take());
             if holds(before, b"\"FeatureCollection\"") {
                 self.place = Layout::Features;
                 return Ok(false);
@@ -222,6 +226,10 @@ impl Scan {
         self.last = byte;
         b"[]{}".contains(&byte)
     }
+}
+
+fn system_in(collection: &[u8]) -> Option<System> {
+    System::of_json(&serde_json::from_slice::<serde_json::Value>(collection).ok()?["crs"]["properties"]["name"])
 }
 
 fn truncated() -> Fault {
