@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::batch::Rows;
 use crate::choices::{Backend, Index, Routing};
 use crate::kernel::{Isa, Pool, gpu::Gpu};
-use crate::metric::{Attributes, Codec, Condition, Conditioned, Encoding, Metric, Sealed, Side, Space};
+use crate::metric::{Analysis, Attributes, Codec, Condition, Conditioned, Encoding, Metric, Sealed, Side, Space};
 use crate::{ConfigError, Limit, Reason, Supersteps};
 
 /// Up to here a tree prunes better than a filtered scan.
@@ -164,8 +164,16 @@ impl<M: Metric> PlanBuilder<M> {
     where
         F: Fn(&B, &A) -> bool + Send + Sync + 'static,
     {
+        self.analysed_condition(condition, None)
+    }
+
+    pub(crate) fn analysed_condition<A, B, F>(
+        self,
+        condition: F,
+        analysis: Option<Arc<dyn Analysis<A, B>>>,
+    ) -> PlanBuilder<Conditioned<M, A, B, F>> {
         let Self { metric, index, backend, device, routing, threads } = self;
-        PlanBuilder { metric: Conditioned::new(metric, condition), index, backend, device, routing, threads }
+        PlanBuilder { metric: Conditioned::new(metric, condition, analysis), index, backend, device, routing, threads }
     }
 
     /// Checks the choices, and opens the GPU if one is wanted.

@@ -26,6 +26,10 @@ fn spare(k: u32, cheap_pulls: bool) -> u32 {
     (f64::from(k).sqrt() * if cheap_pulls { 1.7 } else { 3.2 }) as u32 + 2
 }
 
+/// Among ties, keys decide, and keys often follow age. The candidates are then the next points to expire, and each refill
+/// meets all the ties again. So a query keeps a share of them spare, up to this many, and this many for all of an owner's.
+const MOST_SPARE_TIES: (u32, u32) = (2048, 1 << 22);
+
 /// A distance that will usually hold `want` points, given one that held `had`. It assumes two dimensions.
 fn likely(bound: f64, had: u32, want: u32) -> f32 {
     let (had, want) = (had as f32, want as f32);
@@ -44,8 +48,11 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
     /// *restless* does without, and polls instead. It becomes restless by having to ask in two spans running, and stays
     /// so until a poll finds its answer much as it was. Where a pull scans the window, a guard always pays.
     pub(super) fn ask(&mut self, slot: u32, why: Why, step: Step) {
+        let room = MOST_SPARE_TIES.0.min(MOST_SPARE_TIES.1 / self.held.len() as u32);
         let (held, detail) = (&mut self.held[slot as usize], &mut self.details[slot as usize]);
+        let ties = std::mem::take(&mut detail.ties);
         let restless = match why {
+            Why::Refill | Why::Poll if ties > detail.want => false,
             Why::New => false,
             Why::Replaced | Why::Refill => detail.asked_in + 1 == self.round,
             Why::Poll => !detail.calm,
@@ -55,6 +62,8 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         (held.state, detail.asked_in, detail.asked_at, detail.calm) =
             (State::Asking, self.round, step, why != Why::Replaced);
         let spare = if detail.guarding && held.k != EVERYTHING { spare(held.k, self.cheap_pulls) } else { 0 };
+        let for_ties = if detail.guarding && why == Why::Refill && ties > 0 { (ties + detail.want) / 4 } else { 0 };
+        let spare = spare.max(for_ties.min(room));
         // A standing self-join finds the point itself too.
         let want = held.k.saturating_add(spare + u32::from(self.mode == Mode::Standing && self.own.is_some()));
         let likely = likely(detail.bound, std::mem::replace(&mut detail.want, want), want);
@@ -97,7 +106,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
             let lists = found.split_off(..reply.found as usize).zip(later.split_off(..reply.later as usize));
             let (slot, (found, later)) = (reply.query, lists.expect("replies and their lists add up"));
             let detail = &mut self.details[slot as usize];
-            detail.awaited -= 1;
+            (detail.awaited, detail.ties) = (detail.awaited - 1, detail.ties.saturating_add(reply.ties));
             let bound = detail.replies.as_ref().map_or(reply.bound, |earlier| earlier.bound.min(reply.bound));
             let complete = self.has_all_replies(slot, bound);
             let earlier = &mut self.details[slot as usize].replies;

@@ -1,7 +1,8 @@
 //! One query's candidates, as hits change them.
 
+use super::Outbox;
 use super::cancel::Canceller;
-use super::{Held, Outbox};
+use super::long::LONG;
 use crate::Key;
 use crate::batch::{Candidate, Hit, Step};
 use crate::index::EVERYTHING;
@@ -9,14 +10,43 @@ use crate::kernel::prefetch_entry;
 
 /// How many hits ahead their memory is requested.
 const AHEAD: usize = 24;
+const STRETCH: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    Free,
+    Guarded,
+    /// The candidates are the answer as last reported.
+    Asking,
+    /// As `Asking`, but that answer is current until any point changes.
+    Polling,
+}
+
+/// The part of a query that every hit touches.
+#[derive(Clone)]
+pub(super) struct Held<Q, K> {
+    pub key: Q,
+    /// Nearest first, except for a guarded range query: it only appends, and lists what left in `losses`.
+    pub candidates: Vec<Candidate<K>>,
+    /// The guard, unless that is the radius. If a key repeats, only some of the points equal to this may be held.
+    pub cut: Option<Candidate<K>>,
+    pub k: u32,
+    /// With more candidates than this, the guard is narrowed.
+    pub most: u32,
+    /// Its place among the queries that have hits, while those are being applied.
+    pub place: u32,
+    /// The step at which it is removed or replaced, if that is in this span.
+    pub end: Step,
+    pub state: State,
+}
 
 /// Buffers that one query hands on to the next.
 pub(super) struct Scratch<K> {
     /// The hits of one step, and room to merge them.
-    arrived: Vec<Candidate<K>>,
-    left: Vec<Candidate<K>>,
-    merged: Vec<Candidate<K>>,
-    canceller: Canceller,
+    pub arrived: Vec<Candidate<K>>,
+    pub left: Vec<Candidate<K>>,
+    pub merged: Vec<Candidate<K>>,
+    pub canceller: Canceller,
 }
 
 impl<K: Key> Scratch<K> {
@@ -38,8 +68,15 @@ impl<Q: Key, K: Key> Held<Q, K> {
         losses: &mut Vec<Candidate<K>>,
         out: &mut Outbox<'_, T, Q, K>,
     ) -> Result<(), Step> {
-        let Scratch { arrived, left, merged, canceller } = scratch;
         while let Some(first) = order.first().map(|&index| &hits[index as usize]) {
+            if (LONG..EVERYTHING as usize).contains(&(self.k as usize))
+                && let Some(len) = self.run_length(hits, order)
+            {
+                self.apply_run(hits, &order[..len], scratch, out)?;
+                order = &order[len..];
+                continue;
+            }
+            let Scratch { arrived, left, merged, canceller } = scratch;
             let is_in_step = |index: &u32| hits[*index as usize].step == first.step;
             let len = if is_in_step(&order[order.len() - 1]) { order.len() } else { order.partition_point(is_in_step) };
             let run;
@@ -105,20 +142,13 @@ impl<Q: Key, K: Key> Held<Q, K> {
         merged: &mut Vec<Candidate<K>>,
         out: &mut Outbox<'_, T, Q, K>,
     ) {
-        arrived.sort_unstable_by(Candidate::rank);
-        left.sort_unstable_by(Candidate::rank);
-        let (mut arrivals, mut departures) = (arrived.drain(..).peekable(), left.iter().peekable());
-        for point in &self.candidates {
-            if departures.next_if(|gone| gone.rank(point).is_eq()).is_none() {
-                while let Some(nearer) = arrivals.next_if(|new| new.rank(point).is_lt()) {
-                    merged.push(nearer);
-                }
-                merged.push(point.clone());
-            }
-        }
-        merged.extend(arrivals);
+        merge(&self.candidates, arrived, left, merged);
         let k = self.k as usize;
         out.difference(&self.key, &self.candidates[..k.min(self.candidates.len())], &merged[..k.min(merged.len())]);
+        self.take_candidates(merged);
+    }
+
+    pub(super) fn take_candidates(&mut self, merged: &mut Vec<Candidate<K>>) {
         self.candidates.clear();
         if self.candidates.capacity() < merged.len() {
             self.candidates = Vec::with_capacity(merged.len() + 2 + merged.len() / 8);
@@ -149,4 +179,36 @@ impl<Q: Key, K: Key> Held<Q, K> {
         canceller.subtract(&mut self.candidates, losses);
         self.candidates.shrink_to(4 * self.candidates.len());
     }
+}
+
+/// Appends to `merged` the sorted `points` with those that `arrived`, and without those that `left`.
+pub(super) fn merge<K: Key>(
+    mut points: &[Candidate<K>],
+    arrived: &mut Vec<Candidate<K>>,
+    left: &mut [Candidate<K>],
+    merged: &mut Vec<Candidate<K>>,
+) {
+    arrived.sort_unstable_by(Candidate::rank);
+    left.sort_unstable_by(Candidate::rank);
+    let (mut arrivals, mut departures) = (arrived.drain(..).peekable(), left.iter().peekable());
+    while let Some(point) = points.first() {
+        // Stretches that no hit falls in are copied whole.
+        if let Some(last) = points.get(STRETCH - 1)
+            && [arrivals.peek(), departures.peek().copied()]
+                .into_iter()
+                .flatten()
+                .all(|hit| hit.distance > last.distance)
+        {
+            merged.extend_from_slice(points.split_off(..STRETCH).expect("it has a last"));
+            continue;
+        }
+        if departures.next_if(|gone| gone.rank(point).is_eq()).is_none() {
+            while let Some(nearer) = arrivals.next_if(|new| new.rank(point).is_lt()) {
+                merged.push(nearer);
+            }
+            merged.push(point.clone());
+        }
+        points = &points[1..];
+    }
+    merged.extend(arrivals);
 }

@@ -25,6 +25,7 @@ mod asking;
 mod cancel;
 mod candidates;
 mod hits;
+mod long;
 mod outcome;
 mod post;
 
@@ -39,6 +40,7 @@ use crate::slots::{NONE, SlotMap, put};
 use crate::{Counts, Index, Key, Limit};
 use asking::Why;
 use cancel::Canceller;
+use candidates::{Held, State};
 use post::Post;
 
 /// How long queries last.
@@ -52,34 +54,6 @@ pub(crate) enum Mode {
 
 /// When the queries are the points themselves: their limit, and each one's key as a point.
 pub(crate) type Own<Q, K> = (Limit, fn(&Q) -> &K);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Free,
-    Guarded,
-    /// The candidates are the answer as last reported.
-    Asking,
-    /// As `Asking`, but that answer is current until any point changes.
-    Polling,
-}
-
-/// The part of a query that every hit touches.
-#[derive(Clone)]
-struct Held<Q, K> {
-    key: Q,
-    /// Nearest first, except for a guarded range query: it only appends, and lists what left in `losses`.
-    candidates: Vec<Candidate<K>>,
-    /// The guard, unless that is the radius. If a key repeats, only some of the points equal to this may be held.
-    cut: Option<Candidate<K>>,
-    k: u32,
-    /// With more candidates than this, the guard is narrowed.
-    most: u32,
-    /// Its place among the queries that have hits, while those are being applied.
-    place: u32,
-    /// The step at which it is removed or replaced, if that is in this span.
-    end: Step,
-    state: State,
-}
 
 #[derive(Clone)]
 struct Detail<K, G> {
@@ -96,6 +70,8 @@ struct Detail<K, G> {
     replies: Option<Box<Replies<K>>>,
     awaited: u32,
     want: u32,
+    /// The points that the latest ask met at its bound, and had no use for.
+    ties: u32,
     /// The span and step of the latest ask.
     asked_in: u64,
     asked_at: Step,
@@ -281,6 +257,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
             replies: None,
             awaited: 0,
             want: k,
+            ties: 0,
             asked_in: 0,
             asked_at: 0,
             guarding: false,

@@ -39,14 +39,17 @@ fn record<T: Clone, Q: Key, K: Key>(query: &Q, point: &Candidate<K>, time: &T, d
 /// True of most short answers before and after their query moves. Comparing all pairs at once is faster than merging.
 #[inline(always)]
 fn share_no_distance<K>(old: &[Candidate<K>], new: &[Candidate<K>]) -> bool {
-    let mut rounded = [f32::NAN; SHORT];
     if old.len().max(new.len()) > SHORT || old.first().map(|was| was.distance) == new.first().map(|is| is.distance) {
         return false;
     }
-    rounded.iter_mut().zip(old).for_each(|(rounded, was)| *rounded = was.distance as f32);
-    let mut shared = [0u32; SHORT];
-    for is in new {
-        shared.iter_mut().zip(rounded).for_each(|(shared, was)| *shared |= u32::from(was == is.distance as f32));
+    // Equal distances have equal digests, whatever the sign of a zero.
+    let digest =
+        |point: &Candidate<K>| ((point.distance.to_bits() << 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16;
+    let (mut digests, mut shared) = ([1; SHORT], [0u16; SHORT]);
+    digests.iter_mut().zip(old).for_each(|(own, was)| *own = digest(was));
+    for is in new.iter().map(digest) {
+        let digests = std::hint::black_box(&digests);
+        (0..SHORT).for_each(|lane| shared[lane] |= u16::from(digests[lane] == is));
     }
     shared == [0; SHORT]
 }
@@ -77,7 +80,9 @@ impl<'a, T: Clone, Q: Key, K: Key> Outbox<'a, T, Q, K> {
         if self.changes.len() + points.len() > CHUNK {
             self.start_chunk();
         }
-        self.changes.extend(points.iter().map(|point| record(query, point, &self.time, diff)));
+        // Copies that the list cannot overlap stay in registers.
+        let (query, time) = (query.clone(), self.time.clone());
+        self.changes.extend(points.iter().map(move |point| record(&query, point, &time, diff)));
     }
 
     #[cold]

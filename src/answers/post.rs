@@ -55,7 +55,8 @@ impl<K: Clone, G: Clone> Post<K, G> {
                 orders.rows.push(row);
             }
             if orders.is_full() {
-                self.sealed.push((shard, std::mem::replace(orders, Orders::new(self.owner))));
+                let next = Orders { asks: Vec::with_capacity(orders.asks.len()), ..Orders::new(self.owner) };
+                self.sealed.push((shard, std::mem::replace(orders, next)));
             }
             asked += 1;
         });

@@ -119,6 +119,8 @@ pub(crate) struct Reply {
     pub query: u32,
     pub found: u32,
     pub later: u32,
+    /// As [`Found::ties`](crate::index::Found::ties).
+    pub ties: u32,
     /// At every step of the ask, the shard has `want` points within this distance, or it is the ask's own.
     pub bound: f64,
 }

@@ -1,8 +1,10 @@
 //! What is asked, what it may run on, and the plan for the two.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::expression::{Attributes, Expression, admits};
+use super::expression::{Attributes, Expression, Selection, admits};
 use super::place::{AsShape, Doubles, Place, Position, View};
 use super::viewed::Viewed;
 use super::{Keys, Metric};
@@ -162,7 +164,11 @@ impl<P: View<Seen = P> + Clone> WithMetric<P> for Planner<'_> {
 impl Planner<'_> {
     fn plan<V: View>(&self, metric: impl crate::Metric<Point = V::Seen>) -> Result<Plan<Position>, ConfigError> {
         match self.0.conditions.clone() {
-            Some(shared) => self.build(Plan::builder(Viewed::<_, V, Place>::new(metric)).condition(condition(shared))),
+            Some(shared) => {
+                let (builder, analysis) =
+                    (Plan::builder(Viewed::<_, V, Place>::new(metric)), Selection(shared.clone()));
+                self.build(builder.analysed_condition(condition(shared), Some(Arc::new(analysis))))
+            }
             None => self.build(Plan::builder(Viewed::<_, V, Position>::new(metric))),
         }
     }

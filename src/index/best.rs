@@ -29,8 +29,8 @@ struct Others {
     thin_at: usize,
     /// Steady points at one distance, which lost on their keys.
     ties: Vec<Scored>,
-    /// Some at this distance were not kept.
-    lost_ties: Option<f64>,
+    /// How many more there were, which are not kept.
+    lost_ties: usize,
 }
 
 impl Best {
@@ -94,11 +94,12 @@ impl Best {
                 let others = self.others.get_or_insert_default();
                 if others.ties.first().is_some_and(|earlier| earlier.distance > tie.distance) {
                     others.ties.clear();
+                    others.lost_ties = 0;
                 }
                 if others.ties.len() < TIES_PER_WANT * self.want {
                     others.ties.push(*tie);
                 } else {
-                    others.lost_ties = Some(tie.distance);
+                    others.lost_ties += 1;
                 }
             }
             self.steady.truncate(self.want);
@@ -130,13 +131,16 @@ impl Best {
 
     pub fn found(&self) -> Found<'_> {
         let extras = self.others.as_ref().map_or(&[][..], |others| &others.extras);
-        Found { steady: &self.steady, extras, bound: self.bound }
+        let ties = self.current_ties().map_or(0, |others| others.ties.len() + others.lost_ties) as u32;
+        Found { steady: &self.steady, extras, bound: self.bound, ties }
+    }
+
+    fn current_ties(&self) -> Option<&Others> {
+        self.others.as_deref().filter(|others| others.ties.first().is_some_and(|tie| tie.distance == self.bound))
     }
 
     /// The points within the bound that [`found`](Self::found) leaves out, unless they were too many to keep.
     pub fn ties(&self) -> Option<&[Scored]> {
-        let Some(others) = &self.others else { return Some(&[]) };
-        let current = others.ties.first().is_some_and(|tie| tie.distance == self.bound);
-        (others.lost_ties != Some(self.bound)).then_some(if current { &others.ties } else { &[] })
+        self.current_ties().map_or(Some(&[]), |others| (others.lost_ties == 0).then_some(&others.ties))
     }
 }

@@ -75,6 +75,8 @@ pub(crate) struct Found<'a> {
     pub extras: &'a [Extra],
     /// The distance that holds `want` points at every step, or else that of the whole search.
     pub bound: f64,
+    /// How many more steady points the search had to meet at the bound, which lost on their keys.
+    pub ties: u32,
 }
 
 /// The little that an index needs to know of points besides their positions.
@@ -146,8 +148,7 @@ pub(crate) fn matcher(settings: &Settings) -> Box<dyn Matcher> {
         None => plain_matcher(settings),
     };
     let Some(condition) = &settings.condition else { return index() };
-    let takes_whole_rows = settings.index == Index::Scan && settings.space.quantizable().is_some();
-    Box::new(ConditionedIndex::new(condition.table(), [index(), index()], takes_whole_rows))
+    Box::new(ConditionedIndex::new(condition.table(), [index(), index()], settings))
 }
 
 fn plain_matcher(settings: &Settings) -> Box<dyn Matcher> {

@@ -18,6 +18,11 @@ impl Roster {
         self.places[slot as usize].0
     }
 
+    /// For a slot that has been in some group.
+    pub fn has(&self, group: u32, slot: u32) -> bool {
+        self.members(group).get(self.places[slot as usize].1 as usize) == Some(&slot)
+    }
+
     pub fn insert(&mut self, slot: u32, group: u32) {
         let members = grown(&mut self.groups, group);
         put(&mut self.places, slot, (group, members.len() as u32));

@@ -18,6 +18,7 @@ pub(crate) mod matrix;
 #[cfg(target_arch = "aarch64")]
 #[allow(unsafe_code)]
 mod neon;
+pub(crate) mod packet;
 mod pool;
 mod portable;
 pub(crate) mod product;
@@ -74,6 +75,14 @@ impl Isa {
 
     pub fn best() -> Self {
         Self::available().last().unwrap_or(Self::Portable)
+    }
+
+    /// Whether a register holds sixteen `f32`.
+    pub fn is_wide(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return matches!(self, Self::Avx512(_));
+        #[cfg(not(target_arch = "x86_64"))]
+        false
     }
 
     /// Compiles an `#[inline(always)]` closure for this instruction set. Rust never fuses or reorders floating-point

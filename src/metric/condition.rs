@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
 
+use smallvec::SmallVec;
+
 use super::{Codec, Encoding, Metric, Sealed, Side};
 use crate::records::Tag;
 use crate::slots::put;
@@ -27,7 +29,27 @@ pub struct Conditioned<M, A, B, F> {
 }
 
 /// The user's condition, with the types that it takes.
-struct Test<A, B, F>(Arc<F>, std::marker::PhantomData<fn(&B, &A)>);
+struct Test<A, B, F> {
+    holds: Arc<F>,
+    analysis: Option<Arc<dyn Analysis<A, B>>>,
+}
+
+/// Something that must hold of a point if a query is to admit it: its value of one attribute is in one of the ranges.
+#[derive(Clone, Debug)]
+pub struct Selector {
+    pub attribute: Attribute,
+    /// Each has its least and its greatest value. They may overlap.
+    pub ranges: SmallVec<[[u64; 2]; 1]>,
+}
+
+/// A column, and one of the ways to make a value of its cells.
+pub(crate) type Attribute = (u64, u8);
+
+/// What is known of a condition that is not a closure, by which it can be indexed.
+pub(crate) trait Analysis<A, B>: Send + Sync {
+    fn selectors(&self, query: &B) -> Vec<Selector>;
+    fn value(&self, attribute: Attribute, point: &A) -> Option<u64>;
+}
 
 /// A condition with its types erased, so that the indexes are compiled once.
 pub trait Condition: Send + Sync {
@@ -43,6 +65,10 @@ pub trait AttributeTable: Send + Sync {
     fn holds(&self, class: u32, point: u32) -> bool;
     /// Those of the points that the condition holds of.
     fn select(&self, class: u32, points: &[u32]) -> Vec<u32>;
+    /// Any one of them will do to find the class's points.
+    fn selectors(&self, class: u32) -> Vec<Selector>;
+    /// `None` if no selector of this attribute lets the point through.
+    fn value(&self, attribute: Attribute, point: u32) -> Option<u64>;
 }
 
 /// A row's position and attributes.
@@ -70,8 +96,8 @@ fn encode<A: Attributes>(attributes: &A, words: &mut Vec<u64>) {
 }
 
 impl<M, A, B, F> Conditioned<M, A, B, F> {
-    pub(crate) fn new(metric: M, condition: F) -> Self {
-        Self { metric, test: Test(Arc::new(condition), std::marker::PhantomData) }
+    pub(crate) fn new(metric: M, condition: F, analysis: Option<Arc<dyn Analysis<A, B>>>) -> Self {
+        Self { metric, test: Test { holds: Arc::new(condition), analysis } }
     }
 }
 
@@ -104,18 +130,22 @@ where
         if codec.condition().is_some() {
             return Err(ConfigError::Condition("a plan takes only one"));
         }
-        Ok(Encoding { space, codec: Arc::new(TaggedCodec { codec, test: Arc::new(self.test) }) })
+        let (is_trusted, test) = (self.test.analysis.is_some(), Arc::new(self.test));
+        Ok(Encoding { space, codec: Arc::new(TaggedCodec { codec, test, is_trusted }) })
     }
 }
 
 struct TaggedCodec<P> {
     codec: Arc<dyn Codec<P>>,
     test: Arc<dyn Condition>,
+    /// The attributes are of our own type, which bincode carries.
+    is_trusted: bool,
 }
 
 impl<A: Attributes, B: Attributes> Tag<A, B> {
-    fn check(&self) -> Result<(), Reason> {
+    fn check(&self, is_trusted: bool) -> Result<(), Reason> {
         match self {
+            _ if is_trusted => Ok(()),
             Self::Point(attributes) => check_round_trip(attributes),
             Self::Query(attributes) => check_round_trip(attributes),
         }
@@ -125,7 +155,7 @@ impl<A: Attributes, B: Attributes> Tag<A, B> {
 impl<P, A: Attributes, B: Attributes> Codec<Tagged<P, A, B>> for TaggedCodec<P> {
     fn check(&self, tagged: &Tagged<P, A, B>) -> Result<(), Reason> {
         self.codec.check(&tagged.position)?;
-        tagged.tag.check()
+        tagged.tag.check(self.is_trusted)
     }
 
     fn check_as(&self, tagged: &Tagged<P, A, B>, side: Side) -> Result<(), Reason> {
@@ -133,7 +163,7 @@ impl<P, A: Attributes, B: Attributes> Codec<Tagged<P, A, B>> for TaggedCodec<P> 
             return Err(Reason::Attributes);
         }
         self.codec.check_as(&tagged.position, side)?;
-        tagged.tag.check()
+        tagged.tag.check(self.is_trusted)
     }
 
     fn encode(&self, tagged: &Tagged<P, A, B>, words: &mut Vec<u64>) {
@@ -169,12 +199,14 @@ impl<A: Attributes, B: Attributes, F: Fn(&B, &A) -> bool + Send + Sync + 'static
     }
 
     fn table(&self) -> Box<dyn AttributeTable> {
-        Box::new(Table { test: Arc::clone(&self.0), points: Vec::<A>::new(), classes: Vec::<B>::new() })
+        let (test, analysis) = (Arc::clone(&self.holds), self.analysis.clone());
+        Box::new(Table { test, analysis, points: Vec::<A>::new(), classes: Vec::<B>::new() })
     }
 }
 
 struct Table<A, B, F> {
     test: Arc<F>,
+    analysis: Option<Arc<dyn Analysis<A, B>>>,
     points: Vec<A>,
     classes: Vec<B>,
 }
@@ -195,5 +227,13 @@ impl<A: Attributes, B: Attributes, F: Fn(&B, &A) -> bool + Send + Sync> Attribut
     fn select(&self, class: u32, points: &[u32]) -> Vec<u32> {
         let query = &self.classes[class as usize];
         points.iter().copied().filter(|&point| (self.test)(query, &self.points[point as usize])).collect()
+    }
+
+    fn selectors(&self, class: u32) -> Vec<Selector> {
+        self.analysis.iter().flat_map(|analysis| analysis.selectors(&self.classes[class as usize])).collect()
+    }
+
+    fn value(&self, attribute: Attribute, point: u32) -> Option<u64> {
+        self.analysis.as_ref()?.value(attribute, &self.points[point as usize])
     }
 }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-pub(crate) use condition::{AttributeTable, Condition, split_row};
+pub(crate) use condition::{Analysis, Attribute, AttributeTable, Condition, Selector, split_row};
 pub use condition::{Attributes, Conditioned};
 pub use coordinates::{Coordinates, Scalar};
 pub use dense::{Cosine, Dot, Euclidean, Manhattan};

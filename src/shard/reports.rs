@@ -38,7 +38,7 @@ impl<K: Key> Piece<K> {
         }
         self.found[first_found..].iter().for_each(|scored| prefetch_entry(&roles.keys, scored.point));
         let (len, later) = ((self.found.len() - first_found) as u32, (self.later.len() - first_later) as u32);
-        self.replies.push(Reply { query: pull.asker.query, found: len, later, bound: found.bound });
+        self.replies.push(Reply { query: pull.asker.query, found: len, later, ties: found.ties, bound: found.bound });
     }
 
     fn add_extras(&mut self, pull: &Pull, found: Found<'_>, roles: &Roles<K>) {

@@ -47,6 +47,12 @@ impl<K: Key> Keys<K> {
         });
     }
 
+    /// Brings these keys' entries into the cache. Lookups overlap only in a loop that does nothing else.
+    #[inline]
+    pub fn fetch<'a>(&self, keys: impl Iterator<Item = &'a K>) {
+        std::hint::black_box(keys.filter(|&key| self.live.contains_key(key)).count());
+    }
+
     #[inline]
     pub fn upsert(&mut self, key: &K, slots: &mut Slots) -> Claim {
         match self.live.get_mut(key) {

@@ -28,6 +28,10 @@ const FUEL: usize = 1 << 13;
 /// A chunk of at least this many upserts at one time is passed on as it is, rather than copied.
 const FEWEST_TO_MOVE: usize = 64;
 
+/// This many keys are looked up ahead, once there are too many for the cache.
+const FETCHED: usize = 128;
+const MANY_KEYS: usize = 1 << 15;
+
 /// Which records a window keeps, and for how long.
 #[derive(Clone)]
 pub(crate) struct Retention<T> {
@@ -123,7 +127,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
             times.extend((added || delta.removed.len() > removed).then_some(time));
         }
         if self.keys.is_some() && !self.waiting.next_time().is_some_and(is_complete) {
-            self.waiting.thin(self.expiries.lifetime());
+            self.waiting.thin(self.expiries.lifetime(), self.slots.in_use());
         }
         if let Some(archive) = &mut self.archive {
             delta.added.iter_mut().for_each(|batch| batch.rows.share());
@@ -145,7 +149,10 @@ impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
         }
         // Backwards, so that the first update met for a key is the one that decides.
         let mut rank = upserts;
-        for place in order.iter().rev() {
+        for (done, place) in order.iter().rev().enumerate() {
+            if let Some(keys) = self.keys.as_ref().filter(|_| done % FETCHED == 0 && self.slots.in_use() > MANY_KEYS) {
+                keys.fetch(order.iter().rev().skip(done).take(FETCHED).map(|place| place.turn_and_key(chunks).1));
+            }
             let (records, index) = (&mut chunks[place.chunk as usize].data, usize::from(place.index));
             if place.is_delete {
                 self.delete(&records.deletes[index].1, step, Removal::Deleted, delta);

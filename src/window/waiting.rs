@@ -58,8 +58,9 @@ impl<T: Clone + Ord, K: Key, G: Key> Waiting<T, K, G> {
     }
 
     /// Keeps, of the earliest time, the last update to each key, and the upserts that a count window still counts.
-    pub fn thin(&mut self, lifetime: &Lifetime<T>) {
-        let Some(time) = self.next_time().filter(|_| self.len >= self.thin_at).cloned() else { return };
+    /// A time may well replace each of the `live` keys once.
+    pub fn thin(&mut self, lifetime: &Lifetime<T>, live: usize) {
+        let Some(time) = self.next_time().filter(|_| self.len >= self.thin_at.max(2 * live)).cloned() else { return };
         let (mut chunks, mut order, before) = (Vec::new(), Vec::new(), self.len);
         self.take(&time, &mut chunks, &mut order);
         let (mut seen, mut counted) = (HashSet::default(), if let &Lifetime::Last(size) = lifetime { size } else { 0 });

@@ -92,3 +92,90 @@ fn alerts_and_another_report_are_an_error_in_either_order() {
         assert!(matches!(builder.start(), Err(EngineError::Config(ConfigError::Choice(_)))));
     }
 }
+
+#[test]
+fn indexed_conditions_admit_what_a_pass_over_the_points_does() {
+    use timely_knn::dynamic::expression::{Cell, ColumnKey};
+
+    type Rule = (fn(u32) -> String, fn(u32, [u32; 2]) -> bool);
+    let rules: [Rule; 5] = [
+        (|n| format!("owner = {n}"), |n, [owner, _]| owner == n),
+        (|n| format!("price >= 0 AND owner IN ({n}, {})", n + 1), |n, [owner, _]| owner == n || owner == n + 1),
+        (
+            |n| format!("price BETWEEN {} AND {}", 9 * n, 9 * n + 25),
+            |n, [_, price]| (9 * n..=9 * n + 25).contains(&price),
+        ),
+        (|n| format!("{n} > price OR owner = {n}"), |n, [owner, price]| n > price || owner == n),
+        (|n| format!("price < {}", 10 * n), |n, [_, price]| price < 10 * n),
+    ];
+    let mut job = job(Keys::Numbers);
+    job.conditions = Some(Vec::new());
+    let (mut engine, mut rng) = (start(&job), fastrand::Rng::with_seed(0));
+    let (mut points, mut queries) = (vec![None; 3_000], vec![None; 150]);
+    let mut reported = std::collections::BTreeMap::new();
+    for time in 0..12 {
+        for _ in 0..if time % 4 == 0 { 2_500 } else { 200 } {
+            let (id, x, cells) = (rng.usize(..points.len()), rng.f64(), [rng.u32(..100), rng.u32(..1_000)]);
+            let row =
+                ["owner", "price"].map(ColumnKey::of).into_iter().zip(cells.map(|cell| Cell::from(i64::from(cell))));
+            let at = Place::doubles(&[x]).with(Attributes { row: row.collect(), condition: None });
+            points[id] = Some((x, cells));
+            engine.send_point(time, Update::upsert_in(Id::from_number(id as u64), at, Id::default())).unwrap();
+        }
+        for _ in 0..40 {
+            let (id, x, rule, n) = (rng.usize(..queries.len()), rng.f64(), rules[rng.usize(..5)], rng.u32(..100));
+            let at =
+                Place::doubles(&[x]).with(Attributes { condition: rule.0(n).parse().ok(), ..Attributes::default() });
+            queries[id] = Some((x, rule.1, n));
+            engine
+                .send_query(time, Query::upsert_in(Id::from_number(id as u64), at, Limit::nearest(3), Id::default()))
+                .unwrap();
+        }
+        for (pair, _, diff) in engine.flush().unwrap().changes {
+            *reported.entry([pair.query, pair.point].map(|id| id.number().unwrap() as usize)).or_insert(0) += diff;
+        }
+        reported.retain(|_, count| *count != 0);
+        let mut expected = std::collections::BTreeMap::new();
+        for (query, (x, admits, n)) in queries.iter().enumerate().filter_map(|(id, query)| Some((id, (*query)?))) {
+            let live = points.iter().enumerate().filter_map(|(id, point)| Some((id, (*point)?)));
+            let mut found: Vec<_> =
+                live.filter(|(_, point)| admits(n, point.1)).map(|(id, at)| ((at.0 - x).abs(), id)).collect();
+            found.sort_by(|a, b| a.0.total_cmp(&b.0));
+            expected.extend(found.iter().take(3).map(|&(_, point)| ([query, point], 1)));
+        }
+        assert!(reported == expected, "at {time}");
+    }
+}
+
+#[test]
+fn long_answers_and_many_ties_follow_single_moves() {
+    for (k, places) in [(600, 1_000_000), (300, 40), (3, 2)] {
+        let (mut engine, mut rng, mut points) =
+            (start(&job(Keys::Numbers)), fastrand::Rng::with_seed(1), vec![None; 1_500]);
+        engine.send_query(0, nearest(k)).unwrap();
+        let mut expected = Vec::new();
+        for time in 0..3_000 {
+            let (id, x) = (rng.usize(..points.len()), Some(rng.u32(..places)).filter(|_| rng.u8(..8) > 0));
+            points[id] = x;
+            let id = Id::from_number(id as u64);
+            engine
+                .send_point(time, x.map_or(Update::delete(id), |x| at(&id.number().unwrap().to_string(), x.into())))
+                .unwrap();
+            if time % 100 == 0 {
+                let mut answer: Vec<_> = (0..).zip(&points).filter_map(|(id, x)| Some(((*x)?, id))).collect();
+                answer.sort_unstable();
+                answer.truncate(k);
+                expected.push((time, answer));
+            }
+        }
+        let (mut changes, mut held) =
+            (engine.flush().unwrap().changes.into_iter().peekable(), std::collections::BTreeSet::new());
+        for (time, answer) in expected {
+            while let Some((pair, _, diff)) = changes.next_if(|change| change.1 <= time) {
+                let neighbor = (pair.distance as u32, pair.point.number().unwrap());
+                assert!(if diff > 0 { held.insert(neighbor) } else { held.remove(&neighbor) }, "{pair:?} with k = {k}");
+            }
+            assert!(held.iter().eq(&answer), "at {time} with k = {k}");
+        }
+    }
+}

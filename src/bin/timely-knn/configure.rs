@@ -246,7 +246,7 @@ fn condition_choice(args: &Args, side: Side) -> ConditionChoice {
         skip: if is_points { args.input.skip.clone() } else { Vec::new() },
         own: own.clone().filter(|_| asks),
         keeps_all: is_points && own.is_some(),
-        of_points: None,
+        ..ConditionChoice::default()
     }
 }
 

@@ -20,8 +20,13 @@ impl Relation {
     pub const AT_LEAST: Self = Self(0b110);
 
     #[inline]
-    fn accepts(self, ordering: Ordering) -> bool {
+    pub fn accepts(self, ordering: Ordering) -> bool {
         self.0 >> (ordering as i8 + 1) & 1 == 1
+    }
+
+    /// With its sides swapped.
+    pub fn mirrored(self) -> Self {
+        Self(self.0.reverse_bits() >> 5)
     }
 
     #[inline]

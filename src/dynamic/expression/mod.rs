@@ -12,6 +12,7 @@ mod number;
 mod parsed;
 mod quantity;
 mod row;
+mod selection;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -23,3 +24,4 @@ pub use cell::Cell;
 pub use error::SyntaxError;
 pub use parsed::Expression;
 pub use row::{ColumnKey, Mention, Owner, Row};
+pub(super) use selection::Selection;

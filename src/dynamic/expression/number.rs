@@ -32,7 +32,7 @@ impl Number {
     }
 
     #[inline]
-    fn rounded(self) -> f64 {
+    pub fn rounded(self) -> f64 {
         // From 128 bits the conversion is a slow call, which the optimiser would make for small numbers too.
         #[cold]
         #[inline(never)]

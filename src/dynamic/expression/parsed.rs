@@ -40,6 +40,10 @@ impl Expression {
         self.0.doubt.as_deref().map_or(Ok(()), Err)
     }
 
+    pub(super) fn test(&self) -> &Test {
+        &self.0.test
+    }
+
     /// `None` is NULL. So is a cell that a row lacks.
     #[inline]
     pub fn evaluate(&self, query: &Row, point: &Row) -> Option<bool> {

@@ -14,7 +14,7 @@ const SCANNED: usize = 8;
 /// It is a hash of the name and not a place in a header. So a stored row, or a query that comes later and names any
 /// column, needs no header to be understood, and the processes of a cluster need not agree on one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ColumnKey(u64);
+pub struct ColumnKey(pub(super) u64);
 
 impl ColumnKey {
     /// Spaces around the name do not count.

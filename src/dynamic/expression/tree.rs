@@ -48,17 +48,17 @@ pub enum Test {
 /// A comparison without its left side.
 #[derive(Debug)]
 pub struct Check {
-    rule: Rule,
-    relation: Relation,
-    right: Operand,
+    pub rule: Rule,
+    pub relation: Relation,
+    pub right: Operand,
 }
 
 /// The items after `IN`.
 #[derive(Debug, Default)]
 pub struct List {
-    sorted_numbers: Vec<Number>,
-    sorted_texts: Vec<Box<[u8]>>,
-    others: Vec<Check>,
+    pub sorted_numbers: Vec<Number>,
+    pub sorted_texts: Vec<Box<[u8]>>,
+    pub others: Vec<Check>,
 }
 
 impl Operand {
@@ -92,7 +92,7 @@ impl Operand {
     }
 
     #[inline]
-    fn value<'a>(&'a self, pair: Pair<'a>) -> Value<'a> {
+    pub fn value<'a>(&'a self, pair: Pair<'a>) -> Value<'a> {
         self.cell(pair).map_or_else(|| Value::Computed(self.compute(pair)), Value::Cell)
     }
 

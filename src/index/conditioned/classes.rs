@@ -3,15 +3,17 @@
 //! Costs are in units of one test of a condition in a plain loop. A list has a *price*: a test of each point of the
 //! group, and a copy of those that fit. Each arrival then adds *rent* at the same rate. A class without a list runs up
 //! a *debt*: what its refused pairs cost, less the rent that it has saved. It is listed once that exceeds the price.
+//! Where a [selector](super::selectors) rules out most points, only the others are tested, in the price and in the rent.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 
 use super::lists::Lists;
+use super::selectors::Selectors;
 use crate::batch::Row;
-use crate::index::Pull;
 use crate::index::roster::Roster;
+use crate::index::{EVERYTHING, Pull};
 use crate::metric::AttributeTable;
 use crate::slots::{Slots, grown};
 
@@ -32,6 +34,8 @@ struct Class {
     tests: [AtomicU64; 2],
     /// Of the pairs lately tested, the share that was admitted.
     share: f64,
+    /// The share of the points that its selector lets through, and how many there were when that was found.
+    selected: Option<(f64, usize)>,
     debt: f64,
     /// Its group's count of arrivals when the account was last brought up to date.
     paid_up_to: u64,
@@ -51,6 +55,7 @@ struct List {
 #[derive(Default)]
 struct Group {
     arrivals: u64,
+    /// Those without a selector.
     listed: Vec<u32>,
 }
 
@@ -74,6 +79,7 @@ pub(super) struct Trial {
 pub(super) struct Classes {
     /// By class.
     pub queries: Roster,
+    pub selectors: Selectors,
     classes: Vec<Class>,
     numbers: HashMap<(u32, Row), u32>,
     slots: Slots,
@@ -97,17 +103,21 @@ impl Class {
     fn account(&self, arrivals: u64) -> (f64, f64) {
         let [refused, admitted] = self.tests.each_ref().map(|count| count.load(Relaxed) as f64);
         let share = (admitted + 16.0 * self.share) / (refused + admitted + 16.0);
-        let saved = (arrivals - self.paid_up_to) as f64 * (1.0 + share * COPY_COST);
+        let saved = (arrivals - self.paid_up_to) as f64 * self.rent(share);
         ((self.debt + refused * REFUSAL_COST - saved).max(0.0), share)
     }
 
     fn restart_account(&mut self, debt: f64, share: f64, arrivals: u64) {
         (self.tests, self.debt, self.share, self.paid_up_to) = (Default::default(), debt, share, arrivals);
     }
-}
 
-fn price(points: usize, share: f64) -> f64 {
-    LEAST_PRICE + points as f64 * (1.0 + share * COPY_COST)
+    fn rent(&self, share: f64) -> f64 {
+        self.selected.map_or(1.0, |(selected, _)| selected) + share * COPY_COST
+    }
+
+    fn price(&self, points: usize, share: f64) -> f64 {
+        LEAST_PRICE + points as f64 * self.rent(share)
+    }
 }
 
 /// A list must leave room to grow, or it would soon be given up again.
@@ -175,11 +185,27 @@ impl Classes {
         (self.classes[trial.class as usize].tests[0].load(Relaxed) - trial.refused_before) as f64 * trial.others as f64
     }
 
+    /// What a pull for `want` of the group's `points` is likely to refuse, going by the class's selector.
+    pub fn refusals_by_selector(&mut self, number: u32, want: u32, points: &[u32], table: &dyn AttributeTable) -> f64 {
+        let class = &mut self.classes[number as usize];
+        if class.list.is_some() {
+            return 0.0;
+        }
+        if class.selected.is_none_or(|(_, among)| points.len() > 2 * among) {
+            class.selected = Some((self.selectors.choose(number, class.group(), points, table), points.len()));
+        }
+        // A range may well be small, whatever the condition is.
+        let (share, _) = class.selected.filter(|_| want != EVERYTHING).unwrap_or((1.0, 0));
+        (f64::from(want) / share).min(points.len() as f64) * (1.0 - share)
+    }
+
     pub fn is_worth_listing(&self, class: u32, points: usize, expected_refusals: f64, room: isize) -> bool {
         let class = &self.classes[class as usize];
         let (debt, share) = class.account(self.groups[class.group() as usize].arrivals);
+        // A class that has met no points yet may still be known to suit many.
+        let share = class.selected.filter(|(selected, _)| *selected < 1.0 && share == 0.0).map_or(share, |it| it.0);
         class.list.is_none()
-            && debt + expected_refusals * REFUSAL_COST > price(points, share)
+            && debt + expected_refusals * REFUSAL_COST > class.price(points, share)
             && fits(points, share, room)
     }
 
@@ -192,7 +218,7 @@ impl Classes {
         let fits = fits(points, share, room);
         if fits {
             class.list = Some(List { most_queries: class.most_queries, is_new: true });
-            group.listed.push(number);
+            group.listed.extend((!self.selectors.list(number)).then_some(number));
             add(&self.work, self.classes.len() as u64);
         }
         fits
@@ -204,7 +230,9 @@ impl Classes {
         let group = &mut self.groups[class.group() as usize];
         (class.list, class.tried) = (None, false);
         class.restart_account(0.0, share, group.arrivals);
-        group.listed.retain(|&other| other != number);
+        if !self.selectors.unlist(number) {
+            group.listed.retain(|&other| other != number);
+        }
     }
 
     /// Brings the accounts up to date, once there has been as much other work as that takes.
@@ -221,12 +249,13 @@ impl Classes {
                 let (debt, share) = class.account(group.arrivals);
                 class.restart_account(debt, share, group.arrivals);
                 // Its queries must search again to move, so the room is set aside now.
-                if queries > 0 && debt > price(points, share) && fits(points, share, room) {
+                if queries > 0 && debt > class.price(points, share) && fits(points, share, room) {
                     room -= (share * points as f64) as isize;
                     verdicts.push((number, Verdict::MoveToList));
                 }
                 // One whose queries come and go is kept for its account.
-                if std::mem::replace(&mut class.most_queries, queries) == 0 && 2.0 * debt < price(points, share) {
+                if std::mem::replace(&mut class.most_queries, queries) == 0 && 2.0 * debt < class.price(points, share) {
+                    self.selectors.remove(number);
                     self.numbers.remove(&class.name.take().expect("the class is in use"));
                     self.slots.release(number);
                 }
@@ -235,7 +264,7 @@ impl Classes {
             let members = lists.members(number);
             let mut keep = 2 * members <= points + 16 && (room >= 0 || members == 0);
             // After each turnover, a list must still have a fair part of its queries.
-            if (group.arrivals - class.paid_up_to) as f64 > price(points, 0.0) {
+            if (group.arrivals - class.paid_up_to) as f64 > LEAST_PRICE + points as f64 {
                 list.most_queries = list.most_queries.max(class.most_queries);
                 keep &= 4 * std::mem::replace(&mut class.most_queries, queries) > list.most_queries;
                 class.paid_up_to = group.arrivals;

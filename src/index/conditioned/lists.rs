@@ -12,11 +12,10 @@ use crate::index::roster::Roster;
 use crate::index::{Changed, Found, Matcher, PointFacts, Pull, Pushed, Reply, Scored};
 use crate::slots::{Slots, grown, put};
 
-/// All the lists together have at most this many copies for each live point, and a few more.
-const COPIES_PER_POINT: usize = 2;
-
 pub(super) struct Lists {
     pub index: Box<dyn Matcher>,
+    /// All the lists together have at most this many copies for each live point, and a few more.
+    copies_per_point: usize,
     slots: Slots,
     /// By class.
     members: Roster,
@@ -31,9 +30,9 @@ pub(super) struct Lists {
 }
 
 impl Lists {
-    pub fn new(index: Box<dyn Matcher>) -> Self {
+    pub fn new(index: Box<dyn Matcher>, copies_per_point: usize) -> Self {
         let (slots, members, originals, copies, spent) = Default::default();
-        Self { index, slots, members, len: 0, originals, copies, spent, unsettled: false }
+        Self { index, copies_per_point, slots, members, len: 0, originals, copies, spent, unsettled: false }
     }
 
     pub fn members(&self, class: u32) -> usize {
@@ -42,7 +41,7 @@ impl Lists {
 
     /// How many more copies there may be beside this many live points. It is negative if there are too many.
     pub fn room(&self, live: usize) -> isize {
-        (COPIES_PER_POINT * live + 64) as isize - self.len as isize
+        (self.copies_per_point * live + 64) as isize - self.len as isize
     }
 
     /// A new point has taken this slot.
@@ -51,10 +50,11 @@ impl Lists {
         self.copies.get_mut(point as usize).into_iter().for_each(SmallVec::clear);
     }
 
-    pub fn copy(&mut self, class: u32, points: &[u32], point_rows: &[KeptRow]) {
-        for points in points.chunks(4096) {
-            let (mut rows, mut slots) = (Rows::default(), Vec::with_capacity(points.len()));
-            for &point in points {
+    /// Each pair is a class and a point that fits it.
+    pub fn copy(&mut self, pairs: &[(u32, u32)], point_rows: &[KeptRow]) {
+        for pairs in pairs.chunks(4096) {
+            let (mut rows, mut slots) = (Rows::default(), Vec::with_capacity(pairs.len()));
+            for &(class, point) in pairs {
                 let copy = self.slots.take();
                 put(&mut self.originals, copy, point);
                 grown(&mut self.copies, point).push(copy);
@@ -62,7 +62,7 @@ impl Lists {
                 point_rows[point as usize].append_to(&mut rows);
                 slots.push(copy);
             }
-            self.index.insert_points(&slots, &vec![class; slots.len()], &rows);
+            self.index.insert_points(&slots, &pairs.iter().map(|pair| pair.0).collect::<Vec<_>>(), &rows);
             (self.len, self.unsettled) = (self.len + slots.len(), true);
         }
     }
@@ -120,7 +120,7 @@ impl Lists {
             steady.extend(found.steady.iter().copied().map(original));
             extras.clear();
             extras.extend(found.extras.iter().map(|&(scored, presence)| (original(scored), presence)));
-            reply(index, Found { steady: &steady, extras: &extras, bound: found.bound });
+            reply(index, Found { steady: &steady, extras: &extras, ..found });
         };
         self.index.pull(pulls, &OfCopies { keys, originals }, &mut renamed, counts);
     }

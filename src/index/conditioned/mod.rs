@@ -11,20 +11,28 @@ mod classes;
 mod facts;
 mod lists;
 mod rows;
+mod selectors;
 
 use super::roster::Roster;
 use super::{Changed, EVERYTHING, Matcher, PointFacts, Pull, Pushed, Reply};
-use crate::Counts;
 use crate::batch::Rows;
 use crate::metric::{AttributeTable, split_row};
+use crate::plan::Settings;
 use crate::slots::{NONE, grown};
+use crate::{Counts, Index};
 use classes::{Classes, Verdict};
 use facts::Screened;
 use lists::Lists;
 use rows::KeptRow;
 
+/// How many copies the lists may have for each live point. One in a grid takes far less memory than others.
+const COPIES: usize = 2;
+const COPIES_OF_PLACES: usize = 8;
 /// With fewer arrivals, a push is cheap whatever the guards are.
 const MANY_ARRIVALS: usize = if cfg!(test) { 8 } else { 256 };
+
+/// Bounds the pairs that wait to be copied.
+const ARRIVALS_AT_ONCE: usize = if cfg!(test) { 16 } else { 4096 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum HeldIn {
@@ -60,9 +68,10 @@ pub(super) struct ConditionedIndex {
 }
 
 impl ConditionedIndex {
-    pub fn new(table: Box<dyn AttributeTable>, [main, lists]: [Box<dyn Matcher>; 2], takes_whole_rows: bool) -> Self {
+    pub fn new(table: Box<dyn AttributeTable>, [main, lists]: [Box<dyn Matcher>; 2], settings: &Settings) -> Self {
+        let takes_whole_rows = settings.index == Index::Scan && settings.space.quantizable().is_some();
         let (classes, points, point_rows, arrivals, queries, evicted) = Default::default();
-        let lists = Lists::new(lists);
+        let lists = Lists::new(lists, if settings.index == Index::Grid { COPIES_OF_PLACES } else { COPIES });
         Self { main, lists, takes_whole_rows, table, classes, points, point_rows, live: 0, arrivals, queries, evicted }
     }
 
@@ -105,18 +114,38 @@ impl ConditionedIndex {
     }
 
     fn copy_arrivals(&mut self, arrivals: &[(u32, u32)]) {
-        for run in arrivals.chunk_by(|a, b| a.0 == b.0) {
-            let listed = self.classes.note_arrivals(run[0].0, run.len()).to_vec();
-            let points: Vec<_> = run.iter().filter(|_| !listed.is_empty()).map(|&(_, point)| point).collect();
-            for class in listed {
-                let members = self.table.select(class, &points);
-                if members.is_empty() || members.len() as isize <= self.lists.room(self.live) {
-                    self.lists.copy(class, &members, &self.point_rows);
-                } else {
-                    self.unlist(class, members.len() as f64 / points.len() as f64);
-                }
+        let (mut pairs, mut points) = (Vec::new(), Vec::new());
+        for run in arrivals.chunk_by(|a, b| a.0 == b.0).flat_map(|run| run.chunks(ARRIVALS_AT_ONCE)) {
+            let (group, table) = (run[0].0, &*self.table);
+            points.clear();
+            points.extend(run.iter().map(|&(_, point)| point));
+            self.classes.selectors.arrive(group, &points, table, &mut pairs);
+            pairs.retain(|&(class, point)| table.holds(class, point));
+            for &class in self.classes.note_arrivals(group, run.len()) {
+                pairs.extend(table.select(class, &points).into_iter().map(|point| (class, point)));
             }
+            self.give_up_the_longest(&mut pairs, points.len());
+            self.lists.copy(&pairs, &self.point_rows);
+            pairs.clear();
         }
+    }
+
+    /// Unlists classes, and drops their new pairs, until there is room for the others' pairs with so many arrivals.
+    fn give_up_the_longest(&mut self, pairs: &mut Vec<(u32, u32)>, arrivals: usize) {
+        if pairs.is_empty() || pairs.len() as isize <= self.lists.room(self.live) {
+            return;
+        }
+        pairs.sort_unstable();
+        let mut runs: Vec<_> = pairs.chunk_by(|a, b| a.0 == b.0).map(|run| (run.len(), run[0].0)).collect();
+        runs.sort_unstable();
+        // An index cannot remove a copy before it has settled.
+        self.lists.settle();
+        let mut needed = pairs.len();
+        while let Some((members, class)) = runs.pop().filter(|_| needed as isize > self.lists.room(self.live)) {
+            self.unlist(class, members as f64 / arrivals as f64);
+            needed -= members;
+        }
+        pairs.retain(|&(class, _)| self.classes.is_listed(class));
     }
 
     fn review_classes(&mut self) {
@@ -139,9 +168,10 @@ impl ConditionedIndex {
         let points = self.points.members(self.classes.group(class));
         let room = self.lists.room(self.live);
         if self.classes.is_worth_listing(class, points.len(), expected_refusals, room) {
-            let members = self.table.select(class, points);
+            let members = self.classes.selectors.members(class, self.classes.group(class), &self.points, &*self.table);
             if self.classes.list(class, members.len(), points.len(), room) {
-                self.lists.copy(class, &members, &self.point_rows);
+                let pairs: Vec<_> = members.into_iter().map(|point| (class, point)).collect();
+                self.lists.copy(&pairs, &self.point_rows);
             }
         }
     }
@@ -252,6 +282,12 @@ impl Matcher for ConditionedIndex {
     }
 
     fn pull(&mut self, pulls: &[Pull], keys: &dyn PointFacts, reply: &mut Reply<'_>, counts: &mut Counts) {
+        for pull in pulls {
+            let class = self.classes.queries.group(pull.query);
+            let points = self.points.members(self.classes.group(class));
+            let refusals = self.classes.refusals_by_selector(class, pull.want, points, &*self.table);
+            self.consider_listing(class, refusals);
+        }
         // One pull of a new class goes ahead of the others, and shows what they would waste.
         let (trials, mut is_trial) = (self.classes.choose_trials(pulls), vec![false; pulls.len()]);
         let first: Vec<_> = trials.iter().map(|trial| trial.pull).collect();
@@ -261,9 +297,6 @@ impl Matcher for ConditionedIndex {
             self.consider_listing(trial.class, self.classes.expected_refusals(&trial));
         }
         let rest: Vec<_> = (0..pulls.len()).filter(|&index| !is_trial[index]).collect();
-        for &index in &rest {
-            self.consider_listing(self.classes.queries.group(pulls[index].query), 0.0);
-        }
         self.answer((pulls, &rest), keys, reply, counts);
     }
 

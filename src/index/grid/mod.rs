@@ -4,6 +4,7 @@
 //! arrival, so nothing is remembered about pairs.
 
 mod balls;
+mod bulk;
 mod cells;
 #[cfg(feature = "internals")]
 pub(crate) mod exhibit;
@@ -66,6 +67,7 @@ pub(super) struct GridIndex<const D: usize> {
     tiny: bool,
     /// Points that have a site, and are not yet in the tree.
     unplaced: Vec<u32>,
+    packets: bulk::Account,
 }
 
 impl<const D: usize> GridIndex<D> {
@@ -80,6 +82,7 @@ impl<const D: usize> GridIndex<D> {
             points: PointTree::default(),
             tiny: false,
             unplaced: Vec::new(),
+            packets: bulk::Account::default(),
         }
     }
 

@@ -5,7 +5,7 @@
 use crate::kernel::{bits, prefetch, prefetch_entry};
 use crate::slots::{NONE, Slots, put};
 
-pub(super) const LANES: usize = 32;
+pub(super) const LANES: usize = crate::kernel::packet::BLOCK;
 /// A leaf is built with at most this many points, which leaves room to grow.
 const BUILT: usize = 26;
 /// A leaf with fewer points is dissolved, and they are inserted again.
@@ -16,6 +16,8 @@ const LOOSE: u8 = 12;
 const ROOT: u32 = 1 << 31;
 const LEAF: u8 = u8::MAX;
 const WALKERS: usize = 64;
+/// This many nodes stay in the second-level cache.
+const CACHED_NODES: usize = 1 << 14;
 
 /// A search compares *sizes*: sums of this over the axes. So a size is a squared distance, or a Manhattan one.
 #[inline(always)]
@@ -104,6 +106,12 @@ impl Node {
         (self.parent & ROOT == 0).then_some(self.parent)
     }
 
+    /// The child that a place leads to.
+    #[inline(always)]
+    pub fn side_of<const D: usize>(&self, at: &[f64; D]) -> usize {
+        usize::from(at[self.axis as usize % D] >= self.split)
+    }
+
     #[inline(always)]
     pub fn lanes(&self) -> u32 {
         self.children[1]
@@ -169,35 +177,40 @@ impl<const D: usize> PointTree<D> {
         self.roots.get(group as usize).copied().filter(|&root| root != NONE)
     }
 
-    /// Tells `arrive` the leaf that each of `count` places leads to, or `NONE` in an empty group. Many descend in
-    /// step and without branches, so that their cache misses overlap.
+    /// Tells `arrive` the leaf that each of `count` places leads to, or `NONE` in an empty group, and the path there,
+    /// by which neighbouring leaves sort together. Many descend in step and without branches, so that their cache misses overlap.
     #[inline]
     pub fn descend<'a>(
         &self,
         count: usize,
         place: impl Fn(usize) -> (&'a [f64; D], u32),
-        mut arrive: impl FnMut(usize, u32),
+        mut arrive: impl FnMut(usize, u32, u32),
     ) {
         for first in (0..count).step_by(WALKERS) {
             let mut walkers = smallvec::SmallVec::<[_; WALKERS]>::new();
             for index in first..count.min(first + WALKERS) {
                 let (at, group) = place(index);
                 match self.root(group) {
-                    Some(root) => walkers.push((root, *at, index)),
-                    None => arrive(index, NONE),
+                    Some(root) => walkers.push((root, 0, *at, index)),
+                    None => arrive(index, NONE, 0),
                 }
             }
-            let mut walking = true;
+            let (mut walking, mut level) = (true, 1 << 31);
             while std::mem::take(&mut walking) {
-                for (current, at, _) in walkers.iter_mut() {
+                for (current, path, at, _) in walkers.iter_mut() {
                     let node = &self.nodes[*current as usize];
-                    let child = node.children[usize::from(at[node.axis as usize % D] >= node.split)];
+                    let side = node.side_of(at);
+                    let child = node.children[side];
+                    *path |= level * side as u32;
                     *current = std::hint::select_unpredictable(node.axis == LEAF, *current, child);
                     walking |= node.axis != LEAF;
-                    prefetch_entry(&self.nodes, *current);
+                    if self.nodes.len() > CACHED_NODES {
+                        prefetch_entry(&self.nodes, *current);
+                    }
                 }
+                level >>= 1;
             }
-            walkers.into_iter().for_each(|(leaf, _, index)| arrive(index, leaf));
+            walkers.into_iter().for_each(|(leaf, path, _, index)| arrive(index, leaf, path));
         }
     }
 
@@ -230,7 +243,7 @@ impl<const D: usize> PointTree<D> {
     fn fill(&mut self, slots: &[u32]) -> Vec<(u32, u32)> {
         let (mut leaves, mut overflow) = (vec![NONE; slots.len()], Vec::new());
         let place = |index: usize| (&self.site(slots[index]).at, self.site(slots[index]).group);
-        self.descend(slots.len(), place, |index, leaf| leaves[index] = leaf);
+        self.descend(slots.len(), place, |index, leaf, _| leaves[index] = leaf);
         for (index, (&slot, &leaf)) in slots.iter().zip(&leaves).enumerate() {
             if let Some(&ahead) = leaves.get(index + 8) {
                 self.prefetch_free_lane(ahead);

@@ -124,7 +124,7 @@ impl<const D: usize> GridIndex<D> {
         let queries: Vec<_> = (0..balls.by_slot.len() as u32).filter(|&query| balls[query].guard >= 0.0).collect();
         let (mut homes, mut near) = (Vec::with_capacity(queries.len()), Nearest::default());
         let place = |index: usize| (&balls[queries[index]].at, balls[queries[index]].group);
-        tree.descend(queries.len(), place, |index, home| homes.push((home, queries[index])));
+        tree.descend(queries.len(), place, |index, home, _| homes.push((home, queries[index])));
         homes.sort_unstable();
         for (home, query) in homes {
             let ball = self.guards.balls[query];

@@ -28,7 +28,7 @@ pub(super) struct Reserves {
 
 impl Reserve {
     fn extend(&mut self, best: &Best, ties: &[Scored], generations: &mut Vec<u32>) {
-        let Found { steady, extras, bound } = best.found();
+        let Found { steady, extras, bound, .. } = best.found();
         let points = steady.iter().chain(ties).chain(extras.iter().map(|(scored, _)| scored));
         self.points.extend(points.map(|&scored| (scored, *grown(generations, scored.point))));
         self.within = self.within.min(bound);

@@ -90,14 +90,6 @@ impl Bounds {
         larger(larger(self.low[axis] - other.high[axis], other.low[axis] - self.high[axis]), 0.0)
     }
 
-    /// Two boxes that share no place, and between them have every place of this one. Nothing if it is too small.
-    pub fn halves(&self) -> Option<[Self; 2]> {
-        let (axis, mut halves) = (self.longer_axis(), [*self; 2]);
-        let middle = self.centre()[axis];
-        (halves[0].high[axis], halves[1].low[axis]) = (middle, middle.next_up());
-        (middle < self.high[axis]).then_some(halves)
-    }
-
     /// Whether the line through `a` and `b` passes clear of the box once that is widened. Rounding only makes it say no.
     #[inline]
     pub fn is_beside(&self, a: Xy, b: Xy, margins: Xy) -> bool {

@@ -8,6 +8,7 @@ mod edge_tree;
 mod outline;
 mod prepared;
 mod ruler;
+mod strip;
 mod surface;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub(crate) use crossing::Border;
 pub(crate) use outline::{Outline, place_in};
 pub(crate) use prepared::{Relation, Shape};
 pub(crate) use ruler::Ruler;
+pub(crate) use strip::Strip;
 pub(crate) use surface::Surface;
 
 use super::{Codec, Encoding, Metric, Sealed, Side, Space};

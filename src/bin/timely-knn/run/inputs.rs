@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use foldhash::HashSet;
 use timely_knn::dynamic::Metric;
+use timely_knn::dynamic::expression::Expression;
 
 use super::files::{open_store, refuse_overwriting};
 use super::settings::RunSettings;
@@ -13,11 +15,11 @@ use crate::clock::Time;
 use crate::console::Console;
 use crate::flags::Flags;
 use crate::source::{
-    Backlog, Feed, Format, Inlet, Input, Load, Meter, Opened, ReaderSettings, Replay, Replayed, SavedInput,
-    start_reader,
+    Backlog, Feed, Format, Inlet, Input, InputSettings, Load, Meter, Opened, ReaderSettings, Replay, Replayed,
+    SavedInput, start_reader,
 };
 use crate::store::{Checkpoint, Header, Redo, Resumed, Store, WrittenNote};
-use crate::table::{CellType, Checks, GroupCensus, KeptColumns, Schema, Side, expand_number_ranges};
+use crate::table::{Catalog, CellType, Checks, GroupCensus, KeptColumns, Schema, Side, expand_number_ranges};
 
 const POSTED: &str = "the requests";
 
@@ -126,6 +128,7 @@ impl Inputs {
             keys: checkpoint.map_or(spec.keys, |checkpoint| spec.keys.max(checkpoint.keys)),
             ..spec
         };
+        let of_points_catalog = Arc::clone(&of_points.1.catalog);
         let mut kept_types = of_points.1.kept_types.clone();
         kept_types.resize(settings.points.columns.keep.len(), CellType::Text);
         kept_types.extend(of_queries.iter().flat_map(|(_, schema)| schema.kept_types.clone()));
@@ -133,12 +136,9 @@ impl Inputs {
         let mut unstarted: Vec<_> = points.into_iter().chain(queries).collect();
         if let Some(Unstarted { side: Side::Queries, live: false, stage: Stage::Opened(opened), .. }) =
             unstarted.last_mut()
-            && let (None, None, Some(file)) = (settings.limit.k, settings.limit.radius, &settings.queries)
-            && opened.schema.may_have_radii
-            && !opened.schema.has_radii
+            && let Some(file) = &settings.queries
         {
-            opened.schema.has_radii =
-                Input::has_fences(file, formats.1, &reader_settings(Side::Queries, settings, spec)?.checks, console)?;
+            preview_queries(file, formats.1, (&mut opened.schema, of_points_catalog), settings, spec)?;
         }
         let opened = unstarted.iter().filter_map(|input| match &input.stage {
             Stage::Opened(opened) => Some(&**opened),
@@ -298,6 +298,35 @@ impl Inputs {
         let saved = self.saved.get(place).cloned().or((is_resumed && spec.resumed_at.is_none()).then(Default::default));
         Ok(ReaderSettings { saved, kept: self.kept[side as usize].clone(), ..reader_settings(side, settings, spec)? })
     }
+}
+
+/// Reads a file of queries ahead, for what only all its records together tell.
+fn preview_queries(
+    file: &InputSettings,
+    format: Format,
+    (schema, of_points): (&mut Schema, Arc<Catalog>),
+    settings: &RunSettings,
+    spec: JobSpec,
+) -> Result<()> {
+    let (mut file, checks) = (file.clone(), reader_settings(Side::Queries, settings, spec)?.checks);
+    file.columns.conditions.of_points = Some(of_points);
+    let has_no_default = settings.limit.k.is_none() && settings.limit.radius.is_none();
+    let seeks_fences = has_no_default && schema.may_have_radii && !schema.has_radii;
+    // A checkpoint's points may have to serve queries that the file gains later.
+    let seeks_names = file.columns.conditions.own.is_some() && settings.checkpoint.is_none() && !settings.is_open;
+    let mut names = HashSet::default();
+    if seeks_fences || seeks_names {
+        Input::preview(&file, format, &settings.console, |record| {
+            schema.has_radii |=
+                seeks_fences && (record.radius.is_some() || record.shape.is_some() && checks.position(record).is_ok());
+            names.extend(record.attributes.condition.iter().flat_map(Expression::mentions).map(|mention| mention.key));
+            seeks_names || !schema.has_radii
+        })?;
+    }
+    if seeks_names {
+        settings.points.columns.conditions.own_names.get_or_init(|| names);
+    }
+    Ok(())
 }
 
 fn kept_columns(settings: &RunSettings, side: Side, earlier: Option<&Checkpoint>) -> KeptColumns {

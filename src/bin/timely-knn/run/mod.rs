@@ -1,5 +1,6 @@
 //! `watch` and `search`: from the settings to a running engine.
 
+mod closing;
 mod driver;
 mod feeds;
 mod files;

@@ -166,11 +166,10 @@ impl Output {
         }
     }
 
-    /// Adds an answer to the last tick, which has been written.
-    pub fn write_late_answer(&mut self, tick: Time, query: Id, neighbors: Neighbors) -> Result<()> {
+    /// Adds an answer to the last tick, which the printer has begun again.
+    pub fn write_answer(&mut self, tick: Time, query: Id, neighbors: Neighbors) -> Result<()> {
         self.ticks += u64::from(self.last_tick.replace(tick) != Some(tick));
-        self.printer.begin_tick(tick, TickLabels::default());
-        self.printer.write_answer(query, neighbors.into_iter()).map(|()| self.printer.end_tick())
+        self.printer.write_answer(query, neighbors.into_iter())
     }
 
     /// Lets out the rows so far, which are all that come before this tick.

@@ -1,12 +1,11 @@
 //! The running engine, as the driver uses it: runs of records in, and ticks out to the output.
 
-use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use timely_knn::dynamic::{Engine, Id, Metric, Pairs, Place, Position, Query, Update};
+use timely_knn::dynamic::{Engine, Id, Metric, Place, Position, Query, Update};
+use timely_knn::{Answer, Rejected};
 
 use super::output::Output;
 use crate::clock::Time;
@@ -21,32 +20,48 @@ const LONGEST_PARK: Duration = Duration::from_millis(100);
 pub struct RunningJob {
     /// All that was sent has to be flushed before its answers are read.
     pub engine: Engine,
-    mode: Mode,
+    pub mode: Mode,
     /// No tick is complete before the flush.
     is_fixed: bool,
-    /// The readers hold a point among shapes as a geometry is written, with the longitude first.
-    is_longitude_first: bool,
+    pub reader: RowReader,
     /// How many records of queries have been sent.
     pub query_records: u64,
-    held: BTreeMap<Id, Query>,
 }
 
-#[inline(always)]
-fn position(run: &Run, row: usize, held: table::Position, is_longitude_first: bool) -> Position {
-    let place = match held {
-        table::Position::Doubles(&[x, y]) if is_longitude_first => Place::doubles(&[y, x]),
-        table::Position::Doubles(numbers) => Place::doubles(numbers),
-        table::Position::Singles(numbers) => Place::Singles(numbers.to_vec()),
-        table::Position::Text(text) => Place::Text(text.to_owned()),
-        table::Position::Shape(shape) => Place::Shape(Box::new(shape.0.clone())),
-    };
-    place.with(run.changes.attributes(row))
+/// Turns the rows of runs into the engine's records.
+#[derive(Clone, Copy)]
+pub struct RowReader {
+    /// A point among shapes is held as a geometry is written.
+    is_longitude_first: bool,
+}
+
+impl RowReader {
+    #[inline(always)]
+    fn position(self, run: &Run, row: usize, held: table::Position) -> Position {
+        let place = match held {
+            table::Position::Doubles(&[x, y]) if self.is_longitude_first => Place::doubles(&[y, x]),
+            table::Position::Doubles(numbers) => Place::doubles(numbers),
+            table::Position::Singles(numbers) => Place::Singles(numbers.to_vec()),
+            table::Position::Text(text) => Place::Text(text.to_owned()),
+            table::Position::Shape(shape) => Place::Shape(Box::new(shape.0.clone())),
+        };
+        place.with(run.changes.attributes(row))
+    }
+
+    #[inline]
+    pub fn query(self, run: &Run, row: usize) -> Query {
+        let change = run.changes.get(row);
+        match change.position.zip(change.limit) {
+            Some((held, limit)) => Query::upsert_in(change.id, self.position(run, row, held), limit, change.group),
+            None => Query::delete(change.id),
+        }
+    }
 }
 
 impl RunningJob {
     pub fn new(engine: Engine, mode: Mode, is_fixed: bool) -> Self {
         let is_longitude_first = engine.job().has_shapes && engine.job().metric == Metric::Haversine;
-        Self { engine, mode, is_fixed, is_longitude_first, query_records: 0, held: BTreeMap::new() }
+        Self { engine, mode, is_fixed, reader: RowReader { is_longitude_first }, query_records: 0 }
     }
 
     /// A time that has been passed changes nothing.
@@ -59,9 +74,7 @@ impl RunningJob {
         for row in run.rows.clone() {
             let change = run.changes.get(row);
             let update = match change.position {
-                Some(held) => {
-                    Update::upsert_in(change.id, position(run, row, held, self.is_longitude_first), change.group)
-                }
+                Some(held) => Update::upsert_in(change.id, self.reader.position(run, row, held), change.group),
                 None => Update::delete(change.id),
             };
             self.engine.send_point(tick, update)?;
@@ -71,16 +84,8 @@ impl RunningJob {
 
     /// The run's records, as the engine takes queries.
     pub fn queries_in<'a>(&self, run: &'a Run) -> impl Iterator<Item = Query> + use<'a> {
-        let is_longitude_first = self.is_longitude_first;
-        run.rows.clone().map(move |row| {
-            let change = run.changes.get(row);
-            match change.position.zip(change.limit) {
-                Some((held, limit)) => {
-                    Query::upsert_in(change.id, position(run, row, held, is_longitude_first), limit, change.group)
-                }
-                None => Query::delete(change.id),
-            }
-        })
+        let reader = self.reader;
+        run.rows.clone().map(move |row| reader.query(run, row))
     }
 
     pub fn send_queries(&mut self, run: &Run) -> Result<()> {
@@ -90,24 +95,13 @@ impl RunningJob {
         Ok(self.queries_in(run).try_for_each(|query| send(&mut self.engine, tick, query))?)
     }
 
-    /// Keeps the last state of each query for [`finish`](Self::finish).
-    pub fn hold_queries(&mut self, run: &Run) {
-        for query in self.queries_in(run) {
-            match query.position() {
-                Some(_) => self.held.insert(*query.key(), query),
-                None => self.held.remove(query.key()),
-            };
-        }
-    }
-
-    /// Answers the first query of the run once.
-    #[cfg(feature = "serve")]
-    pub fn search(&mut self, run: &Run) -> Result<timely_knn::dynamic::Neighbors> {
-        let mut found = self.engine.search(self.queries_in(run).take(1))?;
-        if let Some(timely_knn::Rejected::Query(_, reason)) = found.rejected.first() {
+    /// Answers each query once, in the order of their ids. All that was sent before has been flushed.
+    pub fn search_all(&mut self, queries: impl Iterator<Item = Query>) -> Result<Vec<Answer<Id, Id>>> {
+        let found = self.engine.search(queries)?;
+        if let Some(Rejected::Query(_, reason)) = found.rejected.first() {
             anyhow::bail!("internal error: a search that was checked has been refused: {reason}");
         }
-        Ok(found.answers.pop().map(|(answer, _)| answer.neighbors).unwrap_or_default())
+        Ok(found.answers.into_iter().map(|(answer, _)| answer).collect())
     }
 
     /// Writes ticks until the engine can take more. A send would wait too, but would let all their rows pile up.
@@ -128,21 +122,6 @@ impl RunningJob {
             self.write_while(output, |engine, complete_before| complete_before < engine.time())?;
         }
         output.write(self.engine.flush()?, end)
-    }
-
-    /// Asks what was left for the last tick, and writes that tick.
-    pub fn finish(&mut self, output: &mut Output) -> Result<()> {
-        let (tick, mut written) = (self.engine.time(), Ok(()));
-        std::mem::take(&mut self.held).into_values().try_for_each(|query| self.engine.send_search(tick, query))?;
-        self.flush(output, tick + 1)?;
-        // Searching for each point takes far less memory than keeping every answer current.
-        if self.mode == Mode::Final && self.engine.job().self_join.is_some() {
-            self.engine.answers(None, Pairs::InRange, &mut |query, neighbors| {
-                written = output.write_late_answer(tick, query, neighbors);
-                if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            })?;
-        }
-        written.and_then(|()| output.printer.flush())
     }
 
     /// Writes ticks as they complete, while `is_busy` holds of the engine and the first tick that is not complete.

@@ -66,7 +66,8 @@ impl<'a> View<'a> {
     }
 
     pub fn search(&mut self, run: &Run, most: usize) -> Result<Neighbors, Refusal> {
-        let found = self.job.search(run)?;
+        let found = self.job.search_all(self.job.queries_in(run).take(1))?.pop();
+        let found = found.map(|answer| answer.neighbors).unwrap_or_default();
         let beyond =
             || format!("the answer has {} points, and the limit is {most}: give a k or a smaller range", found.len());
         if found.len() > most { Err(Refusal::too_much(beyond())) } else { Ok(found) }

@@ -21,8 +21,7 @@ use super::opened::{InputSettings, Opened, Reading};
 use crate::console::Console;
 use crate::fault::Fault;
 use crate::table::{
-    Checks, ColumnChoice, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Side, Table, decode, match_header,
-    normal,
+    ColumnChoice, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Side, Table, decode, match_header, normal,
 };
 
 type Decoded = (Box<dyn Records>, Schema);
@@ -78,23 +77,19 @@ impl Input {
             .or_else(|| Format::of(&self.settings.path.with_extension("")).filter(|_| in_archive))
     }
 
-    /// Reads a file of queries as far as the first with a radius or a good shape. Its faults are left for its real reading.
-    pub fn has_fences(
+    /// Reads a file of queries for as long as the caller `wants_more`. Its faults are left for its real reading.
+    pub fn preview(
         settings: &InputSettings,
         format: Format,
-        checks: &Checks,
         console: &Arc<dyn Console>,
-    ) -> Result<bool> {
+        mut wants_more: impl FnMut(&Record) -> bool,
+    ) -> Result<()> {
         let columns = ColumnChoice { labelled: false, findings: Arc::default(), ..settings.columns.clone() };
         let input = Self::new(&InputSettings { columns, checksummed: false, ..settings.clone() }, console)?;
         let (mut records, mut record) =
             (input.open(format, &GroupCensus::default())?.into_records().expect("it is a file"), Record::default());
-        while record.radius.is_none() && (record.shape.is_none() || checks.position(&record).is_err()) {
-            if let Ok(false) | Err(Fault::Fatal(_)) = records.read(&mut record) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        while !matches!(records.read(&mut record), Ok(false) | Err(Fault::Fatal(_))) && wants_more(&record) {}
+        Ok(())
     }
 
     pub fn open(mut self, format: Format, census: &GroupCensus) -> Result<Opened> {

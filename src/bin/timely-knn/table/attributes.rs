@@ -4,7 +4,7 @@
 //! any, so under `--query-where` a point keeps all its cells but for its *bulk*: a position that is one cell of
 //! numbers, such as a vector or a geometry, or that is many columns.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Error, Result, anyhow, ensure};
 use foldhash::{HashMap, HashSet};
@@ -62,6 +62,7 @@ struct Everything {
     bulk: Option<String>,
     /// The fields that the findings have been told of.
     told: HashSet<ColumnKey>,
+    named: Arc<OnceLock<HashSet<ColumnKey>>>,
 }
 
 struct OwnConditions {
@@ -142,7 +143,7 @@ impl AttributeReader {
             let kept = names.filter(|(column, name)| !is_bulk(*column, name));
             let kept = kept.map(|(column, name)| (ColumnKey::of(&name), column));
             let columns = kept.chain(columns.id.map(|id| (ColumnKey::of("id"), id))).collect();
-            Everything { columns, bulk: one_cell, told: HashSet::default() }
+            Everything { columns, bulk: one_cell, told: HashSet::default(), named: Arc::clone(&conditions.own_names) }
         });
         let used = shared.iter().chain(&skip_columns).chain(&own_column).chain(all.iter().flat_map(|all| &all.columns));
         columns.attributes = used.map(|&(_, column)| column).collect();
@@ -179,6 +180,9 @@ impl AttributeReader {
         let tell = |name: &str| (self.side == Side::Points).then(|| self.findings.add_name(name));
         if !std::mem::replace(&mut self.has_begun, true) {
             self.catalog.names().into_iter().for_each(|name| _ = tell(name));
+            if let Some(Everything { columns, named, .. }) = &mut self.all {
+                columns.retain(|(key, _)| named.get().is_none_or(|named| named.contains(key)));
+            }
         }
         let has_come = |(.., column): &mut (_, _, usize)| !table.cell(*column).is_ok_and(|cell| cell.is_empty());
         self.awaited.extract_if(.., has_come).for_each(|(mention, ..)| _ = tell(&mention.name));
@@ -237,7 +241,8 @@ impl Everything {
                 self.told.extend((self.told.len() < 10 * MOST_NAMES).then_some(key));
                 findings.add_name(path);
             }
-            found.extend(Some(key).filter(&wanted).map(|key| (key, Cell::new(text))));
+            let is_named = self.named.get().is_none_or(|named| named.contains(&key));
+            found.extend(Some(key).filter(|key| is_named && wanted(key)).map(|key| (key, Cell::new(text))));
             Ok(())
         })?;
         Ok(found)

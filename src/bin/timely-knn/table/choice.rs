@@ -1,9 +1,10 @@
 //! What the user has said about one input's columns.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
-use timely_knn::dynamic::expression::{Expression, Mention, Owner};
+use foldhash::HashSet;
+use timely_knn::dynamic::expression::{ColumnKey, Expression, Mention, Owner};
 use timely_knn::dynamic::{Compares, Metric};
 
 use super::catalog::Catalog;
@@ -57,6 +58,8 @@ pub struct ConditionChoice {
     /// The columns that `--where` names.
     pub names: Vec<Mention>,
     pub skip: Vec<Expression>,
+    /// The points' columns that those conditions name, if all are known before the first point is read.
+    pub own_names: Arc<OnceLock<HashSet<ColumnKey>>>,
     /// The column with each query's own condition.
     pub own: Option<String>,
     /// These are points, and queries have conditions of their own.

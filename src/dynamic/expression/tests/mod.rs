@@ -1,6 +1,7 @@
 mod model;
 
-use super::{Attributes, Cell, ColumnKey, Expression, Owner, Row, admits};
+use super::{Attributes, Cell, ColumnKey, Expression, Owner, Row, Selection, admits};
+use crate::metric::Analysis;
 use model::{COLUMNS, Model};
 
 fn row<'a>(cells: impl IntoIterator<Item = (&'a str, &'a str)>) -> Row {
@@ -35,6 +36,50 @@ fn random_expressions_agree_with_the_model() {
         outcomes[expected.map_or(2, usize::from)] += 1;
     }
     assert!(outcomes.iter().all(|&count| count > 1_000), "false, true and NULL came {outcomes:?} times");
+}
+
+#[test]
+fn a_selector_lets_through_every_point_that_is_admitted() {
+    #[rustfmt::skip]
+    let cells = [
+        "", "7", "7.0", "007", "-0.0", "0", "9007199254740993", "9007199254740992", "-inf", "inf", "2,5", "van", "t", "true",
+        "2024", "2024-03-01", "1 Mar 2024", "2024-03-02", "03/04/2024",
+    ];
+    let mut cells = Vec::from(cells.map(Cell::new));
+    cells.extend([
+        Cell::with_decimal_comma("2,5"),
+        Cell::with_moment("7", 7),
+        Cell::with_moment("03/04/2024", 1 << 60),
+    ]);
+    let others = ["query.a", "query.a + 1", "7", "'7'", "0", "'van'", "'t'", "'2024-03-01'", "'2024'", "TRUE", "NULL"];
+    let record =
+        |cell: &Cell| Attributes { row: Row::from_iter([(ColumnKey::of("a"), cell.clone())]), condition: None };
+    let (mut rng, mut ruled_out) = (fastrand::Rng::with_seed(0), 0);
+    for _ in 0..400 {
+        let mut part = || {
+            let ([x, y], sign) =
+                ([(); 2].map(|()| others[rng.usize(..others.len())]), ["=", "=", "<", ">=", "<>"][rng.usize(..5)]);
+            let forms = [format!("a {sign} {x}"), format!("{x} {sign} a"), format!("a BETWEEN {x} AND {y}")];
+            let lists = [format!("a IN ({x}, {y})"), format!("a IN ({x}, 0, 1, 2, 3, 4, 5, 6, 7)")];
+            rng.choice(forms.into_iter().chain(lists).collect::<Vec<_>>()).unwrap()
+        };
+        let [x, y, z] = [part(), part(), part()];
+        let text = rng.choice([x.clone(), format!("{x} AND {y}"), format!("({x} OR {y}) AND {z}")]).unwrap();
+        let selection = Selection(vec![text.parse().unwrap()]);
+        for query in cells.iter().map(record) {
+            for (selector, point) in
+                selection.selectors(&query).iter().flat_map(|it| cells.iter().map(move |cell| (it, record(cell))))
+            {
+                let value = selection.value(selector.attribute, &point);
+                if !value.is_some_and(|value| selector.ranges.iter().any(|[low, high]| (low..=high).contains(&&value)))
+                {
+                    assert!(!admits(&selection.0, &query, &point), "{text} on {query:?} and {point:?}");
+                    ruled_out += 1;
+                }
+            }
+        }
+    }
+    assert!(ruled_out > 50_000, "{ruled_out}");
 }
 
 #[test]

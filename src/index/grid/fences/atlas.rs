@@ -1,10 +1,10 @@
-//! Remembers what the fences are to each part of the plane, for as long as no shape or guard changes.
+//! Remembers what the fences are to each part of the plane.
 //!
 //! Zones that stand still meet far more points than there are zones. The atlas is then a tree of square *sheets*, each
 //! with a list of the fences that reach into it, so a point finds its fences in a few lookups. A sheet that keeps
 //! wasting tests is cut into sixteen, until each fence has all of it or only one edge in it. Every step waits until
-//! points have paid for it, so fences that change often never get an atlas. The [tiles](super::tiles) serve those, and
-//! the points whose sheet is still crowded.
+//! points have paid for it. A fence that changes leaves the atlas, and goes by its [boxes](super::boxes) until the next is
+//! started. So do the points whose sheet is still crowded.
 
 use super::fence::{Fence, Fences};
 use crate::index::grid::probe::PROBES;
@@ -17,11 +17,12 @@ const WASTE: usize = if cfg!(test) { 1 } else { 32 };
 const CUT_BITS: u32 = 2;
 const BITS: u32 = 24;
 const FAN: u32 = 1 << CUT_BITS;
-/// With more fences in all, or more that are unclear, a sheet is crowded.
-const MOST_LISTED: u16 = 16;
-const MOST_UNCLEAR: u16 = 2;
-/// With this many sheets, entries and borders, which take about 10 MB, it starts afresh where the points are by then.
+/// A sheet is crowded if it has more fences than this of other groups, or this many more small ones than large.
+const MOST_OF_OTHERS: usize = 16;
+const MOST_SMALL: usize = 2;
+/// With this many sheets, entries and borders, which take about 10 MB, nothing more is cut.
 const MOST_PARTS: usize = if cfg!(test) { 1 << 12 } else { 1 << 19 };
+pub(super) const MOST_FENCES: usize = MOST_PARTS / 16;
 /// The empty sheet for places beyond all the fences, and the one for all the others.
 const BEYOND: u32 = 0;
 const ROOT: u32 = 1;
@@ -50,18 +51,13 @@ struct Sheet {
     len: u16,
     /// How many of those are unclear.
     unclear: u16,
+    /// The boxes would find its fences sooner than its list does.
+    is_crowded: bool,
     /// How much more waste makes it due. It is 0 for one that is due, or is not to be cut.
     patience: u32,
     /// In steps of the rulers. Its side is two to the power of `size`.
     corner: [u32; 2],
     size: u32,
-}
-
-impl Sheet {
-    #[inline]
-    fn is_crowded(&self) -> bool {
-        self.len > MOST_LISTED || self.unclear > MOST_UNCLEAR
-    }
 }
 
 #[derive(Default)]
@@ -76,42 +72,39 @@ pub(super) struct Atlas {
     bounds: Option<Bounds>,
     rulers: [Ruler; 2],
     due: Vec<u32>,
-    /// The points that have paid towards starting one.
-    unserved: usize,
+    /// The tests that a new atlas might have spared.
+    pub unspared: usize,
 }
 
 impl Atlas {
-    /// Must follow every change to a guard.
-    pub fn forget(&mut self) {
-        self.unserved = 0;
-        if !self.sheets.is_empty() {
-            *self = Self::default();
-        }
+    /// Whether starting afresh has been paid for.
+    pub fn is_outdated(&self, fences: &Fences) -> bool {
+        self.unspared > WASTE * (fences.0.len() + self.parts())
     }
 
-    /// Does the work that has been paid for. `points` are about to look for their fences.
-    pub fn settle(&mut self, surface: Surface, fences: &Fences, points: usize) {
-        if self.sheets.is_empty() {
-            self.unserved = self.unserved.saturating_add(points);
-            if self.unserved > WASTE * fences.0.len() {
-                self.unserved = 0;
-                if fences.0.iter().flatten().count() < MOST_PARTS / 16 {
-                    self.start(surface, fences);
-                }
-            }
-        }
+    fn parts(&self) -> usize {
+        self.sheets.len() + self.entries.len() + self.borders.len()
+    }
+
+    /// Cuts the sheets that are due.
+    pub fn settle(&mut self, surface: Surface, fences: &Fences) {
         while let Some(sheet) = self.due.pop() {
-            self.cut(sheet, surface, fences);
-            if self.sheets.len() + self.entries.len() + self.borders.len() > MOST_PARTS {
-                self.forget();
+            if self.parts() < MOST_PARTS {
+                self.cut(sheet, surface, fences);
+            } else {
+                // The points may have moved on from where the atlas is fine.
+                self.sheets[sheet as usize].patience = 8;
+                self.unspared += 1;
             }
         }
     }
 
-    fn start(&mut self, surface: Surface, fences: &Fences) {
-        self.add_sheet(0, [0; 2], 0);
-        for (query, fence) in (0..).zip(&fences.0) {
-            for bounds in fence.iter().flat_map(|fence| fence.surroundings(surface)) {
+    /// With the fences that are marked for it.
+    pub fn start(&mut self, surface: Surface, fences: &Fences) {
+        *self = Self::default();
+        self.add_sheet(0, [0; 2], 0, false);
+        for query in 0..fences.0.len() as u32 {
+            for bounds in fences.mapped(query).into_iter().flat_map(|fence| fence.surroundings(surface)) {
                 self.bounds = Some(self.bounds.unwrap_or(bounds).join(&bounds));
                 self.entries.pop_if(|last| last.query == query);
                 self.entries.push(Entry { query, test: UNCLEAR });
@@ -121,12 +114,12 @@ impl Atlas {
         // Fewer than 2^BITS steps must cover the bounds, though the first and last stick out.
         let least = all.longer_side() / f64::from((1 << BITS) - 3);
         self.rulers = [0, 1].map(|axis| Ruler::new(low[axis], high[axis], least));
-        self.add_sheet(0, [0; 2], BITS);
+        self.add_sheet(0, [0; 2], BITS, true);
         self.cut(ROOT, surface, fences);
     }
 
     /// Its entries are all those from `first` on.
-    fn add_sheet(&mut self, first: usize, corner: [u32; 2], size: u32) {
+    fn add_sheet(&mut self, first: usize, corner: [u32; 2], size: u32, is_crowded: bool) {
         let own = &self.entries[first..];
         let unclear = own.iter().filter(|entry| entry.test == UNCLEAR).count();
         let patience = if size == 0 { 0 } else { (WASTE * unclear) as u32 };
@@ -137,41 +130,44 @@ impl Atlas {
             [Entry { query: query @ ..IS_LISTED, test: INSIDE }] => query,
             _ => IS_LISTED,
         });
-        self.sheets.push(Sheet { first: first as u32, first_border, len, unclear, patience, corner, size });
+        self.sheets.push(Sheet { first: first as u32, first_border, len, unclear, is_crowded, patience, corner, size });
     }
 
     fn cut(&mut self, slot: u32, surface: Surface, fences: &Fences) {
         let sheet = self.sheets[slot as usize];
         let size = sheet.size - CUT_BITS;
         let listed = self.entries[sheet.first as usize..][..sheet.len as usize].iter();
-        let listed: Vec<_> = listed.map(|&entry| (entry, fences[entry.query].surroundings(surface))).collect();
+        let listed: Vec<_> =
+            listed.filter_map(|&entry| Some((entry, fences.mapped(entry.query)?.surroundings(surface)))).collect();
         self.links[slot as usize] = IS_CUT | self.sheets.len() as u32;
         for part in 0..FAN * FAN {
             let corner = [sheet.corner[0] + ((part % FAN) << size), sheet.corner[1] + ((part / FAN) << size)];
             let at = |steps: u32| [0, 1].map(|axis| self.rulers[axis].start((corner[axis] + steps) as usize));
-            let first = self.entries.len();
+            let (first, mut small) = (self.entries.len(), 0);
             if let Some(places) = self.bounds.and_then(|all| all.clip(&Bounds { low: at(0), high: at(1 << size) })) {
                 for &(Entry { query, test }, ref around) in &listed {
-                    // What settles the whole sheet settles each part.
-                    let test = if test == UNCLEAR { self.test(&fences[query], around, &places) } else { Some(test) };
+                    let Some(near) = around.iter().find(|around| around.clip(&places).is_some()) else { continue };
+                    // What settles the whole sheet settles each part. A small fence is not worth a look at its edges.
+                    let is_small = test == UNCLEAR && near.longer_side() < places.longer_side();
+                    let test =
+                        if test == UNCLEAR && !is_small { self.test(&fences[query], &places) } else { Some(test) };
                     self.entries.extend(test.map(|test| Entry { query, test }));
+                    small += usize::from(is_small);
                 }
             }
-            self.add_sheet(first, corner, size);
+            let groups = || self.entries[first..].iter().map(|entry| fences[entry.query].group);
+            let others = groups().filter(|&group| Some(group) != groups().next()).count();
+            self.add_sheet(first, corner, size, others > MOST_OF_OTHERS || 2 * small > groups().len() + MOST_SMALL);
         }
         // Where circles overlap, every part is as crowded as the whole, and would be however fine it got.
         let parts = self.sheets.last_chunk_mut::<{ (FAN * FAN) as usize }>().expect("they were just added");
-        if sheet.is_crowded() && parts.iter().all(|part| part.unclear == sheet.unclear) {
+        if usize::from(sheet.unclear) > MOST_SMALL && parts.iter().all(|part| part.unclear == sheet.unclear) {
             parts.iter_mut().for_each(|part| part.patience = 0);
         }
     }
 
-    /// Gives nothing if the box is beyond the guard, which `around` covers. A fence that is smaller than the box is not
-    /// worth a look at its edges.
-    fn test(&mut self, fence: &Fence, around: &[Bounds], places: &Bounds) -> Option<u32> {
-        if around.iter().find(|around| around.clip(places).is_some())?.longer_side() < places.longer_side() {
-            return Some(UNCLEAR);
-        }
+    /// Gives nothing if the box is beyond the guard.
+    fn test(&mut self, fence: &Fence, places: &Bounds) -> Option<u32> {
         match fence.shape.relation_or_border(places, fence.guard) {
             (_, Some(border)) => {
                 self.borders.push(border);
@@ -225,7 +221,7 @@ impl Atlas {
     /// known to hold the place.
     #[inline]
     pub fn fences_at(&self, sheet: u32, place: Xy) -> Option<impl Iterator<Item = (u32, bool)>> {
-        let sheet = Some(&self.sheets[sheet as usize]).filter(|sheet| !sheet.is_crowded())?;
+        let sheet = Some(&self.sheets[sheet as usize]).filter(|sheet| !sheet.is_crowded)?;
         let entries = self.entries[sheet.first as usize..][..sheet.len as usize].iter();
         let may_hold =
             move |entry: &&Entry| self.borders.get(entry.test as usize).is_none_or(|border| border.holds(place));

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::metric::shapes::{Bounds, Shape, Surface};
+use crate::metric::shapes::{Bounds, Shape, Strip, Surface};
 
 pub(super) struct Fence {
     pub shape: Shape,
@@ -10,6 +10,12 @@ pub(super) struct Fence {
     pub serial: u64,
     /// Negative while there is none.
     pub guard: f64,
+    /// It has every place within the guard. It is narrowed when the fence joins the atlas.
+    pub strip: Strip,
+    /// The atlas has it with this guard.
+    pub is_mapped: bool,
+    /// While it is not: how many more of the points that its balls caught were in vain than twice the others.
+    pub waste: i32,
     pub group: u32,
     /// As in its last pull.
     pub want: u32,
@@ -28,6 +34,14 @@ impl Fence {
 /// By slot.
 #[derive(Default)]
 pub(super) struct Fences(pub Vec<Option<Fence>>);
+
+impl Fences {
+    /// The fence that an entry of the atlas stands for, unless that has changed since.
+    #[inline]
+    pub fn mapped(&self, slot: u32) -> Option<&Fence> {
+        self.0[slot as usize].as_ref().filter(|fence| fence.is_mapped)
+    }
+}
 
 impl std::ops::Index<u32> for Fences {
     type Output = Fence;

@@ -1,37 +1,39 @@
 //! The index for queries that are shapes. It keeps the grid's cells and point tree, over x and y as they are written.
 //!
-//! A *fence* is a query's shape with its guard. Pushes find fences through the [tiles](tiles) that cover them, or
-//! through an [atlas](atlas) while they stand still. Pulls walk the point tree. All these only filter: the shape has the
+//! A *fence* is a query's shape with its guard. Pushes find fences by their [boxes](boxes), or through an
+//! [atlas](atlas) once they have stood still for a while. Pulls walk the point tree. All these only filter: the shape has the
 //! last word on each pair.
 
 mod atlas;
+mod boxes;
 mod fence;
 mod places;
 mod pull;
 mod push;
-mod spares;
-mod tiles;
+mod retired;
 
 use crate::Counts;
 use crate::batch::Rows;
 use crate::index::{Changed, EVERYTHING, Matcher, PointFacts, Pull, Pushed, Reply};
 use crate::kernel::Isa;
-use crate::metric::shapes::{Shape, Surface, place_in};
+use crate::metric::shapes::{Shape, Strip, Surface, place_in};
 use crate::slots::{NONE, grown};
 use atlas::Atlas;
+use boxes::Boxes;
 use fence::{Fence, Fences};
 use places::Places;
-use spares::Spares;
-use tiles::Tiles;
+use retired::Retired;
+
+const MUCH_WASTE: i32 = 64;
 
 pub(crate) struct FenceIndex {
     surface: Surface,
     isa: Isa,
     places: Places,
     fences: Fences,
-    tiles: Tiles,
+    boxes: Boxes,
     atlas: Atlas,
-    spares: Spares,
+    retired: Retired,
     /// Counts fences.
     inserted: u64,
     /// Counts pushes. Should it wrap, a query is at worst searched for once too often.
@@ -40,14 +42,32 @@ pub(crate) struct FenceIndex {
 
 impl FenceIndex {
     pub fn new(surface: Surface, isa: Isa) -> Self {
-        let (places, fences, atlas, spares) = Default::default();
-        Self { surface, isa, places, fences, tiles: Tiles::new(surface), atlas, spares, inserted: 0, round: 0 }
+        let (places, fences, atlas, retired) = Default::default();
+        Self { surface, isa, places, fences, boxes: Boxes::new(surface), atlas, retired, inserted: 0, round: 0 }
     }
 
-    /// Drops all that was built on a fence's guard.
-    fn uncover(&mut self, slot: u32) {
-        self.atlas.forget();
-        self.tiles.uncover(slot);
+    /// Must follow every change to a guard.
+    fn cover(&mut self, slot: u32) {
+        let fence = &mut self.fences[slot];
+        (fence.is_mapped, fence.waste, fence.strip) = (false, 0, Strip::EVERYWHERE);
+        self.boxes.cover(slot, fence);
+    }
+
+    /// Starts an atlas of the fences that gain by it. Among many, those are the ones that their boxes fit badly.
+    fn start_atlas(&mut self) {
+        let (are_few, mut room) = (self.fences.0.len() < atlas::MOST_FENCES, atlas::MOST_FENCES);
+        for (slot, fence) in (0..).zip(&mut self.fences.0).filter_map(|(slot, fence)| Some((slot, fence.as_mut()?))) {
+            // A place with a `k` has a guard that soon changes.
+            let is_steady =
+                fence.guard >= 0.0 && (fence.want == EVERYTHING || fence.shape.outline().bounds.longer_side() > 0.0);
+            let joins = room > 1 && is_steady && (are_few || fence.is_mapped || fence.waste > MUCH_WASTE);
+            room -= usize::from(joins);
+            if std::mem::replace(&mut fence.is_mapped, joins) != joins {
+                fence.strip = Strip::around(self.surface, &fence.shape.outline(), fence.guard);
+                self.boxes.cover(slot, fence);
+            }
+        }
+        self.atlas.start(self.surface, &self.fences);
     }
 }
 
@@ -65,27 +85,37 @@ impl Matcher for FenceIndex {
     }
 
     fn insert_query(&mut self, slot: u32, group: u32, row: &[u64]) {
-        let shape = self.spares.take(row).unwrap_or_else(|| Shape::new(self.surface, row));
+        let shape = self.retired.take(row).unwrap_or_else(|| Shape::new(self.surface, row));
         self.inserted += 1;
-        let fence = Fence { shape, serial: self.inserted, guard: -1.0, group, want: EVERYTHING, hits: 0, round: 0 };
+        let fence = Fence {
+            shape,
+            serial: self.inserted,
+            guard: -1.0,
+            strip: Strip::EVERYWHERE,
+            is_mapped: false,
+            waste: 0,
+            group,
+            want: EVERYTHING,
+            hits: 0,
+            round: 0,
+        };
         *grown(&mut self.fences.0, slot) = Some(fence);
     }
 
     fn set_guard(&mut self, slot: u32, guard: Option<f64>) {
         let fence = &mut self.fences[slot];
         if std::mem::replace(&mut fence.guard, guard.unwrap_or(-1.0)) != fence.guard {
-            self.uncover(slot);
-            self.tiles.cover(slot, &self.fences[slot]);
+            self.cover(slot);
         }
     }
 
     fn remove_query(&mut self, slot: u32) {
         self.set_guard(slot, None);
-        self.spares.keep(self.fences.0[slot as usize].take().expect("the slot is in use").shape);
+        self.retired.keep(self.fences.0[slot as usize].take().expect("the slot is in use").shape);
     }
 
     fn push(&mut self, changed: &Changed, keys: &dyn PointFacts, pushed: &mut Pushed, counts: &mut Counts) {
-        self.spares.age();
+        self.retired.age();
         self.push_changes(changed, keys, pushed, counts);
     }
 

@@ -32,8 +32,8 @@ impl FenceIndex {
         let start = |pull: &Pull| (self.fences[pull.query].shape.outline().anchor(), self.fences[pull.query].group);
         let (starts, mut order): (Vec<_>, _) = (pulls.iter().map(start).collect(), Vec::with_capacity(pulls.len()));
         let place = |index: usize| (&starts[index].0, starts[index].1);
-        self.places.tree().descend(pulls.len(), place, |index, home| order.push((home, index)));
-        // Leaves that were built together are numbered together, so this keeps neighbouring searches in the cache.
+        self.places.tree().descend(pulls.len(), place, |index, _, path| order.push((path, index)));
+        // This keeps neighbouring searches in the cache.
         order.sort_unstable();
         let mut stack = Vec::new();
         for (_, index) in order {

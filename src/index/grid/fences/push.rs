@@ -3,7 +3,6 @@
 use smallvec::SmallVec;
 
 use super::places::Told;
-use super::tiles::Tile;
 use super::{Fence, FenceIndex};
 use crate::Counts;
 use crate::index::grid::probe::{self, PROBES};
@@ -11,8 +10,8 @@ use crate::index::grid::pull::FLOOD;
 use crate::index::{Changed, EVERYTHING, PointFacts, Pushed, Scored};
 use crate::kernel::prefetch_entry;
 
-/// Tiles are cut after this many points, so that the rest of a large push gains by it.
-const POINTS_PER_REVIEW: usize = if cfg!(test) { PROBES } else { 32 * PROBES };
+/// A test of a shape costs as much as about this many of a strip.
+const STRIPS_PER_TEST: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum List {
@@ -28,13 +27,8 @@ struct Pair {
     point: u32,
     /// The shape is known to hold the point.
     inside: bool,
-    found_by: Cover,
-}
-
-#[derive(Clone, Copy)]
-enum Cover {
-    Sheet(u32),
-    Tile(u32),
+    /// Unless it was found by its box.
+    sheet: Option<u32>,
 }
 
 /// The state of one push.
@@ -44,7 +38,7 @@ struct Push<'a> {
     screened: bool,
     round: u32,
     counts: &'a mut Counts,
-    /// `(tile, point)`, where the tile's ball may hold the point.
+    /// `(box, point)`, where the box's ball may hold the point.
     caught: Vec<(u32, u32)>,
     pairs: Vec<Pair>,
     flooded: Vec<u32>,
@@ -94,7 +88,7 @@ impl FenceIndex {
             }
         }
         for &query in &push.flooded {
-            self.uncover(query);
+            self.cover(query);
             cuts.push((query, None));
         }
     }
@@ -123,13 +117,15 @@ impl FenceIndex {
 
     fn probe(&mut self, list: List, points: &[u32], hits: &mut Vec<(u32, Scored)>, push: &mut Push<'_>) {
         for (index, chunk) in points.chunks(PROBES).enumerate() {
-            if (index * PROBES).is_multiple_of(POINTS_PER_REVIEW) {
-                self.tiles.settle(&self.fences);
-            }
             points.iter().skip((index + 1) * PROBES).take(PROBES).for_each(|&point| self.places.prefetch(point));
-            self.atlas.settle(self.surface, &self.fences, chunk.len());
+            if self.atlas.is_outdated(&self.fences) {
+                self.start_atlas();
+            }
+            self.atlas.settle(self.surface, &self.fences);
+            self.boxes.settle();
             let crowded = self.find_sheets(chunk, push);
-            self.find_tiles(crowded.as_deref().unwrap_or(chunk), push);
+            self.find_boxes(crowded.as_deref().unwrap_or(chunk), true, push);
+            self.find_boxes(chunk, false, push);
             self.prefetch_shapes(&push.pairs);
             self.test_pairs(list, hits, push);
         }
@@ -140,11 +136,13 @@ impl FenceIndex {
         let places = points.iter().map(|&point| self.surface.wrap(self.places.get(point).given));
         let (sheets, mut crowded) = (self.atlas.locate(places)?, SmallVec::new());
         for (&point, sheet) in points.iter().zip(sheets) {
-            let place = self.places.get(point);
+            let (place, mut beside) = (self.places.get(point), 0);
             let mut add = |(query, inside): (u32, bool)| {
                 push.counts.pairs += 1;
-                if self.fences[query].group == place.group {
-                    push.pairs.push(Pair { query, point, inside, found_by: Cover::Sheet(sheet) });
+                let Some(fence) = self.fences.mapped(query).filter(|fence| fence.group == place.group) else { return };
+                match inside || fence.strip.holds(self.surface.wrap(place.given)) {
+                    true => push.pairs.push(Pair { query, point, inside, sheet: Some(sheet) }),
+                    false => beside += 1,
                 }
             };
             if let Some(query) = self.atlas.sole_fence(sheet) {
@@ -155,26 +153,32 @@ impl FenceIndex {
                 crowded.push(point);
                 self.atlas.note_waste(sheet);
             }
+            (0..beside / STRIPS_PER_TEST).for_each(|_| self.atlas.note_waste(sheet));
         }
         Some(crowded)
     }
 
-    /// Lists the tiles that hold each point. Each pass asks for the memory that the next one reads.
-    fn find_tiles(&mut self, points: &[u32], push: &mut Push<'_>) {
+    /// Lists the boxes that hold each point. Each pass asks for the memory that the next one reads.
+    fn find_boxes(&mut self, points: &[u32], are_mapped: bool, push: &mut Push<'_>) {
+        let mut unspared = 0;
         let start = |&point: &u32| {
             let place = self.places.get(point);
-            Some((self.tiles.cell(place.group)?, self.surface.wrap(place.given), point))
+            let cell = self.boxes.cell(place.group, are_mapped)?;
+            unspared += usize::from(!are_mapped);
+            Some((cell, self.surface.wrap(place.given), point))
         };
         push.counts.pairs += probe::candidates(self.isa, points.iter().filter_map(start), &mut push.caught);
-        self.tiles.probes += points.len() as u64;
-        push.caught.iter().for_each(|&(tile, _)| prefetch_entry(&self.tiles.by_slot, tile));
+        self.atlas.unspared += unspared + push.caught.len() * usize::from(!are_mapped);
+        push.caught.iter().for_each(|&(slot, _)| prefetch_entry(&self.boxes.by_slot, slot));
         for (slot, point) in push.caught.drain(..) {
-            let Tile { bounds, query, inside, .. } = self.tiles.by_slot[slot as usize];
+            let (bounds, query) = self.boxes.by_slot[slot as usize];
             let holds = bounds.holds(self.surface.wrap(self.places.get(point).given));
             prefetch_entry(&self.fences.0, query);
-            self.tiles.note_catch(slot, !holds);
+            if !holds && bounds.longer_side() > 4.0 * bounds.side(1 - bounds.longer_axis()) {
+                self.fences[query].waste = self.fences[query].waste.saturating_add(1);
+            }
             // Taking it back spares a branch that would often be mispredicted.
-            push.pairs.push(Pair { query, point, inside, found_by: Cover::Tile(slot) });
+            push.pairs.push(Pair { query, point, inside: false, sheet: None });
             push.pairs.truncate(push.pairs.len() - usize::from(!holds));
         }
     }
@@ -196,7 +200,7 @@ impl FenceIndex {
     /// Records the pairs that are hits.
     fn test_pairs(&mut self, list: List, hits: &mut Vec<(u32, Scored)>, push: &mut Push<'_>) {
         for index in 0..push.pairs.len() {
-            let Pair { query, point, inside, found_by } = push.pairs[index];
+            let Pair { query, point, inside, sheet } = push.pairs[index];
             let fence = &mut self.fences[query];
             if fence.guard < 0.0 || push.screened && !push.keys.admits(query, point) {
                 continue;
@@ -208,10 +212,10 @@ impl FenceIndex {
                 let distance = fence.shape.distance_within(self.places.get(point).given, fence.guard);
                 // Were the cover inside the shape, that would have spared a walk through its indexes.
                 let wasted = distance.is_none_or(|distance| distance == 0.0 && fence.shape.has_indexes());
-                match found_by {
-                    Cover::Sheet(sheet) if wasted => self.atlas.note_waste(sheet),
-                    Cover::Sheet(_) => {}
-                    Cover::Tile(slot) => self.tiles.note_test(slot, wasted),
+                match sheet {
+                    Some(sheet) if wasted => self.atlas.note_waste(sheet),
+                    Some(_) => {}
+                    None => fence.waste = fence.waste.saturating_add(if wasted { 1 } else { -2 }),
                 }
                 distance
             };

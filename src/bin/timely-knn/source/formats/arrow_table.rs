@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use anyhow::{Context, Result, ensure};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{ArrayRef, RecordBatch};
+use arrow_buffer::ScalarBuffer;
 use arrow_schema::{DataType, SchemaRef};
 use timely_knn::dynamic::meaning::Declared;
 
@@ -33,9 +36,29 @@ pub struct ArrowTable {
     peeked: VecDeque<RecordBatch>,
     /// For each field of the schema, its array in the current batch.
     arrays: Vec<Option<ArrayRef>>,
+    /// Those again, if they have the commonest types and no nulls, which spares each cell a look at its type.
+    plain: Vec<Plain>,
     row: usize,
     rows: usize,
     line: u64,
+}
+
+#[derive(Clone)]
+enum Plain {
+    Floats(ScalarBuffer<f64>),
+    Integers(ScalarBuffer<i64>),
+    No,
+}
+
+impl Plain {
+    fn of(array: &ArrayRef) -> Self {
+        match array.data_type() {
+            _ if array.null_count() > 0 => Self::No,
+            DataType::Float64 => Self::Floats(array.as_primitive::<Float64Type>().values().clone()),
+            DataType::Int64 => Self::Integers(array.as_primitive::<Int64Type>().values().clone()),
+            _ => Self::No,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -127,6 +150,7 @@ pub fn open(batches: impl Batches, paths: &[&str]) -> Result<ArrowTable> {
         projection: Vec::new(),
         peeked: VecDeque::new(),
         arrays: vec![None; count],
+        plain: vec![Plain::No; count],
         row: 0,
         rows: 0,
         line: 0,
@@ -241,12 +265,13 @@ impl Table for ArrowTable {
         while self.row >= self.rows {
             // The last batch goes first, so that two large ones are never held.
             self.arrays.fill(None);
+            self.plain.fill(Plain::No);
             let Some(batch) = self.peeked.pop_front().map_or_else(|| self.read_batch(), |batch| Ok(Some(batch)))?
             else {
                 return Ok(false);
             };
             for (&field, array) in self.projection.iter().zip(batch.columns()) {
-                self.arrays[field] = Some(array.clone());
+                (self.arrays[field], self.plain[field]) = (Some(array.clone()), Plain::of(array));
             }
             (self.row, self.rows) = (0, batch.num_rows());
         }
@@ -261,9 +286,14 @@ impl Table for ArrowTable {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn typed(&self, column: usize) -> Option<Typed<'_>> {
-        self.value(column)?.typed()
+        // The schema's own fields are the first columns.
+        match self.plain.get(column) {
+            Some(Plain::Floats(numbers)) => Some(Typed::Float(numbers[self.row])),
+            Some(Plain::Integers(numbers)) => Some(Typed::Integer(numbers[self.row])),
+            _ => self.value(column)?.typed(),
+        }
     }
 
     fn append_list(&self, column: usize, numbers: &mut Vec<f64>) -> bool {

@@ -11,9 +11,9 @@ use crate::metric::shapes::Shape;
 
 /// By a hash of the row: those of this span, and those of the one before.
 #[derive(Default)]
-pub(super) struct Spares([HashMap<u64, Shape>; 2]);
+pub(super) struct Retired([HashMap<u64, Shape>; 2]);
 
-impl Spares {
+impl Retired {
     pub fn keep(&mut self, shape: Shape) {
         if shape.has_indexes() {
             self.0[0].insert(FixedState::default().hash_one(shape.row()), shape);
