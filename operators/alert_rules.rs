@@ -14,11 +14,12 @@ use crate::ConfigError;
 pub struct AlertRules<T: Time> {
     pub(crate) margin: f64,
     pub(crate) dwell: Option<T::Summary>,
+    pub(crate) has_crossings: bool,
 }
 
 impl<T: Time> Default for AlertRules<T> {
     fn default() -> Self {
-        Self { margin: 0.0, dwell: None }
+        Self { margin: 0.0, dwell: None, has_crossings: false }
     }
 }
 

@@ -11,6 +11,8 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Live<'s, T, K, P, G> {
     /// Being inside goes by keys, so it carries over when a point moves or a query is replaced. Dwell alerts come as the
     /// input's frontier moves, with or without data, and closing the input fires those that are left.
     ///
+    /// A query with a `k` has no margin and no dwell time, so its alerts are its events.
+    ///
     /// It costs what [`events`](crate::Answers::events) would at the radius plus the margin, and keeps an entry for each
     /// pair within that distance.
     ///
@@ -56,6 +58,43 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Live<'s, T, K, P, G> {
         saved: StreamVec<'s, T, SavedAlert<T, Q, K>>,
     ) -> Alerts<'s, T, Q, K, P, G> {
         self.alone().alerts(queries, rules, Some(saved))
+    }
+
+    /// As [`alerts`](Self::alerts), and it also reports a point that jumps a query between two fixes, as a
+    /// [`Cross`](crate::AlertKind::Cross). A job that resumes gives `saved`, as in [`resume_alerts`](Self::resume_alerts).
+    ///
+    /// A path is straight in the coordinates, and goes the short way round the globe. Queries with a `k` have no crossings.
+    /// Every worker keeps a copy of the other queries, and each move costs one search of those.
+    ///
+    /// ```
+    /// use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};
+    /// use timely_knn::timely::dataflow::operators::{Input, ToStream, vec::Map};
+    /// use timely_knn::{AlertRules, Euclidean, Limit, Plan, Points, Query, Update, Window};
+    ///
+    /// let plan = Plan::builder(Euclidean::new(2)).build()?;
+    /// let alerts = timely_knn::timely::execute_directly(move |worker| {
+    ///     let (mut van, alerts) = worker.dataflow::<u64, _, _>(|scope| {
+    ///         let (van, points) = scope.new_input::<Vec<Update<char, [f64; 2]>>>();
+    ///         let post = [Query::upsert(0, [0.0, 0.0], Limit::within(5.0))].to_stream(scope);
+    ///         let alerts = points.window(Window::all(), &plan).crossings(post, AlertRules::default(), None).unwrap();
+    ///         (van, alerts.alerts.map(|alert| (alert.kind.name(), alert.neighbor.distance as u8)).capture())
+    ///     });
+    ///     van.send(Update::upsert('v', [-90.0, 3.0]));
+    ///     van.advance_to(1);
+    ///     van.send(Update::upsert('v', [90.0, 3.0]));
+    ///     alerts
+    /// });
+    /// assert_eq!(alerts.extract(), [(1, vec![("cross", 3)])]);
+    /// # Ok::<(), timely_knn::ConfigError>(())
+    /// ```
+    pub fn crossings<Q: Key>(
+        self,
+        queries: StreamVec<'s, T, Query<Q, P, G>>,
+        rules: AlertRules<T>,
+        saved: Option<StreamVec<'s, T, SavedAlert<T, Q, K>>>,
+    ) -> Result<Alerts<'s, T, Q, K, P, G>, ConfigError> {
+        self.plan.settings.space.ground().ok_or(ConfigError::Motion)?;
+        self.alone().crossings(queries, rules, saved)
     }
 
     /// As [`alerts`](Self::alerts), with each live point as a query of this radius. A job that resumes gives `saved`, as

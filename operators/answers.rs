@@ -16,11 +16,9 @@ use crate::{Key, Stage};
 /// The most reports of replies that one activation takes.
 const REPORTS: usize = 2;
 
-pub(super) struct OwnerSetup<T> {
+pub(super) struct OwnerSetup {
     /// How many parcels of queries a span brings, which is also how many workers a query may come from.
     pub parcels: usize,
-    /// Nothing is reported at this time or before.
-    pub silent_until: Option<T>,
     /// Every owner hears from every shard, so the first question's tells this how many pairs each span had.
     pub gate: Option<Rc<SpanGate>>,
 }
@@ -33,7 +31,7 @@ pub(super) fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
     queries: Parcels<'s, (T, u32), T, Q, G>,
     reports: Addressed<'s, (T, u32), Report<K>>,
     mut owner: Owner<Q, K, G>,
-    setup: OwnerSetup<T>,
+    setup: OwnerSetup,
 ) -> (Ordered<'s, T, K, G>, Outcomes<'s, T, Q, K>) {
     let (scope, workers) = (queries.scope(), queries.scope().peers());
     let mut builder = OperatorBuilder::new("Answers".into(), scope);
@@ -72,9 +70,7 @@ pub(super) fn answers<'s, T: Time, Q: Key, K: Key, G: Key>(
                     *counts = owner.take_counts();
                     counts.bytes += log.bytes(&orders);
                     send(&mut orders_out, &at[0], orders);
-                    if setup.silent_until.as_ref().is_none_or(|silent| at[0].time().0 > *silent) {
-                        send(&mut outcomes_out, &at[1], out.finish());
-                    }
+                    send(&mut outcomes_out, &at[1], out.finish());
                 });
                 if !reports.is_empty() {
                     return activator.activate();

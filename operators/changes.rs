@@ -7,7 +7,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::vec::Map;
 
 use super::Time;
-use super::plumbing::{Pending, send, split_by_time, wake_only_with_work};
+use super::plumbing::{Pending, send, wake_only_with_work};
 use crate::answers::{Change, Outcome};
 use crate::{Answer, Key};
 
@@ -15,22 +15,6 @@ use crate::{Answer, Key};
 pub(crate) fn changes<'s, T: Time, Q: Key, K: Key>(
     outcomes: StreamVec<'s, T, Outcome<T, Q, K>>,
     by_cell: bool,
-) -> StreamVec<'s, T, Change<T, Q, K>> {
-    unpack(outcomes, by_cell, false)
-}
-
-/// As [`changes`], with each in a message of its own time, as users expect.
-pub(super) fn changes_at_own_times<'s, T: Time, Q: Key, K: Key>(
-    outcomes: StreamVec<'s, T, Outcome<T, Q, K>>,
-    by_cell: bool,
-) -> StreamVec<'s, T, Change<T, Q, K>> {
-    unpack(outcomes, by_cell, true)
-}
-
-fn unpack<'s, T: Time, Q: Key, K: Key>(
-    outcomes: StreamVec<'s, T, Outcome<T, Q, K>>,
-    by_cell: bool,
-    at_own_times: bool,
 ) -> StreamVec<'s, T, Change<T, Q, K>> {
     let here = outcomes.scope().index();
     let mut builder = OperatorBuilder::new("Changes".into(), outcomes.scope());
@@ -50,9 +34,6 @@ fn unpack<'s, T: Time, Q: Key, K: Key>(
             let mut unpack = |message: InputCapability<T>, outcomes: &mut Vec<_>| {
                 for outcome in outcomes.drain(..) {
                     match outcome {
-                        Outcome::Changes(changes) if at_own_times => {
-                            split_by_time(changes, |time, due| send(&mut output, &message.delayed(time, 0), due));
-                        }
                         Outcome::Changes(changes) => send(&mut output, &message, changes),
                         Outcome::Halves(_, halves) => pending.at(&message).extend(halves),
                         Outcome::Answers(_) => unreachable!("standing queries report changes"),
@@ -69,10 +50,7 @@ fn unpack<'s, T: Time, Q: Key, K: Key>(
                     same
                 });
                 changes.retain(|change| change.2 != 0);
-                match at_own_times {
-                    true => split_by_time(changes, |time, due| send(&mut output, &at[0].delayed(time), due)),
-                    false => send(&mut output, &at[0], changes),
-                }
+                send(&mut output, &at[0], changes);
             }
         }
     });

@@ -4,68 +4,22 @@
 use foldhash::HashMap;
 use timely::ExchangeData;
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
-use super::plumbing::{Earliest, RowQueue, Timed, ignore_frontiers, is_complete, send, wake_only_with_work};
+use super::plumbing::{Earliest, RowQueue, Timed, is_complete, send, wake_only_with_work};
+use super::revisions::revisions;
 use super::window::Deltas;
 use crate::answers::Change;
-use crate::batch::{Edit, Removal, Removed, Step, TimedDelta};
 use crate::routing::worker_of;
-use crate::slots::put;
-use crate::{Cause, Event, Key, Limit};
+use crate::{Cause, Event, Key};
 
 pub(crate) type Causes<'s, T, K> = StreamVec<'s, T, ((K, Cause), T)>;
 
 /// One record for each key that is new, moved, deleted or expired at a time.
 pub(crate) fn causes<'s, T: Time, K: Key, G: Key>(deltas: Deltas<'s, T, K, G>) -> Causes<'s, T, K> {
-    causes_as(deltas, |key, cause, _| (key, cause))
-}
-
-/// As [`causes`], with each as `record` makes it. That also gets the limit of a query that is new or moved.
-pub(super) fn causes_as<'s, T: Time, K: Key, G: Key, R: 'static>(
-    deltas: Deltas<'s, T, K, G>,
-    record: impl Fn(K, Cause, Option<Limit>) -> R + 'static,
-) -> StreamVec<'s, T, (R, T)> {
-    let mut builder = OperatorBuilder::new("Causes".into(), deltas.scope());
-    let mut input = builder.new_input(deltas, Pipeline);
-    let (mut output, stream) = builder.new_output();
-    ignore_frontiers(&mut builder);
-
-    let mut keys = Vec::<K>::new();
-    builder.build(|_| {
-        move |_| {
-            input.for_each(|message, deltas| {
-                for TimedDelta { times, delta } in deltas.drain(..) {
-                    let mut causes = Vec::new();
-                    let mut note = |key, cause, limit, step: Step| {
-                        causes.push((record(key, cause, limit), times[usize::from(step)].clone()))
-                    };
-                    delta.for_each(|edit| match edit {
-                        Edit::Remove(Removed { why: Removal::Replaced, .. }) => {}
-                        Edit::Remove(Removed { slot, step, why }) => {
-                            let cause = if why == Removal::Deleted { Cause::Deleted } else { Cause::Expired };
-                            note(keys[slot as usize].clone(), cause, None, step);
-                        }
-                        Edit::Add(entry, _, limit) => {
-                            if entry.fresh {
-                                note(
-                                    entry.key.clone(),
-                                    if entry.continues { Cause::Moved } else { Cause::New },
-                                    limit,
-                                    entry.step,
-                                );
-                            }
-                            put(&mut keys, entry.slot, entry.key);
-                        }
-                    });
-                    send(&mut output, &message, causes);
-                }
-            });
-        }
-    });
-    stream
+    revisions(deltas, |revision| Some((revision.key.clone(), revision.cause?)))
 }
 
 pub(crate) fn events<'s, T: Time, Q: Key, K: Key>(

@@ -7,10 +7,11 @@ use std::rc::Rc;
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
-use super::changes::changes_at_own_times;
+use super::changes::changes;
 use super::exchange::{Delivery, Spread};
 use super::live::{Opened, SavedPoints, rejects};
 use super::matching::{Job, Jobs, Loan, matching};
+use super::plumbing::at_own_times;
 use super::plumbing::{Log, Pending, addressed, ignore_frontiers, send};
 use super::snapshot::saved_queries;
 use super::spans::{census, in_spans};
@@ -23,7 +24,7 @@ use crate::{Counts, Key, Neighbor, Query, Rejected, SavedPoint, Stage};
 
 /// The live points, split by key into one sub-stream for each worker.
 #[must_use]
-pub struct Partitioned<'s, T: Time, K, P, G = ()> {
+pub struct Partitioned<'s, T: Time, K: 'static, P, G: 'static = ()> {
     points: Opened<'s, T, K, P, G>,
 }
 
@@ -135,7 +136,12 @@ impl<'s, T: Time, Q: Key, K: Key, P, G: Key> Indexed<'s, T, Q, K, P, G> {
     pub fn matches(self) -> Matches<'s, T, Q, K, P, G> {
         let Self { jobs, rejected, saved_points, saved_queries } = self;
         let outcomes = matching(jobs, 1, |_, _| 0).remove(0);
-        Matches { changes: changes_at_own_times(outcomes, false), rejected, saved_points, saved_queries }
+        Matches {
+            changes: at_own_times(changes(outcomes, false), |change| change),
+            rejected,
+            saved_points,
+            saved_queries,
+        }
     }
 }
 

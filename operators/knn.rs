@@ -40,6 +40,34 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         self.alone().knn(queries)
     }
 
+    /// As [`knn`](Self::knn), where a query for which `followed` names a point is wherever that point is.
+    ///
+    /// Such a *follower* never holds its point, and has an empty answer while that is not live. Its own position must be a
+    /// good one, and is not used, but for its attributes. This keeps a second copy of each point.
+    ///
+    /// ```
+    /// use timely_knn::timely::dataflow::operators::capture::{Capture, Extract};
+    /// use timely_knn::timely::dataflow::operators::{ToStream, vec::Map};
+    /// use timely_knn::{Euclidean, Limit, Plan, Points, Query, Update, Window};
+    ///
+    /// let plan = Plan::builder(Euclidean::new(1)).build()?;
+    /// let escorts = timely_knn::timely::example(move |scope| {
+    ///     let ships = [('a', 0.0), ('b', 50.0), ('c', 52.0)].map(|(key, x)| Update::upsert(key, [x])).to_stream(scope);
+    ///     let queries = [Query::upsert('b', [0.0], Limit::nearest(1))].to_stream(scope);
+    ///     let answers = ships.window(Window::all(), &plan).knn_following(queries, |&ship, _| Some(ship));
+    ///     answers.changes.map(|(pair, ..)| pair.point).capture()
+    /// });
+    /// assert_eq!(escorts.extract(), [(0, vec!['c'])]);
+    /// # Ok::<(), timely_knn::ConfigError>(())
+    /// ```
+    pub fn knn_following<Q: Key>(
+        self,
+        queries: StreamVec<'s, T, Query<Q, P, G>>,
+        followed: impl Fn(&Q, &P) -> Option<K> + Send + Sync + 'static,
+    ) -> Answers<'s, T, Q, K, P, G> {
+        self.alone().knn_following(queries, followed)
+    }
+
     /// As [`knn`](Self::knn), with each live point as a query that moves and expires with it.
     ///
     /// A point is left out of its own answer by its key, so another point at the same position is a neighbour.

@@ -7,10 +7,11 @@ use timely::dataflow::operators::vec::{Broadcast, Map};
 use super::ingest::{Refused, ingest};
 use super::snapshot::{Restoring, restore, saved_points};
 use super::stages::Stages;
-use super::window::{WindowInputs, Windowed, hold_queries};
+use super::window::{Orders, WindowInputs, Windowed, hold_queries};
 use super::{Time, Window};
 use crate::answers::Mode;
 use crate::packer::Accepts;
+use crate::window::{Retention, Stretch};
 use crate::{Key, Plan, Query, Rejected, SavedPoint, Update};
 
 /// Extension trait for streams of point [`Update`]s.
@@ -38,7 +39,8 @@ pub trait Points<'s, T: Time, K, P, G> {
 
 impl<'s, T: Time, K: Key, P, G: Key> Points<'s, T, K, P, G> for StreamVec<'s, T, Update<K, P, G>> {
     fn window(self, window: Window<T>, plan: &Plan<P>) -> Live<'s, T, K, P, G> {
-        Live { updates: self, window, plan: plan.clone(), snapshots: None, resumed: None, repeats_answers: false }
+        let (stretch, orders, snapshots, resumed) = Default::default();
+        Live { updates: self, window, stretch, orders, plan: plan.clone(), snapshots, resumed, repeats_answers: false }
     }
 }
 
@@ -50,7 +52,9 @@ impl<'s, T: Time, K: Key, P, G: Key> Points<'s, T, K, P, G> for StreamVec<'s, T,
 #[must_use]
 pub struct Live<'s, T: Time, K: 'static, P: 'static, G: 'static = ()> {
     updates: StreamVec<'s, T, Update<K, P, G>>,
-    window: Window<T>,
+    pub(super) window: Window<T>,
+    pub(super) stretch: Option<Stretch<T>>,
+    pub(super) orders: Option<Orders<'s, T, K>>,
     pub(super) plan: Plan<P>,
     snapshots: Option<StreamVec<'s, T, ()>>,
     resumed: Option<(T, SavedPoints<'s, T, K, P, G>)>,
@@ -60,7 +64,7 @@ pub struct Live<'s, T: Time, K: 'static, P: 'static, G: 'static = ()> {
 pub(super) type SavedPoints<'s, T, K, P, G> = StreamVec<'s, T, SavedPoint<T, K, P, G>>;
 
 /// The windowed points, and what the queries' side must know of the job.
-pub(super) struct Opened<'s, T: Time, K, P, G> {
+pub(super) struct Opened<'s, T: Time, K: 'static, P, G: 'static> {
     pub plan: Plan<P>,
     pub stages: Stages<'s, T, K, G>,
     pub rejected: Refused<'s, T, K>,
@@ -111,15 +115,17 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     }
 
     pub(super) fn open(self) -> Opened<'s, T, K, P, G> {
-        let Self { mut updates, window: extent, plan, snapshots, resumed, repeats_answers } = self;
+        let Self { mut updates, window: extent, stretch, orders, plan, snapshots, resumed, repeats_answers } = self;
         let (resumed_at, restoring) = resumed.map(|(time, saved)| (time.clone(), restore(saved, &plan, time))).unzip();
         let mut restored = None;
         if let Some(Restoring { restored: saved, updates: others }) = restoring {
             (updates, restored) = (updates.concat(others), Some(saved));
         }
-        let (retention, start) = (extent.retention(), resumed_at.clone().unwrap_or_else(T::minimum));
+        let (retention, start) =
+            (Retention { stretch, ..extent.retention() }, resumed_at.clone().unwrap_or_else(T::minimum));
         let (updates, rejected) = ingest(updates, &plan, Accepts::for_window(retention.keyed), start.clone());
-        let mut stages = Stages::new(&plan.settings, WindowInputs { updates, restored, snapshots }, retention);
+        let inputs = WindowInputs { updates, restored, keeps_copies: snapshots.is_some(), snapshots, orders };
+        let mut stages = Stages::new(&plan.settings, inputs, retention);
         (stages.start, stages.silent_until) = (start, resumed_at.filter(|_| !repeats_answers));
         Opened { saved: saved_points(stages.saved.clone(), &plan), plan, stages, rejected }
     }
@@ -134,7 +140,7 @@ impl<'s, T: Time, K: Key, P: 'static, G: Key> Opened<'s, T, K, P, G> {
         accepts: Accepts,
     ) -> (Windowed<'s, T, Q, G>, Refused<'s, T, Q>) {
         let (updates, rejected) = ingest(queries, &self.plan, accepts, self.stages.start.clone());
-        (hold_queries(updates, mode, true, self.stages.snapshots.clone()), rejected)
+        (hold_queries(updates, (mode, true), self.plan.settings.anatomy(), self.stages.snapshots.clone()), rejected)
     }
 }
 

@@ -10,6 +10,8 @@ mod alert_rules;
 mod alerts;
 mod answers;
 mod changes;
+mod crossings;
+mod details;
 #[cfg(feature = "differential")]
 mod differential;
 mod events;
@@ -25,12 +27,16 @@ mod query_index;
 mod questions;
 mod rank;
 mod reorder;
+mod resizing;
 mod results;
+mod revisions;
 mod search;
+mod searches;
 mod share;
 mod snapshot;
 mod spans;
 mod stages;
+mod standing;
 mod tracking;
 mod window;
 
@@ -43,16 +49,20 @@ pub use differential::Collections;
 pub use filter::{Indexed, Matches, Partitioned};
 pub use live::{Live, Points};
 pub use reorder::Reorder;
-pub use results::{Alerts, Answers, Searches};
+pub use results::{Alerts, Answers};
+pub use searches::Searches;
 pub use share::Shared;
 pub use window::Window;
 
 pub(crate) use changes::{changes, whole_answers};
+pub(crate) use details::{ReadValues, pairs_of};
 pub(crate) use events::{causes, events};
 pub(crate) use fixed::search_fixed;
 pub(crate) use plumbing::RowQueue;
-pub(crate) use stages::{SelfQueries, Stages, Standing};
-pub(crate) use window::{Extent, WindowInputs, hold_queries};
+pub(crate) use stages::{SelfQueries, Stages};
+pub(crate) use standing::{Extras, ReadExtras, Standing};
+pub(crate) use tracking::{Tracking, pairs_inside, track};
+pub(crate) use window::{Deltas, Extent, WindowInputs, hold_queries};
 
 /// A timestamp that the operators can use: any totally ordered one, such as an integer or a `Duration`.
 ///

@@ -38,8 +38,6 @@ pub(crate) struct Questions<'s, T: Time, K, G> {
     outer: Scope<'s, T>,
     settings: Arc<Settings>,
     by_cell: bool,
-    /// Nothing is reported at this time or before.
-    silent_until: Option<T>,
     points: Queue<T, K, G>,
     censuses: Vec<Counted<'s, T>>,
     asked: Vec<Box<dyn Question<'s, T, K, G> + 's>>,
@@ -56,7 +54,7 @@ trait Question<'s, T: Time, K, G> {
         reports: Addressed<'i, (T, u32), Report<K>>,
         settings: &Settings,
         number: usize,
-        setup: OwnerSetup<T>,
+        setup: OwnerSetup,
     ) -> Addressed<'i, (T, u32), Orders<K, G>>;
 }
 
@@ -73,6 +71,7 @@ struct Typed<'s, T: Time, Q, K, G> {
     parcels: Option<Parcels<'s, T, T, Q, G>>,
     mode: Mode,
     own: Option<Own<Q, K>>,
+    has_followers: bool,
     outcomes: Deferred<'s, T, Q, K>,
 }
 
@@ -94,11 +93,12 @@ impl<'s, T: Time, Q: Key, K: Key, G: Key> Question<'s, T, K, G> for Typed<'s, T,
         reports: Addressed<'i, (T, u32), Report<K>>,
         settings: &Settings,
         number: usize,
-        setup: OwnerSetup<T>,
+        setup: OwnerSetup,
     ) -> Addressed<'i, (T, u32), Orders<K, G>> {
         let (parcels, inner) = (self.parcels.expect("lanes come first"), reports.scope());
         let (outer, here, workers) = (parcels.scope(), inner.index(), inner.peers());
-        let owner = Owner::new(settings, self.mode, self.own, number * workers + here, (here, workers));
+        let mut owner = Owner::new(settings, self.mode, self.own, number * workers + here, (here, workers));
+        owner.has_followers = self.has_followers;
         let (orders, outcomes) = answers(parcels.enter(inner), reports, owner, setup);
         self.outcomes.0.set(Some(outcomes.leave(outer)));
         orders
@@ -106,7 +106,7 @@ impl<'s, T: Time, Q: Key, K: Key, G: Key> Question<'s, T, K, G> for Typed<'s, T,
 }
 
 impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
-    pub fn new(points: Deltas<'s, T, K, G>, settings: &Arc<Settings>, silent_until: Option<T>) -> Self {
+    pub fn new(points: Deltas<'s, T, K, G>, settings: &Arc<Settings>) -> Self {
         let outer = points.scope();
         let by_cell = outer.peers() > 1
             && match settings.routing {
@@ -115,7 +115,7 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
             };
         let (points, census) = census(points, Subject::Points, by_cell.then(|| settings.space.clone()));
         let (settings, censuses) = (Arc::clone(settings), vec![census]);
-        Self { outer, settings, by_cell, silent_until, points, censuses, asked: Vec::new(), self_searches: false }
+        Self { outer, settings, by_cell, points, censuses, asked: Vec::new(), self_searches: false }
     }
 
     /// Whether a query may change its worker.
@@ -123,23 +123,25 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
         self.by_cell
     }
 
-    /// With `own`, the queries are the arrivals, and each sees only the points before it.
+    /// With `own`, the queries are the arrivals, and each sees only the points before it. With `has_followers`, they have
+    /// been [placed](crate::derived::followers).
     pub fn ask<Q: Key>(
         &mut self,
         queries: Deltas<'s, T, Q, G>,
         mode: Mode,
         own: Option<Own<Q, K>>,
+        has_followers: bool,
     ) -> Deferred<'s, T, Q, K> {
         let subject = if mode == Mode::Once { Subject::Searches } else { Subject::StandingQueries };
         let (queue, census) = census(queries, subject, self.by_cell.then(|| self.settings.space.clone()));
         self.censuses.push(census);
         self.self_searches |= own.is_some();
-        self.add(Source::Window(queue), mode, own)
+        self.add(Source::Window(queue), mode, own, has_followers)
     }
 
     /// Makes each live point a standing query.
     pub fn join_self(&mut self, limit: Limit) -> Deferred<'s, T, K, K> {
-        self.add(Source::Points(|points| points), Mode::Standing, Some((limit, |key| key)))
+        self.add(Source::Points(|points| points), Mode::Standing, Some((limit, |key| key)), false)
     }
 
     fn add<Q: Key>(
@@ -147,14 +149,22 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
         source: Source<'s, T, Q, K, G>,
         mode: Mode,
         own: Option<Own<Q, K>>,
+        has_followers: bool,
     ) -> Deferred<'s, T, Q, K> {
         let outcomes = Rc::default();
-        self.asked.push(Box::new(Typed { source, parcels: None, mode, own, outcomes: Deferred(Rc::clone(&outcomes)) }));
+        self.asked.push(Box::new(Typed {
+            source,
+            parcels: None,
+            mode,
+            own,
+            has_followers,
+            outcomes: Deferred(Rc::clone(&outcomes)),
+        }));
         Deferred(outcomes)
     }
 
     pub fn build(self) {
-        let Self { outer, settings, by_cell, silent_until, points, censuses, mut asked, self_searches } = self;
+        let Self { outer, settings, by_cell, points, censuses, mut asked, self_searches } = self;
         let spread = |mode| if by_cell { Spread::ByCell(settings.space.clone(), mode) } else { Spread::ByKey };
         let workers = outer.peers();
         let (points, gate) = in_spans(outer, censuses, |lanes| {
@@ -163,11 +173,7 @@ impl<'s, T: Time, K: Key, G: Key> Questions<'s, T, K, G> {
             points
         });
         let parcels = spread(Mode::Standing).parcels(workers);
-        let setup = |number| OwnerSetup {
-            parcels,
-            silent_until: silent_until.clone(),
-            gate: (number == 0).then(|| Rc::clone(&gate)),
-        };
+        let setup = |number| OwnerSetup { parcels, gate: (number == 0).then(|| Rc::clone(&gate)) };
         // A tuple orders lexicographically, so every pass of a span comes before the next span. `iterative` would not.
         outer.scoped::<(T, u32), _, _>("Knn", |inner| {
             let (handle, orders) = inner.feedback((Default::default(), 1));

@@ -1,18 +1,23 @@
 //! One window, asked several questions.
 
+use std::sync::Arc;
+
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::operator::empty;
 use timely::dataflow::operators::{ConnectLoop, Feedback};
 
-use super::changes::{changes, changes_at_own_times, whole_answers};
+use super::changes::{changes, whole_answers};
 use super::ingest::Refused;
 use super::live::{Live, Opened, rejects};
 use super::plumbing::at_own_times;
 use super::questions::{Deferred, Outcomes, Questions};
 use super::snapshot::saved_queries;
-use super::stages::{SelfQueries, Stages, Standing};
+use super::stages::SelfQueries;
+use super::standing::{Extras, ReadExtras, Standing};
+use super::tracking::{Tracking, pairs_inside, track};
+use super::window::Deltas;
 use super::{AlertRules, Alerts, Answers, Searches, Time};
-use crate::answers::Mode;
+use crate::answers::{Mode, Own};
 use crate::packer::Accepts;
 use crate::{ConfigError, Key, Limit, Query, SavedAlert};
 
@@ -20,7 +25,7 @@ use crate::{ConfigError, Key, Limit, Query, SavedAlert};
 ///
 /// Each method is as that of [`Live`], and may be called many times, with any types of keys. Every result has the
 /// points' `rejected` and `saved_points` streams, so use those of one.
-pub struct Shared<'s, T: Time, K, P, G = ()> {
+pub struct Shared<'s, T: Time, K: 'static, P, G: 'static = ()> {
     points: Opened<'s, T, K, P, G>,
     loops: Vec<Loop<'s, T, K, G>>,
     /// What connects each question's outcomes once the loops are built. It is absent if the first question is the only one.
@@ -74,16 +79,40 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
 impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     /// As [`Live::knn`].
     pub fn knn<Q: Key>(&mut self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Answers<'s, T, Q, K, P, G> {
-        let source = queries.name().node;
+        self.knn_with(queries, None)
+    }
+
+    /// As [`Live::knn_following`].
+    pub fn knn_following<Q: Key>(
+        &mut self,
+        queries: StreamVec<'s, T, Query<Q, P, G>>,
+        followed: impl Fn(&Q, &P) -> Option<K> + Send + Sync + 'static,
+    ) -> Answers<'s, T, Q, K, P, G> {
+        let codec = Arc::clone(&self.points.plan.codec);
+        let extras = move |query: &Q, row: &[u64]| Extras {
+            followed: followed(query, &codec.decode(row)),
+            margin: None,
+            dwell: None,
+        };
+        self.knn_with(queries, Some(Arc::new(extras)))
+    }
+
+    fn knn_with<Q: Key>(
+        &mut self,
+        queries: StreamVec<'s, T, Query<Q, P, G>>,
+        followed: Option<ReadExtras<Q, K>>,
+    ) -> Answers<'s, T, Q, K, P, G> {
+        let (source, has_followers) = (queries.name().node, followed.is_some());
         let (queries, refused) = self.points.open_queries(queries, Mode::Standing, Accepts::Anything);
-        let saved = saved_queries(queries.saved, &self.points.plan);
-        self.answers(source, Standing::Queries(queries.deltas), Some(refused), saved)
+        let standing = Standing::of_queries(&self.points.stages, &queries, None, (followed, has_followers));
+        self.answers(source, standing, Some(refused), saved_queries(queries.saved, &self.points.plan))
     }
 
     /// As [`Live::knn_self`].
     pub fn knn_self(&mut self, limit: Limit) -> Result<Answers<'s, T, K, K, P, G>, ConfigError> {
         self.points.plan.check_self_queries(limit)?;
-        Ok(self.answers(0, Standing::Points(SelfQueries::new(limit)), None, empty(self.points.saved.scope())))
+        let standing = Standing::of_points(&self.points.stages, SelfQueries::new(limit), None);
+        Ok(self.answers(0, standing, None, empty(self.points.saved.scope())))
     }
 
     fn answers<Q: Key>(
@@ -93,27 +122,45 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         refused: Option<Refused<'s, T, Q>>,
         saved_queries: StreamVec<'s, T, Query<Q, P, G>>,
     ) -> Answers<'s, T, Q, K, P, G> {
-        let (outcomes, by_cell) = self.add(source, |_, questions| standing.ask(questions, None));
-        let (rejected, queries) =
-            (rejects(self.points.rejected.clone(), refused), standing.deltas(&self.points.stages));
-        Answers::new(changes_at_own_times(outcomes, by_cell), rejected, saved_queries, queries, &self.points)
+        let (outcomes, by_cell) = self.add(source, |questions| standing.ask(questions));
+        let rejected = rejects(self.points.rejected.clone(), refused);
+        Answers::new(changes(outcomes, by_cell), rejected, saved_queries, standing, &self.points)
     }
 
     /// As [`Live::search`].
     pub fn search<Q: Key>(&mut self, queries: StreamVec<'s, T, Query<Q, P, G>>) -> Searches<'s, T, Q, K, P, G> {
         let source = queries.name().node;
         let (queries, refused) = self.points.open_queries(queries, Mode::Once, Accepts::Anything);
-        let (outcomes, _) = self.add(source, |_, questions| questions.ask(queries.deltas, Mode::Once, None));
-        let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);
-        Searches::new(answers, rejects(self.points.rejected.clone(), Some(refused)), &self.points)
+        self.searches(source, queries.deltas, None, Some(refused))
     }
 
     /// As [`Live::search_self`].
     pub fn search_self(&mut self, limit: Limit) -> Result<Searches<'s, T, K, K, P, G>, ConfigError> {
         self.points.plan.check_self_queries(limit)?;
-        let (outcomes, _) = self.add(0, |stages, questions| stages.search_self(questions, &SelfQueries::new(limit)));
-        let answers = at_own_times(whole_answers(outcomes), |(answer, _)| answer);
-        Ok(Searches::new(answers, rejects(self.points.rejected.clone(), None), &self.points))
+        let own = SelfQueries::new(limit);
+        Ok(self.searches(0, self.points.stages.arrivals(&own), Some((limit, own.as_point)), None))
+    }
+
+    fn searches<Q: Key>(
+        &mut self,
+        source: usize,
+        queries: Deltas<'s, T, Q, G>,
+        own: Option<Own<Q, K>>,
+        refused: Option<Refused<'s, T, Q>>,
+    ) -> Searches<'s, T, Q, K, P, G> {
+        let (outcomes, _) = self.add(source, |questions| questions.ask(queries.clone(), Mode::Once, own, false));
+        Searches::new(whole_answers(outcomes), queries, rejects(self.points.rejected.clone(), refused), &self.points)
+    }
+
+    /// As [`Live::crossings`].
+    pub fn crossings<Q: Key>(
+        &mut self,
+        queries: StreamVec<'s, T, Query<Q, P, G>>,
+        rules: AlertRules<T>,
+        saved: Option<StreamVec<'s, T, SavedAlert<T, Q, K>>>,
+    ) -> Result<Alerts<'s, T, Q, K, P, G>, ConfigError> {
+        self.points.plan.settings.space.ground().ok_or(ConfigError::Motion)?;
+        Ok(self.alerts(queries, AlertRules { has_crossings: true, ..rules }, saved))
     }
 
     /// As [`Live::alerts`]. A job that resumes gives `saved`, as in [`Live::resume_alerts`].
@@ -124,11 +171,12 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         saved: Option<StreamVec<'s, T, SavedAlert<T, Q, K>>>,
     ) -> Alerts<'s, T, Q, K, P, G> {
         let source = queries.name().node;
-        let (queries, refused) = self.points.open_queries(queries, Mode::Standing, Accepts::OnlyRanges);
+        let (queries, refused) = self.points.open_queries(queries, Mode::Standing, Accepts::Anything);
+        let standing = Standing::of_queries(&self.points.stages, &queries, Some(rules.margin), (None, false));
         Alerts {
             rejected: rejects(self.points.rejected.clone(), Some(refused)),
             saved_queries: saved_queries(queries.saved, &self.points.plan),
-            ..self.track(source, Standing::Queries(queries.deltas), rules, saved)
+            ..self.track(source, standing, (rules, None), saved)
         }
     }
 
@@ -140,7 +188,9 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         saved: Option<StreamVec<'s, T, SavedAlert<T, K, K>>>,
     ) -> Result<Alerts<'s, T, K, K, P, G>, ConfigError> {
         self.points.plan.check_self_queries(Limit::within(radius))?;
-        Ok(self.track(0, Standing::Points(SelfQueries::new(Limit::within(radius))), rules, saved))
+        let standing =
+            Standing::of_points(&self.points.stages, SelfQueries::new(Limit::within(radius)), Some(rules.margin));
+        Ok(self.track(0, standing, (rules, Some(radius)), saved))
     }
 
     /// Leaves out the queries' rejects and snapshots.
@@ -148,21 +198,18 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         &mut self,
         source: usize,
         standing: Standing<'s, T, Q, K, G>,
-        rules: AlertRules<T>,
+        (rules, radius): (AlertRules<T>, Option<f64>),
         saved: Option<StreamVec<'s, T, SavedAlert<T, Q, K>>>,
     ) -> Alerts<'s, T, Q, K, P, G> {
-        let ask = |questions: &mut _| standing.ask(questions, Some(rules.margin));
-        let (outcomes, by_cell) = match &self.points.stages {
-            // Alerts need the answers that a resumed job starts with, which the shared loop keeps silent.
-            Stages { silent_until: Some(_), deltas, settings, .. } => {
-                ask_alone(Questions::new(deltas.clone(), settings, None), ask)
-            }
-            _ => self.add(source, |_, questions| ask(questions)),
-        };
+        let (outcomes, by_cell) = self.add(source, |questions| standing.ask(questions));
         let Opened { stages, rejected, saved: saved_points, .. } = &self.points;
-        let (alerts, saved_alerts) =
-            stages.alerts(&standing, changes(outcomes, by_cell), move |time| rules.dwells_at(time), saved);
+        let tracking =
+            Tracking { has_crossings: rules.has_crossings, dwell: move |time: &T, _| rules.dwells_at(time), radius };
+        let (alerts, saved_alerts) = track((stages, &standing), changes(outcomes, by_cell), tracking, saved);
+        let closest_at = standing.closest_moments(stages, || pairs_inside(alerts.clone()));
         Alerts {
+            closest_at: closest_at
+                .map_or_else(|| empty(alerts.scope()), |moments| at_own_times(moments, |(row, _)| row)),
             saved_queries: empty(alerts.scope()),
             alerts: at_own_times(alerts, |(alert, _)| alert),
             rejected: rejects(rejected.clone(), None),
@@ -176,11 +223,15 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
     fn add<Q: Key>(
         &mut self,
         source: usize,
-        ask: impl FnOnce(&Stages<'s, T, K, G>, &mut Questions<'s, T, K, G>) -> Deferred<'s, T, Q, K>,
+        ask: impl FnOnce(&mut Questions<'s, T, K, G>) -> Deferred<'s, T, Q, K>,
     ) -> (Outcomes<'s, T, Q, K>, bool) {
         let stages = &self.points.stages;
-        let ask = |questions: &mut _| ask(stages, questions);
-        let Some(connections) = &mut self.connections else { return ask_alone(stages.questions(), ask) };
+        let Some(connections) = &mut self.connections else {
+            let mut questions = stages.questions();
+            let (by_cell, deferred) = (questions.by_cell(), ask(&mut questions));
+            questions.build();
+            return (deferred.take(), by_cell);
+        };
         // The loop waits for the other questions. A feedback edge that adds no time stands in for its output.
         let (handle, outcomes) = stages.deltas.scope().feedback(Default::default());
         let place = self.loops.partition_point(|one| one.first_result <= source);
@@ -192,13 +243,4 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         connections.push(Box::new(move || deferred.take().connect_loop(handle)));
         (outcomes, questions.by_cell())
     }
-}
-
-fn ask_alone<'s, T: Time, Q, K: Key, G: Key>(
-    mut questions: Questions<'s, T, K, G>,
-    ask: impl FnOnce(&mut Questions<'s, T, K, G>) -> Deferred<'s, T, Q, K>,
-) -> (Outcomes<'s, T, Q, K>, bool) {
-    let (by_cell, deferred) = (questions.by_cell(), ask(&mut questions));
-    questions.build();
-    (deferred.take(), by_cell)
 }

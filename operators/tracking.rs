@@ -1,79 +1,82 @@
 //! The timely shell around the alerts' tracker. Its streams carry their times as a column.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::vec::Map;
-use timely::dataflow::operators::{Concat, Operator};
+use timely::dataflow::operators::{Concatenate, Operator};
 
 use super::Time;
-use super::events::{Causes, causes_as, with_causes};
+use super::crossings::passes;
+use super::details::Pairs;
+use super::events::{causes, with_causes};
 use super::plumbing::{Earliest, RowQueue, is_complete, send, time_of, wake_only_with_work};
-use super::window::Deltas;
-use crate::alerts::{Input, Rules, Tracker};
+use super::revisions::revisions;
+use super::stages::Stages;
+use super::standing::Standing;
+use crate::alerts::{Input, OwnRules, Rules, Tracker};
 use crate::answers::Change;
 use crate::routing::worker_of;
-use crate::{Alert, Cause, Key, Limit, SavedAlert};
+use crate::{Alert, AlertKind, Key, SavedAlert};
 
 const SAVED_PER_MESSAGE: usize = 4096;
 
 pub(crate) type SavedAlerts<'s, T, Q, K> = StreamVec<'s, T, SavedAlert<T, Q, K>>;
 pub(crate) type AlertRows<'s, T, Q, K> = StreamVec<'s, T, (Alert<Q, K>, T)>;
 
-pub(crate) struct TrackerInputs<'s, T: Time, Q, K, G> {
-    /// To the answers of the [`widened`] queries.
-    pub changes: StreamVec<'s, T, Change<T, Q, K>>,
-    /// With their own radii.
-    pub queries: Deltas<'s, T, Q, G>,
-    pub point_causes: Causes<'s, T, K>,
-    /// Those that come before this time take effect at it.
-    pub restored: (T, SavedAlerts<'s, T, Q, K>),
-    /// On every worker.
-    pub snapshots: Option<StreamVec<'s, T, ()>>,
-    /// Nothing is reported at this time or before.
-    pub silent_until: Option<T>,
+/// What holds for all queries.
+pub(crate) struct Tracking<F> {
+    /// When an entry's dwell alert is due. It is told the query's own dwell time.
+    pub dwell: F,
+    pub has_crossings: bool,
+    /// That of a self-join, without its margin.
+    pub radius: Option<f64>,
 }
 
-pub(crate) fn widen(limit: Limit, margin: f64) -> Limit {
-    Limit { radius: limit.radius.map(|radius| radius + margin), ..limit }
-}
-
-/// The margin is added after the queries' window, so that its snapshots and the tracker have the exact radii.
-pub(crate) fn widened<'s, T: Time, Q: Key, G: Key>(queries: Deltas<'s, T, Q, G>, margin: f64) -> Deltas<'s, T, Q, G> {
-    queries.map_in_place(move |timed| {
-        let limits = timed.delta.added.iter_mut().flat_map(|batch| &mut batch.limits);
-        limits.for_each(|limit| *limit = widen(*limit, margin));
-    })
-}
-
+/// From the `changes` of the standing queries, which were asked with their margins.
 pub(crate) fn track<'s, T: Time, Q: Key, K: Key, G: Key>(
-    TrackerInputs { changes, queries, point_causes, restored, snapshots, silent_until }: TrackerInputs<'s, T, Q, K, G>,
-    rules: Rules<T>,
+    (stages, standing): (&Stages<'s, T, K, G>, &Standing<'s, T, Q, K, G>),
+    changes: StreamVec<'s, T, Change<T, Q, K>>,
+    Tracking { dwell, has_crossings, radius }: Tracking<impl Fn(&T, Option<i128>) -> Option<T> + 'static>,
+    restored: Option<SavedAlerts<'s, T, Q, K>>,
 ) -> (AlertRows<'s, T, Q, K>, SavedAlerts<'s, T, Q, K>) {
-    let queries = causes_as(queries, |query, cause, limit| match cause {
-        Cause::New | Cause::Moved => Input::Placed(query, limit.and_then(|limit| limit.radius)),
-        _ => Input::Removed(query),
+    let (scope, extras, start) = (changes.scope(), standing.extras.clone(), stages.start.clone());
+    let queries = revisions(standing.given.clone(), move |revision| {
+        let Some(record) = revision.record else { return Some(Input::Removed(revision.key.clone())) };
+        let rules = record.limit().map(|limit| OwnRules {
+            radius: limit.radius.filter(|_| limit.k.is_none()),
+            dwell: extras.as_ref().and_then(|read| read(revision.key, record.row()).dwell),
+        });
+        Some(Input::Placed(revision.key.clone(), rules))
     });
-    let (start, restored) = restored;
-    let restored = restored.unary(Pipeline, "RestoreAlerts", |_, _| {
-        move |input, output| {
-            input.for_each(|message, saved| {
-                let time = time_of(&message).max(&start);
-                let mut inputs: Vec<_> = saved.drain(..).map(|saved| (Input::Restored(saved), time.clone())).collect();
-                output.session(&message).give_container(&mut inputs);
-            });
-        }
-    });
-    let changes = changes.map(|(pair, time, diff)| (Input::Changed(pair, diff), time));
-    let (alerts, saved) =
-        tracker(changes.concat(queries).concat(restored), snapshots, Tracker::new(rules), silent_until);
+    let mut inputs = vec![queries, changes.map(|(pair, time, diff)| (Input::Changed(pair, diff), time))];
+    if standing.has_followers {
+        inputs.push(revisions(standing.placed.clone(), |moved| Some(Input::Placed(moved.key.clone(), None))));
+    }
+    inputs.extend(has_crossings.then(|| passes(stages, standing)));
+    // Those that come before the start take effect at it.
+    inputs.extend(restored.map(|restored| {
+        restored.unary(Pipeline, "RestoreAlerts", |_, _| {
+            move |input, output| {
+                input.for_each(|message, saved| {
+                    let time = time_of(&message).max(&start);
+                    let mut inputs: Vec<_> =
+                        saved.drain(..).map(|saved| (Input::Restored(saved), time.clone())).collect();
+                    output.session(&message).give_container(&mut inputs);
+                });
+            }
+        })
+    }));
+    let rules = Rules { dwell: Rc::new(dwell), until: stages.retention.until.clone(), radius };
+    let (alerts, saved) = tracker(scope.concatenate(inputs), stages.snapshots.clone(), Tracker::new(rules));
     let alerts = with_causes(
         "AlertCauses",
-        alerts,
+        stages.audible(alerts),
         |(alert, _)| &alert.neighbor.point,
-        point_causes,
+        causes(stages.deltas.clone()),
         |mut alerts, causes| {
             for (alert, time) in &mut alerts {
                 alert.cause = alert.cause.map(|cause| causes.get(time, &alert.neighbor.point).unwrap_or(cause));
@@ -84,11 +87,17 @@ pub(crate) fn track<'s, T: Time, Q: Key, K: Key, G: Key>(
     (alerts, saved)
 }
 
+/// The pairs of the entries and the dwell alerts.
+pub(crate) fn pairs_inside<'s, T: Time, Q: Key, K: Key>(alerts: AlertRows<'s, T, Q, K>) -> Pairs<'s, T, Q, K> {
+    alerts.flat_map(|(alert, time)| {
+        matches!(alert.kind, AlertKind::Enter | AlertKind::Dwell).then_some((alert.neighbor, time))
+    })
+}
+
 fn tracker<'s, T: Time, Q: Key, K: Key>(
     inputs: StreamVec<'s, T, (Input<T, Q, K>, T)>,
     snapshots: Option<StreamVec<'s, T, ()>>,
     mut tracker: Tracker<T, Q, K>,
-    silent_until: Option<T>,
 ) -> (AlertRows<'s, T, Q, K>, SavedAlerts<'s, T, Q, K>) {
     let workers = inputs.scope().peers();
     let mut builder = OperatorBuilder::new("Alerts".into(), inputs.scope());
@@ -133,7 +142,6 @@ fn tracker<'s, T: Time, Q: Key, K: Key>(
                     }
                 }
             }
-            alerts.retain(|(_, time)| Some(time) > silent_until.as_ref());
             send(&mut alerts_out, &at[0], alerts);
             earliest.delay_to([waiting.next_time(), tracker.next_time(), requests.first()].into_iter().flatten().min());
         }

@@ -6,6 +6,7 @@ use timely::PartialOrder;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::operators::vec::Map;
 use timely::progress::PathSummary;
 
 use super::Time;
@@ -14,7 +15,8 @@ use super::plumbing::{Addressed, Earliest, Log, addressed, is_complete, send, ti
 use super::rank::rank;
 use crate::answers::Mode;
 use crate::batch::{Saved, TimedDelta};
-use crate::window::{Lifetime, Register, Retention};
+use crate::metric::Anatomy;
+use crate::window::{Lifetime, Order, Register, Retention, Velocities};
 use crate::{ConfigError, Key, Stage};
 
 /// How long a point stays live after its latest upsert.
@@ -80,7 +82,7 @@ impl<T: Time> Window<T> {
             Extent::Last(upserts) => Lifetime::Last(upserts),
             Extent::All => Lifetime::Forever,
         };
-        Retention { lifetime, keyed: !self.append_only, until: self.until.clone() }
+        Retention { lifetime, keyed: !self.append_only, until: self.until.clone(), stretch: None }
     }
 }
 
@@ -92,30 +94,42 @@ pub(crate) struct WindowInputs<'s, T: Time, K, G> {
     pub restored: Option<Addressed<'s, T, Saved<T, K, G>>>,
     /// On every worker.
     pub snapshots: Option<StreamVec<'s, T, ()>>,
+    pub orders: Option<Orders<'s, T, K>>,
+    /// Without copies, no snapshot may be asked for, and no record.
+    pub keeps_copies: bool,
 }
 
+/// They carry their times as a column.
+pub(crate) type Orders<'s, T, K> = Addressed<'s, T, (Order<K>, T)>;
+
 pub(crate) struct Windowed<'s, T: Time, K, G> {
+    /// Without payloads.
     pub deltas: Deltas<'s, T, K, G>,
+    /// With them.
+    pub records: Deltas<'s, T, K, G>,
     pub saved: StreamVec<'s, T, Saved<T, K, G>>,
 }
 
 /// The window of queries, which never expire. Those that are asked once are forgotten at once.
 pub(crate) fn hold_queries<'s, T: Time, Q: Key, G: Key>(
     updates: Packed<'s, T, Q, G>,
-    mode: Mode,
-    keyed: bool,
+    (mode, keyed): (Mode, bool),
+    anatomy: Anatomy,
     snapshots: Option<StreamVec<'s, T, ()>>,
 ) -> Windowed<'s, T, Q, G> {
     let (lifetime, snapshots) = match mode {
         Mode::Standing => (Lifetime::Forever, snapshots),
         Mode::Once => (Lifetime::Instant, None),
     };
-    window(WindowInputs { updates, restored: None, snapshots }, Retention { lifetime, keyed, until: None })
+    let inputs = WindowInputs { updates, restored: None, keeps_copies: snapshots.is_some(), snapshots, orders: None };
+    // A query has no velocity but one that it states.
+    window(inputs, Retention { lifetime, keyed, until: None, stretch: None }, Anatomy { tracks: None, ..anatomy })
 }
 
 pub(crate) fn window<'s, T: Time, K: Key, G: Key>(
-    WindowInputs { mut updates, restored, snapshots }: WindowInputs<'s, T, K, G>,
+    WindowInputs { mut updates, restored, snapshots, orders, keeps_copies }: WindowInputs<'s, T, K, G>,
     retention: Retention<T>,
+    anatomy: Anatomy,
 ) -> Windowed<'s, T, K, G> {
     let (scope, mut ranks) = (updates.scope(), None);
     if matches!(retention.lifetime, Lifetime::Last(_)) && scope.peers() > 1 {
@@ -127,15 +141,17 @@ pub(crate) fn window<'s, T: Time, K: Key, G: Key>(
     let mut ranks = ranks.map(|ranks| builder.new_input(ranks, addressed()));
     let mut restored = restored.map(|restored| builder.new_input(restored, addressed()));
     let mut snapshots = snapshots.map(|snapshots| builder.new_input(snapshots, Pipeline));
-    let (mut deltas_out, deltas) = builder.new_output();
+    let mut orders = orders.map(|orders| builder.new_input(orders, addressed()));
+    let (mut deltas_out, records) = builder.new_output();
     let (mut saved_out, saved) = builder.new_output();
     let log = Log::new(scope, &builder, Stage::Window);
     wake_only_with_work(&mut builder);
 
     let activator = scope.activator_for(builder.operator_info().address);
-    let mut register = Register::new(retention, snapshots.is_some());
+    let mut register = Register::new(retention, keeps_copies);
+    register.velocities = Velocities::new(anatomy);
     // An expiry changes answers with no input, so this also covers the next one.
-    let mut earliest = Earliest::new(1 + usize::from(snapshots.is_some()));
+    let mut earliest = Earliest::new(1 + usize::from(keeps_copies));
     builder.build(|_| {
         move |frontiers| {
             updates.for_each(|message, data| {
@@ -157,8 +173,15 @@ pub(crate) fn window<'s, T: Time, K: Key, G: Key>(
             if let Some(snapshots) = &mut snapshots {
                 snapshots.for_each(|message, _| {
                     earliest.cover(&message);
-                    register.request_snapshot(time_of(&message));
+                    register.order(time_of(&message).clone(), Order::Snapshot);
                 });
+            }
+            if let Some(orders) = &mut orders {
+                orders.for_each(|message, data| {
+                    earliest.cover(&message);
+                    data.drain(..).for_each(|(_, (order, time))| register.order(time, order));
+                });
+                register.orders_from = frontiers[frontiers.len() - 1].frontier().first().cloned();
             }
             let (Some(at), is_complete) = (earliest.get(), |time: &T| is_complete(frontiers, time)) else { return };
             let timed = log.timed(|_| register.advance(is_complete));
@@ -175,5 +198,19 @@ pub(crate) fn window<'s, T: Time, K: Key, G: Key>(
             }
         }
     });
-    Windowed { deltas, saved }
+    let deltas = if anatomy.has_payloads { without_payloads(records.clone(), anatomy) } else { records.clone() };
+    Windowed { deltas, records, saved }
+}
+
+fn without_payloads<'s, T: Time, K: Key, G: Key>(
+    records: Deltas<'s, T, K, G>,
+    anatomy: Anatomy,
+) -> Deltas<'s, T, K, G> {
+    records.map_in_place(move |timed| {
+        for rows in timed.delta.added.iter_mut().map(|batch| &mut batch.rows) {
+            if rows.iter().any(|row| anatomy.without_payload(row).len() < row.len()) {
+                std::mem::take(rows).iter().for_each(|row| rows.push(anatomy.without_payload(row)));
+            }
+        }
+    })
 }

@@ -50,6 +50,9 @@ pub enum ConfigError {
     /// A text does not name a way of folding.
     #[error("a fold must be one of `case`, `accents` and `case,accents`")]
     Fold,
+    /// Motion was asked for under a metric in which nothing can move.
+    #[error("looking ahead and crossings need haversine, shapes, or euclidean in two or three dimensions")]
+    Motion,
     /// Two choices rule each other out, or a name is unknown.
     #[error("{0}")]
     Choice(&'static str),

@@ -6,9 +6,10 @@
 //! | Call | Gives |
 //! |---|---|
 //! | [`knn`](Live::knn), [`knn_self`](Live::knn_self) | every change to the answers of standing queries |
+//! | [`knn_following`](Live::knn_following) | the same, for queries that go wherever a point does |
 //! | [`search`](Live::search), [`search_self`](Live::search_self) | one answer for each query |
 //! | [`search_fixed`](Live::search_fixed) | the same, from a tree that is spread over the workers |
-//! | [`alerts`](Live::alerts) | entries, exits with a margin, and dwell times |
+//! | [`alerts`](Live::alerts), [`crossings`](Live::crossings) | entries, exits with a margin, dwell times, and jumps over a fence |
 //! | [`partition`](Live::partition) | the range filter, stage by stage |
 //!
 //! A program that is not a timely job gets the same from an [`Engine`], or from the one in `dynamic` if its job is known
@@ -18,7 +19,8 @@
 //! |---|---|
 //! | every job | [`Plan`], [`Window`], [`Update`], [`Query`], [`Limit`], [`Neighbor`], [`Rejected`] |
 //! | metrics | [`Euclidean`], [`Haversine`], [`Cosine`], [`Dot`], [`Manhattan`], [`Hamming`], [`Levenshtein`], [`Osa`], [`Jaccard`] |
-//! | results | [`Answers`], [`Searches`], [`Alerts`], [`Event`], [`Output`] |
+//! | closest approaches | [`Ahead`], [`Track`] |
+//! | results | [`Answers`], [`Searches`], [`Alerts`], [`Event`], [`Summary`], [`Values`], [`Output`] |
 //! | saving | [`Snapshot`], [`SavedPoint`], [`SavedAlert`], [`Part`] |
 //! | tuning and logs, which few jobs need | [`Index`], [`Backend`], [`Routing`], [`LogEvent`], [`Counts`] |
 //! | the papers' own stages | [`Partitioned`], [`Indexed`], [`Matches`], [`Supersteps`], [`Dealing`], [`Construction`] |
@@ -37,10 +39,12 @@ mod answers;
 mod batch;
 mod choices;
 mod dealt_tree;
+mod derived;
 #[cfg(feature = "dynamic")]
 pub mod dynamic;
 mod engine;
 mod error;
+mod groups;
 mod index;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
@@ -65,10 +69,11 @@ pub use differential_dataflow;
 pub use geo_types;
 pub use timely;
 
-pub use alerts::{Alert, AlertKind, SavedAlert};
+pub use alerts::{Alert, AlertKind, CrossingSide, SavedAlert};
 pub use choices::{Backend, Index, Routing};
 pub use dealt_tree::{Dealing, Supersteps};
-pub use engine::{Engine, EngineBuilder, Output, Part, Reporting, Snapshot};
+pub use derived::{Summary, Values};
+pub use engine::{Detail, Detector, Engine, EngineBuilder, Output, Part, Reporting, Snapshot};
 pub use error::ConfigError;
 pub use index::sat::Construction;
 pub use kernel::gpu::{Device, devices};
@@ -76,8 +81,8 @@ pub use logging::{Counts, LOGGER, LogEvent, Stage};
 #[cfg(feature = "shapes")]
 pub use metric::shapes::Shapes;
 pub use metric::{
-    Attributes, Conditioned, Coordinates, Cosine, Dot, Euclidean, Hamming, Haversine, Jaccard, Levenshtein, Manhattan,
-    Metric, Osa, Scalar,
+    Ahead, Carrying, Conditioned, Coordinates, Cosine, Dot, Euclidean, Hamming, Haversine, Jaccard, Levenshtein,
+    Manhattan, Metric, Osa, Scalar, Track,
 };
 #[cfg(feature = "fold")]
 pub use metric::{Fold, Folded};
@@ -87,7 +92,9 @@ pub use operators::{
     AlertRules, Alerts, Answers, Indexed, Live, Matches, Partitioned, Points, Reorder, Searches, Shared, Time, Window,
 };
 pub use plan::{Plan, PlanBuilder};
-pub use records::{Answer, Cause, Event, Key, Limit, Neighbor, Query, Reason, Rejected, SavedPoint, Tagged, Update};
+pub use records::{
+    Answer, Attributes, Cause, Event, Key, Limit, Neighbor, Query, Reason, Rejected, SavedPoint, Tagged, Update,
+};
 pub use runtime::EngineError;
 #[cfg(feature = "cluster")]
 pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, ClusterSetting, Peers};

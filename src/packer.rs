@@ -87,6 +87,20 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
         Ok(chunk.data.upserts.rows.words() - words)
     }
 
+    /// Adds a change to a query whose row has been checked. Of a key's changes at one time, the greatest sequence counts.
+    pub fn push_row(&mut self, time: &T, key: K, sequence: u64, record: Option<(G, &[u64], Limit)>) {
+        let (worker, turn) = (worker_of(&key, self.open.len()), Turn::unordered(sequence));
+        let chunk = &mut self.open[worker];
+        if !chunk.takes(time) {
+            self.sealed.push((worker, std::mem::take(chunk)));
+        }
+        match record {
+            Some((group, row, limit)) => chunk.data.upserts.push(Entry::new(key, group, turn), row, Some(limit)),
+            None => chunk.data.deletes.push((turn, key)),
+        }
+        chunk.stamp(time);
+    }
+
     /// The chunks so far, each with its worker.
     pub fn take(&mut self) -> Vec<(usize, Updates<T, K, G>)> {
         let started = self.open.iter_mut().enumerate().filter(|(_, chunk)| !chunk.runs.is_empty());
@@ -111,7 +125,7 @@ pub(crate) fn pack_saved<T: Clone, K: Key, P, G: Clone>(
     let (mut open, mut sealed) = (vec![Saved::default(); workers], Vec::new());
     for SavedPoint { update, expiry } in points {
         let (worker, turn) = (worker_of(&update.key, workers), Turn::unordered(update.sequence));
-        let Saved { batch, expiries } = &mut open[worker];
+        let Saved { batch, expiries, .. } = &mut open[worker];
         match update.position().map(|position| plan.encode(position, Side::Point, &mut batch.rows)) {
             Some(Ok(())) => {
                 batch.entries.push(entry_of(update, turn));
@@ -127,7 +141,7 @@ pub(crate) fn pack_saved<T: Clone, K: Key, P, G: Clone>(
 
 /// Turns a snapshot's batch back into the user's types.
 pub(crate) fn unpack_saved<T, K, P, G, R>(
-    Saved { batch, expiries }: Saved<T, K, G>,
+    Saved { batch, expiries, .. }: Saved<T, K, G>,
     plan: &Plan<P>,
     record: impl Fn(Update<K, P, G>, Option<Limit>, Expiry<T>) -> R,
 ) -> Vec<R> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::batch::Rows;
 use crate::choices::{Backend, Index, Routing};
 use crate::kernel::{Isa, Pool, gpu::Gpu};
-use crate::metric::{Analysis, Attributes, Codec, Condition, Conditioned, Encoding, Metric, Sealed, Side, Space};
-use crate::{ConfigError, Limit, Reason, Supersteps};
+use crate::metric::{Anatomy, Carrying, Codec, Condition, Conditioned, Encoding, Metric, Sealed, Side, Space};
+use crate::{Attributes, ConfigError, Limit, Reason, Supersteps};
 
 /// Up to here a tree prunes better than a filtered scan.
 pub(crate) const MOST_GRID_DIMENSIONS: usize = 8;
@@ -32,6 +32,7 @@ pub struct Plan<P> {
 pub(crate) struct Settings {
     pub space: Space,
     pub condition: Option<Arc<dyn Condition>>,
+    pub has_payloads: bool,
     pub index: Index,
     /// The user left the index to us, so a shard may change it.
     pub adapts: bool,
@@ -44,6 +45,11 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    pub fn anatomy(&self) -> Anatomy {
+        let tracks = if let Space::Tracks(tracks) = self.space { Some(tracks) } else { None };
+        Anatomy { has_condition: self.condition.is_some(), has_payloads: self.has_payloads, tracks }
+    }
+
     /// A type without data has one value, and so names one group.
     pub fn is_ungrouped<G>(&self) -> bool {
         size_of::<G>() == 0 || self.has_one_group
@@ -66,8 +72,7 @@ impl<P> std::fmt::Debug for Plan<P> {
 impl<P> Plan<P> {
     /// Starts a plan in which every choice is automatic.
     pub fn builder<M: Metric<Point = P>>(metric: M) -> PlanBuilder<M> {
-        let (index, backend, routing) = Default::default();
-        PlanBuilder { metric, index, backend, device: None, routing, threads: 1 }
+        PlanBuilder::new(metric)
     }
 
     /// Says whether the operators would reject this position, for callers who want to know before sending it.
@@ -116,7 +121,17 @@ pub struct PlanBuilder<M> {
     threads: usize,
 }
 
-impl<M: Metric> PlanBuilder<M> {
+impl<M> PlanBuilder<M> {
+    pub(crate) fn new(metric: M) -> Self {
+        let (index, backend, routing) = Default::default();
+        Self { metric, index, backend, device: None, routing, threads: 1 }
+    }
+
+    fn map<N>(self, wrap: impl FnOnce(M) -> N) -> PlanBuilder<N> {
+        let Self { metric, index, backend, device, routing, threads } = self;
+        PlanBuilder { metric: wrap(metric), index, backend, device, routing, threads }
+    }
+
     /// Chooses the index.
     pub fn index(self, index: Index) -> Self {
         Self { index, ..self }
@@ -164,25 +179,39 @@ impl<M: Metric> PlanBuilder<M> {
     where
         F: Fn(&B, &A) -> bool + Send + Sync + 'static,
     {
-        self.analysed_condition(condition, None)
+        self.map(|metric| Conditioned::new(metric, condition))
     }
 
-    pub(crate) fn analysed_condition<A, B, F>(
-        self,
-        condition: F,
-        analysis: Option<Arc<dyn Analysis<A, B>>>,
-    ) -> PlanBuilder<Conditioned<M, A, B, F>> {
-        let Self { metric, index, backend, device, routing, threads } = self;
-        PlanBuilder { metric: Conditioned::new(metric, condition, analysis), index, backend, device, routing, threads }
+    /// Lets each point carry a `D`, which lives and expires with it, and which no index sees. Positions are then
+    /// [`Tagged`](crate::Tagged), and a query's attributes are `()`.
+    ///
+    /// [`Answers::payloads`](crate::Answers::payloads) gives them back. It can also read a condition's attributes, so a
+    /// plan needs both only for what its condition does not read. The condition comes first then.
+    pub fn payloads<D: Attributes>(self) -> PlanBuilder<Carrying<M, D>> {
+        self.map(|metric| Carrying(metric, std::marker::PhantomData))
     }
 
     /// Checks the choices, and opens the GPU if one is wanted.
-    pub fn build(self) -> Result<Plan<M::Point>, ConfigError> {
+    pub fn build(self) -> Result<Plan<M::Point>, ConfigError>
+    where
+        M: Metric,
+    {
         self.build_for(Isa::best())
     }
 
-    pub(crate) fn build_for(self, isa: Isa) -> Result<Plan<M::Point>, ConfigError> {
-        let Encoding { space, codec } = self.metric.into_space(Sealed(isa))?;
+    pub(crate) fn build_for(self, isa: Isa) -> Result<Plan<M::Point>, ConfigError>
+    where
+        M: Metric,
+    {
+        self.build_by(isa, Metric::into_space)
+    }
+
+    pub(crate) fn build_by<P>(
+        self,
+        isa: Isa,
+        encoding: impl FnOnce(M, Sealed) -> Result<Encoding<P>, ConfigError>,
+    ) -> Result<Plan<P>, ConfigError> {
+        let Encoding { space, codec } = encoding(self.metric, Sealed(isa))?;
         let index = choose_index(self.index, &space)?;
         if self.routing == Routing::Cell && index != Index::Grid {
             return Err(ConfigError::Routing);
@@ -195,9 +224,19 @@ impl<M: Metric> PlanBuilder<M> {
             _ => None,
         };
         let (gpu, pool) = (gpu.filter(|_| quantized), Pool::new(self.threads)?);
-        let (condition, adapts) = (codec.condition(), self.index == Index::Auto);
-        let settings =
-            Settings { space, condition, index, adapts, routing: self.routing, has_one_group: false, isa, pool, gpu };
+        let (condition, has_payloads, adapts) = (codec.condition(), codec.has_payloads(), self.index == Index::Auto);
+        let settings = Settings {
+            space,
+            condition,
+            has_payloads,
+            index,
+            adapts,
+            routing: self.routing,
+            has_one_group: false,
+            isa,
+            pool,
+            gpu,
+        };
         Ok(Plan { settings: Arc::new(settings), codec })
     }
 }

@@ -11,11 +11,9 @@ use crate::operators::plumbing::{Log, Pending, addressed, send, wake_only_with_w
 use crate::slots::grown;
 use crate::{Answer, Key, Stage};
 
-/// Nothing is reported at `silent_until` or before.
 pub(super) fn merge<'s, T: Time, Q: Key, K: Key, G: Key>(
     queries: StreamVec<'s, T, Delta<Q, G>>,
     found: StreamVec<'s, T, (usize, Found<K>)>,
-    silent_until: Option<T>,
 ) -> StreamVec<'s, T, (Answer<Q, K>, T)> {
     let scope = queries.scope();
     let mut builder = OperatorBuilder::new("MergeAnswers".into(), scope);
@@ -38,9 +36,6 @@ pub(super) fn merge<'s, T: Time, Q: Key, K: Key, G: Key>(
                 }
             });
             while let Some((at, (queries, mut by_slot))) = pending.pop_complete(frontiers) {
-                if silent_until.as_ref().is_some_and(|silent| at[0].time() <= silent) {
-                    continue;
-                }
                 log.timed(|counts| {
                     let mut answers = Vec::new();
                     for (query, limit) in queries.into_iter().flat_map(|b| b.entries.into_iter().zip(b.limits)) {

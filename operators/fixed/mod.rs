@@ -15,7 +15,6 @@ use std::sync::Arc;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
-use timely::dataflow::operators::vec::Map;
 
 use super::live::rejects;
 use super::plumbing::{ignore_frontiers, send};
@@ -66,29 +65,22 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
         self.plan.check_fixed(supersteps)?;
         let points = self.open();
         let (queries, rejected_queries) = points.open_queries(queries, Mode::Once, Accepts::Anything);
-        let answers = search_fixed(
-            points.stages.deltas.clone(),
-            queries.deltas,
-            &points.plan.settings,
-            supersteps,
-            points.stages.silent_until.clone(),
-        );
-        let answers = answers.map(|(answer, _)| answer);
-        Ok(Searches::new(answers, rejects(points.rejected.clone(), Some(rejected_queries)), &points))
+        let answers =
+            search_fixed(points.stages.deltas.clone(), queries.deltas.clone(), &points.plan.settings, supersteps);
+        Ok(Searches::new(answers, queries.deltas, rejects(points.rejected.clone(), Some(rejected_queries)), &points))
     }
 }
 
-/// Each message has the answers of its own time. Nothing is reported at `silent_until` or before.
+/// Each message has the answers of its own time.
 pub(crate) fn search_fixed<'s, T: Time, Q: Key, K: Key, G: Key>(
     points: Deltas<'s, T, K, G>,
     queries: Deltas<'s, T, Q, G>,
     settings: &Arc<Settings>,
     supersteps: Supersteps,
-    silent_until: Option<T>,
 ) -> StreamVec<'s, T, (Answer<Q, K>, T)> {
     let (queries, shares) = (time_by_time(queries), deal::deal(points, Arc::clone(settings), supersteps));
     let found = supersteps::search(shares, queries.clone(), settings.space.clone(), supersteps);
-    merge::merge(queries, found, silent_until)
+    merge::merge(queries, found)
 }
 
 /// Each time's queries go through the supersteps by themselves.

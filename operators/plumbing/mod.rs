@@ -2,6 +2,7 @@
 
 mod earliest;
 mod log;
+mod ordered;
 mod pending;
 mod rows;
 
@@ -15,8 +16,9 @@ use timely::progress::operate::FrontierInterest;
 
 pub(crate) use earliest::Earliest;
 pub(crate) use log::Log;
+pub(crate) use ordered::in_time_order;
 pub(crate) use pending::Pending;
-pub(crate) use rows::{RowQueue, Timed, at_own_times, split_by_time};
+pub(crate) use rows::{RowQueue, Timed, at_own_times};
 
 use super::Time;
 

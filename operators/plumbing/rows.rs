@@ -47,7 +47,7 @@ pub(crate) fn at_own_times<'s, T: Time, R: Timed<T>, D: 'static>(
 }
 
 /// Hands `take` each time's rows, earliest first.
-pub(crate) fn split_by_time<T: Time, R: Timed<T>>(mut rows: Vec<R>, mut take: impl FnMut(&T, Vec<R>)) {
+fn split_by_time<T: Time, R: Timed<T>>(mut rows: Vec<R>, mut take: impl FnMut(&T, Vec<R>)) {
     rows.sort_by(|a, b| b.time().cmp(a.time()));
     while let Some(time) = rows.last().map(|row| row.time().clone()) {
         let due = match rows.partition_point(|row| *row.time() > time) {

@@ -10,11 +10,15 @@
 //!        +--------------------- out of the answer: Exit ---------------+  +----+
 //! ```
 //!
+//! A path that comes within the radius is a crossing if its pair is inside neither before nor after.
+//!
 //! The states go by keys, so they carry over when a point moves or a query is replaced. Answers can be computed again,
 //! so a snapshot holds only which pairs are inside.
 
+mod crossings;
 mod records;
 mod tracker;
 
-pub use records::{Alert, AlertKind, SavedAlert};
-pub(crate) use tracker::{Input, Rules, Tracker};
+pub(crate) use crossings::{Crossings, Gate};
+pub use records::{Alert, AlertKind, CrossingSide, SavedAlert};
+pub(crate) use tracker::{Input, OwnRules, Rules, Tracker};

@@ -8,17 +8,20 @@ use crate::{Cause, Neighbor};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Alert<Q, K> {
-    /// The pair. An exit carries the last distance at which the point was still inside.
+    /// The pair. An exit carries the last distance at which the point was still inside, and a crossing the least
+    /// distance on its path.
     pub neighbor: Neighbor<Q, K>,
     /// What happened.
     pub kind: AlertKind,
     /// Why the point entered or left. A dwell has no cause.
     pub cause: Option<Cause>,
+    /// For a crossing that cuts a line.
+    pub side: Option<CrossingSide>,
 }
 
 impl<Q: Ord, K: Ord> PartialEq for Alert<Q, K> {
     fn eq(&self, other: &Self) -> bool {
-        (&self.neighbor, self.kind, self.cause) == (&other.neighbor, other.kind, other.cause)
+        (&self.neighbor, self.kind, self.cause, self.side) == (&other.neighbor, other.kind, other.cause, other.side)
     }
 }
 
@@ -34,15 +37,34 @@ pub enum AlertKind {
     Enter,
     /// The point entered one dwell time ago, and has not left since.
     Dwell,
+    /// The path from the point's last fix to its new one came within the radius, and the point is inside neither before
+    /// nor after. Only [`crossings`](crate::Live::crossings) reports these.
+    Cross,
+}
+
+/// Where a path comes out of its last cut of a line, looking along the line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum CrossingSide {
+    Left,
+    Right,
+}
+
+impl CrossingSide {
+    /// `left` or `right`.
+    pub fn name(self) -> &'static str {
+        if self == Self::Left { "left" } else { "right" }
+    }
 }
 
 impl AlertKind {
-    /// `exit`, `enter` or `dwell`.
+    /// `exit`, `enter`, `dwell` or `cross`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Exit => "exit",
             Self::Enter => "enter",
             Self::Dwell => "dwell",
+            Self::Cross => "cross",
         }
     }
 }

@@ -7,11 +7,19 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::records::{Alert, AlertKind, SavedAlert};
+use super::records::{Alert, AlertKind, CrossingSide, SavedAlert};
 use crate::{Cause, Key, Neighbor};
 
-/// When a point that enters at some time is due its dwell alert, if ever.
-pub(crate) type Dwell<T> = Rc<dyn Fn(&T) -> Option<T>>;
+/// When a point that enters at some time is due its dwell alert, if ever. It is told the query's own dwell time.
+pub(crate) type Dwell<T> = Rc<dyn Fn(&T, Option<i128>) -> Option<T>>;
+
+/// What holds for one query.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct OwnRules {
+    /// Without one, as under a `k`, whatever is in the answer is inside, and does not dwell.
+    pub radius: Option<f64>,
+    pub dwell: Option<i128>,
+}
 
 pub(crate) struct Rules<T> {
     pub dwell: Dwell<T>,
@@ -24,8 +32,10 @@ pub(crate) struct Rules<T> {
 /// Something that happens to a query at a time.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Input<T, Q, K> {
-    /// It was added or replaced, perhaps with a radius of its own.
-    Placed(Q, Option<f64>),
+    /// It was added, replaced or moved. Without new rules, it keeps those that it has.
+    Placed(Q, Option<OwnRules>),
+    /// A point's path came within its radius.
+    Passed(Neighbor<Q, K>, Option<CrossingSide>),
     /// A point left its answer (-1), or joined it (1).
     Changed(Neighbor<Q, K>, isize),
     Restored(SavedAlert<T, Q, K>),
@@ -36,7 +46,8 @@ impl<T, Q, K> Input<T, Q, K> {
     pub fn query(&self) -> &Q {
         match self {
             Self::Placed(query, _) | Self::Removed(query) => query,
-            Self::Changed(Neighbor { query, .. }, _) | Self::Restored(SavedAlert { query, .. }) => query,
+            Self::Changed(pair, _) | Self::Passed(pair, _) => &pair.query,
+            Self::Restored(saved) => &saved.query,
         }
     }
 
@@ -46,6 +57,7 @@ impl<T, Q, K> Input<T, Q, K> {
             Self::Placed(query, _) | Self::Removed(query) => (query, None, 0),
             Self::Changed(pair, diff) => (&pair.query, Some(&pair.point), *diff),
             Self::Restored(saved) => (&saved.query, Some(&saved.point), 2),
+            Self::Passed(pair, _) => (&pair.query, Some(&pair.point), 3),
         }
     }
 }
@@ -64,7 +76,7 @@ impl<T> Pair<T> {
 }
 
 struct Fence<T, K> {
-    radius: f64,
+    rules: OwnRules,
     /// The points in its answer.
     pairs: HashMap<K, Pair<T>>,
 }
@@ -74,7 +86,7 @@ pub(crate) struct Tracker<T, Q, K> {
     schedule: Schedule<T, Q, K>,
     until: Option<T>,
     /// What a query starts with.
-    radius: f64,
+    rules: OwnRules,
 }
 
 /// The dwell alerts that are to come.
@@ -84,6 +96,10 @@ struct Schedule<T, Q, K> {
 }
 
 impl<T: Clone + Ord, Q: Key, K: Key> Schedule<T, Q, K> {
+    fn dwells_at(&self, time: &T, rules: OwnRules) -> Option<T> {
+        rules.radius.and_then(|_| (self.dwell)(time, rules.dwell))
+    }
+
     fn enter(&mut self, (query, point): (&Q, &K), pair: &mut Pair<T>, dwells_at: Option<T>) {
         self.due.extend(dwells_at.clone().map(|time| (time, query.clone(), point.clone())));
         (pair.inside, pair.dwells_at) = (true, dwells_at);
@@ -92,8 +108,8 @@ impl<T: Clone + Ord, Q: Key, K: Key> Schedule<T, Q, K> {
 
 impl<T: Clone + Ord, Q: Key, K: Key> Tracker<T, Q, K> {
     pub fn new(Rules { dwell, until, radius }: Rules<T>) -> Self {
-        let radius = radius.unwrap_or(f64::NEG_INFINITY);
-        Self { fences: HashMap::default(), schedule: Schedule { dwell, due: BTreeSet::new() }, until, radius }
+        let rules = OwnRules { radius: radius.or(Some(f64::NEG_INFINITY)), dwell: None };
+        Self { fences: HashMap::default(), schedule: Schedule { dwell, due: BTreeSet::new() }, until, rules }
     }
 
     /// The time of the next dwell alert, which needs no input.
@@ -111,9 +127,9 @@ impl<T: Clone + Ord, Q: Key, K: Key> Tracker<T, Q, K> {
     /// an entry, as a restored answer gives changes.
     pub fn apply(&mut self, time: &T, inputs: &mut [Input<T, Q, K>], alerts: &mut Vec<(Alert<Q, K>, T)>) {
         inputs.sort_unstable_by(|a, b| a.order().cmp(&b.order()));
-        let mut report = |query: &Q, point: &K, distance, kind, cause| {
+        let mut report = |query: &Q, point: &K, distance, kind, cause, side| {
             let neighbor = Neighbor::new(query.clone(), point.clone(), distance);
-            alerts.push((Alert { neighbor, kind, cause }, time.clone()));
+            alerts.push((Alert { neighbor, kind, cause, side }, time.clone()));
         };
         for inputs in inputs.chunk_by(|a, b| a.query() == b.query()) {
             self.apply_to_query(time, inputs, &mut report);
@@ -124,7 +140,7 @@ impl<T: Clone + Ord, Q: Key, K: Key> Tracker<T, Q, K> {
             let pair = self.fences.get_mut(&query).and_then(|fence| fence.pairs.get_mut(&point));
             let pair = pair.expect("an exit cancels its dwell alert");
             pair.dwells_at = None;
-            report(&query, &point, pair.distance().expect("it is in the answer"), AlertKind::Dwell, None);
+            report(&query, &point, pair.distance().expect("it is in the answer"), AlertKind::Dwell, None, None);
         }
     }
 
@@ -132,16 +148,16 @@ impl<T: Clone + Ord, Q: Key, K: Key> Tracker<T, Q, K> {
         &mut self,
         time: &T,
         inputs: &[Input<T, Q, K>],
-        report: &mut impl FnMut(&Q, &K, f64, AlertKind, Option<Cause>),
+        report: &mut impl FnMut(&Q, &K, f64, AlertKind, Option<Cause>, Option<CrossingSide>),
     ) {
         let (query, schedule) = (inputs[0].query(), &mut self.schedule);
         let (own, of_pairs) = inputs.split_at(inputs.partition_point(|input| input.order().1.is_none()));
-        let new_fence = || Fence { radius: self.radius, pairs: HashMap::default() };
+        let new_fence = || Fence { rules: self.rules, pairs: HashMap::default() };
         let fence = self.fences.entry(query.clone()).or_insert_with(new_fence);
-        let (old_radius, cause) = (fence.radius, Some(if own.is_empty() { Cause::Others } else { Cause::Query }));
-        if let Some(Input::Placed(_, Some(radius))) = own.last() {
-            fence.radius = *radius;
-        }
+        let (old_rules, cause) = (fence.rules, Some(if own.is_empty() { Cause::Others } else { Cause::Query }));
+        let new_rules = own.iter().find_map(|input| if let Input::Placed(_, rules) = input { *rules } else { None });
+        fence.rules = new_rules.unwrap_or(old_rules);
+        let [old_radius, radius] = [old_rules, fence.rules].map(|rules| rules.radius.unwrap_or(f64::INFINITY));
         for inputs in of_pairs.chunk_by(|a, b| a.order().1 == b.order().1) {
             let point = inputs[0].order().1.expect("these name a point");
             let new_pair = || Pair { distances: SmallVec::new(), inside: false, dwells_at: None };
@@ -155,13 +171,23 @@ impl<T: Clone + Ord, Q: Key, K: Key> Tracker<T, Q, K> {
                         pair.distances.swap_remove(place.expect("only what is in an answer leaves it"));
                     }
                     Input::Restored(saved) => restored = Some(saved.dwells_at.clone()),
+                    Input::Passed(path, side)
+                        if !pair.inside && pair.distance().is_none_or(|distance| distance > radius) =>
+                    {
+                        report(query, point, path.distance, AlertKind::Cross, Some(Cause::Moved), *side);
+                    }
+                    Input::Passed(..) => {}
                     Input::Placed(..) | Input::Removed(_) => unreachable!("these name no point"),
                 }
             }
             match pair.distance() {
-                Some(distance) if !pair.inside && (distance <= fence.radius || restored.is_some()) => {
-                    schedule.enter((query, point), pair, restored.unwrap_or_else(|| (schedule.dwell)(time)));
-                    report(query, point, distance, AlertKind::Enter, cause);
+                Some(distance) if !pair.inside && (distance <= radius || restored.is_some()) => {
+                    schedule.enter(
+                        (query, point),
+                        pair,
+                        restored.unwrap_or_else(|| schedule.dwells_at(time, fence.rules)),
+                    );
+                    report(query, point, distance, AlertKind::Enter, cause, None);
                 }
                 Some(_) => {}
                 None => {
@@ -169,22 +195,22 @@ impl<T: Clone + Ord, Q: Key, K: Key> Tracker<T, Q, K> {
                         schedule.due.remove(&(due, query.clone(), point.clone()));
                     }
                     if let Some(distance) = before.filter(|_| pair.inside) {
-                        report(query, point, distance, AlertKind::Exit, cause);
+                        report(query, point, distance, AlertKind::Exit, cause, None);
                     }
                     fence.pairs.remove(point);
                 }
             }
         }
         // A radius that grows takes in points whose distances have not changed.
-        if fence.radius > old_radius {
+        if radius > old_radius {
             for (point, pair) in fence.pairs.iter_mut().filter(|(_, pair)| !pair.inside) {
-                if let Some(distance) = pair.distance().filter(|&distance| distance <= fence.radius) {
-                    schedule.enter((query, point), pair, (schedule.dwell)(time));
-                    report(query, point, distance, AlertKind::Enter, cause);
+                if let Some(distance) = pair.distance().filter(|&distance| distance <= radius) {
+                    schedule.enter((query, point), pair, schedule.dwells_at(time, fence.rules));
+                    report(query, point, distance, AlertKind::Enter, cause, None);
                 }
             }
         }
-        if fence.pairs.is_empty() && matches!(own, [.., Input::Removed(_)]) {
+        if fence.pairs.is_empty() && own.iter().any(|input| matches!(input, Input::Removed(_))) {
             self.fences.remove(query);
         }
     }

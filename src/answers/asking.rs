@@ -64,8 +64,8 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         let spare = if detail.guarding && held.k != EVERYTHING { spare(held.k, self.cheap_pulls) } else { 0 };
         let for_ties = if detail.guarding && why == Why::Refill && ties > 0 { (ties + detail.want) / 4 } else { 0 };
         let spare = spare.max(for_ties.min(room));
-        // A standing self-join finds the point itself too.
-        let want = held.k.saturating_add(spare + u32::from(self.mode == Mode::Standing && self.own.is_some()));
+        let finds_itself = self.mode == Mode::Standing && self.own.is_some() || detail.followed.is_some();
+        let want = held.k.saturating_add(spare + u32::from(finds_itself));
         let likely = likely(detail.bound, std::mem::replace(&mut detail.want, want), want);
         held.most = detail.want.saturating_add(spare);
         *if why == Why::Refill { &mut self.counts.refills } else { &mut self.counts.pulls } += 1;
@@ -169,7 +169,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
             out.answer(&held.key, &found[..found.len().min(k)]);
             return self.free(slot);
         }
-        let own = self.own.map(|(_, as_point)| as_point(&held.key));
+        let own = self.own.map(|(_, as_point)| as_point(&held.key)).or(detail.followed.as_deref());
         let without_own: Vec<_>;
         let (found, want) = match own.and_then(|own| found.iter().position(|point| point.key == *own)) {
             None => (found, detail.want as usize),

@@ -32,6 +32,7 @@ mod post;
 pub(crate) use outcome::{Change, Outbox, Outcome};
 
 use crate::batch::{Candidate, Edit, Entry, Hit, Life, NEVER, Orders, Removal, Removed, Report, Row, Step, Turn};
+use crate::derived::followers::followed_in;
 use crate::index::EVERYTHING;
 use crate::kernel::prefetch_entry;
 use crate::plan::Settings;
@@ -59,6 +60,8 @@ pub(crate) type Own<Q, K> = (Limit, fn(&Q) -> &K);
 struct Detail<K, G> {
     group: G,
     row: Row,
+    /// The point that it follows, and so leaves out.
+    followed: Option<Box<K>>,
     turn: Turn,
     radius: f64,
     /// How far the latest search had to go.
@@ -96,6 +99,8 @@ struct Replies<K> {
 pub(crate) struct Owner<Q, K, G> {
     mode: Mode,
     own: Option<Own<Q, K>>,
+    /// The rows are those of [placed](crate::derived::followers) queries.
+    pub has_followers: bool,
     /// A pull costs about as much as a few hits, as it does in few dimensions.
     cheap_pulls: bool,
     slots: SlotMap,
@@ -121,6 +126,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         Self {
             mode,
             own,
+            has_followers: false,
             cheap_pulls: settings.index == Index::Grid,
             slots: SlotMap::default(),
             held: Vec::new(),
@@ -233,11 +239,14 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
     #[inline]
     fn upsert(&mut self, source: usize, entry: Entry<Q, G>, row: &[u64], limit: Option<Limit>) -> (u32, Why) {
         let limit = limit.or(self.own.map(|(limit, _)| limit)).expect("a query has a limit");
+        let (row, followed) = if self.has_followers { followed_in(row) } else { (row, None) };
+        let followed = followed.map(Box::new);
         let (k, radius, row) = (limit.k.map_or(EVERYTHING, |k| k as u32), limit.bound(), Row::from_slice(row));
         if let Some(slot) = self.slots.get(source, entry.slot) {
             self.keep_answer_alone(slot);
             let detail = &mut self.details[slot as usize];
             (self.held[slot as usize].k, detail.radius, detail.row, detail.group) = (k, radius, row, entry.group);
+            detail.followed = followed;
             return (slot, Why::Replaced);
         }
         let (slot, end) = match self.mode {
@@ -249,6 +258,7 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         let detail = Detail {
             group: entry.group,
             row,
+            followed,
             turn: entry.turn,
             radius,
             bound: f64::INFINITY,

@@ -122,10 +122,12 @@ pub(crate) fn push_chunked<K, G>(batches: &mut Vec<Batch<K, G>>) -> &mut Batch<K
 pub(crate) struct Saved<T, K, G> {
     pub batch: Batch<K, G>,
     pub expiries: Vec<Expiry<T>>,
+    /// How many records the window that gave these holds in all.
+    pub live: usize,
 }
 
 impl<T, K, G> Default for Saved<T, K, G> {
     fn default() -> Self {
-        Self { batch: Batch::default(), expiries: Vec::new() }
+        Self { batch: Batch::default(), expiries: Vec::new(), live: 0 }
     }
 }

@@ -58,6 +58,13 @@ impl Rows {
         &self.words[start as usize..self.ends[index] as usize]
     }
 
+    /// For rows that have not been shared.
+    pub fn get_mut(&mut self, index: usize) -> &mut [u64] {
+        assert!(self.shared.is_empty(), "shared rows never change");
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &mut self.words[start as usize..self.ends[index] as usize]
+    }
+
     /// A row to keep. It is a copy unless the rows are shared.
     pub fn shared(&self, index: usize) -> Arc<[u64]> {
         self.shared.get(index).cloned().unwrap_or_else(|| self.get(index).into())

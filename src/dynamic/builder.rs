@@ -4,9 +4,12 @@ use std::io::Read;
 use std::sync::Arc;
 
 use super::engine::{AnyEngine, Part};
+use super::expression::ColumnKey;
 use super::keys::{ByKeys, IdKey, map_keys, with_keys};
+use super::planner::plan;
 use super::{Engine, Id, Job, Keys, Position, Resources};
-use crate::{ConfigError, EngineBuilder, EngineError, LogEvent, Plan, Snapshot, Supersteps};
+use crate::operators::Extras;
+use crate::{ConfigError, EngineBuilder, EngineError, LogEvent, Plan, Snapshot, Supersteps, Values};
 
 type Keyed<K, G> = EngineBuilder<K, K, Position, G>;
 
@@ -21,13 +24,42 @@ fn keyed<K: IdKey, G: IdKey>(job: &Job, plan: &Plan<Position>) -> Result<Keyed<K
     let builder = crate::Engine::builder(plan, job.extent()?).report(job.report);
     let builder = job.alert_rules()?.into_iter().fold(builder, EngineBuilder::alerts);
     let builder = job.self_join.into_iter().fold(builder, EngineBuilder::self_join);
-    Ok(job.self_search.into_iter().fold(builder, EngineBuilder::self_search))
+    let mut builder = job.self_search.into_iter().fold(builder, EngineBuilder::self_search);
+    if job.crossings {
+        builder = builder.crossings();
+    }
+    if job.has_extras() {
+        let has_own_alerts = job.has_own_alerts;
+        builder = builder.extras(job.has_followers, move |_, position| {
+            let own = position.attributes().extras();
+            Extras {
+                followed: own.follow.and_then(|id| K::of(Id::from_text(&id))),
+                margin: own.exit_margin.filter(|_| has_own_alerts),
+                dwell: own.dwell.filter(|_| has_own_alerts),
+            }
+        });
+    }
+    let keys = |names: &[String]| names.iter().map(|name| ColumnKey::of(name)).collect::<Vec<_>>();
+    let (numbers, votes, kept) = (keys(&job.means), keys(&job.votes), keys(&job.keep));
+    if let Some(watched) = job.adapt.as_deref().map(ColumnKey::of) {
+        builder = builder.adapt(move |position| position.attributes().row.number(watched));
+        let voted = votes.iter().position(|&key| key == watched).filter(|_| job.report != crate::Reporting::Summaries);
+        builder = voted.into_iter().fold(builder, EngineBuilder::adapt_to_votes);
+    }
+    if job.has_values() {
+        builder = builder.values(move |position| {
+            let row = &position.attributes().row;
+            let numbers = numbers.iter().map(|&key| row.number(key).unwrap_or(f64::NAN));
+            Values::new(numbers, votes.iter().chain(&kept).map(|&key| row.text(key)))
+        });
+    }
+    Ok(builder)
 }
 
 impl Engine {
     /// Starts with one worker thread.
     pub fn builder(job: &Job, resources: &Resources) -> Result<Builder, ConfigError> {
-        let mut plan = job.plan(resources)?;
+        let mut plan = plan(job, resources)?;
         Arc::make_mut(&mut plan.settings).has_one_group = job.keys < Keys::Grouped;
         let keyed = match job.keys {
             Keys::Numbers => ByKeys::Numbers(keyed(job, &plan)?),
@@ -63,6 +95,11 @@ impl Builder {
             Keys::Numbers => self,
             _ => Self { keyed: map_keys!(self.keyed, |builder| builder.point_changes_of(is_hashed)), ..self },
         }
+    }
+
+    /// Keeps for each point the standing queries that hold it.
+    pub fn holders(self) -> Self {
+        Self { keyed: map_keys!(self.keyed, |builder| builder.holders()), ..self }
     }
 
     /// Saves memory, and makes it an error to save the engine or to read its points and answers.

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use super::checks::check_extras;
 use super::keys::{ByKeys, IdKey, with_keys};
 use super::{Id, Job, Keys, Position};
 use crate::{EngineError, Limit, Reason, Rejected};
@@ -27,23 +28,57 @@ pub struct Engine {
 }
 
 #[inline]
-fn narrowed<K: IdKey, G: IdKey>(update: Update, keys: Keys) -> Option<crate::Update<K, Position, G>> {
+pub(super) fn narrowed<K: IdKey, G: IdKey>(update: Update, keys: Keys) -> Option<crate::Update<K, Position, G>> {
     update.try_map(K::of, |_, position| position, |group| keys.group(group))
 }
 
 #[cold]
-fn misfit() -> Reason {
+pub(super) fn misfit() -> Reason {
     Reason::Custom("the id or the group does not fit the job's keys".to_owned())
 }
 
 impl Engine {
-    pub(super) fn new(job: Job, mut keyed: AnyEngine) -> Self {
-        let described = bincode::serialize(&job).expect("a vector takes any bytes");
-        with_keys!(&mut keyed, |engine| engine.describe(described));
-        Self { job, keyed, misfits: Vec::new() }
+    pub(super) fn new(job: Job, keyed: AnyEngine) -> Self {
+        let mut engine = Self { job, keyed, misfits: Vec::new() };
+        engine.describe();
+        engine
     }
 
-    /// What it was started with.
+    fn describe(&mut self) {
+        let described = bincode::serialize(&self.job).expect("a vector takes any bytes");
+        with_keys!(&mut self.keyed, |engine| engine.describe(described));
+    }
+
+    /// Gives the job another [`window`](Job::window), or another [`last`](Job::last), whichever it has.
+    pub fn resize(&mut self, time: i128, window: Option<i128>, last: Option<u64>) -> Result<Output, EngineError> {
+        let job = Job { window, last, ..self.job.clone() };
+        let extent = job.extent()?;
+        let output = with_keys!(&mut self.keyed, |engine| engine.resize(time, &extent).map(IdKey::with_ids));
+        if matches!(output, Ok(_) | Err(EngineError::Interrupted)) {
+            self.job = job;
+            self.describe();
+        }
+        Ok(self.with_misfits(output?))
+    }
+
+    /// Checks a query's extras, and gives a follower a place that passes.
+    pub(super) fn prepare(&self, query: &mut Query) -> Result<(), Reason> {
+        let Some((position, _)) = query.update.place.as_mut().filter(|(it, _)| it.attributes().row.has_reserved())
+        else {
+            return Ok(());
+        };
+        let extras = position.attributes().extras();
+        check_extras(&self.job, &extras, query.limit).map_err(|error| Reason::Custom(error.to_string()))?;
+        if let Some(followed) = extras.follow {
+            (self.job.keys > Keys::Numbers || Id::from_text(&followed).number().is_some())
+                .then_some(())
+                .ok_or_else(misfit)?;
+            position.position = self.job.any_place();
+        }
+        Ok(())
+    }
+
+    /// What it carries out.
     pub fn job(&self) -> &Job {
         &self.job
     }
@@ -69,8 +104,12 @@ impl Engine {
     }
 
     /// As [`send_point`](Self::send_point), for a standing query.
-    pub fn send_query(&mut self, time: i128, Query { update, limit }: Query) -> Result<(), EngineError> {
-        let id = update.key;
+    pub fn send_query(&mut self, time: i128, mut query: Query) -> Result<(), EngineError> {
+        let (id, prepared) = (query.update.key, self.prepare(&mut query));
+        if let Err(reason) = prepared {
+            return self.reject(time, Rejected::Query(id, reason));
+        }
+        let Query { update, limit } = query;
         let sent = with_keys!(&mut self.keyed, |engine| narrowed(update, self.job.keys)
             .map(|update| engine.send_query(time, crate::Query { update, limit })));
         sent.unwrap_or_else(|| self.reject(time, Rejected::Query(id, misfit())))
@@ -79,6 +118,9 @@ impl Engine {
     /// As [`send_point`](Self::send_point), for a search. It sees all that is sent at its time before the next flush.
     pub fn send_search(&mut self, time: i128, Query { update, limit }: Query) -> Result<(), EngineError> {
         let id = update.key;
+        if update.position().is_some_and(|position| position.attributes().extras().follow.is_some()) {
+            return self.reject(time, Rejected::Query(id, Reason::Custom("a search cannot follow a point".to_owned())));
+        }
         let sent = with_keys!(&mut self.keyed, |engine| narrowed(update, self.job.keys)
             .map(|update| engine.send_search(time, crate::Query { update, limit })));
         sent.unwrap_or_else(|| self.reject(time, Rejected::Query(id, misfit())))

@@ -1,16 +1,13 @@
 //! What is asked, what it may run on, and the plan for the two.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
-use super::expression::{Attributes, Expression, Selection, admits};
-use super::place::{AsShape, Doubles, Place, Position, View};
-use super::viewed::Viewed;
+use super::expression::Expression;
+use super::place::Place;
 use super::{Keys, Metric};
 use crate::{
     AlertRules, Backend, ConfigError, Coordinates, Cosine, Dot, Euclidean, Fold, Folded, Hamming, Haversine, Index,
-    Jaccard, Levenshtein, Limit, Manhattan, Osa, Plan, PlanBuilder, Reporting, Routing, Shapes, Snapshot, Window,
+    Jaccard, Levenshtein, Limit, Manhattan, Osa, Reporting, Routing, Snapshot, Window,
 };
 
 /// All that decides an engine's answers, and what its records may hold.
@@ -28,7 +25,7 @@ pub struct Job {
     pub is_single: bool,
     /// Queries may be lines and polygons, if the metric [takes them](Metric::takes_shapes).
     pub has_shapes: bool,
-    /// What must hold of a query and a point, besides the query's own condition. With `None`, attributes are ignored.
+    /// What must hold of a query and a point, besides the query's own condition. With `None`, no condition is tested.
     pub conditions: Option<Vec<Expression>>,
     /// The ids and groups that records may have. Others are rejected.
     pub keys: Keys,
@@ -48,9 +45,26 @@ pub struct Job {
     pub self_join: Option<Limit>,
     /// Each arriving point searches once for this.
     pub self_search: Option<Limit>,
+    /// As [`Ahead`](crate::Ahead). Each point's place is then a [track](Place::Track).
+    pub ahead: Option<i128>,
+    /// As [`EngineBuilder::crossings`](crate::EngineBuilder::crossings).
+    pub crossings: bool,
+    /// Standing queries may [follow](super::Extras::follow) points.
+    pub has_followers: bool,
+    /// Standing queries may have [their own](super::Extras) exit margins and dwell times. Events are then alerts.
+    pub has_own_alerts: bool,
+    /// The attributes that are the numbers of each point's [values](crate::EngineBuilder::values).
+    pub means: Vec<String>,
+    /// Those that are its texts.
+    pub votes: Vec<String>,
+    /// More texts, which follow those.
+    pub keep: Vec<String>,
+    /// The attribute that the window [adapts](crate::EngineBuilder::adapt) to. If it is among the `votes`, a point that
+    /// searches as it comes is watched for whether [the vote](crate::EngineBuilder::adapt_to_votes) was right.
+    pub adapt: Option<String>,
 }
 
-/// How a job is carried out. None of it changes an answer. Each field is as in [`PlanBuilder`].
+/// How a job is carried out. None of it changes an answer. Each field is as in [`PlanBuilder`](crate::PlanBuilder).
 #[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Resources {
@@ -80,6 +94,14 @@ impl Job {
             dwell: None,
             self_join: None,
             self_search: None,
+            ahead: None,
+            crossings: false,
+            has_followers: false,
+            has_own_alerts: false,
+            means: Vec::new(),
+            votes: Vec::new(),
+            keep: Vec::new(),
+            adapt: None,
         }
     }
 
@@ -92,7 +114,24 @@ impl Job {
     pub fn alert_rules(&self) -> Result<Option<AlertRules<i128>>, ConfigError> {
         let rules = AlertRules::default().exit_margin(self.exit_margin.unwrap_or(0.0))?;
         let rules = self.dwell.into_iter().try_fold(rules, AlertRules::dwell)?;
-        Ok((self.exit_margin.is_some() || self.dwell.is_some()).then_some(rules))
+        Ok((self.exit_margin.is_some() || self.dwell.is_some() || self.crossings || self.has_own_alerts)
+            .then_some(rules))
+    }
+
+    pub(super) fn has_values(&self) -> bool {
+        self.means.len() + self.votes.len() + self.keep.len() > 0
+    }
+
+    pub(super) fn has_extras(&self) -> bool {
+        self.has_followers || self.has_own_alerts
+    }
+
+    /// A good place, for a query that has none.
+    pub(super) fn any_place(&self) -> Place {
+        match self.metric.is_on_text() {
+            true => Place::Text("0".repeat(self.dimensions)),
+            false => Place::doubles(&vec![1.0; self.dimensions]),
+        }
     }
 
     pub(super) fn extent(&self) -> Result<Window<i128>, ConfigError> {
@@ -105,20 +144,6 @@ impl Job {
             (None, None) => Window::all(),
         };
         Ok(if self.is_append_only { window.append_only() } else { window })
-    }
-
-    pub(super) fn plan(&self, resources: &Resources) -> Result<Plan<Position>, ConfigError> {
-        let planner = Planner(self, resources);
-        match self.metric {
-            metric if self.has_shapes && !metric.takes_shapes(self.dimensions) => {
-                Err(ConfigError::Choice("shapes need haversine, or euclidean in two dimensions"))
-            }
-            Metric::Haversine if self.has_shapes => planner.plan::<AsShape<true>>(Shapes::globe()),
-            _ if self.has_shapes => planner.plan::<AsShape<false>>(Shapes::plane()),
-            metric if metric.is_on_text() => self.on_text(planner),
-            metric if self.is_single && metric != Metric::Haversine => self.on_vectors::<Vec<f32>, _>(planner),
-            _ => self.on_doubles::<Doubles, _>(planner),
-        }
     }
 
     pub(super) fn on_text<W: WithMetric<String>>(&self, make: W) -> W::Made {
@@ -134,7 +159,7 @@ impl Job {
         if self.metric == Metric::Haversine { make.with(Haversine::new()) } else { self.on_vectors(make) }
     }
 
-    fn on_vectors<P: Coordinates, W: WithMetric<P>>(&self, make: W) -> W::Made {
+    pub(super) fn on_vectors<P: Coordinates, W: WithMetric<P>>(&self, make: W) -> W::Made {
         match self.metric {
             Metric::Manhattan => make.with(Manhattan::new(self.dimensions)),
             Metric::Cosine => make.with(Cosine::new(self.dimensions)),
@@ -149,45 +174,4 @@ pub(super) trait WithMetric<P> {
     type Made;
 
     fn with(self, metric: impl crate::Metric<Point = P>) -> Self::Made;
-}
-
-struct Planner<'a>(&'a Job, &'a Resources);
-
-impl<P: View<Seen = P> + Clone> WithMetric<P> for Planner<'_> {
-    type Made = Result<Plan<Position>, ConfigError>;
-
-    fn with(self, metric: impl crate::Metric<Point = P>) -> Self::Made {
-        self.plan::<P>(metric)
-    }
-}
-
-impl Planner<'_> {
-    fn plan<V: View>(&self, metric: impl crate::Metric<Point = V::Seen>) -> Result<Plan<Position>, ConfigError> {
-        match self.0.conditions.clone() {
-            Some(shared) => {
-                let (builder, analysis) =
-                    (Plan::builder(Viewed::<_, V, Place>::new(metric)), Selection(shared.clone()));
-                self.build(builder.analysed_condition(condition(shared), Some(Arc::new(analysis))))
-            }
-            None => self.build(Plan::builder(Viewed::<_, V, Position>::new(metric))),
-        }
-    }
-
-    fn build<M: crate::Metric>(&self, builder: PlanBuilder<M>) -> Result<Plan<M::Point>, ConfigError> {
-        let Resources { index, backend, device, routing, threads } = self.1;
-        let builder =
-            device.iter().fold(builder.index(*index).backend(*backend).routing(*routing), PlanBuilder::device);
-        match threads.filter(|&threads| threads != 1) {
-            #[cfg(feature = "rayon")]
-            Some(threads) => builder.threads(threads).build(),
-            #[cfg(not(feature = "rayon"))]
-            Some(_) => Err(ConfigError::Threads("this build lacks the `rayon` feature".to_owned())),
-            None => builder.build(),
-        }
-    }
-}
-
-/// One type of closure serves every metric, so the code that calls it is compiled once.
-fn condition(shared: Vec<Expression>) -> impl Fn(&Attributes, &Attributes) -> bool {
-    move |query, point| admits(&shared, query, point)
 }

@@ -70,10 +70,16 @@ pub(super) trait IdKey: crate::Key + Copy {
             events: each(output.events, |(Event { neighbor, entered, cause }, time)| {
                 (Event { neighbor: pair(neighbor), entered, cause }, time)
             }),
-            alerts: each(output.alerts, |(Alert { neighbor, kind, cause }, time)| {
-                (Alert { neighbor: pair(neighbor), kind, cause }, time)
+            alerts: each(output.alerts, |(Alert { neighbor, kind, cause, side }, time)| {
+                (Alert { neighbor: pair(neighbor), kind, cause, side }, time)
             }),
             counts: output.counts,
+            closest_at: output.closest_at,
+            details: output.details,
+            summaries: each(output.summaries, |(summary, time)| {
+                let query = summary.query.id();
+                (summary.with_key(query), time)
+            }),
             answers: each(output.answers, |(found, time)| (answer(found), time)),
             points: each(output.points, |(key, cause, time)| (key.id(), cause, time)),
             rejected: each(output.rejected, |rejected| match rejected {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::expression::Attributes;
-use crate::{Coordinates, Tagged};
+use crate::{Coordinates, Tagged, Track};
 
 /// A place with its attributes, which a job without conditions ignores.
 pub type Position = Tagged<Place, Attributes>;
@@ -24,6 +24,8 @@ pub enum Place {
     Text(String),
     /// For a job that [has shapes](super::Job::has_shapes).
     Shape(Box<Geometry>),
+    /// Coordinates with their time, for a job that [looks ahead](super::Job::ahead). Any other place there stands still.
+    Track(Box<Track<Place>>),
 }
 
 impl Place {
@@ -39,6 +41,11 @@ impl Place {
             Geometry::Point(at) => Self::doubles(&if on_globe { [at.y(), at.x()] } else { [at.x(), at.y()] }),
             shape => Self::Shape(Box::new(shape)),
         }
+    }
+
+    /// Where a track starts, or else the place itself.
+    pub fn at_rest(&self) -> &Self {
+        if let Self::Track(track) = self { track.position() } else { self }
     }
 
     /// As the position of a point or a query.
@@ -73,7 +80,7 @@ impl Coordinates for Doubles {
 
 /// How a metric sees a place.
 pub(super) trait View: Send + Sync + 'static {
-    type Seen: Clone;
+    type Seen: Clone + 'static;
 
     /// `None` for a place of another kind.
     fn view(place: &Place) -> Option<Cow<'_, Self::Seen>>;
@@ -123,6 +130,35 @@ impl View for String {
 
     fn back(text: Self) -> Place {
         Place::Text(text)
+    }
+}
+
+impl View for Place {
+    type Seen = Self;
+
+    fn view(place: &Place) -> Option<Cow<'_, Self>> {
+        Some(Cow::Borrowed(place))
+    }
+
+    fn back(place: Self) -> Place {
+        place
+    }
+}
+
+impl View for Track<Place> {
+    type Seen = Self;
+
+    #[inline]
+    fn view(place: &Place) -> Option<Cow<'_, Self>> {
+        Some(if let Place::Track(track) = place {
+            Cow::Borrowed(track)
+        } else {
+            Cow::Owned(Self::still(place.clone()))
+        })
+    }
+
+    fn back(track: Self) -> Place {
+        if track.time().is_some() { Place::Track(Box::new(track)) } else { track.position().clone() }
     }
 }
 

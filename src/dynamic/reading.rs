@@ -2,17 +2,21 @@
 
 use std::ops::ControlFlow;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
+use super::engine::{misfit, narrowed};
 use super::keys::{ByKeys, IdKey, with_keys};
-use super::{Engine, Id, Part, Position, Query, Update};
-use crate::{EngineError, Limit};
+use super::{Engine, Id, Output, Part, Position, Query, Update};
+use crate::{Answer, Detail, EngineError, Limit, Neighbor, Rejected};
 
 /// How many neighbours are searched for at once, so that their answers take little memory.
 const NEIGHBORS_AT_ONCE: usize = 1 << 18;
 
 /// Points and their distances, nearest first.
 pub type Neighbors = Vec<(Id, f64)>;
+
+/// An answer, with a detail for each neighbour if the job has any.
+pub type Found<'a> = (&'a Answer<Id, Id>, &'a [Detail]);
 
 /// Which pairs count as an answer. The two differ only under an exit margin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,51 +60,125 @@ impl Engine {
         with_keys!(&self.keyed, |engine| Box::new(of(engine, only)))
     }
 
+    /// The ids of the standing queries, in no order.
+    pub fn query_ids(&self) -> Vec<Id> {
+        with_keys!(&self.keyed, |engine| engine.standing_keys().map(|key| key.id()).collect())
+    }
+
     /// How many queries stand.
     pub fn query_count(&self) -> usize {
         with_keys!(&self.keyed, |engine| engine.standing_count())
     }
 
+    /// The live point with this id.
+    pub fn point(&mut self, id: Id) -> Result<Option<Update>, EngineError> {
+        fn of<K: IdKey, G: IdKey>(
+            engine: &mut crate::Engine<K, K, Position, G>,
+            id: Id,
+        ) -> Result<Option<Update>, EngineError> {
+            let point = K::of(id).map(|key| engine.point(&key)).transpose()?.flatten();
+            Ok(point.map(|point| point.update.map(K::id, |_, at| at, G::id)))
+        }
+        with_keys!(&mut self.keyed, |engine| of(engine, id))
+    }
+
+    /// How many points are live.
+    pub fn point_count(&mut self) -> Result<usize, EngineError> {
+        with_keys!(&mut self.keyed, |engine| engine.point_count())
+    }
+
+    /// The standing queries whose answers hold this point, in the order of their ids, with its distances.
+    pub fn holders(&mut self, id: Id, pairs: Pairs) -> Result<Neighbors, EngineError> {
+        let widened = |pair: Neighbor<Id, Id>| (pair.query, pair.distance);
+        let mut holders: Neighbors = match &mut self.keyed {
+            ByKeys::Ids(engine) => engine.holders(&id)?.into_iter().map(widened).collect(),
+            ByKeys::Numbers(engine) => {
+                let pairs = id.number().map(|key| engine.holders(&key)).transpose()?.unwrap_or_default();
+                pairs.into_iter().map(|pair| (pair.query.id(), pair.distance)).collect()
+            }
+        };
+        let limit = |query| self.job.self_join.or_else(|| self.queries(Some(query)).next()?.limit());
+        let has_margins = self.job.exit_margin.is_some() || self.job.has_own_alerts;
+        let is_in_margin = |&mut (query, distance): &mut (Id, f64)| {
+            has_margins && limit(query).is_none_or(|limit| distance > limit.bound())
+        };
+        let in_margin: Neighbors = holders.extract_if(.., is_in_margin).collect();
+        for (query, distance) in in_margin.into_iter().filter(|_| pairs == Pairs::Reported) {
+            self.answers(Some(query), pairs, &mut |(answer, _)| {
+                holders.extend(answer.neighbors.iter().any(|&(point, _)| point == id).then_some((query, distance)));
+                ControlFlow::Break(())
+            })?;
+        }
+        holders.sort_unstable_by_key(|&(query, _)| query);
+        Ok(holders)
+    }
+
+    /// The answers that these queries would have if they stood, in the order of their ids, and no other output.
+    pub fn ask(&mut self, queries: impl IntoIterator<Item = Query>) -> Result<Output, EngineError> {
+        self.ask_as(queries, false)
+    }
+
+    fn ask_as(&mut self, queries: impl IntoIterator<Item = Query>, are_own: bool) -> Result<Output, EngineError> {
+        let (mut queries, mut rejected, keys) = (Vec::from_iter(queries), Vec::new(), self.job.keys);
+        queries.retain_mut(|query| {
+            self.prepare(query).map_err(|why| rejected.push(Rejected::Query(*query.key(), why))).is_ok()
+        });
+        let mut output = with_keys!(&mut self.keyed, |engine| {
+            let narrow = |Query { update, limit }| {
+                let (id, update) = (update.key, narrowed(update, keys));
+                rejected.extend(update.is_none().then(|| Rejected::Query(id, misfit())));
+                Some(crate::Query { update: update?, limit })
+            };
+            IdKey::with_ids(engine.ask(queries.into_iter().filter_map(narrow).collect(), are_own)?)
+        });
+        output.rejected.append(&mut rejected);
+        Ok(output)
+    }
+
     /// Hands `take` the current answer of one standing query, or of each in the order of their ids, while it wants more.
-    /// Output that has not been received is lost, so flush first.
     pub fn answers(
         &mut self,
         only: Option<Id>,
         pairs: Pairs,
-        take: &mut dyn FnMut(Id, Neighbors) -> ControlFlow<()>,
+        take: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
     ) -> Result<(), EngineError> {
-        let (own, margin) = (self.job.self_join, self.job.exit_margin.filter(|_| pairs == Pairs::Reported));
-        let (mut entered, mut asked) = (HashSet::default(), Vec::new());
-        if own.is_some() || margin.is_some() {
+        let (own, mut asked) = (self.job.self_join, Vec::new());
+        match (own, only) {
+            (None, _) => asked.extend(self.queries(only)),
+            (Some(limit), Some(id)) => asked.extend(self.point(id)?.map(|update| Query { update, limit })),
+            (Some(limit), None) => self.points(&mut |point| asked.push(Query { update: point.clone(), limit }))?,
+        }
+        asked.sort_unstable_by_key(|query| query.update.key);
+
+        // For each query with a margin, the points that have entered it.
+        let mut entered = HashMap::<Id, HashSet<Id>>::default();
+        for query in asked.iter_mut().filter(|query| pairs == Pairs::Reported && query.limit.k.is_none()) {
+            let own_margin = query.position().and_then(|position| position.attributes().extras().exit_margin);
+            if let Some(margin) =
+                own_margin.filter(|_| self.job.has_own_alerts).or(self.job.exit_margin).filter(|&margin| margin > 0.0)
+            {
+                query.limit = Limit::within(query.limit.bound() + margin);
+                entered.insert(query.update.key, HashSet::default());
+            }
+        }
+        if !entered.is_empty() {
             self.parts(&mut |part| {
-                match (part, own) {
-                    (Part::Alerts(pairs), _) => entered.extend(pairs.iter().map(|pair| (pair.query, pair.point))),
-                    (Part::Points(points), Some(limit)) => {
-                        let wanted = points.into_iter().filter(|point| only.is_none_or(|id| id == point.update.key));
-                        asked.extend(
-                            wanted.map(|point| Query { update: point.update, limit: limit.with_room_for_itself() }),
-                        );
-                    }
-                    _ => {}
-                }
+                let Part::Alerts(inside) = part else { return Ok(()) };
+                inside.iter().for_each(|pair| _ = entered.get_mut(&pair.query).map(|points| points.insert(pair.point)));
                 Ok(())
             })?;
         }
-        asked.extend(self.queries(only).filter(|_| own.is_none()));
-        asked.sort_unstable_by_key(|query| query.update.key);
-        for Query { limit, .. } in &mut asked {
-            *limit = margin.zip(limit.radius).map_or(*limit, |(margin, radius)| Limit::within(radius + margin));
-        }
+
         let most = asked.iter().filter_map(|query| query.limit.k).max().unwrap_or(64);
         let mut asked = asked.into_iter();
         while asked.len() > 0 {
-            for (mut answer, _) in
-                self.search(asked.by_ref().take((NEIGHBORS_AT_ONCE / most).clamp(1, 16_384)))?.answers
-            {
-                let query = answer.query;
-                own.inspect(|limit| limit.drop_itself(&mut answer.neighbors, &query));
-                answer.neighbors.retain(|&(point, _)| margin.is_none() || entered.contains(&(query, point)));
-                if take(query, answer.neighbors).is_break() {
+            let mut output =
+                self.ask_as(asked.by_ref().take((NEIGHBORS_AT_ONCE / most).clamp(1, 16_384)), own.is_some())?;
+            for place in 0..output.answers.len() {
+                if let Some(points) = entered.get(&output.answers[place].0.query) {
+                    output.retain_in(place, |point| points.contains(point));
+                }
+                if take((&output.answers[place].0, output.details_of(place))).is_break() {
                     return Ok(());
                 }
             }

@@ -3,15 +3,13 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use serde::{Serialize, de::DeserializeOwned};
-
 use super::expression::Attributes;
 use super::place::{Place, Position, View};
-use crate::metric::{Codec, Encoding, Sealed, Side};
-use crate::{ConfigError, Metric, Reason};
+use crate::Reason;
+use crate::metric::{Codec, Encoding, Side};
 
 /// A place, or a position whose attributes are ignored.
-pub(super) trait Holder: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+pub(super) trait Holder: Send + Sync + 'static {
     fn place(&self) -> &Place;
     fn of(place: Place) -> Self;
 }
@@ -36,13 +34,11 @@ impl Holder for Position {
     }
 }
 
-/// The metric or the codec `M`, on what the view `V` sees of an `H`.
-pub(super) struct Viewed<M, V, H>(M, PhantomData<(V, H)>);
+/// A codec, on what the view `V` sees of an `H`.
+struct Viewed<V: View, H>(Arc<dyn Codec<V::Seen>>, PhantomData<H>);
 
-impl<M, V, H> Viewed<M, V, H> {
-    pub fn new(inner: M) -> Self {
-        Self(inner, PhantomData)
-    }
+pub(super) fn viewed<V: View, H: Holder>(Encoding { space, codec }: Encoding<V::Seen>) -> Encoding<H> {
+    Encoding { space, codec: Arc::new(Viewed::<V, H>(codec, PhantomData)) }
 }
 
 #[cold]
@@ -50,20 +46,7 @@ fn other_kind() -> Reason {
     Reason::Custom("the position is not of the kind that the job compares".to_owned())
 }
 
-impl<M: Metric<Point: Clone>, V: View<Seen = M::Point>, H: Holder> Metric for Viewed<M, V, H> {
-    type Point = H;
-
-    fn distance(&self, a: &H, b: &H) -> f64 {
-        V::view(a.place()).zip(V::view(b.place())).map_or(f64::INFINITY, |(a, b)| self.0.distance(&a, &b))
-    }
-
-    fn into_space(self, sealed: Sealed) -> Result<Encoding<H>, ConfigError> {
-        let Encoding { space, codec } = self.0.into_space(sealed)?;
-        Ok(Encoding { space, codec: Arc::new(Viewed::<_, V, H>::new(codec)) })
-    }
-}
-
-impl<V: View, H: Holder> Codec<H> for Viewed<Arc<dyn Codec<V::Seen>>, V, H> {
+impl<V: View, H: Holder> Codec<H> for Viewed<V, H> {
     fn check(&self, position: &H) -> Result<(), Reason> {
         self.0.check(&*V::view(position.place()).ok_or_else(other_kind)?)
     }

@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
+use super::adaptation::{Adaptation, ReadValue, Voting};
 use super::dataflow::Blueprint;
 use super::link::{Interrupt, Link};
 use super::moment::Moment;
 use super::worker::{LogListener, Waker};
 use super::{Engine, Reporting};
-use crate::operators::SelfQueries;
+use crate::operators::{Extent, Extras, SelfQueries};
 use crate::runtime::{EngineError, Site};
-use crate::{AlertRules, ConfigError, Key, Limit, LogEvent, Plan, Reason, Window};
+use crate::{AlertRules, ConfigError, Key, Limit, LogEvent, Plan, Reason, Values, Window};
+
+pub(super) type ReadExtras<Q, K, P> = Arc<dyn Fn(&Q, &P) -> Extras<K> + Send + Sync>;
+/// The place of a text among the values, and the point that a search is.
+type Voted<Q, K> = (usize, fn(&Q) -> &K);
 
 /// Collects the choices for an [`Engine`].
 #[must_use]
@@ -22,6 +27,11 @@ pub struct EngineBuilder<Q, K, P, G = ()> {
     waker: Waker,
     log: Option<LogListener>,
     interrupt: Option<Interrupt>,
+    has_crossings: bool,
+    values: Option<Arc<dyn Fn(&P) -> Values + Send + Sync>>,
+    extras: Option<ReadExtras<Q, K, P>>,
+    adapts_to: Option<ReadValue<P>>,
+    voted: Option<Voted<Q, K>>,
     /// The first bad choice.
     checked: Result<(), ConfigError>,
 }
@@ -40,6 +50,10 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             self_join: None,
             self_search: None,
             fixed: None,
+            values: None,
+            extras: None,
+            has_followers: false,
+            keeps_holders: false,
         };
         EngineBuilder {
             plan: plan.clone(),
@@ -50,6 +64,11 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             waker: Arc::new(|| {}),
             log: None,
             interrupt: None,
+            has_crossings: false,
+            values: None,
+            extras: None,
+            adapts_to: None,
+            voted: None,
             checked: Ok(()),
         }
     }
@@ -75,10 +94,59 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     }
 
     /// Reports the standing queries' [`Output::alerts`](super::Output::alerts) instead, as
-    /// [`Live::alerts`](crate::Live::alerts) does. A standing query with a `k` is then rejected, and so is a report other
-    /// than events.
+    /// [`Live::alerts`](crate::Live::alerts) does. A report other than events is then an error.
     pub fn alerts(mut self, rules: AlertRules<i128>) -> Self {
+        let rules = AlertRules { has_crossings: self.has_crossings, ..rules };
         (self.blueprint.report, self.blueprint.alerts) = (Reporting::Events, Some(rules));
+        self
+    }
+
+    /// Reports [`alerts`](Self::alerts), and among them the jumps that [`Live::crossings`](crate::Live::crossings) finds.
+    pub fn crossings(mut self) -> Self {
+        let rules = self.blueprint.alerts.take().unwrap_or_default();
+        Self { has_crossings: true, ..self }.alerts(rules)
+    }
+
+    /// Has each standing query for which `followed` names a point be wherever that point is, as in
+    /// [`knn_following`](crate::Live::knn_following).
+    pub fn followers(self, followed: impl Fn(&Q, &P) -> Option<K> + Send + Sync + 'static) -> Self {
+        self.extras(true, move |query, position| Extras {
+            followed: followed(query, position),
+            margin: None,
+            dwell: None,
+        })
+    }
+
+    pub(crate) fn extras(
+        mut self,
+        has_followers: bool,
+        read: impl Fn(&Q, &P) -> Extras<K> + Send + Sync + 'static,
+    ) -> Self {
+        let (read, codec): (ReadExtras<Q, K, P>, _) = (Arc::new(read), Arc::clone(&self.plan.codec));
+        (self.extras, self.blueprint.has_followers) = (Some(Arc::clone(&read)), has_followers);
+        self.blueprint.extras = Some(Arc::new(move |query, row| read(query, &codec.decode(row))));
+        self
+    }
+
+    /// Says what to take of each point, such as its [payload](crate::PlanBuilder::payloads). The values go into
+    /// [summaries](Reporting::Summaries), and searches give them in their [`details`](super::Output::details). An engine
+    /// [without copies](Self::without_copies) does only one of the two.
+    pub fn values(mut self, read: impl Fn(&P) -> Values + Send + Sync + 'static) -> Self {
+        let (read, codec) = (Arc::new(read), Arc::clone(&self.plan.codec));
+        self.values = Some(read.clone());
+        self.blueprint.values = Some(Arc::new(move |row| read(&codec.decode(row))));
+        self
+    }
+
+    /// Has a count window forget the points from before a change in the mean of their `value`, as
+    /// [`adapt_on`](crate::Live::adapt_on) does. Snapshots hold what it has learned.
+    pub fn adapt(self, value: impl Fn(&P) -> Option<f64> + Send + Sync + 'static) -> Self {
+        Self { adapts_to: Some(Arc::new(value)), ..self }
+    }
+
+    /// Keeps for each point the standing queries that hold it, for [`Engine::holders`].
+    pub fn holders(mut self) -> Self {
+        self.blueprint.keeps_holders = true;
         self
     }
 
@@ -130,6 +198,16 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
             (Some(_), _) if self.report.is_some_and(|report| report != Reporting::Events) => {
                 Err(ConfigError::Choice("alerts are events, and cannot go with another report"))
             }
+            _ if self.has_crossings && self.plan.settings.space.ground().is_none() => Err(ConfigError::Motion),
+            (_, Some(_)) if self.has_crossings => {
+                Err(ConfigError::Choice("a self-join has no crossings: look ahead instead"))
+            }
+            _ if self.adapts_to.is_some() && !matches!(self.blueprint.window.extent, Extent::Last(_)) => {
+                Err(ConfigError::Choice("only a window of the last so many upserts can adapt"))
+            }
+            _ if self.voted.is_some() && !self.blueprint.searches_give_values() => {
+                Err(ConfigError::Choice("a window can adapt to votes only if searches give the points' values"))
+            }
             _ if self.workers.is_some() && self.cluster.is_some() => {
                 Err(ConfigError::Choice("a cluster has its own number of workers: give it to the cluster's builder"))
             }
@@ -140,7 +218,8 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     /// Starts the workers, with no points and no queries.
     pub fn start(self) -> Result<Engine<Q, K, P, G>, EngineError> {
         self.check()?;
-        let Self { plan, blueprint, workers, cluster, waker, log, interrupt, .. } = self;
+        let Self { plan, blueprint, workers, cluster, waker, log, interrupt, values, extras, adapts_to, voted, .. } =
+            self;
         let site = cluster.map_or_else(|| Site::threads(workers.unwrap_or(1)), |join| join())?;
         if site.process > 0 {
             return Err(EngineError::Connect(format!(
@@ -151,7 +230,13 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         let terms = super::terms::Terms::of(&plan, &blueprint);
         let intake = super::intake::Intake::new(plan, &blueprint, site.workers);
         let self_join = blueprint.self_join.as_ref().map(|own| (own.limit, own.as_point));
-        Ok(Engine { intake, terms, self_join, link: Link::start(site, blueprint, log, waker, interrupt)? })
+        let voting = voted.zip(values).map(|((place, as_point), values)| Voting { place, values, as_point });
+        let most = if let Extent::Last(most) = terms.window { most } else { 0 };
+        let adaptation = adapts_to.map(|value| Box::new(Adaptation::new(value, voting, most)));
+        let (searches_self, keeps_holders) = (blueprint.self_search.is_some(), blueprint.keeps_holders);
+        let mut link = Link::start(site, blueprint, log, waker, interrupt)?;
+        link.inbox.voted = voted.map(|(place, _)| place);
+        Ok(Engine { intake, link, terms, self_join, searches_self, keeps_holders, extras, adaptation })
     }
 
     /// Works for the engine in process 0 until that is stopped or dropped.
@@ -178,6 +263,13 @@ impl<K: Key, P: 'static, G: Key> EngineBuilder<K, K, P, G> {
     pub fn self_search(mut self, limit: Limit) -> Self {
         self.blueprint.self_search = Some(self.points_as_queries(limit));
         self
+    }
+
+    /// As [`adapt`](Self::adapt). A point that searches as it comes is watched for whether its neighbours' vote on the text
+    /// in this place of their [`values`](Self::values) is its own text. The engine then waits for its workers after every 32.
+    pub fn adapt_to_votes(mut self, place: usize) -> Self {
+        self.adapts_to.get_or_insert_with(|| Arc::new(|_| None));
+        Self { voted: Some((place, |key| key)), ..self }
     }
 
     fn points_as_queries(&mut self, limit: Limit) -> SelfQueries<Moment, K, K, G> {

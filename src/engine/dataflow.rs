@@ -4,18 +4,23 @@ use std::sync::Arc;
 
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::operators::vec::{Filter, Map};
 use timely::dataflow::operators::{Concatenate, Input, Operator, Probe};
 use timely::dataflow::{InputHandleVec, ProbeHandle, Scope, StreamVec};
 
 use super::moment::Moment;
-use super::output::{Reporting, Rows};
+use super::output::Reporting;
+use super::rows::Rows;
 use crate::answers::Mode;
 use crate::batch::{Saved, Updates};
+use crate::derived::carriers;
 use crate::operators::{
-    SelfQueries, Stages, Standing, WindowInputs, causes, changes, events, hold_queries, search_fixed, whole_answers,
+    Deltas, ReadExtras, ReadValues, SelfQueries, Stages, Standing, Tracking, WindowInputs, causes, changes, events,
+    hold_queries, pairs_inside, pairs_of, search_fixed, track, whole_answers,
 };
 use crate::plan::Settings;
-use crate::{AlertRules, Key, SavedAlert, Supersteps, Window};
+use crate::window::Order;
+use crate::{AlertRules, Answer, Key, SavedAlert, Supersteps, Window};
 
 /// What every worker needs to know to build the same dataflow.
 pub(super) struct Blueprint<Q, K, G> {
@@ -32,10 +37,22 @@ pub(super) struct Blueprint<Q, K, G> {
     pub self_join: Option<SelfQueries<Moment, Q, K, G>>,
     pub self_search: Option<SelfQueries<Moment, Q, K, G>>,
     pub fixed: Option<Supersteps>,
+    pub values: Option<ReadValues>,
+    pub extras: Option<ReadExtras<Q, K>>,
+    pub has_followers: bool,
+    pub keeps_holders: bool,
+}
+
+impl<Q, K, G> Blueprint<Q, K, G> {
+    /// That takes a second table of the values, which an engine that only sums them up can do without.
+    pub fn searches_give_values(&self) -> bool {
+        self.values.is_some() && (self.report != Reporting::Summaries || self.copies)
+    }
 }
 
 pub(super) type Chunks<K, G> = Vec<(usize, Updates<Moment, K, G>)>;
 
+pub(super) type Orders<K> = Vec<(usize, (Order<K>, Moment))>;
 type Inlet<D> = InputHandleVec<Moment, D>;
 /// Each batch comes with the worker that it is for.
 type AddressedInlet<D> = Inlet<(usize, D)>;
@@ -49,8 +66,8 @@ pub(super) struct Inlets<Q: Key, K: Key, G: Key> {
     pub restored: Option<AddressedInlet<Saved<Moment, K, G>>>,
     /// As `restored`, if there are alerts.
     pub restored_alerts: Option<Inlet<SavedAlert<Moment, Q, K>>>,
-    /// Each record names a worker.
-    pub snapshots: Option<Inlet<u64>>,
+    /// A fixed collection has none.
+    pub orders: Option<AddressedInlet<(Order<K>, Moment)>>,
 }
 
 /// `deliver` gets the rows on the first `local` workers. The probe passes a moment once it has had all of its rows.
@@ -66,7 +83,7 @@ pub(super) fn build<Q: Key, K: Key, G: Key>(
         searches: Inlet::new(),
         restored: Some(Inlet::new()),
         restored_alerts: blueprint.alerts.is_some().then(Inlet::new),
-        snapshots: blueprint.copies.then(Inlet::new),
+        orders: blueprint.fixed.is_none().then(Inlet::new),
     };
     let rows = scope.concatenate(questions(scope, blueprint, &mut inlets));
     let home = if scope.index() < local { scope.index() as u64 } else { 0 };
@@ -82,53 +99,113 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
     blueprint: &Blueprint<Q, K, G>,
     inlets: &mut Inlets<Q, K, G>,
 ) -> Vec<StreamVec<'s, Moment, Rows<Q, K, G>>> {
-    use timely::dataflow::operators::{Exchange, vec::Filter, vec::Map};
+    use timely::dataflow::operators::Exchange;
 
     let updates = scope.input_from(inlets.points.as_mut().expect("it starts open"));
     let restored = inlets.restored.as_mut().map(|inlet| scope.input_from(inlet));
-    let snapshots = inlets.snapshots.as_mut().map(|inlet| scope.input_from(inlet).exchange(|&worker| worker).map(drop));
-    let inputs = WindowInputs { updates, restored, snapshots };
-    let stages = Stages::new(&blueprint.settings, inputs, Moment::retention(&blueprint.window));
+    let orders = inlets.orders.as_mut().map(|inlet| scope.input_from(inlet));
+    let inputs =
+        WindowInputs { updates, restored, snapshots: None, orders: orders.clone(), keeps_copies: blueprint.copies };
+    let mut stages = Stages::new(&blueprint.settings, inputs, Moment::retention(&blueprint.window));
     let mut rows = Vec::from_iter(blueprint.copies.then(|| stages.saved.clone().map(Rows::Saved)));
     if let Some(wanted) = blueprint.point_changes {
         rows.push(batches(causes(stages.deltas.clone()).filter(move |((key, _), _)| wanted(key)), Rows::Points));
     }
-    let queries = |inlet, mode| hold_queries(scope.input_from(inlet), mode, true, None).deltas;
-    let searches = queries(&mut inlets.searches, Mode::Once);
-    if let Some(supersteps) = blueprint.fixed {
-        rows.push(batches(search_fixed(stages.deltas, searches, &stages.settings, supersteps, None), Rows::Answers));
-        return rows;
-    }
-    let standing = (blueprint.report != Reporting::Nothing).then(|| match blueprint.self_join.clone() {
-        Some(own) => Standing::Points(own),
-        None => Standing::Queries(queries(&mut inlets.queries, Mode::Standing)),
-    });
-    let mut questions = stages.questions();
-    let mut asked_once = vec![questions.ask(searches, Mode::Once, None)];
-    asked_once.extend(blueprint.self_search.as_ref().map(|own| stages.search_self(&mut questions, own)));
-    let margin = blueprint.alerts.as_ref().map(|rules| rules.margin);
-    let (asked, by_cell) = (standing.as_ref().map(|it| it.ask(&mut questions, margin)), questions.by_cell());
-    questions.build();
 
-    rows.extend(asked_once.into_iter().map(|deferred| batches(whole_answers(deferred.take()), Rows::Answers)));
+    let anatomy = blueprint.settings.anatomy();
+    let queries = |inlet, mode| hold_queries(scope.input_from(inlet), (mode, true), anatomy, None);
+    let searches = queries(&mut inlets.searches, Mode::Once).deltas;
+    let Some(orders) = orders else {
+        let supersteps = blueprint.fixed.expect("any other engine takes orders");
+        let answers = search_fixed(stages.deltas.clone(), searches.clone(), &stages.settings, supersteps);
+        rows.extend(report_searches(blueprint, &stages, vec![(searches, answers)]));
+        return rows;
+    };
+    let margin = blueprint.alerts.as_ref().map(|rules| rules.margin);
+    let standing = (blueprint.report != Reporting::Nothing).then(|| match blueprint.self_join.clone() {
+        Some(own) => Standing::of_points(&stages, own, margin),
+        None => {
+            let extras = (blueprint.extras.clone(), blueprint.has_followers);
+            Standing::of_queries(&stages, &queries(&mut inlets.queries, Mode::Standing), margin, extras)
+        }
+    });
+
+    let mut questions = stages.questions();
+    let arrivals = blueprint.self_search.iter().map(|own| (stages.arrivals(own), Some((own.limit, own.as_point))));
+    let ask_once = |(queries, own): (Deltas<'s, Moment, Q, G>, _)| {
+        (queries.clone(), questions.ask(queries, Mode::Once, own, false))
+    };
+    let asked_once: Vec<_> = [(searches, None)].into_iter().chain(arrivals).map(ask_once).collect();
+    let (asked, by_cell) = (standing.as_ref().map(|it| it.ask(&mut questions)), questions.by_cell());
+    questions.build();
+    let answered = asked_once.into_iter().map(|(queries, deferred)| (queries, whole_answers(deferred.take())));
+    rows.extend(report_searches(blueprint, &stages, answered.collect()));
+
     let Some((standing, asked)) = standing.zip(asked) else { return rows };
     let changes = changes(asked.take(), by_cell);
-    let reported = match (blueprint.alerts.clone(), blueprint.report) {
+    if blueprint.keeps_holders {
+        let asked = orders.clone().flat_map(|(_, (order, at))| match order {
+            Order::Find(Some(point)) => Some((carriers::Input::Asked(point), at)),
+            _ => None,
+        });
+        let changed = changes.clone().map(|(pair, at, diff)| (carriers::Input::Changed(pair, diff), at));
+        let holders = stages.with_values(scope.concatenate([asked, changed]), None);
+        rows.push(batches(holders.flat_map(|((pair, _, diff), _)| (diff == 0).then_some(pair)), Rows::Holders));
+    }
+    let joining = || changes.clone().flat_map(|(pair, at, diff)| (diff > 0).then_some((pair, at)));
+    let (moments, reported) = match (blueprint.alerts.clone(), blueprint.report) {
         (Some(rules), _) => {
+            // The caller sends these in a message of their own moment.
+            let snapshots =
+                orders.flat_map(|(worker, (order, _))| matches!(order, Order::Snapshot).then_some(worker as u64));
+            stages.snapshots = Some(snapshots.exchange(|&worker| worker).map(drop));
+            let (has_crossings, radius) =
+                (rules.has_crossings, blueprint.self_join.as_ref().and_then(|own| own.limit.radius()));
             // A dwell time of 0 would otherwise fall before a later call at the same time.
-            let dwell = move |at: &Moment| Some(Moment::start_of(rules.dwells_at(&at.time())?).max(*at));
+            let dwell = move |at: &Moment, own: Option<i128>| {
+                Some(Moment::start_of(at.time().checked_add(own.or(rules.dwell)?)?).max(*at))
+            };
             let restored = inlets.restored_alerts.as_mut().map(|inlet| scope.input_from(inlet));
-            let (alerts, saved) = stages.alerts(&standing, changes, dwell, restored);
+            let (alerts, saved) =
+                track((&stages, &standing), changes, Tracking { dwell, has_crossings, radius }, restored);
             rows.push(batches(saved, Rows::SavedAlerts));
-            batches(alerts, Rows::Alerts)
+            (standing.closest_moments(&stages, || pairs_inside(alerts.clone())), batches(alerts, Rows::Alerts))
         }
         (_, Reporting::Events) => {
-            batches(events(changes, causes(standing.deltas(&stages)), causes(stages.deltas)), Rows::Events)
+            let events = events(changes, causes(standing.placed.clone()), causes(stages.deltas.clone()));
+            let entries = || events.clone().flat_map(|(event, at)| event.entered.then_some((event.neighbor, at)));
+            (standing.closest_moments(&stages, entries), batches(events, Rows::Events))
         }
-        (_, Reporting::Counts) => batches(changes, |changes| Rows::counts_of(&changes)),
-        _ => batches(changes, Rows::Changes),
+        (_, Reporting::Counts) => (None, batches(changes, |changes| Rows::counts_of(&changes))),
+        (_, Reporting::Summaries) => {
+            (None, batches(standing.summaries(&stages, changes, blueprint.values.clone()), Rows::Summaries))
+        }
+        _ => (standing.closest_moments(&stages, joining), batches(changes, Rows::Changes)),
     };
-    rows.push(reported);
+    rows.extend(moments.map(|moments| batches(moments, Rows::Moments)).into_iter().chain([reported]));
+    rows
+}
+
+/// One-shot queries, and their answers.
+type Answered<'s, Q, K, G> = (Deltas<'s, Moment, Q, G>, StreamVec<'s, Moment, (Answer<Q, K>, Moment)>);
+
+fn report_searches<'s, Q: Key, K: Key, G: Key>(
+    blueprint: &Blueprint<Q, K, G>,
+    stages: &Stages<'s, Moment, K, G>,
+    answered: Vec<Answered<'s, Q, K, G>>,
+) -> Vec<StreamVec<'s, Moment, Rows<Q, K, G>>> {
+    let (mut rows, scope) = (Vec::new(), stages.deltas.scope());
+    if blueprint.searches_give_values() {
+        let pairs = pairs_of(scope.concatenate(answered.iter().map(|(_, answers)| answers.clone())));
+        let loaded =
+            stages.with_values(pairs.map(|(pair, at)| (carriers::Input::Found(pair), at)), blueprint.values.clone());
+        rows.push(batches(loaded.map(|((pair, values, _), at)| ((pair, values), at)), Rows::Values));
+    }
+    for (queries, answers) in answered {
+        let moments = stages.closest_moments(|| pairs_of(answers.clone()), queries, (Mode::Once, false));
+        rows.extend(moments.map(|moments| batches(moments, Rows::Moments)));
+        rows.push(batches(answers, Rows::Answers));
+    }
     rows
 }
 

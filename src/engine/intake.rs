@@ -6,11 +6,12 @@ use foldhash::HashMap;
 use timely::progress::Timestamp;
 
 use super::Reporting;
-use super::dataflow::Blueprint;
+use super::dataflow::{Blueprint, Orders};
 use super::moment::Moment;
 use super::worker::Command;
 use crate::metric::Side;
 use crate::packer::{Accepts, Packer};
+use crate::window::Order;
 use crate::{Key, Limit, Plan, Query, Reason, Update};
 
 pub(super) struct Intake<Q, K, P, G> {
@@ -21,6 +22,8 @@ pub(super) struct Intake<Q, K, P, G> {
     pub promised: Moment,
     /// About how much work the packed records are, in points of the plane.
     pub load: usize,
+    settled: Moment,
+    settled_sequence: u64,
     pub workers: usize,
     pub is_fixed: bool,
     /// That of the latest record, or of the latest point that was restored.
@@ -29,8 +32,7 @@ pub(super) struct Intake<Q, K, P, G> {
     queries: Packer<Moment, Q, G>,
     /// The workers follow the standing queries.
     follows_queries: bool,
-    /// Alerts take no `k`.
-    only_ranges: bool,
+    orders: Orders<K>,
     searches: Packer<Moment, Q, G>,
     /// The standing queries, unless the engine keeps no copies.
     standing: Option<HashMap<Q, Standing<G>>>,
@@ -57,13 +59,15 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
             now: Moment::minimum(),
             promised: Moment::minimum(),
             load: 0,
+            settled: Moment::minimum(),
+            settled_sequence: 0,
             workers,
             is_fixed: blueprint.fixed.is_some(),
             sequence: 0,
             points: Packer::new(Accepts::for_window(blueprint.window.retention().keyed), 0, workers),
             queries: Packer::new(Accepts::Anything, 0, workers),
             follows_queries: blueprint.report != Reporting::Nothing && blueprint.self_join.is_none(),
-            only_ranges: blueprint.alerts.is_some(),
+            orders: Vec::new(),
             searches: Packer::new(Accepts::Anything, 0, workers),
             standing: blueprint.copies.then(HashMap::default),
         }
@@ -90,9 +94,6 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
         {
             return Err((query.update.key, reason));
         }
-        if self.only_ranges && query.limit().is_some_and(|limit| limit.k().is_some()) {
-            return Err((query.update.key, Reason::NotARange));
-        }
         match (&mut self.standing, &query.update.place) {
             (None, _) => {}
             (Some(standing), None) => _ = standing.remove(query.key()),
@@ -116,6 +117,32 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
         self.searches.push(&self.plan, &self.now, query).map(|words| self.add_load(words))
     }
 
+    /// For a row that is known to be good.
+    pub fn search_row(&mut self, key: Q, record: (G, &[u64], Limit)) {
+        self.add_load(record.1.len());
+        let sequence = self.next_sequence();
+        self.searches.push_row(&self.now, key, sequence, Some(record));
+    }
+
+    pub fn order(&mut self, worker: usize, order: Order<K>) {
+        self.orders.push((worker, (order, self.now)));
+        self.load += 1;
+    }
+
+    pub fn order_all(&mut self, order: Order<K>) {
+        (0..self.workers).for_each(|worker| self.order(worker, order.clone()));
+    }
+
+    /// Whether the workers may not have done all that was sent, even if none of it is in flight.
+    pub fn is_open(&self) -> bool {
+        self.now != self.settled || self.sequence != self.settled_sequence
+    }
+
+    /// They have.
+    pub fn settle(&mut self) {
+        (self.settled, self.settled_sequence) = (self.now, self.sequence);
+    }
+
     #[inline]
     fn add_load(&mut self, words: usize) {
         self.load += 1 + words / 64;
@@ -136,6 +163,11 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
     }
 
     #[cfg(feature = "dynamic")]
+    pub fn standing_keys(&self) -> impl Iterator<Item = &Q> {
+        self.standing.iter().flat_map(HashMap::keys)
+    }
+
+    #[cfg(feature = "dynamic")]
     pub fn standing_count(&self) -> usize {
         self.standing.as_ref().map_or(0, HashMap::len)
     }
@@ -147,6 +179,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
         }
         self.promised = self.now;
         let (points, queries, searches) = (self.points.take(), self.queries.take(), self.searches.take());
-        Some((Command::Feed { points, queries, searches, frontier: self.now }, std::mem::take(&mut self.load)))
+        let orders = std::mem::take(&mut self.orders);
+        Some((Command::Feed { points, queries, searches, orders, frontier: self.now }, std::mem::take(&mut self.load)))
     }
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use timely::progress::Timestamp;
 
 use super::dataflow::Blueprint;
+use super::inbox::Inbox;
 use super::moment::Moment;
-use super::output::Inbox;
 use super::spin::Spinner;
 use super::worker::{Command, LogListener, Notice, Notifier, Waker, WorkerEnds, work};
 use crate::Key;
@@ -93,7 +93,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
         let ((commands, orders), (notices, news)) = (mpsc::channel(), mpsc::sync_channel(NOTICES));
         let (large_places, taken_places) = mpsc::sync_channel(LARGE_NOTICES);
         let notifier = Notifier { notices, large_places, waker: Arc::clone(&waker) };
-        let spinner = blueprint.spins.then(Spinner::default);
+        let (spinner, inbox) = (blueprint.spins.then(Spinner::default), Inbox::new(&blueprint));
         let running = spawn(site, blueprint, log, Some(orders), Some(notifier))?;
         let on_failure = Arc::clone(&waker);
         running.on_failure(move || on_failure());
@@ -109,7 +109,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
             interrupt,
             spinner,
             waker,
-            inbox: Inbox::new(),
+            inbox,
         })
     }
 

@@ -5,27 +5,35 @@
 //!                   Output <- Inbox <-- Link <-- notices ---------------------+
 //! ```
 
+mod adaptation;
 mod builder;
 mod dataflow;
+mod inbox;
 mod intake;
 mod link;
 mod moment;
 mod output;
 mod part;
+mod reading;
 mod restore;
+mod rows;
 mod save;
 mod snapshot;
 mod spin;
 mod terms;
 mod worker;
 
+pub use adaptation::Detector;
 pub use builder::EngineBuilder;
-pub use output::{Output, Reporting};
+pub use output::{Detail, Output, Reporting};
 pub use part::Part;
 pub use snapshot::Snapshot;
 
+use crate::operators::Extent;
 use crate::runtime::EngineError;
-use crate::{Answer, Key, Limit, Query, Reason, Rejected, Update};
+use crate::window::{Order, Resize};
+use crate::{ConfigError, Key, Limit, Query, Reason, Rejected, Update, Window};
+use adaptation::Adaptation;
 use intake::Intake;
 use link::Link;
 use moment::Moment;
@@ -64,6 +72,10 @@ pub struct Engine<Q, K, P, G = ()> {
     terms: terms::Terms,
     /// Under a self-join, its limit, and the point that a query's key is.
     self_join: Option<crate::answers::Own<Q, K>>,
+    searches_self: bool,
+    keeps_holders: bool,
+    extras: Option<builder::ReadExtras<Q, K, P>>,
+    adaptation: Option<Box<Adaptation<Q, K, P>>>,
 }
 
 impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
@@ -106,37 +118,63 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         self.flush()
     }
 
-    /// The current answer of a standing query, nearest first, or `None` if there is no such query. It costs one search.
-    /// Under a self-join, a key that no other query has names a live point. Finding that costs a pass over the points.
-    pub fn answer(&mut self, query: &Q) -> Result<Option<Vec<(K, f64)>>, EngineError> {
-        let (own, mut asked) = (self.self_join, self.intake.standing(Some(query)).ok_or(EngineError::NoCopies)?.next());
-        let own = own.filter(|_| asked.is_none());
-        if let Some((limit, as_point)) = own {
-            let mut place = None;
-            self.points(|points| {
-                place = place
-                    .take()
-                    .or_else(|| points.into_iter().find(|it| it.update.key == *as_point(query))?.update.place)
-            })?;
-            asked = place.map(|(at, group)| Query::upsert_in(query.clone(), at, limit.with_room_for_itself(), group));
-        }
-        let Some(asked) = asked else { return Ok(None) };
-        // At a moment of its own, so that the last answer is this one's.
+    /// Gives the window another size from `time` on, and is otherwise as [`advance`](Self::advance). Points keep their
+    /// ages, and what has expired stays gone. The window must be of the same kind, and later snapshots have its size.
+    pub fn resize(&mut self, time: i128, window: &Window<i128>) -> Result<Output<Q, K>, EngineError> {
+        let size = match (self.terms.window, window.extent) {
+            (Extent::Time(_), Extent::Time(width)) => width,
+            (Extent::Last(_), Extent::Last(count)) => count.into(),
+            _ => return Err(ConfigError::Choice("a window can change its size, and not its kind").into()),
+        };
+        // The points that are due at that time go first.
+        self.send_time(time)?;
         self.end_call();
-        self.send_search(self.time(), asked)?;
-        self.finish()?;
-        Ok(self.link.inbox.ready.answers.pop().map(|(Answer { mut neighbors, .. }, _)| {
-            own.inspect(|(limit, as_point)| limit.drop_itself(&mut neighbors, as_point(query)));
-            neighbors
-        }))
+        self.intake.order_all(Order::Resize(Resize::To(size)));
+        self.terms.window = window.extent;
+        self.adaptation.iter_mut().for_each(|adaptation| adaptation.most = size as u64);
+        self.flush()
     }
 
     /// Sends one update to a point, without waiting for its changes.
     #[inline]
     pub fn send_point(&mut self, time: i128, point: Update<K, P, G>) -> Result<(), EngineError> {
         self.send_time(time)?;
+        if self.adaptation.is_some() {
+            self.catch_up_on_votes()?;
+            return self.send_watched(point, self.searches_self.then_some(self.intake.now));
+        }
         let sent = self.intake.point(point);
         self.sent(sent, Rejected::Point)
+    }
+
+    /// For a window that may adapt, and a point that may have searched.
+    fn send_watched(&mut self, point: Update<K, P, G>, searched_at: Option<Moment>) -> Result<(), EngineError> {
+        let watched = self.adaptation.as_ref().zip(point.position());
+        let sample = watched.map(|(adaptation, position)| adaptation.sample(point.key(), position, searched_at));
+        let sent = self.intake.point(point);
+        if let Some((adaptation, sample)) = self.adaptation.as_mut().zip(sample).filter(|_| sent.is_ok()) {
+            adaptation.add(sample);
+        }
+        self.sent(sent, Rejected::Point)
+    }
+
+    fn catch_up_on_votes(&mut self) -> Result<(), EngineError> {
+        if self.adaptation.as_ref().is_some_and(|adaptation| adaptation.is_due(self.intake.now)) {
+            self.dispatch()?;
+            if self.wait_until_idle()? {
+                self.adaptation.iter_mut().for_each(|adaptation| adaptation.tell());
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives false if it was interrupted first.
+    fn wait_until_idle(&mut self) -> Result<bool, EngineError> {
+        let is_idle = self.link.wait_while(|link| !link.is_idle())?;
+        if let Some(adaptation) = self.adaptation.as_mut().filter(|_| is_idle) {
+            adaptation.judge(&std::mem::take(&mut self.link.inbox.votes));
+        }
+        Ok(is_idle)
     }
 
     /// As [`send_point`](Self::send_point), for a standing query.
@@ -162,7 +200,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             return Err(EngineError::TimeWentBack { time, latest });
         }
         if time > latest {
-            self.intake.now = Moment::start_of(time);
+            self.move_to(Moment::start_of(time));
             self.dispatch_from(LOADS.0)?;
         }
         Ok(())
@@ -208,7 +246,15 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
 
     /// What is sent from now on comes after all that was sent before, even at the same time.
     fn end_call(&mut self) {
-        self.intake.now = self.intake.now.next();
+        self.move_to(self.intake.now.next());
+    }
+
+    #[inline]
+    fn move_to(&mut self, moment: Moment) {
+        if let Some(kept) = self.adaptation.as_mut().and_then(|adaptation| adaptation.take_cut()) {
+            self.intake.order_all(Order::Resize(Resize::Cut(kept)));
+        }
+        self.intake.now = moment;
     }
 
     #[inline]
@@ -240,7 +286,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         if self.intake.is_fixed {
             self.send_command(Command::ClosePoints, Some(self.intake.now), 0)?;
         }
-        self.link.wait_while(|link| !link.is_idle())?.then_some(()).ok_or(EngineError::Interrupted)
+        self.wait_until_idle()?.then(|| self.intake.settle()).ok_or(EngineError::Interrupted)
     }
 }
 
@@ -268,10 +314,12 @@ impl<K: Key, P: Clone + 'static, G: Key> Engine<K, K, P, G> {
     ) -> Result<(), EngineError> {
         self.intake.plan.check_self_queries(limit)?;
         self.send_time(time)?;
+        self.catch_up_on_votes()?;
+        let searched_at = self.intake.now;
         // The point's own rejection tells of a bad position.
         drop(self.intake.search(Query { update: point.clone(), limit }));
         self.end_call();
-        self.send_point(time, point)?;
+        self.send_watched(point, Some(searched_at))?;
         self.dispatch_from(LOADS.0)
     }
 }
@@ -281,6 +329,10 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     /// The standing query with this key, or all of them in no order. An engine without copies has none.
     pub(crate) fn standing(&self, key: Option<&Q>) -> impl Iterator<Item = Query<Q, P, G>> + use<'_, Q, K, P, G> {
         self.intake.standing(key).into_iter().flatten()
+    }
+
+    pub(crate) fn standing_keys(&self) -> impl Iterator<Item = &Q> {
+        self.intake.standing_keys()
     }
 
     pub(crate) fn standing_count(&self) -> usize {

@@ -8,7 +8,8 @@ use timely::progress::timestamp::Refines;
 use timely::progress::{PathSummary, Timestamp};
 
 use crate::Window;
-use crate::window::{Lifetime, Retention};
+use crate::operators::Extent;
+use crate::window::{Lifetime, Retention, Stretch};
 
 /// A time, and which of the calls at that time. Every change carries one, so the time is in halves: an `i128` would
 /// pad it to a multiple of 16 bytes.
@@ -36,7 +37,7 @@ impl Moment {
     }
 
     pub fn retention(window: &Window<i128>) -> Retention<Self> {
-        let Retention { lifetime, keyed, until } = window.retention();
+        let Retention { lifetime, keyed, until, .. } = window.retention();
         let lifetime = match lifetime {
             Lifetime::Time(expiry) => {
                 Lifetime::Time(Rc::new(move |arrival: &Self| expiry(&arrival.time()).map(Self::start_of)))
@@ -44,7 +45,9 @@ impl Moment {
             Lifetime::Last(upserts) => Lifetime::Last(upserts),
             Lifetime::Forever | Lifetime::Instant => Lifetime::Forever,
         };
-        Retention { lifetime, keyed, until: until.map(Self::start_of) }
+        let shift = |moment: &Self, by| moment.time().checked_add(by).map(Self::start_of);
+        let stretch = if let Extent::Time(width) = window.extent { Some(Stretch { width, shift }) } else { None };
+        Retention { lifetime, keyed, until: until.map(Self::start_of), stretch }
     }
 }
 

@@ -1,14 +1,8 @@
-//! What an engine reports, and the rows that wait until their moments are complete.
-
-use std::cmp::Ordering;
+//! What an engine reports.
 
 use serde::{Deserialize, Serialize};
 
-use super::moment::Moment;
-use crate::answers::Change;
-use crate::batch::Saved;
-use crate::operators::RowQueue;
-use crate::{Alert, Answer, Cause, Event, Key, Neighbor, Rejected, SavedAlert};
+use crate::{Alert, Answer, Cause, Event, Neighbor, Rejected, Summary, Values};
 
 /// What an [`Engine`](crate::Engine) reports of its standing queries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +17,8 @@ pub enum Reporting {
     Counts,
     /// Nothing, so that queries cost nothing until their [`answer`](crate::Engine::answer) is read.
     Nothing,
+    /// Each answer's count, and the means and votes of its points' [`values`](crate::EngineBuilder::values).
+    Summaries,
 }
 
 /// What has happened at some complete times. Each list is in order of time, and the same on any number of workers.
@@ -36,10 +32,18 @@ pub struct Output<Q, K> {
     pub events: Vec<(Event<Q, K>, i128)>,
     /// If [`alerts`](crate::EngineBuilder::alerts) were asked for: by query, then kind, then rank.
     pub alerts: Vec<(Alert<Q, K>, i128)>,
+    /// Under [`Ahead`](crate::Ahead), for each of the changes, events or alerts: the first moment of its distance, unless
+    /// the pair leaves or only crosses.
+    pub closest_at: Vec<Option<i128>>,
+    /// Under [`Reporting::Summaries`], by query within a call and time.
+    pub summaries: Vec<(Summary<Q>, i128)>,
     /// Under [`Reporting::Counts`]: a time, how many neighbours joined answers then, and how many left them.
     pub counts: Vec<(i128, u64, u64)>,
     /// The answers to one-shot searches, by query within a call and time.
     pub answers: Vec<(Answer<Q, K>, i128)>,
+    /// Under [`Ahead`](crate::Ahead), or with [`values`](crate::EngineBuilder::values): for each of those answers, one
+    /// for each of its neighbours.
+    pub details: Vec<Vec<Detail>>,
     /// What became of each point, if [`point_changes`](crate::EngineBuilder::point_changes) was asked for.
     pub points: Vec<(K, Cause, i128)>,
     /// The records that were not used, in the order in which they were sent.
@@ -51,151 +55,60 @@ pub struct Output<Q, K> {
 impl<Q, K> Default for Output<Q, K> {
     fn default() -> Self {
         let (changes, events, alerts, counts, answers, points, rejected) = Default::default();
-        Self { changes, events, alerts, counts, answers, points, rejected, complete_before: i128::MIN }
-    }
-}
-
-/// A batch on its way from a worker to the caller. Rows are in the order that [`Output`] has them in.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Rows<Q, K, G> {
-    Changes(Vec<Change<Moment, Q, K>>),
-    Events(Vec<(Event<Q, K>, Moment)>),
-    Alerts(Vec<(Alert<Q, K>, Moment)>),
-    Counts(Vec<([u64; 2], Moment)>),
-    Answers(Vec<(Answer<Q, K>, Moment)>),
-    Points(Vec<((K, Cause), Moment)>),
-    Saved(Saved<Moment, K, G>),
-    SavedAlerts(Vec<SavedAlert<Moment, Q, K>>),
-}
-
-#[inline]
-fn in_order<Q: Ord, K: Ord, S: Ord + Copy>(
-    a: (&Moment, &Neighbor<Q, K>, S),
-    b: (&Moment, &Neighbor<Q, K>, S),
-) -> Ordering {
-    let by_rank = || a.1.distance.total_cmp(&b.1.distance).then_with(|| a.1.point.cmp(&b.1.point));
-    (a.0, &a.1.query, a.2).cmp(&(b.0, &b.1.query, b.2)).then_with(by_rank)
-}
-
-impl<Q: Key, K: Key, G> Rows<Q, K, G> {
-    /// Each worker sorts its own batches, which leaves the caller only to merge them.
-    pub fn sorted(mut self) -> Self {
-        match &mut self {
-            Self::Changes(rows) => rows.sort_by(|a, b| in_order((&a.1, &a.0, a.2 > 0), (&b.1, &b.0, b.2 > 0))),
-            Self::Events(rows) => {
-                rows.sort_by(|a, b| in_order((&a.1, &a.0.neighbor, a.0.entered), (&b.1, &b.0.neighbor, b.0.entered)));
-            }
-            Self::Alerts(rows) => {
-                rows.sort_by(|a, b| in_order((&a.1, &a.0.neighbor, a.0.kind), (&b.1, &b.0.neighbor, b.0.kind)));
-            }
-            Self::Answers(rows) => rows.sort_by(|a, b| (a.1, &a.0.query).cmp(&(b.1, &b.0.query))),
-            Self::Points(rows) => rows.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0))),
-            Self::Counts(rows) => {
-                rows.sort_by_key(|&(_, moment)| moment);
-                rows.dedup_by(|(counts, moment), (sums, first)| {
-                    (0..2).filter(|_| moment == first).for_each(|sign| sums[sign] += counts[sign]);
-                    moment == first
-                });
-            }
-            Self::Saved(_) | Self::SavedAlerts(_) => {}
-        }
-        self
-    }
-
-    /// Whether only a few such batches may wait for the caller.
-    pub fn is_large(&self) -> bool {
-        let rows = match self {
-            Self::Changes(rows) => rows.len(),
-            Self::Events(rows) => rows.len(),
-            Self::Alerts(rows) => rows.len(),
-            Self::Answers(rows) => rows.iter().map(|(answer, _)| answer.neighbors.len()).sum(),
-            Self::Counts(_) | Self::Points(_) | Self::SavedAlerts(_) => 0,
-            Self::Saved(_) => usize::MAX,
-        };
-        rows > 4096
-    }
-
-    /// Counts the changes that join, and those that leave.
-    pub fn counts_of(changes: &[Change<Moment, Q, K>]) -> Self {
-        let count = |run: &[Change<Moment, Q, K>]| {
-            let joined = run.iter().filter(|change| change.2 > 0).count() as u64;
-            ([joined, run.len() as u64 - joined], run[0].1)
-        };
-        Self::Counts(changes.chunk_by(|a, b| a.1 == b.1).map(count).collect())
-    }
-}
-
-/// Rows that have reached the caller's thread.
-pub(super) struct Inbox<Q, K, G> {
-    changes: RowQueue<Moment, Change<Moment, Q, K>>,
-    events: RowQueue<Moment, (Event<Q, K>, Moment)>,
-    alerts: RowQueue<Moment, (Alert<Q, K>, Moment)>,
-    counts: RowQueue<Moment, ([u64; 2], Moment)>,
-    answers: RowQueue<Moment, (Answer<Q, K>, Moment)>,
-    points: RowQueue<Moment, ((K, Cause), Moment)>,
-    pub saved: Vec<Saved<Moment, K, G>>,
-    pub saved_alerts: Vec<Vec<SavedAlert<Moment, Q, K>>>,
-    /// Rows are dropped, as the engine is being restored.
-    pub silent: bool,
-    /// Complete, and not yet handed out.
-    pub ready: Output<Q, K>,
-}
-
-impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
-    pub fn new() -> Self {
-        let (changes, events, counts) = (RowQueue::new(), RowQueue::new(), RowQueue::new());
-        let (alerts, answers, points) = (RowQueue::new(), RowQueue::new(), RowQueue::new());
-        let (saved, saved_alerts, ready) = Default::default();
-        Self { changes, events, alerts, counts, answers, points, saved, saved_alerts, silent: false, ready }
-    }
-
-    pub fn receive(&mut self, rows: Rows<Q, K, G>) {
-        match rows {
-            _ if self.silent => {}
-            Rows::Changes(rows) => self.changes.push(rows),
-            Rows::Events(rows) => self.events.push(rows),
-            Rows::Alerts(rows) => self.alerts.push(rows),
-            Rows::Counts(rows) => self.counts.push(rows),
-            Rows::Answers(rows) => self.answers.push(rows),
-            Rows::Points(rows) => self.points.push(rows),
-            Rows::Saved(saved) => self.saved.push(saved),
-            Rows::SavedAlerts(saved) => self.saved_alerts.push(saved),
+        let (closest_at, summaries, details, complete_before) = (Vec::new(), Vec::new(), Vec::new(), i128::MIN);
+        Self {
+            changes,
+            events,
+            alerts,
+            closest_at,
+            summaries,
+            counts,
+            answers,
+            details,
+            points,
+            rejected,
+            complete_before,
         }
     }
+}
 
-    /// Makes the rows before the frontier ready.
-    pub fn complete(&mut self, frontier: Moment) {
-        let (is_complete, ready) = (|moment: &Moment| *moment < frontier, &mut self.ready);
-        let all: [Rows<Q, K, G>; 6] = [
-            Rows::Changes(self.changes.take(is_complete)),
-            Rows::Events(self.events.take(is_complete)),
-            Rows::Alerts(self.alerts.take(is_complete)),
-            Rows::Counts(self.counts.take(is_complete)),
-            Rows::Answers(self.answers.take(is_complete)),
-            Rows::Points(self.points.take(is_complete)),
-        ];
-        for rows in all {
-            match rows.sorted() {
-                Rows::Changes(rows) => {
-                    ready.changes.extend(rows.into_iter().map(|(pair, at, diff)| (pair, at.time(), diff)))
-                }
-                Rows::Events(rows) => ready.events.extend(rows.into_iter().map(|(event, at)| (event, at.time()))),
-                Rows::Alerts(rows) => ready.alerts.extend(rows.into_iter().map(|(alert, at)| (alert, at.time()))),
-                Rows::Counts(rows) => {
-                    ready.counts.extend(rows.into_iter().map(|([joined, left], at)| (at.time(), joined, left)))
-                }
-                Rows::Answers(rows) => ready.answers.extend(rows.into_iter().map(|(answer, at)| (answer, at.time()))),
-                Rows::Points(rows) => {
-                    ready.points.extend(rows.into_iter().map(|((key, cause), at)| (key, cause, at.time())))
-                }
-                Rows::Saved(_) | Rows::SavedAlerts(_) => {}
-            }
-        }
-        ready.complete_before = frontier.time();
+/// What a search tells of a neighbour besides its distance.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Detail {
+    /// Under [`Ahead`](crate::Ahead), the first moment of that distance.
+    pub closest_at: Option<i128>,
+    /// The point's own.
+    pub values: Values,
+}
+
+impl<Q: Ord, K> Output<Q, K> {
+    /// The details of the answer in this place, if there are any.
+    pub fn details_of(&self, answer: usize) -> &[Detail] {
+        self.details.get(answer).map_or(&[], Vec::as_slice)
     }
 
-    pub fn take(&mut self) -> Output<Q, K> {
-        let next = Output { complete_before: self.ready.complete_before, ..Output::default() };
-        std::mem::replace(&mut self.ready, next)
+    /// Keeps some of one answer's neighbours. `keep` sees each once, nearest first.
+    pub(crate) fn retain_in(&mut self, answer: usize, mut keep: impl FnMut(&K) -> bool) {
+        let neighbors = &mut self.answers[answer].0.neighbors;
+        let kept: Vec<_> = neighbors.iter().map(|(point, _)| keep(point)).collect();
+        let (mut of_neighbors, mut of_details) = (kept.iter(), kept.iter());
+        neighbors.retain(|_| of_neighbors.next() == Some(&true));
+        self.details
+            .get_mut(answer)
+            .into_iter()
+            .for_each(|details| details.retain(|_| of_details.next() == Some(&true)));
+    }
+
+    /// For answers that are all of one time.
+    pub(super) fn add_empty(&mut self, answers: Vec<Answer<Q, K>>, time: i128) {
+        if answers.is_empty() {
+            return;
+        }
+        let details = std::mem::take(&mut self.details).into_iter().chain(std::iter::repeat(Vec::new()));
+        let answers = self.answers.drain(..).chain(answers.into_iter().map(|answer| (answer, time)));
+        let mut all: Vec<_> = answers.zip(details).collect();
+        all.sort_by(|a, b| a.0.0.query.cmp(&b.0.0.query));
+        (self.answers, self.details) = all.into_iter().unzip();
     }
 }

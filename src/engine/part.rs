@@ -1,5 +1,6 @@
 //! An engine's state in batches, and how a batch takes other types.
 
+use super::Detector;
 use crate::{Query, SavedAlert, SavedPoint, Update};
 
 /// A batch of an engine's state. A [`Snapshot`](crate::Snapshot) is a row of these.
@@ -12,6 +13,8 @@ pub enum Part<Q, K, P, G = ()> {
     Alerts(Vec<SavedAlert<i128, Q, K>>),
     /// Standing queries.
     Queries(Vec<Query<Q, P, G>>),
+    /// Of a window that [adapts](crate::EngineBuilder::adapt).
+    Detector(Detector),
 }
 
 impl<K, P, G> Update<K, P, G> {
@@ -69,6 +72,7 @@ impl<K, P, G> Part<K, K, P, G> {
             Self::Points(all) => all.into_iter().map(point).collect::<Option<_>>().map(Part::Points),
             Self::Alerts(all) => all.into_iter().map(alert).collect::<Option<_>>().map(Part::Alerts),
             Self::Queries(all) => all.into_iter().map(query).collect::<Option<_>>().map(Part::Queries),
+            Self::Detector(detector) => Some(Part::Detector(detector)),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use foldhash::HashSet;
 use serde::de::DeserializeOwned;
 
 use super::intake::Intake;
@@ -45,6 +46,10 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             Part::Points(points) => self.restore_points(points),
             Part::Alerts(alerts) => self.restore_alerts(alerts),
             Part::Queries(queries) => self.restore_queries(queries),
+            Part::Detector(saved) => {
+                self.adaptation.iter_mut().for_each(|adaptation| adaptation.detector = saved.clone());
+                Ok(())
+            }
         }
     }
 
@@ -119,6 +124,9 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         P: DeserializeOwned,
     {
         let (mut engine, mut unranked) = (self.start_restoring(time)?, Vec::new());
+        // Which alerts the change is for depends on their queries, which come last. This keeps their inlet open.
+        let (mut unconverted, mut has_own_dwell) = (Vec::new(), HashSet::default());
+        engine.restore_alerts(Vec::new())?;
         loop {
             let part = snapshot.next_part()?;
             if !matches!(part, Some(Part::Points(_) | Part::Alerts(_))) && !unranked.is_empty() {
@@ -127,9 +135,18 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
             match part {
                 Some(Part::Points(points)) if conversion.ranks_points() => unranked.extend(points),
                 Some(Part::Points(points)) => engine.restore_points(conversion.points(points))?,
-                Some(Part::Alerts(alerts)) => engine.restore_alerts(conversion.alerts(alerts))?,
-                Some(queries) => engine.restore_part(queries)?,
-                None => return engine.restored(),
+                Some(Part::Alerts(alerts)) if conversion.changes_dwell() => unconverted.extend(alerts),
+                Some(Part::Queries(queries)) if conversion.changes_dwell() => {
+                    let own = |query: &Query<Q, P, G>| engine.extras.as_ref()?(query.key(), query.position()?).dwell;
+                    let exempt = queries.iter().filter(|query| query.limit.k.is_some() || own(query).is_some());
+                    has_own_dwell.extend(exempt.map(|query| query.key().clone()));
+                    engine.restore_queries(queries)?;
+                }
+                Some(part) => engine.restore_part(part)?,
+                None => {
+                    conversion.alerts(&mut unconverted, |query| has_own_dwell.contains(query));
+                    return engine.restore_alerts(unconverted).and_then(|()| engine.restored());
+                }
             }
         }
     }

@@ -5,12 +5,12 @@ use std::io::Write;
 use serde::Serialize;
 
 use super::moment::Moment;
-use super::snapshot::{ALERTS, END, POINTS, QUERIES, write_frame, write_start};
-use super::worker::Command;
-use super::{Engine, Part};
+use super::snapshot::{ALERTS, DETECTOR, END, POINTS, QUERIES, write_frame, write_start};
+use super::{Detector, Engine, Part};
 use crate::batch::Saved;
 use crate::packer::unpack_saved;
 use crate::runtime::EngineError;
+use crate::window::Order;
 use crate::{Key, Plan, SavedAlert, SavedPoint};
 
 const QUERIES_PER_FRAME: usize = 4096;
@@ -19,6 +19,7 @@ const QUERIES_PER_FRAME: usize = 4096;
 enum PackedPart<Q, K, G> {
     Points(Saved<Moment, K, G>),
     Alerts(Vec<SavedAlert<Moment, Q, K>>),
+    Detector(Detector),
 }
 
 impl<Q: Key, K: Key, G: Key> PackedPart<Q, K, G> {
@@ -26,6 +27,7 @@ impl<Q: Key, K: Key, G: Key> PackedPart<Q, K, G> {
         let point =
             |update, _, expiry: crate::records::Expiry<Moment>| SavedPoint { update, expiry: expiry.map(Moment::time) };
         match self {
+            Self::Detector(detector) => Part::Detector(detector),
             Self::Points(saved) => Part::Points(unpack_saved(saved, plan, point)),
             Self::Alerts(saved) => Part::Alerts(saved.into_iter().map(|alert| alert.map_time(Moment::time)).collect()),
         }
@@ -43,6 +45,7 @@ fn write_part<Q: Key, K: Key, P: Serialize, G: Key>(
     match part {
         Part::Points(points) => write_frame(writer, POINTS, &points),
         Part::Alerts(alerts) => write_frame(writer, ALERTS, &alerts),
+        Part::Detector(detector) => write_frame(writer, DETECTOR, &detector),
         Part::Queries(queries) => write_frame(writer, QUERIES, &queries),
     }
 }
@@ -81,7 +84,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     ) -> Result<(), EngineError> {
         self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
         self.dispatch()?;
-        self.send_command(Command::Snapshot, None, 0)?;
+        self.intake.order_all(Order::Snapshot);
         self.end_call();
         self.dispatch()?;
         // After an error the rest is still drained, so that the engine can go on.
@@ -93,7 +96,9 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
                 taken = taken.and_then(|()| take(part));
             }
         }
-        taken
+        self.wait_until_idle()?;
+        let detector = self.adaptation.as_ref().map(|adaptation| PackedPart::Detector(adaptation.detector.clone()));
+        taken.and_then(|()| detector.map_or(Ok(()), take))
     }
 
     /// Completes all that has been sent, and writes the live points, the standing queries, the alerts' state, the time

@@ -19,6 +19,7 @@ pub(super) const POINTS: u8 = 1;
 pub(super) const QUERIES: u8 = 2;
 pub(super) const END: u8 = 3;
 pub(super) const ALERTS: u8 = 4;
+pub(super) const DETECTOR: u8 = 5;
 
 pub(super) fn write_start(writer: &mut impl Write, time: i128, extra: &[u8], terms: &Terms) -> Result<(), EngineError> {
     writer.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
@@ -98,6 +99,7 @@ impl<R: Read> Snapshot<R> {
             (POINTS, body) => Part::Points(decode(&body)?),
             (ALERTS, body) => Part::Alerts(decode(&body)?),
             (QUERIES, body) => Part::Queries(decode(&body)?),
+            (DETECTOR, body) => Part::Detector(decode(&body)?),
             (END, _) => return Ok(None),
             (kind, _) => return Err(EngineError::Snapshot(format!("it has a part of the unknown kind {kind}"))),
         }))

@@ -13,9 +13,9 @@ use crate::{Limit, Plan, SavedAlert, SavedPoint};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Terms {
     metric: String,
-    window: Extent<i128>,
+    pub window: Extent<i128>,
     report: String,
-    /// The exit margin and the dwell time, if there are alerts.
+    /// The exit margin and the dwell time, if there is either.
     alerts: Option<(f64, Option<i128>)>,
     self_join: Option<Limit>,
     /// A dynamic engine's job, in bincode. Any other engine has no bytes here.
@@ -26,17 +26,23 @@ impl Terms {
     pub fn of<Q, K, P, G>(plan: &Plan<P>, blueprint: &Blueprint<Q, K, G>) -> Self {
         let folding = plan.codec.folding().map(|what| format!(" without {what}")).unwrap_or_default();
         let condition = if plan.settings.condition.is_some() { " with a condition" } else { "" };
+        let ahead = plan.settings.anatomy().tracks.map(|it| format!(" {} ahead", it.horizon)).unwrap_or_default();
         let report = match blueprint.report {
             Reporting::Changes => "changes",
             Reporting::Events => "events",
             Reporting::Counts => "counts",
             Reporting::Nothing => "nothing",
+            Reporting::Summaries => "summaries",
         };
         Self {
-            metric: format!("{}{folding}{condition}", plan.settings.space.name()),
+            metric: format!("{}{folding}{ahead}{condition}", plan.settings.space.name()),
             window: blueprint.window.extent,
             report: report.to_owned(),
-            alerts: blueprint.alerts.as_ref().map(|rules| (rules.margin, rules.dwell)),
+            alerts: blueprint
+                .alerts
+                .as_ref()
+                .map(|rules| (rules.margin, rules.dwell))
+                .filter(|rules| *rules != (0.0, None)),
             self_join: blueprint.self_join.as_ref().map(|own| own.limit),
             job: Vec::new(),
         }
@@ -101,14 +107,17 @@ impl Conversion {
         points
     }
 
-    pub fn alerts<Q, K>(&self, mut alerts: Vec<SavedAlert<i128, Q, K>>) -> Vec<SavedAlert<i128, Q, K>> {
-        for SavedAlert { dwells_at, .. } in &mut alerts {
+    pub fn changes_dwell(&self) -> bool {
+        self.dwells.0 != self.dwells.1
+    }
+
+    /// It leaves those alone whose queries have their own dwell time, or none at all.
+    pub fn alerts<Q, K>(&self, alerts: &mut [SavedAlert<i128, Q, K>], has_own: impl Fn(&Q) -> bool) {
+        for SavedAlert { dwells_at, .. } in alerts.iter_mut().filter(|alert| !has_own(&alert.query)) {
             *dwells_at = match self.dwells {
-                (old, new) if old == new => break,
                 (Some(old), Some(new)) => dwells_at.map(|time| time.saturating_add(new - old)),
                 (_, new) => new.and_then(|dwell| self.now.checked_add(dwell)),
             };
         }
-        alerts
     }
 }

@@ -10,9 +10,9 @@ use timely::dataflow::operators::{Input, Probe};
 use timely::progress::Timestamp;
 use timely::worker::Worker;
 
-use super::dataflow::{self, Blueprint, Chunks, Inlets};
+use super::dataflow::{self, Blueprint, Chunks, Inlets, Orders};
 use super::moment::Moment;
-use super::output::Rows;
+use super::rows::Rows;
 use super::spin::Spinner;
 use crate::batch::Saved;
 use crate::{Key, LOGGER, LogEvent, SavedAlert};
@@ -26,12 +26,11 @@ pub(super) enum Command<Q, K, G> {
         points: Chunks<K, G>,
         queries: Chunks<Q, G>,
         searches: Chunks<Q, G>,
+        orders: Orders<K>,
         frontier: Moment,
     },
     Restore(Moment, Vec<(usize, Saved<Moment, K, G>)>),
     RestoreAlerts(Moment, Vec<SavedAlert<Moment, Q, K>>),
-    /// At the latest frontier.
-    Snapshot,
     ClosePoints,
 }
 
@@ -143,12 +142,12 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
             if let Some(spinner) = self.spinner.as_mut().filter(|_| std::mem::take(&mut has_caught_up))
                 && let Some(command) = spinner.poll(|| self.commands.try_recv().ok())
             {
-                self.apply(command, worker.peers());
+                self.apply(command);
                 commands += 1;
             }
             for _ in 0..COMMANDS_PER_STEP {
                 match self.commands.try_recv() {
-                    Ok(command) => self.apply(command, worker.peers()),
+                    Ok(command) => self.apply(command),
                     Err(TryRecvError::Empty) => break,
                     Err(TryRecvError::Disconnected) => return,
                 }
@@ -166,17 +165,17 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
         }
     }
 
-    fn apply(&mut self, command: Command<Q, K, G>, workers: usize) {
+    fn apply(&mut self, command: Command<Q, K, G>) {
         let Inlets {
             points: point_inlet,
             queries: query_inlet,
             searches: search_inlet,
             restored,
             restored_alerts,
-            snapshots,
+            orders: order_inlet,
         } = &mut self.inlets;
         match command {
-            Command::Feed { mut points, mut queries, mut searches, frontier } => {
+            Command::Feed { mut points, mut queries, mut searches, mut orders, frontier } => {
                 if let Some(inlet) = point_inlet {
                     inlet.send_batch(&mut points);
                     inlet.advance_to(frontier);
@@ -185,7 +184,10 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
                 query_inlet.advance_to(frontier);
                 search_inlet.send_batch(&mut searches);
                 search_inlet.advance_to(frontier);
-                snapshots.iter_mut().for_each(|inlet| inlet.advance_to(frontier));
+                order_inlet.iter_mut().for_each(|inlet| {
+                    inlet.send_batch(&mut orders);
+                    inlet.advance_to(frontier);
+                });
                 restored.take_if(|inlet| *inlet.time() < frontier);
                 restored_alerts.take_if(|inlet| *inlet.time() < frontier);
             }
@@ -199,9 +201,6 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
                 inlet.advance_to(moment);
                 inlet.send_batch(&mut saved);
             }),
-            Command::Snapshot => {
-                snapshots.iter_mut().for_each(|inlet| inlet.send_batch(&mut (0..workers as u64).collect()))
-            }
             Command::ClosePoints => *point_inlet = None,
         }
     }

@@ -7,6 +7,7 @@ mod best;
 mod conditioned;
 mod extras;
 pub(crate) mod grid;
+pub(crate) mod hulls;
 mod roster;
 pub(crate) mod sat;
 mod scan;
@@ -165,6 +166,10 @@ fn plain_matcher(settings: &Settings) -> Box<dyn Matcher> {
         (_, _, Some(dense)) => Box::new(ScanIndex::new(scan::Vectors::new(dense, pool, settings.gpu.clone()))),
         _ => match space {
             Space::Sketched(metric) => Box::new(ScanIndex::new(scan::SketchSieve::new(metric, settings.isa, pool))),
+            Space::Tracks(tracks) if tracks.ground.dimensions() == 2 => {
+                Box::new(ScanIndex::new(scan::TrackSieve::<2>::new(tracks, settings.isa)))
+            }
+            Space::Tracks(tracks) => Box::new(ScanIndex::new(scan::TrackSieve::<3>::new(tracks, settings.isa))),
             _ => Box::new(ScanIndex::new(scan::Pairs::new(space, pool))),
         },
     }

@@ -45,6 +45,7 @@ pub(crate) fn plan<M: Metric>(metric: M, index: Index, isa: Isa, threads: usize)
     let pool = Pool::new(threads).unwrap();
     Plan {
         settings: Arc::new(Settings {
+            has_payloads: false,
             space,
             condition: None,
             index,

@@ -9,6 +9,7 @@ use crate::kernel::exact;
 use crate::{ConfigError, Reason};
 
 pub(super) const EARTH_RADIUS: f64 = 6_371_008.8;
+pub(crate) const METRES_PER_DEGREE: f64 = EARTH_RADIUS * (std::f64::consts::PI / 180.0);
 
 /// Metres along a sphere of radius 6,371,008.8 m, between positions of `[latitude, longitude]` in degrees.
 ///
@@ -35,7 +36,7 @@ impl<P: Coordinates<Scalar = f64>> Default for Haversine<P> {
 }
 
 /// Reduces in degrees, where it is exact, so that 180 and -180 meet. `libm` gives the same bits on every platform.
-fn sin_cos(degrees: f64) -> (f64, f64) {
+pub(super) fn sin_cos(degrees: f64) -> (f64, f64) {
     let turn = degrees % 360.0;
     let quarters = (turn / 90.0).round();
     let (sin, cos) = libm::sincos((turn - quarters * 90.0).to_radians());

@@ -1,5 +1,9 @@
 //! Metrics: each has one canonical distance, which every index and backend must reproduce bit for bit.
 
+mod ahead;
+mod anatomy;
+mod approach;
+mod attribute_table;
 mod condition;
 mod coordinates;
 mod custom;
@@ -7,33 +11,46 @@ mod dense;
 mod edits;
 #[cfg(feature = "fold")]
 mod fold;
+mod ground;
 mod hamming;
 mod haversine;
 mod jaccard;
+mod payloads;
 #[cfg(feature = "shapes")]
 pub(crate) mod shapes;
 mod sketch;
 mod space;
+mod tagged_codec;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tracks;
 
 use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-pub(crate) use condition::{Analysis, Attribute, AttributeTable, Condition, Selector, split_row};
-pub use condition::{Attributes, Conditioned};
+pub use ahead::{Ahead, Track};
+pub(crate) use anatomy::{Anatomy, PAYLOAD, append_part, decode_part, split_row};
+pub(crate) use approach::Target;
+pub(crate) use attribute_table::{Analysis, Attribute, AttributeTable, Condition, Selector};
+pub use condition::Conditioned;
 pub use coordinates::{Coordinates, Scalar};
 pub use dense::{Cosine, Dot, Euclidean, Manhattan};
 pub(crate) use dense::{Dense, Form};
 pub use edits::{Levenshtein, Osa};
 #[cfg(feature = "fold")]
 pub use fold::{Fold, Folded};
+pub(crate) use ground::{Ground, Motion, Xyz};
 pub use hamming::Hamming;
 pub use haversine::Haversine;
+pub(crate) use haversine::METRES_PER_DEGREE;
 pub use jaccard::Jaccard;
+pub use payloads::Carrying;
 pub(crate) use sketch::{Layout, Measure, Sketched};
 pub(crate) use space::{Item, Space};
+#[cfg(feature = "dynamic")]
+pub(crate) use tracks::LARGEST_SPEED;
+pub(crate) use tracks::Tracks;
 
 use crate::kernel::Isa;
 use crate::{ConfigError, Reason};
@@ -121,6 +138,10 @@ mod sealed {
         }
         fn condition(&self) -> Option<Arc<dyn Condition>> {
             None
+        }
+
+        fn has_payloads(&self) -> bool {
+            false
         }
     }
 }

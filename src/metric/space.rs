@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::custom::Custom;
 #[cfg(feature = "shapes")]
 use super::shapes::{Outline, Surface, place_in};
-use super::{Dense, Form, Measure, Sketched, haversine};
+use super::{Dense, Form, Ground, Measure, Sketched, Tracks, haversine};
 
 /// Covers the rounding of a canonical distance and of an embedding, in up to 65,536 dimensions.
 const RELATIVE_ERROR: f64 = 1e-10;
@@ -21,6 +21,7 @@ pub(crate) enum Space {
     Custom(Arc<dyn Custom>),
     #[cfg(feature = "shapes")]
     Shapes(Surface),
+    Tracks(Tracks),
 }
 
 /// A position, decoded once and cheap to share.
@@ -76,6 +77,8 @@ impl Space {
             Self::Sphere => "haversine",
             Self::Sketched(metric) => metric.name(),
             Self::Custom(_) => "a user's own",
+            Self::Tracks(tracks) if tracks.ground.is_globe() => "tracks on the globe",
+            Self::Tracks(_) => "tracks",
             #[cfg(feature = "shapes")]
             Self::Shapes(Surface::Plane) => "shapes in the plane",
             #[cfg(feature = "shapes")]
@@ -88,6 +91,18 @@ impl Space {
         return matches!(self, Self::Shapes(_));
         #[cfg(not(feature = "shapes"))]
         false
+    }
+
+    /// What things move on, if they can.
+    pub fn ground(&self) -> Option<Ground> {
+        match *self {
+            Self::Dense(dense @ Dense { form: Form::Euclidean, dims: 2 | 3, .. }) => Some(Ground::Flat(dense)),
+            Self::Sphere => Some(Ground::Sphere),
+            #[cfg(feature = "shapes")]
+            Self::Shapes(surface) => Some(Ground::Shapes(surface)),
+            Self::Tracks(tracks) => Some(tracks.ground),
+            _ => None,
+        }
     }
 
     pub fn has_negative_distances(&self) -> bool {
@@ -121,6 +136,7 @@ impl Space {
             Self::Sketched(metric) => metric.measure_from(a)(b, f64::INFINITY),
             #[cfg(feature = "shapes")]
             &Self::Shapes(surface) => Outline::read(surface, a).distance(place_in(b)),
+            Self::Tracks(tracks) => tracks.distance(a, b),
             Self::Custom(_) => unreachable!("a user's positions are decoded first"),
         }
     }
@@ -216,6 +232,7 @@ impl Space {
         match self {
             #[cfg(feature = "shapes")]
             Self::Shapes(_) => false,
+            Self::Tracks(_) => false,
             Self::Sketched(metric) => metric.suits_tree(),
             _ => !self.has_negative_distances(),
         }

@@ -165,12 +165,6 @@ impl Limit {
         Self { k: self.k.map(|k| (k + 1).min(Self::MAX_K)), ..self }
     }
 
-    /// Makes the answer of such a search that of the point's own query.
-    pub(crate) fn drop_itself<K: PartialEq>(&self, neighbors: &mut Vec<(K, f64)>, itself: &K) {
-        neighbors.retain(|(point, _)| point != itself);
-        neighbors.truncate(self.k.unwrap_or(usize::MAX));
-    }
-
     pub(crate) fn bound(&self) -> f64 {
         self.radius.unwrap_or(f64::INFINITY)
     }

@@ -16,7 +16,7 @@ pub use rejection::{Reason, Rejected};
 pub(crate) use saved::Expiry;
 pub use saved::SavedPoint;
 pub(crate) use tagged::Tag;
-pub use tagged::Tagged;
+pub use tagged::{Attributes, Tagged};
 
 /// A type that can name points, queries or groups. Equal distances rank by its `Ord`.
 ///

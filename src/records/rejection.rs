@@ -50,8 +50,8 @@ pub enum Reason {
     /// The radius is NaN, or negative under a metric that has no negative distances.
     #[error("the radius is negative or not a number")]
     Radius,
-    /// A query with a `k` reached the range filter, or alerts.
-    #[error("the range filter takes a radius and no k, and so do alerts")]
+    /// A query with a `k` reached the range filter, or a self-join with one has alerts.
+    #[error("the range filter takes a radius and no k, and so do the alerts of a self-join")]
     NotARange,
     /// A delete reached an append-only window.
     #[error("an append-only window takes no deletes")]
@@ -99,4 +99,12 @@ pub enum Reason {
     /// A hash has a character that is not a hexadecimal digit.
     #[error("the hash has a character that is not a hexadecimal digit")]
     NotHexadecimal,
+    /// A velocity is not finite or has the wrong number of parts, or a speed or a course is out of range.
+    #[error(
+        "a velocity needs a finite number for each axis or, on the globe, a speed from 0 and a course from 0 to 360"
+    )]
+    Velocity,
+    /// A point, or a query with a velocity, does not say when it was at its position.
+    #[error("a track that moves needs a time")]
+    NoTime,
 }

@@ -1,11 +1,16 @@
-//! Positions that carry attributes, for a plan with a condition.
+//! Positions that carry attributes, for a plan with a condition or payloads.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+/// What points and queries may carry. It travels between workers in bincode.
+pub trait Attributes: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {}
+
+impl<A: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Attributes for A {}
 
 /// A position with a point's attributes `A` or a query's attributes `B`. See
-/// [`PlanBuilder::condition`](crate::PlanBuilder::condition).
+/// [`PlanBuilder::condition`](crate::PlanBuilder::condition) and [`PlanBuilder::payloads`](crate::PlanBuilder::payloads).
 ///
-/// A point with a query's attributes is rejected, and so is the reverse, unless the two types are the same.
+/// Under a condition, a point with a query's attributes is rejected, and so is the reverse, unless the two types are the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Tagged<P, A, B = A> {
     pub(crate) position: P,
@@ -42,5 +47,18 @@ impl<P, A, B> Tagged<P, A, B> {
     /// The attributes given to [`query`](Self::query).
     pub fn query_attributes(&self) -> Option<&B> {
         if let Tag::Query(attributes) = &self.tag { Some(attributes) } else { None }
+    }
+}
+
+#[cfg(feature = "dynamic")]
+impl<P, A> Tagged<P, A> {
+    pub(crate) fn attributes(&self) -> &A {
+        let (Tag::Point(attributes) | Tag::Query(attributes)) = &self.tag;
+        attributes
+    }
+
+    pub(crate) fn attributes_mut(&mut self) -> &mut A {
+        let (Tag::Point(attributes) | Tag::Query(attributes)) = &mut self.tag;
+        attributes
     }
 }

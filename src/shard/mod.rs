@@ -4,18 +4,17 @@
 //! It then reports every hit at once, each with its step. A pull later in the span names the steps that it is about,
 //! and sees only the points that are live at those.
 
-mod groups;
 mod points;
 mod reports;
 mod roles;
 mod stacks;
 
 use crate::batch::{Candidate, Guard, Orders, Report};
+use crate::groups::Groups;
 use crate::index::{Asker, Changed, EVERYTHING, Matcher, Pull, Pushed, matcher};
 use crate::plan::Settings;
 use crate::slots::{SlotMap, put};
 use crate::{Counts, Key};
-use groups::Groups;
 use roles::{Roles, View};
 
 #[derive(Clone, Copy)]

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::orders::Resize;
 use crate::records::Expiry;
 use crate::slots::put;
 
@@ -23,6 +24,14 @@ pub(crate) enum Lifetime<T> {
     Forever,
     /// Records are added and never removed, and their slots mean nothing: one-shot queries.
     Instant,
+}
+
+/// How a time window changes its width.
+#[derive(Clone)]
+pub(crate) struct Stretch<T> {
+    pub width: i128,
+    /// Adds to a time, unless that overflows.
+    pub shift: fn(&T, i128) -> Option<T>,
 }
 
 impl<T> Lifetime<T> {
@@ -52,6 +61,7 @@ fn counted_ordinal<T>(size: u64, saved: &Expiry<T>) -> u64 {
 
 pub(super) struct Expiries<T> {
     lifetime: Lifetime<T>,
+    stretch: Option<Stretch<T>>,
     next_ordinal: u64,
     /// Records with lower ordinals have expired.
     horizon: u64,
@@ -61,10 +71,10 @@ pub(super) struct Expiries<T> {
     marks: VecDeque<(T, u64)>,
 }
 
-impl<T: Clone + Ord> Expiries<T> {
-    pub fn new(lifetime: Lifetime<T>) -> Self {
+impl<T: Clone + Ord + 'static> Expiries<T> {
+    pub fn new(lifetime: Lifetime<T>, stretch: Option<Stretch<T>>) -> Self {
         let (queue, by_slot, marks) = Default::default();
-        Self { lifetime, next_ordinal: FIRST_ORDINAL, horizon: 0, queue, by_slot, marks }
+        Self { lifetime, stretch, next_ordinal: FIRST_ORDINAL, horizon: 0, queue, by_slot, marks }
     }
 
     pub fn lifetime(&self) -> &Lifetime<T> {
@@ -86,10 +96,30 @@ impl<T: Clone + Ord> Expiries<T> {
         let first = self.next_ordinal;
         self.next_ordinal = ranks.map_or(first + upserts as u64, |(_, total)| FIRST_ORDINAL + total);
         if let Lifetime::Last(size) = self.lifetime {
-            self.horizon = self.next_ordinal.saturating_sub(size);
+            self.horizon = self.horizon.max(self.next_ordinal.saturating_sub(size));
         }
         // Upserts that were dropped while they waited are among the earliest, and those have all expired.
         Ordinals { first, ranks: ranks.map(|(own, _)| &own[own.len() - upserts..]) }
+    }
+
+    /// After the time's upserts have been numbered. Of several new sizes, the least counts.
+    pub fn resize(&mut self, time: &T, resizes: &mut [Resize]) {
+        resizes.sort_unstable();
+        match (&mut self.lifetime, &mut self.stretch, resizes[0]) {
+            (Lifetime::Last(size), _, Resize::To(new)) => *size = new as u64,
+            (Lifetime::Time(expiry), Some(Stretch { width, shift }), Resize::To(new)) => {
+                let (shift, more) = (*shift, new - std::mem::replace(width, new));
+                *expiry = Rc::new(move |arrival| shift(arrival, new));
+                let moved = |old: &T| shift(old, more).or((more < 0).then(|| time.clone()));
+                self.marks = self.marks.iter().map_while(|(old, horizon)| Some((moved(old)?, *horizon))).collect();
+            }
+            _ => {}
+        }
+        if let Lifetime::Last(size) = self.lifetime {
+            let cuts =
+                resizes.iter().filter_map(|&resize| if let Resize::Cut(kept) = resize { Some(kept) } else { None });
+            self.horizon = self.horizon.max(self.next_ordinal.saturating_sub(cuts.fold(size, u64::min)));
+        }
     }
 
     /// Whether a saved record has expired by the time that it is restored.

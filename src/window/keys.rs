@@ -27,6 +27,10 @@ impl<K: Key> Keys<K> {
         Self { live, deleted_this_round, round: 0, by_slot: expiring.then(Vec::new) }
     }
 
+    pub fn slot(&self, key: &K) -> Option<u32> {
+        self.live.get(key).map(|&(slot, _)| slot)
+    }
+
     pub fn forget_all(&mut self) {
         self.live.clear();
     }

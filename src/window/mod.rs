@@ -1,26 +1,33 @@
 //! Turns updates by key into additions and removals by slot, and expires records.
 
+mod adwin;
+mod copies;
 mod expiries;
 mod keys;
 mod order;
+mod orders;
 mod ranks;
 #[cfg(test)]
 mod tests;
+mod velocities;
 mod waiting;
 
-use std::collections::BTreeSet;
-
-pub(crate) use expiries::Lifetime;
+pub(crate) use adwin::{Adwin, PERIOD};
+pub(crate) use expiries::{Lifetime, Stretch};
+pub(crate) use orders::{Order, Resize};
 pub(crate) use ranks::{Ranker, Ranks, Tickets, tickets};
+pub(crate) use velocities::Velocities;
 
 use crate::Key;
 use crate::batch::{
-    Archive, Backlog, Delta, Due, Records, Removal, Removed, Rows, Runs, Saved, Step, TimedDelta, Updates, push_chunked,
+    Archive, Backlog, Delta, Due, Records, Removal, Removed, Runs, Saved, Step, TimedDelta, Updates, push_chunked,
 };
 use crate::slots::{NONE, Slots};
+use copies::Copying;
 use expiries::Expiries;
 use keys::{Claim, Keys};
 use order::InChunk;
+use orders::Agenda;
 use waiting::{DueChunks, Waiting};
 
 /// One call applies no more times once it has seen this many times and records, so that the worker stays responsive.
@@ -40,6 +47,8 @@ pub(crate) struct Retention<T> {
     pub keyed: bool,
     /// Nothing expires after this time.
     pub until: Option<T>,
+    /// For a time window whose width may change.
+    pub stretch: Option<Stretch<T>>,
 }
 
 /// One worker's share of the live points or queries, and the input that has not been applied to them yet.
@@ -56,9 +65,11 @@ pub(crate) struct Register<T, K, G> {
     ranks: Backlog<T, Ranks>,
     /// Only an empty window is restored, so all of these have one time.
     restored: Option<Restored<T, K, G>>,
-    snapshots: BTreeSet<T>,
-    /// The next slot of the first snapshot, once that has begun.
-    saving: Option<u32>,
+    agenda: Agenda<T, K>,
+    /// Orders may still come from this time on.
+    pub orders_from: Option<T>,
+    copying: Option<Copying<T, K>>,
+    pub velocities: Option<Velocities>,
 }
 
 type Restored<T, K, G> = (T, Vec<Saved<T, K, G>>);
@@ -69,19 +80,21 @@ struct Scratch<T, K, G> {
     order: Vec<InChunk>,
 }
 
-impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
-    pub fn new(Retention { lifetime, keyed, until }: Retention<T>, snapshots: bool) -> Self {
+impl<T: Clone + Ord + 'static, K: Key, G: Key> Register<T, K, G> {
+    pub fn new(Retention { lifetime, keyed, until, stretch }: Retention<T>, keeps_copies: bool) -> Self {
         Self {
             slots: Slots::default(),
             keys: keyed.then(|| Keys::new(lifetime.ends())),
-            expiries: Expiries::new(lifetime),
+            expiries: Expiries::new(lifetime, stretch),
             until,
-            archive: snapshots.then(Archive::default),
+            archive: keeps_copies.then(Archive::default),
             waiting: Waiting::new(),
             ranks: Backlog::default(),
             restored: None,
-            snapshots: BTreeSet::new(),
-            saving: None,
+            agenda: Agenda::new(),
+            orders_from: None,
+            copying: None,
+            velocities: None,
         }
     }
 
@@ -97,8 +110,8 @@ impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
         self.restored.get_or_insert_with(|| (time.clone(), Vec::new())).1.push(saved);
     }
 
-    pub fn request_snapshot(&mut self, time: &T) {
-        self.snapshots.insert(time.clone());
+    pub fn order(&mut self, time: T, order: Order<K>) {
+        self.agenda.add(time, order);
     }
 
     /// The earliest time with something to do. An expiry needs no input.
@@ -106,7 +119,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
     pub fn next_time(&self) -> Option<&T> {
         let expiry = self.expiries.next().filter(|&next| self.until.as_ref().is_none_or(|until| next <= until));
         let restored = self.restored.as_ref().map(|(time, _)| time);
-        [self.waiting.next_time(), self.ranks.next_time(), expiry, restored, self.snapshots.first()]
+        [self.waiting.next_time(), self.ranks.next_time(), expiry, restored, self.agenda.next_time()]
             .into_iter()
             .flatten()
             .min()
@@ -116,19 +129,27 @@ impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
     pub fn advance(&mut self, is_complete: impl Fn(&T) -> bool) -> TimedDelta<T, K, G> {
         let (mut times, mut delta, mut spent) = (Vec::new(), Delta::default(), 0);
         let mut scratch = Scratch { chunks: Vec::new(), order: Vec::new() };
-        while self.saving.is_none()
+        while self.copying.is_none()
             && spent + delta.removed.len() < FUEL
             && let Some(time) = self.next_time().filter(|time| is_complete(time)).cloned()
         {
             let removed = delta.removed.len();
-            let added = self.apply(&time, times.len() as Step, &mut scratch, &mut delta);
+            let mut orders = self.agenda.take(&time);
+            let resizes = orders.as_mut().map_or(&mut [][..], |orders| &mut orders.resizes);
+            let added = self.apply((&time, times.len() as Step), resizes, &mut scratch, &mut delta);
             spent += 1 + scratch.order.len();
-            self.saving = (self.snapshots.first() == Some(&time)).then_some(0);
+            self.copying = (orders.filter(|orders| orders.snapshot || !orders.finds.is_empty())).map(|orders| {
+                Copying { time: time.clone(), finds: orders.finds, next_slot: orders.snapshot.then_some(0) }
+            });
             times.extend((added || delta.removed.len() > removed).then_some(time));
         }
-        if self.keys.is_some() && !self.waiting.next_time().is_some_and(is_complete) {
+        // A count window that grows before a time keeps more of that time's upserts.
+        let first_order = self.orders_from.iter().chain(self.agenda.next_time()).min();
+        let can_thin = |time: &T| !is_complete(time) && first_order.is_none_or(|order| order >= time);
+        if self.keys.is_some() && self.waiting.next_time().is_some_and(can_thin) {
             self.waiting.thin(self.expiries.lifetime(), self.slots.in_use());
         }
+        self.velocities.iter_mut().for_each(|velocities| velocities.settle(&mut delta));
         if let Some(archive) = &mut self.archive {
             delta.added.iter_mut().for_each(|batch| batch.rows.share());
             archive.apply(&delta);
@@ -138,12 +159,21 @@ impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
 
     /// Applies one time, and says whether it added anything. Updates come before expiry, so a point that is deleted as
     /// it expires counts as deleted.
-    fn apply(&mut self, time: &T, step: Step, scratch: &mut Scratch<T, K, G>, delta: &mut Delta<K, G>) -> bool {
+    fn apply(
+        &mut self,
+        (time, step): (&T, Step),
+        resizes: &mut [Resize],
+        scratch: &mut Scratch<T, K, G>,
+        delta: &mut Delta<K, G>,
+    ) -> bool {
         let Scratch { chunks, order } = scratch;
         self.waiting.take(time, chunks, order);
         let (upserts, ranks) = (chunks.iter().map(|due| due.upserts().len()).sum(), self.ranks.take(time));
         let own_ranks = ranks.as_ref().map(|due| (&due.data.own[due.upserts()], due.data.totals[due.run]));
         let (ordinals, first_removed) = (self.expiries.number(upserts, own_ranks), delta.removed.len());
+        if !resizes.is_empty() {
+            self.expiries.resize(time, resizes);
+        }
         if let Some(keys) = self.keys.as_mut().filter(|_| !order.is_empty() || self.restored.is_some()) {
             keys.start_round();
         }
@@ -168,7 +198,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
         }
         let clock = self.until.as_ref().map_or(time, |until| until.min(time)).clone();
         let (mut returning, restored) = (Vec::new(), self.restored.take_if(|(start, _)| start == time));
-        for Saved { mut batch, expiries } in restored.into_iter().flat_map(|(_, saved)| saved) {
+        for Saved { mut batch, expiries, .. } in restored.into_iter().flat_map(|(_, saved)| saved) {
             for (entry, expiry) in batch.entries.iter_mut().zip(expiries) {
                 if !self.expiries.has_outlived(&expiry, &clock) {
                     (entry.slot, entry.step, entry.fresh) = (self.claim(&entry.key, step, delta).0, step, false);
@@ -240,25 +270,5 @@ impl<T: Clone + Ord, K: Key, G: Key> Register<T, K, G> {
             self.expiries.cancel(slot);
             delta.removed.push(Removed { slot, step, why });
         }
-    }
-
-    /// The next batch of the snapshot that is under way, with its time.
-    pub fn save(&mut self) -> Option<(T, Saved<T, K, G>)> {
-        let (first, mut saved, mut words) = (self.saving.take()?, Saved::default(), 0);
-        let archive = self.archive.as_ref().expect("a window that takes snapshots has an archive");
-        for (entry, row, limit) in archive.iter_from(first) {
-            if saved.batch.is_full() || words >= Rows::FULL {
-                self.saving = Some(entry.slot);
-                break;
-            }
-            words += row.len();
-            saved.expiries.push(self.expiries.of(entry.slot));
-            match archive.shared_row(entry.slot) {
-                Some(shared) => saved.batch.push_shared(entry, shared, limit),
-                None => saved.batch.push(entry, row, limit),
-            }
-        }
-        let time = if self.saving.is_some() { self.snapshots.first().cloned() } else { self.snapshots.pop_first() };
-        Some((time.expect("a snapshot has a time"), saved))
     }
 }

@@ -12,7 +12,8 @@ type Record = (u8, u64, Option<u64>);
 
 /// What is live after each time, and the most updates that ever waited.
 fn play(times: &[Vec<Record>], lifetime: Lifetime<u64>, piecemeal: bool) -> (Vec<BTreeMap<u8, u64>>, usize) {
-    let mut register = Register::<u64, u8, ()>::new(Retention { lifetime, keyed: true, until: None }, false);
+    let mut register =
+        Register::<u64, u8, ()>::new(Retention { lifetime, keyed: true, until: None, stretch: None }, false);
     let (mut by_slot, mut states, mut most) = (BTreeMap::new(), Vec::new(), 0);
     for (time, records) in (0..).zip(times) {
         for &(key, sequence, position) in records {

@@ -8,6 +8,7 @@ use clap::{ArgAction, Parser, Subcommand, ValueEnum, value_parser};
 use encoding_rs::Encoding;
 use timely_knn::dynamic::Metric;
 use timely_knn::dynamic::expression::{Expression, Owner};
+use timely_knn::dynamic::meaning::speeds::SPEED_UNITS;
 use timely_knn::{Backend, Fold, Index, Routing};
 
 use crate::clock::{TimeLength, Unit};
@@ -26,6 +27,9 @@ Examples:
         --queries ports.csv --radius 2km --exit-margin 200m --emit events --keep VesselName
   Vans that enter a polygon, stay for ten minutes, or leave it:
     timely-knn watch --points vans.csv --queries yards.geojson --emit events --exit-margin 25m --dwell 10m
+  Ships that will pass within 200 m of each other in the next ten minutes:
+    timely-knn watch --points ais.csv --id MMSI --time BaseDateTime --window 10m --self --radius 200m \\
+      --ahead 10m --speed SOG --course COG --speed-unit kn --emit events
   The nearest free van that has enough seats for each order:
     timely-knn watch --points vans.csv --queries orders.csv -k 1 --where 'free AND seats >= query.riders'
   Saved searches over a live feed of embeddings:
@@ -151,6 +155,15 @@ pub struct ServerArgs {
     /// The length of posted vectors, or the bits of posted hashes [default: 2 under euclidean and manhattan]
     #[arg(long, value_name = "N", conflicts_with = "points", requires = "metric", value_parser = count(limits::DIMENSIONS))]
     pub dimensions: Option<usize>,
+    /// Post every row to this address, in order and at least once; TIMELY_KNN_WEBHOOK_SECRET signs them
+    #[arg(long, value_name = "URL", conflicts_with = "in_memory")]
+    pub webhook: Option<String>,
+    /// How long rows are kept for a subscriber or a webhook that is behind, within 1 GiB
+    #[arg(long, value_name = "D", default_value = "1d", conflicts_with = "in_memory", value_parser = TimeLength::period)]
+    pub retain: Duration,
+    /// Let the pages of this origin, such as https://example.org, call the server; may be repeated
+    #[arg(long, value_name = "URL")]
+    pub allow_origin: Vec<String>,
     /// Background tiles for the map, as an address with {z}, {x} and {y}
     #[arg(long, value_name = "URL")]
     pub tiles: Option<String>,
@@ -183,7 +196,7 @@ pub struct InputArgs {
     #[arg(long, value_name = "FILE", required_unless_present = "self")]
     pub queries: Option<PathBuf>,
     /// Make every point a query too
-    #[arg(long = "self", id = "self", conflicts_with_all = ["queries", "query_id", "query_time", "query_coords", "query_group", "query_k", "query_radius"])]
+    #[arg(long = "self", id = "self", conflicts_with_all = ["queries", "query_id", "query_time", "query_coords", "query_group", "query_k", "query_radius", "query_follow"])]
     pub self_join: bool,
     /// Stop at the ends that the partitions of the input topics have at the start
     #[arg(long)]
@@ -219,6 +232,18 @@ pub struct InputArgs {
     /// The points' position; f0-f11 is a range, and a.b a nested field [default: lat,lon or x,y[,z] or vector or text or hash or geometry]
     #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
     pub coords: Vec<String>,
+    /// For --ahead in the plane: the points' velocity, in coordinates a second, or for each unit of integer stamps [default: from the last fix]
+    #[arg(long, value_name = "A,B[,C]", value_delimiter = ',', action = ArgAction::Set, requires = "ahead", conflicts_with = "speed")]
+    pub velocity: Vec<String>,
+    /// For --ahead on the globe: the points' speed [default: from the last fix]
+    #[arg(long, value_name = "COL", requires_all = ["ahead", "course", "speed_unit"])]
+    pub speed: Option<String>,
+    /// Their course, in degrees clockwise from north
+    #[arg(long, value_name = "COL", requires = "speed")]
+    pub course: Option<String>,
+    /// The unit of --speed
+    #[arg(long, value_name = "UNIT", requires = "speed", value_parser = one_of(&SPEED_UNITS))]
+    pub speed_unit: Option<f64>,
     /// The column that says whether a record is an upsert, a delete or a heartbeat [default: op]
     #[arg(long, value_name = "COL")]
     pub op: Option<String>,
@@ -243,6 +268,9 @@ pub struct InputArgs {
     /// The column with each query's own radius [default: radius]
     #[arg(long, value_name = "COL")]
     pub query_radius: Option<String>,
+    /// The column with the id of a point: the query is wherever that point is, and never holds it
+    #[arg(long, value_name = "COL")]
+    pub query_follow: Option<String>,
     /// The queries' group [default: as --group]
     #[arg(long, value_name = "A,B", requires = "group")]
     pub query_group: Vec<String>,
@@ -281,6 +309,15 @@ pub struct QuestionArgs {
     /// A point lives while it is among the last N upserts
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub last: Option<u64>,
+    /// With --last, also forget the points from before a change in this column's mean, or in how often its --vote is right
+    #[arg(long, value_name = "COL", requires = "last")]
+    pub adapt: Option<String>,
+    /// A distance is the least that it comes to within D, if the points keep their velocities
+    #[arg(long, value_name = "D")]
+    pub ahead: Option<TimeLength>,
+    /// With --emit events, report a point that jumps a query between two fixes
+    #[arg(long, conflicts_with_all = ["self", "k"])]
+    pub crossings: bool,
     /// With --emit events, a point that has entered leaves only beyond the radius plus D
     #[arg(long, value_name = "D", allow_hyphen_values = true)]
     pub exit_margin: Option<Radius>,
@@ -330,6 +367,12 @@ pub struct OutputArgs {
     /// The format of the output; an --output that ends in .jsonl, .ndjson or .parquet has that format
     #[arg(long, default_value = "csv", value_parser = one_of(OUTPUT_FORMATS))]
     pub format: OutputFormat,
+    /// With --emit scores, the mean of the neighbours' numbers in this column; may be repeated
+    #[arg(long, value_name = "COL")]
+    pub mean: Vec<String>,
+    /// With --emit scores, their commonest text in this column; may be repeated
+    #[arg(long, value_name = "COL")]
+    pub vote: Vec<String>,
     /// End each tick with a row that has only the time
     #[arg(long)]
     pub mark_ticks: bool,
@@ -413,6 +456,7 @@ fn watch_modes() -> impl TypedValueParser<Value = Mode> {
     let modes = [
         ("changes", Mode::Changes, "Each neighbour that joins or leaves an answer"),
         ("events", Mode::Events, "Entries and exits, with their causes"),
+        ("scores", Mode::Summaries, "For each query, how many it holds and the farthest's distance, when that changes"),
         ("counts", Mode::Counts, "How many changes each tick has"),
         ("final", Mode::Final, "The answers at the last tick, which a server does not have"),
     ];

@@ -10,7 +10,7 @@ use clap::parser::ValueSource;
 use timely_knn::dynamic::expression::{Expression, Owner};
 
 use crate::args::{Args, Clock, EngineArgs};
-use crate::clock::{StampFormat, TimeSettings, Timing};
+use crate::clock::{StampFormat, StampKind, TimeSettings, Timing};
 use crate::cluster::ClusterSettings;
 use crate::console::Console;
 use crate::flags::Flags;
@@ -18,7 +18,7 @@ use crate::kafka::{KafkaSettings, Topic};
 use crate::run::RunSettings;
 use crate::sink::{Mode, OutputFormat, OutputSettings};
 use crate::source::{Format, InputSettings};
-use crate::table::{ColumnChoice, ConditionChoice, LimitChoice, Side, expand_number_ranges, normal};
+use crate::table::{ColumnChoice, ConditionChoice, LimitChoice, Side, VelocityChoice, expand_number_ranges, normal};
 
 pub fn run_settings(
     args: Args,
@@ -36,8 +36,18 @@ pub fn run_settings(
         "--points and --queries cannot both be standard input: make one a named pipe, or use --self"
     );
     ensure!(
-        mode != Mode::Scores || input.keep.is_empty() || input.self_join,
+        !mode.is_scores() || input.keep.is_empty() || input.self_join,
         "a row of --emit scores has no point for --keep to show: use --query-keep"
+    );
+    ensure!(
+        mode.is_scores() || output.mean.is_empty() && output.vote.is_empty(),
+        "--mean and --vote need --emit scores"
+    );
+    ensure!(mode == Mode::Events || !question.crossings, "--crossings needs watch --emit events");
+    ensure!(!mode.is_search() || input.query_follow.is_none(), "--query-follow is for standing queries: use watch");
+    ensure!(
+        question.ahead.is_none() || !input.self_join || question.window.is_some(),
+        "--ahead under --self needs --window, or else a point that has fallen silent would travel on for ever"
     );
     let timing = Timing::new(&TimeSettings {
         window: question.window,
@@ -45,9 +55,13 @@ pub fn run_settings(
         lateness: time.lateness,
         max_jump: time.max_jump,
         dwell: question.dwell,
+        ahead: question.ahead,
         sort: time.sort,
         arrival,
     })?;
+    if input.speed.is_some() {
+        timing.settle(StampKind::Date, "--speed is for dates")?;
+    }
     let format_is_given =
         matches.subcommand().and_then(|(_, flags)| flags.value_source("format")) == Some(ValueSource::CommandLine);
     let format = output.output.as_deref().filter(|_| !format_is_given).map_or(Ok(output.format), format_by_name)?;
@@ -86,6 +100,7 @@ pub fn run_settings(
         conditions: (!question.conditions.is_empty() || question.query_where.is_some())
             .then(|| question.conditions.clone()),
         last: question.last,
+        adapt: question.adapt.clone(),
         timing: Arc::new(timing),
         query_arrival: time.query_clock == Clock::Arrival,
         idle: time.idle,
@@ -98,6 +113,10 @@ pub fn run_settings(
             self_join: input.self_join,
             point_attributes: printed(&input.keep),
             query_attributes: printed(&input.query_keep),
+            means: output.mean.clone(),
+            votes: output.vote.clone(),
+            has_moments: question.ahead.is_some(),
+            has_sides: question.crossings,
             marks_ticks: output.mark_ticks,
         },
         rejects: output.rejects.clone(),
@@ -181,9 +200,28 @@ pub fn serve_settings(
     // A checkpoint's journals belong to these inputs.
     let source = |is_read| if is_read { "given" } else { "not given" }.to_owned();
     run.flags.0.insert("an input of points".to_owned(), source(!takes_points));
-    let crate::args::ServerArgs { listen, dimensions, tiles, tiles_credit, .. } = server;
-    let token = std::env::var_os(crate::serve::TOKEN_VARIABLE).map(|token| token.to_string_lossy().into_owned());
-    Ok((crate::serve::ServeSettings { listen, token, takes_points, dimensions, of_queries, tiles, tiles_credit }, run))
+    let crate::args::ServerArgs { listen, dimensions, tiles, tiles_credit, webhook, retain, allow_origin, .. } = server;
+    ensure!(
+        webhook.is_none() || run.checkpoint.is_some(),
+        "--webhook needs a state to keep its rows in: give --checkpoint"
+    );
+    let variable = |name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+    let settings = crate::serve::ServeSettings {
+        listen,
+        tokens: crate::serve::TOKEN_VARIABLES.map(variable),
+        origins: allow_origin,
+        webhook: webhook
+            .map(|url| crate::serve::Webhook::new(&url, variable(crate::serve::WEBHOOK_SECRET_VARIABLE)))
+            .transpose()?,
+        retain,
+        takes_points,
+        is_demo: false,
+        dimensions,
+        of_queries,
+        tiles,
+        tiles_credit,
+    };
+    Ok((settings, run))
 }
 
 fn kept(args: &Args, names: &[String]) -> Vec<String> {
@@ -202,13 +240,19 @@ fn input_settings(args: &Args, path: &Path, side: Side, mode: Mode) -> InputSett
         labelled: mode != Mode::Counts,
         decimal: input.decimal,
         stamps: StampFormat { unit: args.time.time_unit, pattern: args.time.time_format.clone() },
-        conditions: condition_choice(args, side),
+        conditions: condition_choice(args, side, mode),
         ..ColumnChoice::default()
     };
     let mut columns = match side {
         Side::Points => ColumnChoice {
             id: input.id.clone(),
             time: input.time.clone(),
+            velocity: match (&input.speed, &input.course, input.speed_unit) {
+                (Some(speed), Some(course), Some(unit)) => {
+                    VelocityChoice { columns: vec![speed.clone(), course.clone()], unit: Some(unit) }
+                }
+                _ => VelocityChoice { columns: input.velocity.clone(), unit: None },
+            },
             coords: input.coords.clone(),
             group: input.group.clone(),
             keep: kept(args, &[&input.keep[..], if input.self_join { &input.query_keep } else { &[] }].concat()),
@@ -216,6 +260,8 @@ fn input_settings(args: &Args, path: &Path, side: Side, mode: Mode) -> InputSett
         },
         Side::Queries => ColumnChoice {
             id: input.query_id.clone(),
+            follow: input.query_follow.clone(),
+            reads_rules: mode == Mode::Events,
             k: input.query_k.clone(),
             radius: input.query_radius.clone(),
             time: input.query_time.clone(),
@@ -236,12 +282,20 @@ fn input_settings(args: &Args, path: &Path, side: Side, mode: Mode) -> InputSett
     }
 }
 
-fn condition_choice(args: &Args, side: Side) -> ConditionChoice {
+fn condition_choice(args: &Args, side: Side, mode: Mode) -> ConditionChoice {
     let (is_points, own) = (side == Side::Points, &args.question.query_where);
     let asks = !is_points || args.input.self_join;
     let mentions = args.question.conditions.iter().flat_map(Expression::mentions);
     let ours = mentions.filter(|mention| if mention.owner == Owner::Query { asks } else { is_points });
+    let (adapt, output) = (args.question.adapt.as_ref().filter(|_| is_points), &args.output);
+    let values = [("--mean", &output.mean[..]), ("--vote", &output.vote), ("--adapt", args.question.adapt.as_slice())];
+    let values = values.into_iter().flat_map(|(flag, names)| names.iter().map(move |name| (name.clone(), flag)));
+    let is_voted = |name: &String| {
+        mode == Mode::Scores && args.input.self_join && output.vote.iter().any(|vote| normal(vote) == normal(name))
+    };
     ConditionChoice {
+        values: values.filter(|_| is_points).collect(),
+        number: adapt.filter(|name| !is_voted(name)).cloned(),
         names: ours.cloned().collect(),
         skip: if is_points { args.input.skip.clone() } else { Vec::new() },
         own: own.clone().filter(|_| asks),
@@ -261,6 +315,6 @@ fn given_flags(parser: &clap::Command, matches: &ArgMatches) -> Flags {
         }
     }
     // These may hold secrets or differ between machines, and flags are stored and sent.
-    flags.retain(|name, _| !name.starts_with("--kafka-"));
+    flags.retain(|name, _| !name.starts_with("--kafka-") && name != "--webhook");
     Flags(flags)
 }

@@ -26,7 +26,7 @@ impl Flags {
     pub fn meaning(&self, name: &str) -> Option<String> {
         let text = self.get(name)?;
         let plain = match name {
-            "--window" | "--slide" | "--lateness" | "--max-jump" | "--dwell" => {
+            "--window" | "--slide" | "--lateness" | "--max-jump" | "--dwell" | "--ahead" => {
                 text.parse::<TimeLength>().ok().map(|length| length.to_string())
             }
             "--radius" | "--exit-margin" => text.parse::<Radius>().ok().map(|radius| radius.value.to_string()),

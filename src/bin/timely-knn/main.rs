@@ -27,6 +27,7 @@ mod disk;
 mod drill;
 mod fault;
 mod flags;
+mod journal;
 mod kafka;
 mod limits;
 mod mark;

@@ -8,6 +8,8 @@ use super::cell::Cell;
 
 /// Rows of up to this many cells are searched from the front, which is quicker than halving.
 const SCANNED: usize = 8;
+/// The keys below this stand for no name.
+const RESERVED: u64 = 8;
 
 /// Stands for a column's name, whatever its letter case.
 ///
@@ -17,6 +19,11 @@ const SCANNED: usize = 8;
 pub struct ColumnKey(pub(super) u64);
 
 impl ColumnKey {
+    pub(crate) const fn reserved(number: u64) -> Self {
+        assert!(number < RESERVED);
+        Self(number)
+    }
+
     /// Spaces around the name do not count.
     pub fn of(name: &str) -> Self {
         Self(xxh64(name.trim().to_lowercase().as_bytes(), 0))
@@ -67,9 +74,29 @@ impl Row {
         String::from_utf8_lossy(self.get(key).text(&mut [0; _])).into_owned()
     }
 
+    /// The number in a cell, if it holds one.
+    pub fn number(&self, key: ColumnKey) -> Option<f64> {
+        self.get(key).number().map(|number| number.rounded())
+    }
+
+    #[inline]
+    pub(crate) fn has_reserved(&self) -> bool {
+        self.0.first().is_some_and(|(key, _)| key.0 < RESERVED)
+    }
+
+    /// The cells under reserved keys, and the others.
+    pub(crate) fn split_reserved(&self) -> (Self, Self) {
+        let (reserved, named) = self.0.split_at(self.0.partition_point(|(key, _)| key.0 < RESERVED));
+        (Self(reserved.into()), Self(named.into()))
+    }
+
+    pub(crate) fn into_cells(self) -> impl Iterator<Item = (ColumnKey, Cell)> {
+        self.0.into_iter()
+    }
+
     /// The keys of the cells that are not NULL.
     pub fn keys(&self) -> impl Iterator<Item = ColumnKey> {
-        self.0.iter().map(|(key, _)| *key)
+        self.0.iter().map(|(key, _)| *key).filter(|key| key.0 >= RESERVED)
     }
 
     /// Roughly how much memory it takes.

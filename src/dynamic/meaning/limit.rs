@@ -23,13 +23,16 @@ pub fn limit_of(
     radius: Option<f64>,
     shape: Option<&Geometry>,
     among_fences: bool,
+    has_crossings: bool,
 ) -> Result<Limit, NoLimit> {
     match (k, radius, shape) {
         (Some(k), Some(radius), _) => Ok(Limit::nearest_within(k, radius)),
         (Some(k), None, _) => Ok(Limit::nearest(k)),
         (None, Some(radius), _) => Ok(Limit::within(radius)),
         (None, None, Some(Geometry::Polygon(_) | Geometry::MultiPolygon(_))) => Ok(Limit::within(0.0)),
-        (None, None, Some(Geometry::LineString(_) | Geometry::MultiLineString(_))) => Err(NoLimit::Line),
+        (None, None, Some(Geometry::LineString(_) | Geometry::MultiLineString(_))) => {
+            has_crossings.then(|| Limit::within(0.0)).ok_or(NoLimit::Line)
+        }
         (None, None, None) if !among_fences => Ok(Limit::nearest(DEFAULT_K)),
         (None, None, _) => Err(NoLimit::Point),
     }

@@ -8,6 +8,7 @@ pub mod dates;
 pub mod geometry;
 mod limit;
 mod shape;
+pub mod speeds;
 mod spelling;
 mod system;
 mod texts;

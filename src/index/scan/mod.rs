@@ -10,6 +10,7 @@ mod pairs;
 mod quantizer;
 mod reserve;
 mod sketches;
+mod tracks;
 mod vectors;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub(crate) use guarded::Guarded;
 pub(super) use pairs::Pairs;
 pub(super) use sketches::SketchSieve;
+pub(super) use tracks::TrackSieve;
 pub(super) use vectors::Vectors;
 
 use super::roster::Roster;
@@ -33,6 +35,9 @@ pub(crate) trait Sieve: Send {
     fn remove_point(&mut self, slot: u32, group: u32);
     fn insert_query(&mut self, slot: u32, row: &[u64]);
     fn remove_query(&mut self, slot: u32, group: u32);
+
+    /// For a sieve that keeps an index of the guards.
+    fn set_guard(&mut self, _slot: u32, _group: u32, _guard: Option<f64>) {}
 
     /// Offers each of `best` every admitted point within its bound, once, at the canonical distance.
     fn sweep(&mut self, sweep: &Sweep<'_>, best: &mut [Best], counts: &mut Counts);
@@ -110,6 +115,7 @@ impl<S: Sieve> ScanIndex<S> {
     }
 
     fn set_ledger_guard(&mut self, slot: u32, guard: Option<f64>) {
+        self.sieve.set_guard(slot, self.queries[slot as usize].group, guard);
         match (self.ledgers.set_guard(slot, guard), guard) {
             (None, Some(_)) => self.guarded.insert(slot, self.queries[slot as usize].group),
             (Some(_), None) => _ = self.guarded.remove(slot),

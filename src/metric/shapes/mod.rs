@@ -6,6 +6,7 @@ mod codec;
 mod crossing;
 mod edge_tree;
 mod outline;
+mod passage;
 mod prepared;
 mod ruler;
 mod strip;

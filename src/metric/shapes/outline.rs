@@ -96,6 +96,12 @@ impl<'a> Outline<'a> {
         }
     }
 
+    /// The place in a row, if that is a bare point's.
+    #[inline]
+    pub fn bare_place(row: &[u64]) -> Option<Xy> {
+        (row[0] < MARK).then(|| place_in(row))
+    }
+
     /// A wrapped place on the shape.
     #[inline]
     pub fn anchor(&self) -> Xy {

@@ -50,6 +50,11 @@ impl Shape {
     }
 
     #[inline]
+    pub(super) fn surface(&self) -> Surface {
+        self.surface
+    }
+
+    #[inline]
     pub fn row(&self) -> &[u64] {
         &self.row
     }
@@ -160,7 +165,7 @@ impl Shape {
     }
 
     #[inline]
-    fn holds(&self, outline: &Outline<'_>, place: Xy) -> bool {
+    pub(super) fn holds(&self, outline: &Outline<'_>, place: Xy) -> bool {
         outline.holds_by(place, |place| match &self.indexes {
             None => outline.encloses(place),
             Some(indexes) if outline.kind.has_area() => {
@@ -213,7 +218,7 @@ impl Shape {
 
     /// As [`EdgeTree::search`], except that a shape with few corners visits all its edges.
     #[inline]
-    fn search(
+    pub(super) fn search(
         &self,
         outline: &Outline<'_>,
         floor: impl Fn(&Bounds) -> f64,

@@ -48,12 +48,17 @@ impl std::fmt::Display for TimeLength {
 }
 
 impl TimeLength {
-    /// Reads a wait on the wall clock. A plain integer is in seconds.
+    /// Reads a wait on the wall clock.
     pub fn timeout(text: &str) -> Result<Duration, &'static str> {
+        Some(Self::period(text)?).filter(|wait| wait.as_millis() <= 86_400_000).ok_or("it must be from 100ms to 1d")
+    }
+
+    /// Reads a time on the wall clock. A plain integer is in seconds.
+    pub fn period(text: &str) -> Result<Duration, &'static str> {
         let Self { length, kind } = text.parse()?;
         match if kind == StampKind::Integer { length.saturating_mul(SECOND) } else { length } / MILLISECOND {
-            milliseconds @ 100..=86_400_000 => Ok(Duration::from_millis(milliseconds as u64)),
-            _ => Err("it must be from 100ms to 1d"),
+            milliseconds @ 100.. => Ok(Duration::from_millis(milliseconds.try_into().unwrap_or(u64::MAX))),
+            _ => Err("it must be from 100ms on"),
         }
     }
 }

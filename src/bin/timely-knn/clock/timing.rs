@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use timely_knn::dynamic::meaning::dates;
+use timely_knn::dynamic::meaning::{dates, speeds};
 
 use super::length::TimeLength;
 use super::time::{MILLISECOND, SECOND, StampKind, Time};
@@ -14,6 +14,7 @@ pub struct TimeSettings {
     pub lateness: Option<TimeLength>,
     pub max_jump: Option<TimeLength>,
     pub dwell: Option<TimeLength>,
+    pub ahead: Option<TimeLength>,
     pub sort: bool,
     /// Records are stamped by the wall clock.
     pub arrival: bool,
@@ -26,6 +27,7 @@ pub struct Timing {
     pub max_jump: Option<Time>,
     /// Rounded up, so that it ends at a tick.
     pub dwell: Option<Time>,
+    pub ahead: Option<Time>,
     pub sort: bool,
     pub arrival: bool,
     pub slide: Time,
@@ -44,6 +46,7 @@ impl Timing {
             lateness: length(settings.lateness).unwrap_or(0),
             max_jump: length(settings.max_jump),
             dwell: None,
+            ahead: length(settings.ahead),
             sort: settings.sort,
             arrival,
             slide: length(settings.slide).unwrap_or(Self::default_slide(arrival)),
@@ -61,20 +64,20 @@ impl Timing {
             ("--lateness", settings.lateness),
             ("--max-jump", settings.max_jump),
             ("--dwell", settings.dwell),
+            ("--ahead", settings.ahead),
         ];
         for (flag, span) in spans {
-            match span {
-                None | Some(TimeLength { length: 0, .. }) => {}
-                Some(TimeLength { kind: StampKind::Date, .. }) => {
-                    timing.settle(StampKind::Date, &format!("{flag} is for dates"))?
-                }
-                Some(_) => timing.settle(StampKind::Integer, &format!("{flag} is for integer stamps"))?,
-            }
+            span.map_or(Ok(()), |span| timing.admit(span, flag))?;
         }
         ensure!(timing.slide > 0 && timing.window != Some(0), "--window and --slide must be more than 0");
         ensure!(timing.window.unwrap_or(0) % timing.slide == 0, "--window must be a multiple of --slide");
         timing.dwell = length(settings.dwell).map(|dwell| timing.tick_of(dwell));
         Ok(timing)
+    }
+
+    /// Fails if the duration is for another kind of stamps than the run's. `what` names it.
+    pub fn admit(&self, span: TimeLength, what: &str) -> Result<()> {
+        if span.length == 0 { Ok(()) } else { self.settle(span.kind, &format!("{what} is for {}", span.kind.plural())) }
     }
 
     pub fn default_slide(arrival: bool) -> Time {
@@ -110,7 +113,12 @@ impl Timing {
         if !self.has_dates() {
             return Ok(time.to_string());
         }
-        dates::rfc_3339(time).context("a tick falls after the year 9999: use a shorter --slide")
+        dates::rfc_3339(time).context("a time falls after the year 9999: use a shorter --slide or --ahead")
+    }
+
+    /// The moment of a closest approach, as it is told.
+    pub fn rounded(&self, moment: Time) -> Time {
+        if self.has_dates() { speeds::nearest_millisecond(moment) } else { moment }
     }
 
     /// A difference of stamps, as a flag would take it.

@@ -79,7 +79,7 @@ async fn drive_for_ever(client: &Client, vehicles: usize, riders: usize, mut ran
             client.post_points(Body::from(table.into_bytes()), Format::Csv).await?;
         }
         for (id, query) in queries.drain(..) {
-            client.put_query(id, Body::from(query.to_string().into_bytes())).await?;
+            client.put_query(id, Body::from(query.to_string().into_bytes()), false).await?;
         }
         tokio::time::sleep(PAUSE * vehicles.div_ceil(MOVES_AT_ONCE).min(5) as u32).await;
     }

@@ -52,16 +52,18 @@ impl LastQueries {
         let mut queries = untimed.chain(self.timed.into_values()).filter(|query| query.position().is_some()).peekable();
         let mut count = QUERIES / 16;
         while queries.peek().is_some() {
-            let answers = job.search_all(queries.by_ref().take(count))?;
-            let neighbors = answers.iter().map(|answer| answer.neighbors.len()).sum::<usize>();
+            let found = job.search_all(queries.by_ref().take(count))?;
+            let neighbors = found.answers.iter().map(|(answer, _)| answer.neighbors.len()).sum::<usize>();
             count = (count * NEIGHBORS / neighbors.max(1)).clamp(QUERIES / 64, QUERIES);
-            answers.into_iter().try_for_each(|answer| output.write_answer(tick, answer.query, answer.neighbors))?;
+            for (place, (answer, _)) in found.answers.iter().enumerate() {
+                output.write_answer(tick, (answer, found.details_of(place)))?;
+            }
         }
         let mut written = Ok(());
         // Searching for each point takes far less memory than keeping every answer current.
         if job.mode == Mode::Final && job.engine.job().self_join.is_some() {
-            job.engine.answers(None, Pairs::InRange, &mut |query, neighbors| {
-                written = output.write_answer(tick, query, neighbors);
+            job.engine.answers(None, Pairs::InRange, &mut |found| {
+                written = output.write_answer(tick, found);
                 if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             })?;
         }

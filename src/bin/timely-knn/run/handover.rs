@@ -8,8 +8,8 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use foldhash::HashSet;
-use timely_knn::Cause;
 use timely_knn::dynamic::{Id, Neighbors, Pairs, Position};
+use timely_knn::{Cause, Neighbor};
 
 use super::launch::{Launch, Origin};
 use super::output::Output;
@@ -53,8 +53,11 @@ impl Handover {
     ) -> Result<RunningJob> {
         old.flush(output, Time::MAX)?;
         let (mut answers, mut gone, mut saved) = (BTreeMap::new(), HashSet::default(), Vec::new());
-        old.engine.answers(None, Pairs::Reported, &mut |query, before| {
-            answers.insert(query, [before, Vec::new()]);
+        old.engine.answers(None, Pairs::Reported, &mut |(before, _)| {
+            answers.insert(
+                before.query,
+                Difference { answers: [before.neighbors.clone(), Vec::new()], moments: Vec::new() },
+            );
             ControlFlow::Continue(())
         })?;
         old.engine.points(&mut |point| _ = gone.insert(*point.key()))?;
@@ -62,33 +65,50 @@ impl Handover {
 
         let mut new = self.launch.start(settings, Origin::Handover(saved, tick))?;
         new.engine.points(&mut |point| _ = gone.remove(point.key()))?;
-        new.engine.answers(None, Pairs::Reported, &mut |query, after| {
-            match answers.entry(query).or_default() {
-                [before, _] if *before == after => _ = answers.remove(&query),
-                [_, empty] => *empty = after,
-            }
-            ControlFlow::Continue(())
-        })?;
         output.printer.begin_tick(tick, TickLabels::default());
-        write_differences(&mut output.printer, settings.output.mode, &answers, &gone)?;
+        let mut written = Ok(());
+        new.engine.answers(None, Pairs::Reported, &mut |found @ (after, details)| {
+            match answers.entry(after.query).or_default() {
+                // The columns may be new, so each query gets its row.
+                _ if settings.output.mode == Mode::Summaries => written = output.printer.write_answer(found),
+                Difference { answers: [before, _], .. } if *before == after.neighbors => {
+                    _ = answers.remove(&after.query)
+                }
+                Difference { answers: [_, empty], moments } => {
+                    (*empty, *moments) =
+                        (after.neighbors.clone(), details.iter().map(|detail| detail.closest_at).collect());
+                }
+            }
+            if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        written.and_then(|()| write_differences(&mut output.printer, settings.output.mode, &answers, &gone))?;
         gone.into_iter().for_each(|point| output.note_point(point, Cause::Expired));
         output.printer.end_tick();
         Ok(new)
     }
 }
 
-/// Each query has its answer before, and after. The points that are `gone` are outside the new window.
+#[derive(Default)]
+struct Difference {
+    /// Before, and after.
+    answers: [Neighbors; 2],
+    /// Of the closest approaches after.
+    moments: Vec<Option<Time>>,
+}
+
+/// The points that are `gone` are outside the new window.
 fn write_differences(
     printer: &mut Printer,
     mode: Mode,
-    answers: &BTreeMap<Id, [Neighbors; 2]>,
+    answers: &BTreeMap<Id, Difference>,
     gone: &HashSet<Id>,
 ) -> Result<()> {
     let mut counts = [0; 2];
-    for (&query, answers) in answers {
+    for (&query, Difference { answers, moments }) in answers {
         for (joins, [these, others]) in [(false, [&answers[0], &answers[1]]), (true, [&answers[1], &answers[0]])] {
             let others: HashSet<_> = others.iter().map(|&(point, _)| point).collect();
-            for &(point, distance) in these.iter().filter(|(point, _)| !others.contains(point)) {
+            for (rank, &(point, distance)) in these.iter().enumerate().filter(|(_, (point, _))| !others.contains(point))
+            {
                 let cause = match (gone.contains(&point), joins) {
                     (true, _) => Cause::Expired,
                     (false, true) => Cause::Others,
@@ -96,11 +116,12 @@ fn write_differences(
                 };
                 counts[usize::from(joins)] += 1;
                 let remark = match mode {
-                    Mode::Counts => continue,
-                    Mode::Events => Remark::Event(if joins { "enter" } else { "exit" }, Some(cause)),
+                    Mode::Counts | Mode::Summaries => continue,
+                    Mode::Events => Remark::Event(if joins { "enter" } else { "exit" }, Some(cause), None),
                     _ => Remark::Diff(if joins { 1 } else { -1 }),
                 };
-                printer.write_pair(query, point, distance, remark)?;
+                let moment = moments.get(rank).copied().flatten().filter(|_| joins);
+                printer.write_pair(&Neighbor::new(query, point, distance), remark, moment)?;
             }
         }
     }

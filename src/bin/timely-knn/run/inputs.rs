@@ -122,7 +122,7 @@ impl Inputs {
                 .is_some_and(|input| input.arrives(settings) || of_queries.is_none_or(|(_, schema)| schema.timed));
         let spec = JobSpec::new(settings, of_points, of_queries.or(posted.queries.as_ref().map(|any| (POSTED, any))))?;
         let checkpoint = resumed.as_ref().map(|(checkpoint, _)| checkpoint).filter(|saved| saved.tick > Time::MIN);
-        let spec = JobSpec {
+        let mut spec = JobSpec {
             timed_queries,
             resumed_at: checkpoint.map(|checkpoint| checkpoint.tick),
             keys: checkpoint.map_or(spec.keys, |checkpoint| spec.keys.max(checkpoint.keys)),
@@ -139,6 +139,7 @@ impl Inputs {
             && let Some(file) = &settings.queries
         {
             preview_queries(file, formats.1, (&mut opened.schema, of_points_catalog), settings, spec)?;
+            spec.has_rules = settings.is_open || opened.schema.has_rules;
         }
         let opened = unstarted.iter().filter_map(|input| match &input.stage {
             Stage::Opened(opened) => Some(&**opened),
@@ -315,12 +316,14 @@ fn preview_queries(
     // A checkpoint's points may have to serve queries that the file gains later.
     let seeks_names = file.columns.conditions.own.is_some() && settings.checkpoint.is_none() && !settings.is_open;
     let mut names = HashSet::default();
-    if seeks_fences || seeks_names {
+    let seeks_rules = schema.may_have_rules && !settings.is_open;
+    if seeks_fences || seeks_names || seeks_rules && !schema.has_rules {
         Input::preview(&file, format, &settings.console, |record| {
             schema.has_radii |=
                 seeks_fences && (record.radius.is_some() || record.shape.is_some() && checks.position(record).is_ok());
             names.extend(record.attributes.condition.iter().flat_map(Expression::mentions).map(|mention| mention.key));
-            seeks_names || !schema.has_radii
+            schema.has_rules |= record.exit_margin.is_some() || record.dwell.is_some();
+            seeks_names || seeks_fences && !schema.has_radii || seeks_rules && !schema.has_rules
         })?;
     }
     if seeks_names {
@@ -347,7 +350,13 @@ fn kept_columns(settings: &RunSettings, side: Side, earlier: Option<&Checkpoint>
 fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<ReaderSettings> {
     let at_the_end = spec.asks_at_the_end(settings);
     // Timed queries interleave with the points, in checkpoints and in the rejects file.
-    let ticks_matter = settings.timing.window.is_some() || spec.timed_queries;
+    let (timing, job) = (&settings.timing, spec.job(settings, Terms::of(settings))?);
+    let ticks_matter = timing.window.is_some() || timing.ahead.is_some() || job.adapt.is_some() || spec.timed_queries;
+    let has_attributes = job.conditions.is_some()
+        || match side {
+            Side::Points => !settings.points.columns.conditions.values.is_empty(),
+            Side::Queries => job.has_followers || job.has_own_alerts,
+        };
     let input = settings.queries.as_ref().filter(|_| side == Side::Queries).unwrap_or(&settings.points);
     Ok(ReaderSettings {
         name: POSTED.to_owned(),
@@ -358,8 +367,9 @@ fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<
         journals_ticks: settings.is_sole_copy,
         arrival: false,
         timing: Arc::clone(&settings.timing),
-        checks: Checks::new(&spec.job(settings, Terms::of(settings))?, settings.limit, settings.alert_flag())?,
-        conditions: settings.conditions.is_some().then(|| input.columns.conditions.clone()),
+        checks: Checks::new(&job, settings.limit, settings.alert_flag())?,
+        conditions: has_attributes.then(|| input.columns.conditions.clone()),
+        keeps_stamps: side == Side::Points && job.ahead.is_some(),
         position_type: spec.position_type(),
         latitude_first: spec.latitude_first,
         shapes: spec.shapes,

@@ -53,16 +53,16 @@ impl Launch {
         if is_fixed {
             builder = builder.fixed_collection(Supersteps::default());
         }
-        // The final answers of a self-join are searched for from a list of the points.
+        // The final answers of a self-join and of followers are searched for from the points.
         if settings.checkpoint.is_none()
             && !settings.is_open
-            && !(settings.output.self_join && terms.mode == Mode::Final)
+            && !((settings.output.self_join || spec.has_followers) && terms.mode == Mode::Final)
         {
             builder = builder.without_copies();
         }
         // The printer has to know when to forget a point's attributes, and the text of a long id.
         builder = match terms.mode {
-            _ if settings.is_open => builder.point_changes(),
+            _ if settings.is_open => builder.point_changes().holders(),
             // Without a slide, an expiry is a tick even if it changes no answer.
             _ if settings.output.marks_ticks && !settings.timing.has_slide => builder.point_changes(),
             Mode::Counts => builder,
@@ -86,7 +86,7 @@ impl Launch {
                     .context("the state does not fit the new flags, and is as it was: start with the earlier ones")?
             }
         };
-        Ok(RunningJob::new(engine, settings.output.mode, spec.is_fixed(settings)))
+        Ok(RunningJob::new(engine, settings, spec.is_fixed(settings)))
     }
 
     /// In the other processes. It returns when process 0 has stopped the engine.

@@ -23,7 +23,7 @@ use timely_knn::{AlertRules, Cluster};
 
 pub use inputs::{Inputs, Posted, QueryFile};
 pub use running::RunningJob;
-pub use service::{Service, Status};
+pub use service::{Service, ServiceState, Status};
 pub use settings::{Interval, RunSettings};
 pub use spec::JobSpec;
 

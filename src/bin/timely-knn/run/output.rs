@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use timely_knn::dynamic::{self, Id, Neighbors};
+use timely_knn::dynamic::{self, Found, Id};
 use timely_knn::{Cause, Neighbor, Rejected};
 
 use super::settings::RunSettings;
@@ -21,9 +21,11 @@ pub struct Output {
     /// The inputs, whose journals reach the disk before the rows that they cause.
     pub journals: Vec<Arc<SharedSorter>>,
     /// What became of points in the ticks that were written, if a service wants to know.
-    pub point_changes: Option<Vec<(Id, Cause)>>,
+    pub point_changes: Option<Vec<(Id, Cause, Time)>>,
     /// The ticks before this get no rows, since an earlier run has written those.
     pub silent_before: Time,
+    /// From this tick up to that one, rows are made for the listener alone, whose log may have lost them.
+    pub relisten_from: Time,
     /// Where a server says how far it has written.
     pub note: Option<WrittenNote>,
     form: u32,
@@ -80,6 +82,7 @@ impl Output {
             rejects: rejects.transpose()?,
             printer: Printer::open(&settings.output, types, &settings.timing, opening, saved.unwrap_or_default())?,
             silent_before: Time::MIN,
+            relisten_from: Time::MAX,
             note: None,
             form: store::form(&settings.flags),
             journals: Vec::new(),
@@ -106,6 +109,8 @@ impl Output {
         }
         let (mut changes, mut events, mut counts) = (&results.changes[..], &results.events[..], &results.counts[..]);
         let (mut alerts, mut answers, mut points) = (&results.alerts[..], &results.answers[..], &results.points[..]);
+        let (mut summaries, mut moments, mut answered) =
+            (&results.summaries[..], results.closest_at.iter().copied(), 0);
         let mut is_synced = false;
         loop {
             let firsts = [
@@ -115,6 +120,7 @@ impl Output {
                 alerts.first().map(|row| row.1),
                 counts.first().map(|row| row.0),
                 answers.first().map(|row| row.1),
+                summaries.first().map(|row| row.1),
                 points.first().map(|row| row.2),
                 self.next_mark(),
             ];
@@ -128,29 +134,39 @@ impl Output {
             for (key, cause, _) in take_while(&mut points, |row| row.2 == tick) {
                 self.note_point(*key, *cause);
             }
-            let (printer, is_silent) = (&mut self.printer, tick < self.silent_before);
+            let (printer, is_silent) = (&mut self.printer, tick < self.silent_before.min(self.relisten_from));
+            printer.mute_output(tick < self.silent_before);
             if is_silent {
                 take_while(&mut counts, |row| row.0 == tick);
-                take_while(&mut changes, |row| row.1 == tick);
-                take_while(&mut events, |row| row.1 == tick);
-                take_while(&mut alerts, |row| row.1 == tick);
+                take_while(&mut summaries, |row| row.1 == tick);
+                let pairs = take_while(&mut changes, |row| row.1 == tick).len()
+                    + take_while(&mut events, |row| row.1 == tick).len()
+                    + take_while(&mut alerts, |row| row.1 == tick).len();
+                moments.by_ref().take(pairs).for_each(drop);
+            }
+            for (summary, _) in take_while(&mut summaries, |row| row.1 == tick) {
+                printer.write_summary(summary)?;
             }
             for &(_, added, removed) in take_while(&mut counts, |row| row.0 == tick) {
                 printer.write_counts(added, removed)?;
             }
             let mut write =
-                |pair: &Neighbor<Id, Id>, remark| printer.write_pair(pair.query, pair.point, pair.distance, remark);
+                |pair: &Neighbor<Id, Id>, remark| printer.write_pair(pair, remark, moments.next().flatten());
             for (pair, _, diff) in take_while(&mut changes, |row| row.1 == tick) {
                 write(pair, Remark::Diff(*diff as i64))?;
             }
             for (event, _) in take_while(&mut events, |row| row.1 == tick) {
-                write(&event.neighbor, Remark::Event(if event.entered { "enter" } else { "exit" }, Some(event.cause)))?;
+                write(
+                    &event.neighbor,
+                    Remark::Event(if event.entered { "enter" } else { "exit" }, Some(event.cause), None),
+                )?;
             }
             for (alert, _) in take_while(&mut alerts, |row| row.1 == tick) {
-                write(&alert.neighbor, Remark::Event(alert.kind.name(), alert.cause))?;
+                write(&alert.neighbor, Remark::Event(alert.kind.name(), alert.cause, alert.side))?;
             }
             for (answer, _) in take_while(&mut answers, |row| row.1 == tick) {
-                printer.write_answer(answer.query, answer.neighbors.iter().copied())?;
+                printer.write_answer((answer, results.details_of(answered)))?;
+                answered += 1;
             }
             if let Marks::Every { slide, next } = &mut self.marks {
                 *next = Some(tick + *slide - tick.rem_euclid(*slide));
@@ -158,6 +174,7 @@ impl Output {
             if !is_silent && !matches!(self.marks, Marks::None | Marks::Last) {
                 printer.write_mark()?;
             }
+            printer.mute_output(false);
             printer.end_tick();
         }
         match self.last_tick.filter(|&tick| is_synced && tick >= self.silent_before) {
@@ -167,9 +184,9 @@ impl Output {
     }
 
     /// Adds an answer to the last tick, which the printer has begun again.
-    pub fn write_answer(&mut self, tick: Time, query: Id, neighbors: Neighbors) -> Result<()> {
+    pub fn write_answer(&mut self, tick: Time, found: Found) -> Result<()> {
         self.ticks += u64::from(self.last_tick.replace(tick) != Some(tick));
-        self.printer.write_answer(query, neighbors.into_iter())
+        self.printer.write_answer(found)
     }
 
     /// Lets out the rows so far, which are all that come before this tick.
@@ -182,7 +199,9 @@ impl Output {
     /// For what became of a point in the tick that is being written.
     pub fn note_point(&mut self, point: Id, cause: Cause) {
         self.printer.set_live(point, matches!(cause, Cause::New | Cause::Moved));
-        self.point_changes.iter_mut().for_each(|changes| changes.push((point, cause)));
+        self.point_changes
+            .iter_mut()
+            .for_each(|changes| changes.push((point, cause, self.last_tick.unwrap_or(Time::MIN))));
     }
 
     fn next_mark(&self) -> Option<Time> {

@@ -1,14 +1,17 @@
 //! The running engine, as the driver uses it: runs of records in, and ticks out to the output.
 
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use timely_knn::dynamic::{Engine, Id, Metric, Place, Position, Query, Update};
-use timely_knn::{Answer, Rejected};
+use timely_knn::dynamic::meaning::speeds::PER_NANOSECOND;
+use timely_knn::dynamic::{self, Engine, Metric, Place, Position, Query, Update};
+use timely_knn::{Rejected, Track};
 
 use super::output::Output;
-use crate::clock::Time;
+use super::settings::RunSettings;
+use crate::clock::{Time, Timing};
 use crate::sink::Mode;
 use crate::source::Run;
 use crate::table;
@@ -18,11 +21,11 @@ const LONGEST_PARK: Duration = Duration::from_millis(100);
 
 /// Records take effect at the tick that was last moved to.
 pub struct RunningJob {
-    /// All that was sent has to be flushed before its answers are read.
     pub engine: Engine,
     pub mode: Mode,
     /// No tick is complete before the flush.
     is_fixed: bool,
+    timing: Arc<Timing>,
     pub reader: RowReader,
     /// How many records of queries have been sent.
     pub query_records: u64,
@@ -38,14 +41,18 @@ pub struct RowReader {
 impl RowReader {
     #[inline(always)]
     fn position(self, run: &Run, row: usize, held: table::Position) -> Position {
-        let place = match held {
+        self.place(held).with(run.changes.attributes(row))
+    }
+
+    #[inline(always)]
+    fn place(self, held: table::Position) -> Place {
+        match held {
             table::Position::Doubles(&[x, y]) if self.is_longitude_first => Place::doubles(&[y, x]),
             table::Position::Doubles(numbers) => Place::doubles(numbers),
             table::Position::Singles(numbers) => Place::Singles(numbers.to_vec()),
             table::Position::Text(text) => Place::Text(text.to_owned()),
             table::Position::Shape(shape) => Place::Shape(Box::new(shape.0.clone())),
-        };
-        place.with(run.changes.attributes(row))
+        }
     }
 
     #[inline]
@@ -59,9 +66,10 @@ impl RowReader {
 }
 
 impl RunningJob {
-    pub fn new(engine: Engine, mode: Mode, is_fixed: bool) -> Self {
+    pub fn new(engine: Engine, settings: &RunSettings, is_fixed: bool) -> Self {
+        let (mode, timing) = (settings.output.mode, Arc::clone(&settings.timing));
         let is_longitude_first = engine.job().has_shapes && engine.job().metric == Metric::Haversine;
-        Self { engine, mode, is_fixed, reader: RowReader { is_longitude_first }, query_records: 0 }
+        Self { engine, mode, is_fixed, timing, reader: RowReader { is_longitude_first }, query_records: 0 }
     }
 
     /// A time that has been passed changes nothing.
@@ -74,12 +82,32 @@ impl RunningJob {
         for row in run.rows.clone() {
             let change = run.changes.get(row);
             let update = match change.position {
+                Some(table::Position::Doubles(numbers)) if let Some(&stamp) = run.changes.stamps.get(row) => {
+                    Update::upsert_in(
+                        change.id,
+                        self.track(numbers, stamp).with(run.changes.attributes(row)),
+                        change.group,
+                    )
+                }
                 Some(held) => Update::upsert_in(change.id, self.reader.position(run, row, held), change.group),
                 None => Update::delete(change.id),
             };
             self.engine.send_point(tick, update)?;
         }
         Ok(())
+    }
+
+    fn track(&self, numbers: &[f64], stamp: Time) -> Place {
+        let (job, per_unit) = (self.engine.job(), if self.timing.has_dates() { PER_NANOSECOND } else { 1.0 });
+        let (coordinates, stated) = numbers.split_at(job.dimensions);
+        let fix = Track::fix(self.reader.place(table::Position::Doubles(coordinates)), stamp);
+        Place::Track(Box::new(match *stated {
+            [] => fix,
+            [speed, course] if job.metric == Metric::Haversine => fix.with_course(speed * per_unit, course),
+            _ => fix.with_velocity(
+                &[0, 1, 2].map(|axis| stated.get(axis).map_or(0.0, |part| part * per_unit))[..stated.len()],
+            ),
+        }))
     }
 
     /// The run's records, as the engine takes queries.
@@ -95,13 +123,13 @@ impl RunningJob {
         Ok(self.queries_in(run).try_for_each(|query| send(&mut self.engine, tick, query))?)
     }
 
-    /// Answers each query once, in the order of their ids. All that was sent before has been flushed.
-    pub fn search_all(&mut self, queries: impl Iterator<Item = Query>) -> Result<Vec<Answer<Id, Id>>> {
-        let found = self.engine.search(queries)?;
+    /// Answers each query once, in the order of their ids.
+    pub fn search_all(&mut self, queries: impl Iterator<Item = Query>) -> Result<dynamic::Output> {
+        let found = self.engine.ask(queries)?;
         if let Some(Rejected::Query(_, reason)) = found.rejected.first() {
             anyhow::bail!("internal error: a search that was checked has been refused: {reason}");
         }
-        Ok(found.answers.into_iter().map(|(answer, _)| answer).collect())
+        Ok(found)
     }
 
     /// Writes ticks until the engine can take more. A send would wait too, but would let all their rows pile up.

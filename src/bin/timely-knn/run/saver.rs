@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::feeds::Feeds;
 use super::output::Output;
 use super::running::RunningJob;
+use super::service::ServiceState;
 use super::settings::Interval;
 use crate::clock::Time;
 use crate::source::Feed;
@@ -22,22 +23,12 @@ pub struct Saver {
     /// When the latest was taken, and the count of records then.
     latest: (Instant, u64),
     pub taken: Option<Instant>,
-    /// Clients wait for every tick, so checkpoints are written while the job goes on. That takes a copy in memory.
-    pub in_background: bool,
     writing: Option<JoinHandle<Result<()>>>,
 }
 
 impl Saver {
     pub fn new(store: Arc<Store>, every: Interval, blank: Checkpoint, records: u64) -> Self {
-        Self {
-            store,
-            every,
-            blank,
-            latest: (Instant::now(), records),
-            taken: None,
-            in_background: false,
-            writing: None,
-        }
+        Self { store, every, blank, latest: (Instant::now(), records), taken: None, writing: None }
     }
 
     /// Records what is asked and how the inputs are laid out, without which a journal would mean nothing.
@@ -67,19 +58,21 @@ impl Saver {
         Ok(())
     }
 
-    /// The engine has been fed exactly the ticks up to `tick`.
+    /// The engine has been fed exactly the ticks up to `tick`, and their rows are written.
     pub fn save(&mut self, tick: Time, records: u64, parts: Parts) -> Result<()> {
         let Parts { job, feeds, output, service } = parts;
         self.settle(true)?;
-        job.flush(output, tick + 1)?;
+        let (service, sync) = service.map(|ServiceState { bytes, sync }| (bytes, sync)).unzip();
+        let service = service.unwrap_or_default();
         let inputs = feeds.all.iter().map(|feed| feed.progress().mark).collect();
         let mut checkpoint = Checkpoint { tick, inputs, service, ..self.blank.clone() };
         checkpoint.reading.inputs = feeds.all.iter_mut().map(|feed| feed.save(tick)).collect();
         // The files reach the disk before the checkpoint that vouches for them.
         let checkpoint = output.save(checkpoint)?;
-        if self.in_background {
+        if let Some(sync) = sync {
+            // Clients wait for every tick, so this is written while the job goes on. That takes a copy in memory.
             let (store, write) = (Arc::clone(&self.store), job.engine.save_later()?);
-            let commit = move || store.commit(&checkpoint, Box::new(|writer| Ok(write(writer)?)));
+            let commit = move || sync().and_then(|()| store.commit(&checkpoint, Box::new(|writer| Ok(write(writer)?))));
             let started = thread::Builder::new().name("checkpoint".into()).spawn(commit);
             self.writing = Some(started.context("cannot start a thread")?);
         } else {
@@ -98,5 +91,5 @@ pub struct Parts<'a> {
     pub job: &'a mut RunningJob,
     pub feeds: &'a mut Feeds,
     pub output: &'a mut Output,
-    pub service: Vec<u8>,
+    pub service: Option<ServiceState>,
 }

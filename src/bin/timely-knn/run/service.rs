@@ -22,10 +22,19 @@ pub trait Service {
     fn has_questions(&mut self) -> bool;
     /// The engine holds exactly the complete ticks, and all their rows are written.
     fn answer(&mut self, job: &mut RunningJob, printer: &Printer) -> Result<()>;
-    /// What a checkpoint should keep for the service.
-    fn save(&mut self) -> Vec<u8>;
+    /// The last tick whose rows the listener has kept from earlier runs.
+    fn heard_until(&self) -> Option<Time>;
+
+    fn save(&mut self) -> ServiceState;
     /// How many records the service rejected, and how many it skipped, that the run never saw.
     fn left_out(&self) -> (u64, u64);
+}
+
+pub struct ServiceState {
+    /// What a checkpoint keeps for the service.
+    pub bytes: Vec<u8>,
+    /// Makes all that the listener has heard safe. The checkpoint is committed only after it.
+    pub sync: Box<dyn FnOnce() -> Result<()> + Send>,
 }
 
 pub struct Status {
@@ -47,7 +56,7 @@ pub struct Status {
     /// Some queries came before the first tick, and wait for one with records.
     pub has_unasked: bool,
     /// What became of points, in the ticks that were written since the last round.
-    pub point_changes: Vec<(Id, Cause)>,
+    pub point_changes: Vec<(Id, Cause, Time)>,
     /// For each of those ticks that had records: from its end to its rows.
     pub latencies: Vec<Duration>,
 }

@@ -32,6 +32,8 @@ pub struct RunSettings {
     pub conditions: Option<Vec<Expression>>,
     /// The length of a window that counts upserts.
     pub last: Option<u64>,
+    /// The column that such a window adapts to.
+    pub adapt: Option<String>,
     pub timing: Arc<Timing>,
     /// Queries carry no stamps, even if the points do.
     pub query_arrival: bool,

@@ -27,6 +27,9 @@ pub struct JobSpec {
     pub group_columns: usize,
     pub append_only: bool,
     pub keys: Keys,
+    pub has_followers: bool,
+    /// Queries may have their own exit margins and dwell times.
+    pub has_rules: bool,
     /// This and `resumed_at` are left for the inputs to settle.
     pub timed_queries: bool,
     pub resumed_at: Option<Time>,
@@ -78,14 +81,22 @@ impl JobSpec {
         let may_have_shapes = settings.is_open || queries.map_or(!self_join, |(_, schema)| schema.may_have_shapes());
         // A tree of distances cannot hold shapes, but it can serve geometries that are all points.
         let shapes = may_have_shapes && settings.index != Index::Sat && metric.takes_shapes(dimensions);
+        let has_followers =
+            settings.is_open && !self_join || settings.queries.iter().any(|it| it.columns.follow.is_some());
         let single = metric != Metric::Haversine
+            && timing.ahead.is_none()
             && schemas().all(|(_, schema)| schema.single)
             && is_whole
             && !(shapes && settings.is_open);
         // A checkpoint's keys have to fit, so these are also the keys that earlier releases chose.
         let keys = if !settings.points.columns.group.is_empty() || metric.is_on_text() {
             Keys::Grouped
-        } else if single || !is_whole || settings.is_open || schemas().any(|(_, schema)| schema.has_ids) {
+        } else if single
+            || !is_whole
+            || has_followers
+            || settings.is_open
+            || schemas().any(|(_, schema)| schema.has_ids)
+        {
             Keys::Ids
         } else {
             Keys::Numbers
@@ -100,11 +111,37 @@ impl JobSpec {
             has_single_inputs: single,
             append_only: !points.1.has_ids,
             keys,
+            has_followers,
+            has_rules: !self_join
+                && (settings.is_open || queries.is_none_or(|(_, schema)| schema.has_rules || schema.may_have_rules)),
             timed_queries: false,
             resumed_at: None,
         };
         schemas().try_for_each(|(name, schema)| spec.check(name, schema, points.0))?;
-        Ok(spec)
+        spec.check_motion(settings).map(|()| spec)
+    }
+
+    fn check_motion(&self, settings: &RunSettings) -> Result<()> {
+        let (velocity, on_globe) = (&settings.points.columns.velocity, self.metric == Metric::Haversine);
+        let moves = on_globe || self.metric == Metric::Euclidean && matches!(self.dimensions, 2 | 3);
+        for (flag, is_given) in
+            [("--ahead", settings.timing.ahead.is_some()), ("--crossings", settings.output.has_sides)]
+        {
+            ensure!(moves || !is_given, "{flag} needs --metric haversine, or euclidean in two or three dimensions");
+        }
+        match (velocity.columns.len(), velocity.unit) {
+            (0, _) => {}
+            (_, Some(_)) => ensure!(on_globe, "--speed and --course are for the globe: in the plane, use --velocity"),
+            (_, None) if on_globe => {
+                bail!("--velocity is for the plane: on the globe, use --speed, --course and --speed-unit")
+            }
+            (parts, None) => ensure!(
+                parts == self.dimensions,
+                "--velocity has {parts} columns, and the points {} dimensions",
+                self.dimensions
+            ),
+        }
+        Ok(())
     }
 
     /// Whether an input fits. `points` is the name of the input that set the dimensions.
@@ -157,8 +194,14 @@ impl JobSpec {
             Mode::Changes => Reporting::Changes,
             Mode::Events => Reporting::Events,
             Mode::Counts => Reporting::Counts,
+            Mode::Summaries => Reporting::Summaries,
             Mode::Final | Mode::Search | Mode::Scores => Reporting::Nothing,
         };
+        let (output, is_events) = (&settings.output, terms.mode == Mode::Events);
+        (job.ahead, job.has_followers) = (settings.timing.ahead, self.has_followers);
+        (job.crossings, job.has_own_alerts) = (output.has_sides && is_events, self.has_rules && is_events);
+        (job.means, job.votes) = (output.means.clone(), output.votes.clone());
+        job.adapt = settings.adapt.clone().filter(|_| terms.last.is_some());
         let limit = settings.limit.limit(&dynamic::Checks::new(&job)?).context("bad -k or --radius")?;
         let own = if terms.mode.is_search() { &mut job.self_search } else { &mut job.self_join };
         *own = settings.output.self_join.then_some(limit);

@@ -57,7 +57,7 @@ impl Summary {
             Mode::Changes | Mode::Counts => "changes",
             Mode::Events => "events",
             Mode::Final | Mode::Search => "neighbours",
-            Mode::Scores => "scores",
+            Mode::Scores | Mode::Summaries => "scores",
         };
         let after = |what: &str, tick: Option<Time>| {
             let tick = tick.and_then(|tick| settings.timing.format(tick).ok());

@@ -46,6 +46,7 @@ impl Terms {
             mode: match flags.get("--emit") {
                 Some("events") => Mode::Events,
                 Some("counts") => Mode::Counts,
+                Some("scores") => Mode::Summaries,
                 _ => Mode::Changes,
             },
             exit_margin: read::<Radius>(flags, "--exit-margin")?.map(|margin| margin.value),

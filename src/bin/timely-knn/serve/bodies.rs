@@ -9,7 +9,6 @@ use timely_knn::dynamic::expression::Owner;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::limits;
-use super::query_body::QueryBody;
 use super::query_file::FileRecord;
 use super::refusal::Refusal;
 use super::settings::ServeSettings;
@@ -54,8 +53,29 @@ pub struct Inlets {
     pub file_record: Arc<FileRecord>,
     findings_note: Option<Note<Found>>,
     of_points: ColumnChoice,
-    of_queries: ColumnChoice,
-    encoding: Option<&'static Encoding>,
+    pub(super) of_queries: ColumnChoice,
+    pub(super) query_id: Option<String>,
+    pub(super) has_default_k: bool,
+    pub(super) encoding: Option<&'static Encoding>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Search,
+    Standing { among_ranges: bool },
+}
+
+/// Refuses a body that has had so many records and bad ones, if that is beyond a limit.
+pub(super) fn check_counts(records: usize, bad: usize, last_bad: Option<&BadRecord>) -> Result<(), Refusal> {
+    if let Some(BadRecord { line, reason, .. }) = last_bad.filter(|_| bad > limits::REJECTS) {
+        let most = limits::REJECTS;
+        return Err(Refusal::bad(format!("over {most} records are bad, so none is taken. Line {line}: {reason}")));
+    }
+    if records > limits::RECORDS {
+        let message = format!("the body is beyond the limit of {} records: send it in parts", limits::RECORDS);
+        return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+    }
+    Ok(())
 }
 
 impl Inlets {
@@ -75,13 +95,25 @@ impl Inlets {
         let of_points = ColumnChoice { ignore_time: false, ..posted(&run.points.columns) };
         let mut of_queries = ColumnChoice { id: None, time: None, no_header: false, ..posted(&settings.of_queries) };
         of_queries.conditions.of_points = Some(Arc::new(Catalog::of_nothing()));
-        Self { spec, points, queries, file_record, findings_note, of_points, of_queries, encoding: run.points.encoding }
+        Self {
+            spec,
+            points,
+            queries,
+            file_record,
+            findings_note,
+            of_points,
+            of_queries,
+            query_id: settings.of_queries.id.clone(),
+            has_default_k: run.limit.k.is_some(),
+            encoding: run.points.encoding,
+        }
     }
 
     /// Records beyond `room` bytes are only checked and counted.
     pub fn read_points(&self, body: &Body, format: Format, room: usize) -> Result<Records, Refusal> {
         let body = Body { encoding: body.encoding.or(self.encoding), ..body.clone() };
-        self.read(self.points.as_ref().expect("the server takes points"), body, format, &self.of_points, (false, room))
+        let inlet = self.points.as_ref().expect("the server takes points");
+        self.read(inlet, body, format, &self.of_points, (Purpose::Standing { among_ranges: false }, room))
     }
 
     /// So that later requests are judged alike after a restart.
@@ -98,30 +130,13 @@ impl Inlets {
         unknown.map(|mention| mention.name.clone()).collect()
     }
 
-    /// A search has no `id`.
-    pub fn read_query(&self, body: &Body, id: Option<&str>) -> Result<Checked, Refusal> {
-        let (bytes, choice) =
-            QueryBody::parse(&body.bytes, body.encoding)?.into_record(id.unwrap_or("search"), &self.of_queries)?;
-        let mut read =
-            self.read(&self.queries, bytes.into(), Format::JsonLines, &choice, (id.is_none(), usize::MAX))?;
-        if let Some(bad) = read.bad.pop() {
-            return Err(Refusal::bad(bad.reason));
-        }
-        let limit = read.good.first().and_then(|query| query.change.as_ref()?.limit);
-        let limit = limit.ok_or_else(|| Refusal::bad("the body has to be a query: to remove one, use DELETE"))?;
-        if limit.k() > Some(limits::ANSWER) {
-            return Err(Refusal::bad(format!("k is beyond the limit of {} for a request", limits::ANSWER)));
-        }
-        Ok(read.good.remove(0))
-    }
-
-    fn read(
+    pub(super) fn read(
         &self,
         inlet: &Inlet,
         body: Body,
         format: Format,
         choice: &ColumnChoice,
-        (is_search, room): (bool, usize),
+        (purpose, room): (Purpose, usize),
     ) -> Result<Records, Refusal> {
         let unreadable = |error: anyhow::Error| Refusal::bad(format!("{error:#}"));
         let (mut records, schema) = open_body(body.bytes, format, body.encoding, choice).map_err(unreadable)?;
@@ -129,7 +144,8 @@ impl Inlets {
         let schema = Schema { dimensions: None, ..schema };
         self.spec.check("the body", &schema, "the points").map_err(unreadable)?;
         let (mut checker, mut record, mut all) = (inlet.checker(&schema), Record::default(), Records::default());
-        checker.is_search = is_search;
+        checker.is_search = purpose == Purpose::Search;
+        checker.has_radii |= purpose == Purpose::Standing { among_ranges: true };
         let (mut unfolded, needs_ids) =
             (0, choice.side == Side::Points && !schema.has_ids && choice.findings.has_ids(false));
         for number in 1.. {
@@ -152,12 +168,6 @@ impl Inlets {
                     }
                 }
                 Ok(None) => all.skipped += 1,
-                Err(Fault::Bad(reason)) if all.bad.len() == limits::REJECTS => {
-                    let (most, line) = (limits::REJECTS, records.line());
-                    return Err(Refusal::bad(format!(
-                        "over {most} records are bad, so none is taken. Line {line}: {reason}"
-                    )));
-                }
                 Err(Fault::Bad(reason)) => {
                     all.bad.push(BadRecord { line: records.line(), reason, text: records.text_of(&record) });
                     all.bad_numbers.push(number);
@@ -168,10 +178,7 @@ impl Inlets {
                 let message = "the body's attributes unfold beyond the limit of 1 GiB: send it in parts";
                 return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
             }
-            if number > limits::RECORDS {
-                let message = format!("the body is beyond the limit of {} records: send it in parts", limits::RECORDS);
-                return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
-            }
+            check_counts(number, all.bad.len(), all.bad.last())?;
         }
         choice.findings.has_ids(choice.side == Side::Points && schema.has_ids && all.accepted > 0);
         Ok(all)

@@ -6,9 +6,10 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::limits;
+use super::locks::lock;
 use super::questions::Questions;
 use super::refusal::Refusal;
-use super::shared::{Phase, Shared, lock};
+use super::shared::{Phase, Shared};
 use super::view::View;
 use crate::clock::Time;
 
@@ -29,6 +30,10 @@ impl Client {
             Phase::Running(_) => Err(Refusal::unavailable("the job is stuck: its output may be blocked")),
             phase => Err(not_running(phase)),
         }
+    }
+
+    pub(super) fn is_starting(&self) -> bool {
+        matches!(*self.shared.phase.borrow(), Phase::Opening | Phase::Loading)
     }
 
     pub(super) async fn started(&self) -> Result<(), Refusal> {

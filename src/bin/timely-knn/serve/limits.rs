@@ -38,6 +38,9 @@ pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// A minute, and room for a subscriber whose last event is as old as [`KEEP_ALIVE`].
 pub const HISTORY: Duration = Duration::from_secs(90);
 pub const HISTORY_BYTES: usize = 64 << 20;
+/// In memory, if the rows are also in a log.
+pub const LOGGED_HISTORY_BYTES: usize = 8 << 20;
+pub const LOG_BYTES: u64 = 1 << 30;
 /// While there are subscribers, younger ticks are held up to the larger size, so that one burst does not drop them all.
 pub const BURST: Duration = Duration::from_secs(2);
 pub const BURST_BYTES: usize = 256 << 20;

@@ -6,6 +6,8 @@ use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::{counter::ConstCounter, gauge::ConstGauge, histogram::Histogram};
 use prometheus_client::registry::Registry;
 
+use super::events::{Place, Progress};
+
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Default)]
@@ -38,7 +40,7 @@ impl Metrics {
         self.latencies.0.observe(latency.as_secs_f64());
     }
 
-    pub fn text(&self, subscribers: usize) -> String {
+    pub fn text(&self, subscribers: usize, webhook: Option<Progress>, end: Place) -> String {
         let (mut registry, mut text) = (Registry::with_prefix("timely_knn"), String::new());
         for (name, help, count) in [
             ("records", "Good records of points and queries", self.records),
@@ -64,6 +66,16 @@ impl Metrics {
             ("checkpoint_age_seconds", "Since the last checkpoint, or the start", age),
         ] {
             seconds.inspect(|&seconds| registry.register(name, help, ConstGauge::new(seconds)));
+        }
+        if let Some(progress) = webhook {
+            let waiting = end.rows.saturating_sub(progress.settled);
+            let since = progress.waiting_since.filter(|_| waiting > 0);
+            let lag = since.map_or(0.0, |since| (crate::clock::wall_clock() - since).max(0) as f64 / 1e9);
+            let webhook = registry.sub_registry_with_prefix("webhook");
+            webhook.register("lag_rows", "Rows that wait for the receiver", ConstGauge::new(waiting as i64));
+            webhook.register("lag_seconds", "The age of the oldest of those", ConstGauge::new(lag));
+            webhook.register("failures", "Attempts that failed", ConstCounter::new(progress.failures));
+            webhook.register("lost_rows", "Rows that left the log undelivered", ConstCounter::new(progress.lost));
         }
         let help = "From the end of a tick's records to its rows";
         registry.register("tick_latency_seconds", help, self.latencies.0.clone());

@@ -4,7 +4,7 @@
 //!                 +-- records --> inlets (with their journals) --+
 //! http -> Client -+                                              +-> the driver and its engine
 //!   ^             +-- questions --> Server, the driver's service --+            |
-//!   +------------------------- History <-------- each tick's rows ------------+
+//!   +-------- webhook <------ History and its log <-- each tick's rows ------+
 //! ```
 //!
 //! One thread serves all connections, and a few more read the bodies. Questions run on the driver's thread between
@@ -12,20 +12,25 @@
 
 mod bodies;
 mod client;
+mod definitions;
+mod events;
 mod fixes;
-mod history;
 mod http;
 mod limits;
+mod listing;
+mod locks;
 mod map;
 mod metrics;
 mod pending;
 mod query_body;
 mod query_file;
+mod query_reader;
 mod questions;
 mod refusal;
 mod replies;
 mod requests;
 mod rounds;
+mod rows;
 mod server;
 mod settings;
 mod shared;
@@ -39,12 +44,13 @@ use anyhow::Result;
 
 pub use bodies::Body;
 pub use client::Client;
-pub use http::TOKEN_VARIABLE;
+pub use events::{SECRET_VARIABLE as WEBHOOK_SECRET_VARIABLE, Webhook};
+pub use http::TOKEN_VARIABLES;
 pub use refusal::Refusal;
 pub use settings::ServeSettings;
 
 use crate::run::{RunSettings, Service};
-use history::History;
+use events::History;
 use questions::Questions;
 use server::Server;
 use shared::Shared;
@@ -54,10 +60,11 @@ pub type LocalClient = Box<dyn FnOnce(Client) -> Pin<Box<dyn Future<Output = ()>
 
 /// Starts listening, and gives what the run needs. The calling thread has to be the driver's.
 pub fn start(
-    settings: ServeSettings,
+    mut settings: ServeSettings,
     mut run: RunSettings,
     local: Option<LocalClient>,
 ) -> Result<(Arc<RunSettings>, Box<dyn Service>)> {
+    settings.is_demo = local.is_some();
     let history = Arc::new(History::new());
     let publisher = Arc::clone(&history);
     run.output.listener = Some(Arc::new(move |rows| publisher.publish(rows, Instant::now())));

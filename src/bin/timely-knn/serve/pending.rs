@@ -31,7 +31,7 @@ pub enum Sender {
 #[derive(Default)]
 pub struct Pending {
     pub queries: HashMap<Id, PendingQuery>,
-    /// How many there have ever been.
+    /// How many there have been.
     pub added: u64,
     /// None is before this tick.
     forgotten_before: Option<Time>,

@@ -20,6 +20,8 @@ pub struct QueryBody {
     /// Unless it is a plain object.
     geometry: Option<Box<RawValue>>,
     members: Members,
+    /// The outermost members, as they came.
+    written: Members,
 }
 
 impl QueryBody {
@@ -34,6 +36,7 @@ impl QueryBody {
                 .map_err(|error| Refusal::bad(format!("{what} must be one JSON object: {error}")))
         };
         let mut members = object(&text, "the body")?;
+        let written = members.clone();
         let has = |name| members.contains_key(name);
         let kind = members.get("type").map(|kind| kind.get().trim_matches('"'));
         let geometry = if has("geometry") && (has("properties") || kind == Some("Feature")) {
@@ -52,7 +55,64 @@ impl QueryBody {
         } else {
             None
         };
-        Ok(Self { geometry, members })
+        Ok(Self { geometry, members, written })
+    }
+
+    /// Unless it is null or empty.
+    fn member(&self, name: &str) -> Option<&RawValue> {
+        let (name, mut members) = (normal(name), self.members.iter());
+        members.find(|(other, _)| normal(other) == name).map(|(_, value)| &**value).filter(|value| !is_blank(value))
+    }
+
+    /// For one of many. A list that the server gave has its ids in `id`, whatever column the `flag` names.
+    pub fn id(&self, flag: Option<&str>) -> Option<String> {
+        let id = flag.and_then(|name| self.member(name)).or_else(|| self.member("id"))?.get();
+        serde_json::from_str(id).ok().or_else(|| id.parse::<serde_json::Number>().ok().map(|_| id.to_owned()))
+    }
+
+    /// Whether it is a change, of which one id may well have several.
+    pub fn has_op(&self, flags: &ColumnChoice) -> bool {
+        self.member(flags.op.as_deref().unwrap_or("op")).is_some()
+    }
+
+    /// Whether it has its own `k`, and whether it is a range.
+    pub fn limits(&self, flags: &ColumnChoice) -> (bool, bool) {
+        let has = |flag: &Option<String>, usual| {
+            flag.iter().map(String::as_str).chain([usual]).any(|name| self.member(name).is_some())
+        };
+        let is_shape = self.geometry.as_ref().is_some_and(|it| !is_blank(it) && !it.get().contains("\"Point\""));
+        (has(&flags.k, "k"), is_shape || has(&flags.radius, "radius"))
+    }
+
+    /// One line with the id first, and then the members as they came.
+    pub fn definition(&self, id: &str) -> String {
+        let mut written = self.written.clone();
+        written.retain(|name, _| normal(name) != "id");
+        let properties = written.get("properties").and_then(|it| serde_json::from_str::<Members>(it.get()).ok());
+        if let Some(mut properties) =
+            properties.filter(|_| self.geometry.is_some() && self.id(None).is_some_and(|own| own != id))
+        {
+            properties.retain(|name, _| normal(name) != "id");
+            written.insert("properties".to_owned(), raw(&properties));
+        }
+        let comma = if written.is_empty() { "" } else { "," };
+        on_one_line(&format!("{{\"id\":{}{comma}{}", raw(&id), &raw(&written).get()[1..]))
+    }
+
+    /// Queries that have the same can be read as one table.
+    pub fn layout(&self, flags: &ColumnChoice) -> (Vec<String>, bool, bool) {
+        (self.members.keys().cloned().collect(), self.geometry.is_some(), self.followed(flags).is_some())
+    }
+
+    /// The name of the member that has the point to follow, if there is one.
+    fn followed(&self, flags: &ColumnChoice) -> Option<String> {
+        flags
+            .follow
+            .iter()
+            .map(String::as_str)
+            .chain(["follow"])
+            .find(|name| self.member(name).is_some())
+            .map(Into::into)
     }
 
     /// A member that a flag or the condition names is meant as it is.
@@ -80,7 +140,10 @@ impl QueryBody {
         self.members.insert("id".to_owned(), raw(&id));
 
         self.refuse_slips(flags)?;
-        let mut choice = flags.clone();
+        let mut choice = ColumnChoice { follow: self.followed(flags), ..flags.clone() };
+        if choice.follow.is_some() {
+            self.geometry.take_if(|geometry| is_blank(geometry));
+        }
         let has_where = self.members.keys().any(|name| normal(name) == "where");
         match flags.conditions.own.as_deref().map(normal).filter(|own| has_where && own != "where") {
             Some(own) if self.members.keys().any(|name| normal(name) == own) => {
@@ -96,9 +159,17 @@ impl QueryBody {
                 raw(&BTreeMap::from([("geometry", geometry), ("properties", raw(&self.members))]))
             }
         };
-        // JSON has line ends only between its values.
-        Ok((record.get().replace(['\n', '\r'], " ").into_bytes(), choice))
+        Ok((on_one_line(record.get()).into_bytes(), choice))
     }
+}
+
+fn is_blank(value: &RawValue) -> bool {
+    matches!(value.get(), "null" | "\"\"")
+}
+
+/// JSON has line ends only between its values.
+fn on_one_line(json: &str) -> String {
+    json.replace(['\n', '\r'], " ")
 }
 
 fn raw(value: &impl serde::Serialize) -> Box<RawValue> {

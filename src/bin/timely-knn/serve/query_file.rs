@@ -9,13 +9,16 @@ use foldhash::HashMap;
 use timely_knn::dynamic::Id;
 use xxhash_rust::xxh64::xxh64;
 
-use super::shared::lock;
+use super::locks::lock;
+use super::query_body::QueryBody;
+use super::query_reader::add_definition;
 use crate::clock::Time;
 use crate::fault::Fault;
 use crate::run::QueryFile;
+use crate::sink::Labels;
 use crate::source::{BadRecord, Checked, Inlet, Opened};
 use crate::store::{FileQueries, Note};
-use crate::table::{Op, Record};
+use crate::table::{ColumnChoice, Op, Record};
 
 /// What earlier runs knew of the file, kept up to date for later ones.
 pub struct FileRecord {
@@ -38,8 +41,14 @@ impl FileRecord {
     }
 
     /// `edited` sees each change to the queries of an earlier run, with its tick.
-    pub fn load(&self, file: QueryFile, inlet: &Inlet, mut edited: impl FnMut(&Checked, Time)) -> Result<()> {
-        let ((mut records, bad), mut known) = (read(file.opened, inlet)?, lock(&self.queries));
+    pub fn load(
+        &self,
+        file: QueryFile,
+        inlet: &Inlet,
+        flags: &QueryFlags,
+        mut edited: impl FnMut(&Checked, Time),
+    ) -> Result<()> {
+        let ((mut records, bad), mut known) = (read(file.opened, inlet, flags)?, lock(&self.queries));
         let earlier = known.take().or_else(|| {
             let seen = &records[..records.len().min(inlet.seen() as usize)];
             file.was_read.then(|| FileQueries { hashes: hashes(seen), ..FileQueries::default() })
@@ -73,7 +82,14 @@ impl FileRecord {
     }
 }
 
-fn read(opened: Opened, inlet: &Inlet) -> Result<(Vec<Checked>, Vec<BadRecord>)> {
+/// What the flags say of a query's columns, and whether they give a `k`.
+pub type QueryFlags = (ColumnChoice, bool);
+
+fn read(
+    opened: Opened,
+    inlet: &Inlet,
+    (columns, has_default_k): &QueryFlags,
+) -> Result<(Vec<Checked>, Vec<BadRecord>)> {
     let (settings, mut checker) = (inlet.settings(), inlet.checker(&opened.schema));
     let (mut records, mut record) = (opened.into_records().expect("it is a file"), Record::default());
     let (mut good, mut bad) = (Vec::new(), Vec::new());
@@ -84,6 +100,14 @@ fn read(opened: Opened, inlet: &Inlet) -> Result<(Vec<Checked>, Vec<BadRecord>)>
             Ok(Some(_)) if record.op == Op::Tick => {}
             Ok(Some(mut checked)) => {
                 checked.settle_id(good.len() as u64, settings.conditions.as_ref());
+                let written = records.object().and_then(|object| QueryBody::parse(object.as_bytes(), None).ok());
+                if let Some((written, id)) = written.zip(checked.id) {
+                    let label = checked.label.as_ref().and_then(|change| change.label.as_ref());
+                    let id = label
+                        .filter(|_| id.is_hashed())
+                        .map_or_else(|| Labels::default().text(id), |it| it.id_text.to_string());
+                    add_definition(&mut checked, written.definition(&id), written.limits(columns).0 || *has_default_k);
+                }
                 good.push(checked);
             }
             Err(Fault::Bad(reason)) if settings.keeps_rejects => {

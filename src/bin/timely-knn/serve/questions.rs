@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 use std::thread::{self, Thread};
 
+use super::locks::lock;
 use super::refusal::Refusal;
-use super::shared::lock;
 use super::view::View;
 
 pub type Question = Box<dyn FnOnce(&mut View) + Send>;

@@ -36,6 +36,10 @@ impl Refusal {
         Self::new(StatusCode::CONFLICT, message)
     }
 
+    pub fn no_such_point() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "there is no live point with this id")
+    }
+
     pub fn no_such_query() -> Self {
         Self::new(StatusCode::NOT_FOUND, "there is no query with this id")
     }

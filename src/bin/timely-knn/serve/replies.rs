@@ -4,10 +4,9 @@ use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use timely_knn::dynamic::Id;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::history::Cursor;
+use super::events::{Filter, Place};
 use super::limits;
 use super::refusal::Refusal;
 
@@ -24,8 +23,8 @@ impl AsRef<[u8]> for Owner {
     }
 }
 
-/// By the query that it is of, each with the cursor that goes on from it.
-type Snapshots = HashMap<Option<Id>, (Weak<Held>, Cursor)>;
+/// Each with the place that a stream goes on from.
+type Snapshots = HashMap<Filter, (Weak<Held>, Place)>;
 
 pub struct Replies {
     /// A permit for each byte.
@@ -50,18 +49,18 @@ impl Replies {
         self.count(bytes).map(|held| Bytes::from_owner(Owner(held)))
     }
 
-    pub fn hold_snapshot(&self, query: Option<Id>, bytes: Vec<u8>, cursor: Cursor) -> Result<Bytes, Refusal> {
+    pub fn hold_snapshot(&self, filter: &Filter, bytes: Vec<u8>, place: Place) -> Result<Bytes, Refusal> {
         let (held, mut snapshots) = (self.count(bytes)?, self.snapshots.lock().expect("a panic ends the process"));
         snapshots.retain(|_, (held, _)| held.strong_count() > 0);
-        snapshots.insert(query, (Arc::downgrade(&held), cursor));
+        snapshots.insert(filter.clone(), (Arc::downgrade(&held), place));
         Ok(Bytes::from_owner(Owner(held)))
     }
 
     /// A snapshot that is still being sent, if replies are piling up. Subscribers that stall then share one copy.
-    pub fn shared_snapshot(&self, query: Option<Id>) -> Option<(Bytes, Cursor)> {
+    pub fn shared_snapshot(&self, filter: &Filter) -> Option<(Bytes, Place)> {
         let is_crowded = limits::REPLIES_BYTES - self.room.available_permits() > limits::CROWDED_BYTES;
         let snapshots = self.snapshots.lock().expect("a panic ends the process");
-        let (held, cursor) = snapshots.get(&query).filter(|_| is_crowded)?;
-        Some((Bytes::from_owner(Owner(held.upgrade()?)), *cursor))
+        let (held, place) = snapshots.get(filter).filter(|_| is_crowded)?;
+        Some((Bytes::from_owner(Owner(held.upgrade()?)), *place))
     }
 }

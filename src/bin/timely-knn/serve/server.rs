@@ -9,14 +9,16 @@ use timely_knn::Cause;
 use timely_knn::dynamic::Position;
 
 use super::bodies::Inlets;
+use super::events::{Courier, Log};
 use super::fixes::Fixes;
+use super::locks::lock;
 use super::pending::Sender;
 use super::query_file::FileRecord;
 use super::questions::Questions;
-use super::shared::{Phase, Shared, lock};
+use super::shared::{Phase, Shared};
 use super::view::View;
 use crate::clock::Time;
-use crate::run::{Inputs, JobSpec, Posted, RunningJob, Service, Status};
+use crate::run::{Inputs, JobSpec, Posted, RunningJob, Service, ServiceState, Status};
 use crate::sink::Printer;
 use crate::source::{Checked, Load};
 use crate::store::Note;
@@ -73,8 +75,8 @@ impl Server {
 
     fn measure(&mut self, status: &Status) {
         let (run, mut metrics) = (&self.shared.run, lock(&self.shared.metrics));
-        metrics.points += status.point_changes.iter().filter(|(_, cause)| *cause == Cause::New).count();
-        metrics.points -= status.point_changes.iter().filter(|(_, cause)| !is_live(*cause)).count();
+        metrics.points += status.point_changes.iter().filter(|(_, cause, _)| *cause == Cause::New).count();
+        metrics.points -= status.point_changes.iter().filter(|(_, cause, _)| !is_live(*cause)).count();
         metrics.queries = if run.output.self_join { metrics.points } else { status.queries };
         (metrics.records, metrics.rows) = (status.records, status.rows);
         metrics.rejected += status.rejects - std::mem::replace(&mut self.rejects, status.rejects);
@@ -118,6 +120,15 @@ impl Service for Server {
     fn join(&mut self, inputs: &mut Inputs, spec: JobSpec) -> Result<()> {
         let (run, shared) = (&self.shared.run, Arc::clone(&self.shared));
         self.shared.phase.send_replace(Phase::Loading);
+        if let Some(store) = &inputs.store {
+            let Shared { settings, history, courier, .. } = &*self.shared;
+            history.go_on_from(Log::open(store, settings.retain, &*run.console)?);
+            if let Some(webhook) = settings.webhook.clone() {
+                let started =
+                    Courier::start(webhook, Arc::clone(history), store.webhook_note(), Arc::clone(&run.console))?;
+                courier.get_or_init(|| started);
+            }
+        }
         *lock(&self.shared.fixes) = Fixes::restore(inputs.service_state())?;
         let fixed = Box::new(move |record: &Checked, tick| lock(&shared.fixes).note(record, tick));
         let points = self.schema.is_some().then(|| inputs.inlet((Side::Points, None), run, spec, fixed, None));
@@ -131,7 +142,9 @@ impl Service for Server {
         if !inputs.has_live_queries() {
             let (file, record) = (inputs.query_file.take(), Arc::clone(&record));
             let (name, edited) = (file.as_ref().map(|file| file.opened.name.clone()), pend(Sender::File));
-            let load: Load = Box::new(move |inlet| file.map_or(Ok(()), |file| record.load(file, inlet, edited)));
+            let flags = (self.shared.settings.of_queries.clone(), run.limit.k.is_some());
+            let load: Load =
+                Box::new(move |inlet| file.map_or(Ok(()), |file| record.load(file, inlet, &flags, edited)));
             inputs.inlet((Side::Queries, name), run, spec, pend(Sender::File), Some(load))?;
         }
         let queries = inputs.inlet((Side::Queries, None), run, spec, pend(Sender::Client), None)?;
@@ -158,6 +171,11 @@ impl Service for Server {
         if !status.has_unasked {
             lock(&self.shared.pending).forget_before(status.now);
         }
+        let mut arrivals = lock(&self.shared.arrivals);
+        for &(id, cause, tick) in &status.point_changes {
+            _ = if is_live(cause) { arrivals.insert(id, tick) } else { arrivals.remove(&id) };
+        }
+        drop(arrivals);
         let timing = &self.shared.run.timing;
         let ends_soon = timing.arrival && timing.slide <= SHORT_TICK.as_nanos() as Time;
         match self.stage {
@@ -165,7 +183,7 @@ impl Service for Server {
             Stage::Loaded(tick) if status.now > tick || !ends_soon => self.stage = Stage::Counting,
             Stage::Running => {
                 self.measure(&status);
-                let changes = status.point_changes.iter().map(|&(id, cause)| (id, is_live(cause)));
+                let changes = status.point_changes.iter().map(|&(id, cause, _)| (id, is_live(cause)));
                 lock(&self.shared.fixes).follow(changes, status.complete_before);
                 // Last, so that a client whose write is acknowledged finds it in the metrics.
                 let phase = Phase::Running(status.complete_before);
@@ -188,8 +206,14 @@ impl Service for Server {
         Ok(())
     }
 
-    fn save(&mut self) -> Vec<u8> {
-        lock(&self.shared.fixes).save()
+    fn heard_until(&self) -> Option<Time> {
+        self.shared.history.log()?.earlier
+    }
+
+    fn save(&mut self) -> ServiceState {
+        let log = self.shared.history.log().cloned();
+        let sync = Box::new(move || log.map_or(Ok(()), |log| log.sync()));
+        ServiceState { bytes: lock(&self.shared.fixes).save(), sync }
     }
 
     fn left_out(&self) -> (u64, u64) {

@@ -1,10 +1,12 @@
 //! What a server is asked to do, beyond what its run is.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use timely_knn::dynamic::Metric;
 
+use super::events::Webhook;
 use crate::run::RunSettings;
 use crate::table::{Axes, Catalog, ColumnChoice, Schema};
 
@@ -13,9 +15,16 @@ const PLACE_DIMENSIONS: usize = 3;
 
 pub struct ServeSettings {
     pub listen: String,
-    pub token: Option<String>,
+    /// The one that allows everything, and the one that allows reading.
+    pub tokens: [Option<String>; 2],
+    /// Those whose pages may call the server.
+    pub origins: Vec<String>,
+    pub webhook: Option<Webhook>,
+    pub retain: Duration,
     /// There is no `--points`.
     pub takes_points: bool,
+    /// The points are simulated, and the map says so.
+    pub is_demo: bool,
     pub dimensions: Option<usize>,
     /// What the flags say of a query's columns.
     pub of_queries: ColumnChoice,

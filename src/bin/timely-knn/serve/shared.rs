@@ -1,19 +1,21 @@
 //! What the threads of a server have in common.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use foldhash::HashMap;
+use timely_knn::dynamic::Id;
 use tokio::sync::{Semaphore, watch};
 
 use super::bodies::Inlets;
+use super::events::{Courier, History};
 use super::fixes::Fixes;
-use super::history::History;
 use super::limits;
 use super::metrics::Metrics;
 use super::pending::Pending;
 use super::replies::Replies;
 use super::settings::ServeSettings;
-use crate::clock::Time;
+use crate::clock::{Time, wall_clock};
 use crate::run::RunSettings;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,14 +32,21 @@ pub enum Phase {
 pub struct Shared {
     pub settings: ServeSettings,
     pub run: Arc<RunSettings>,
+    /// By the wall clock. It tells this run from others.
+    pub started: Time,
     pub history: Arc<History>,
+    pub courier: OnceLock<Arc<Courier>>,
     pub phase: watch::Sender<Phase>,
     /// It is set before the phase is `Loading`.
     pub inlets: OnceLock<Inlets>,
     /// When the driver last came round.
     pub last_round: Mutex<Instant>,
     pub fixes: Mutex<Fixes>,
+    /// The tick of each live point's latest record, if that came in this run.
+    pub arrivals: Mutex<HashMap<Id, Time>>,
     pub pending: Mutex<Pending>,
+    /// A write of queries holds it from its check until they are pending.
+    pub query_turn: Arc<tokio::sync::Mutex<()>>,
     pub metrics: Mutex<Metrics>,
     pub subscribers: Arc<Semaphore>,
     pub replies: Replies,
@@ -50,12 +59,16 @@ impl Shared {
         Self {
             settings,
             run,
+            started: wall_clock(),
             history,
+            courier: OnceLock::new(),
             phase: watch::Sender::new(Phase::Opening),
             inlets: OnceLock::new(),
             last_round: Mutex::new(Instant::now()),
             fixes: Mutex::default(),
+            arrivals: Mutex::default(),
             pending: Mutex::default(),
+            query_turn: Arc::default(),
             metrics: Mutex::default(),
             subscribers: Arc::new(Semaphore::new(limits::SUBSCRIBERS)),
             replies: Replies::new(),
@@ -66,8 +79,4 @@ impl Shared {
     pub fn inlets(&self) -> &Inlets {
         self.inlets.get().expect("requests wait until the job runs")
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("a panic ends the process")
 }

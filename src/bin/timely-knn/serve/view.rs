@@ -3,26 +3,33 @@
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
-use serde::ser::{Serialize, SerializeMap, Serializer};
-use serde_json::Value;
-use timely_knn::dynamic::{Id, Neighbors, Pairs};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use timely_knn::dynamic::{Found, Id, Pairs, Query};
+use timely_knn::{Answer, Detail};
 
-use super::history::Cursor;
+use super::definitions::{self, Speller};
+use super::events::{Filter, Place};
 use super::limits;
+use super::locks::lock;
 use super::pending::PendingQuery;
 use super::refusal::Refusal;
-use super::shared::{Shared, lock};
+use super::rows::{self, Form, Pair};
+use super::shared::Shared;
 use crate::clock::Time;
 use crate::run::RunningJob;
-use crate::sink::{Labels, Printer};
+use crate::sink::{Labels, Mode, Printer};
 use crate::source::Run;
+
+/// An answer, with a detail for each neighbour if the job has any.
+pub type Answered = (Answer<Id, Id>, Vec<Detail>);
 
 pub struct View<'a> {
     pub shared: &'a Shared,
     pub job: &'a mut RunningJob,
     pub point_labels: &'a Labels,
     pub query_labels: &'a Labels,
-    last_tick: Time,
+    pub last_tick: Time,
     /// Subscribers often come together, as after a restart.
     whole_snapshot: Option<Result<Bytes, Refusal>>,
 }
@@ -35,113 +42,147 @@ impl<'a> View<'a> {
 
     /// The last complete tick, as rows have it.
     pub fn time(&self) -> Value {
-        let timing = &self.shared.run.timing;
-        match Some(self.last_tick).filter(|&tick| tick > Time::MIN).and_then(|tick| timing.format(tick).ok()) {
-            Some(date) if timing.has_dates() => date.into(),
-            Some(integer) => integer.parse().unwrap_or_default(),
-            None => Value::Null,
-        }
+        rows::time(&self.shared.run.timing, self.last_tick)
     }
 
-    pub fn pending(&self, id: Id) -> Option<PendingQuery> {
+    fn pending(&self, id: Id) -> Option<PendingQuery> {
         lock(&self.shared.pending).queries.get(&id).cloned()
     }
 
-    pub fn has_query(&self, id: Id) -> bool {
-        let stands = self.job.engine.queries(Some(id)).next().is_some();
-        self.pending(id).map_or(stands, |pending| pending.upsert.is_some())
+    /// The query as a client last wrote it, and its id's text.
+    pub fn query(&self, id: Id) -> Option<(Query, String)> {
+        let Some(pending) = self.pending(id) else {
+            return self.job.engine.queries(Some(id)).next().map(|query| (query, self.query_labels.text(id)));
+        };
+        let query = self.job.queries_in(&*pending.upsert?).next()?;
+        Some((query, if id.is_hashed() { pending.id_text.into() } else { self.query_labels.text(id) }))
+    }
+
+    /// Those that [`query`](Self::query) knows, with their texts, in no order.
+    pub fn query_ids(&self) -> Vec<(Id, String)> {
+        let (pending, mut ids) = (&lock(&self.shared.pending).queries, self.job.engine.query_ids());
+        ids.retain(|id| !pending.contains_key(id));
+        ids.extend(pending.iter().filter(|(_, query)| query.upsert.is_some()).map(|(&id, _)| id));
+        let text = |id: Id| match pending.get(&id).filter(|_| id.is_hashed()) {
+            Some(query) => query.id_text.to_string(),
+            None => self.query_labels.text(id),
+        };
+        ids.into_iter().map(|id| (id, text(id))).collect()
+    }
+
+    fn speller(&self) -> Speller<'_> {
+        Speller { spec: self.shared.inlets().spec, run: &self.shared.run, of_queries: &self.shared.settings.of_queries }
+    }
+
+    pub fn definition(&self, id: Id) -> Option<Box<RawValue>> {
+        let (query, text) = self.query(id)?;
+        Some(definitions::stored(&query).unwrap_or_else(|| self.speller().query(&query, &text)))
     }
 
     /// `None` if there is no such query.
-    pub fn neighbors(&mut self, id: Id) -> Result<Option<Neighbors>, Refusal> {
+    pub fn answer_of(&mut self, id: Id) -> Result<Option<Answered>, Refusal> {
         if let Some(pending) = self.pending(id) {
             return pending.upsert.map(|run| self.search(&run, usize::MAX)).transpose();
         }
         let mut found = None;
-        self.job.engine.answers(Some(id), Pairs::InRange, &mut |_, neighbors| {
-            found = Some(neighbors);
+        self.job.engine.answers(Some(id), Pairs::InRange, &mut |(answer, details)| {
+            found = Some((answer.clone(), details.to_vec()));
             ControlFlow::Break(())
         })?;
         Ok(found)
     }
 
-    pub fn search(&mut self, run: &Run, most: usize) -> Result<Neighbors, Refusal> {
-        let found = self.job.search_all(self.job.queries_in(run).take(1))?.pop();
-        let found = found.map(|answer| answer.neighbors).unwrap_or_default();
-        let beyond =
-            || format!("the answer has {} points, and the limit is {most}: give a k or a smaller range", found.len());
-        if found.len() > most { Err(Refusal::too_much(beyond())) } else { Ok(found) }
+    pub fn search(&mut self, run: &Run, most: usize) -> Result<Answered, Refusal> {
+        let mut found = self.job.search_all(self.job.queries_in(run).take(1))?;
+        let (answer, _) = found.answers.pop().expect("a search that was checked has an answer");
+        let count = answer.neighbors.len();
+        if count > most {
+            let beyond = format!("the answer has {count} points, and the limit is {most}: give a k or a smaller range");
+            return Err(Refusal::too_much(beyond));
+        }
+        Ok((answer, found.details.pop().unwrap_or_default()))
     }
 
-    pub fn answer(&self, neighbors: &Neighbors, unknown_names: &[String]) -> Result<Bytes, Refusal> {
+    pub fn reply(
+        &self,
+        found: &Answered,
+        query: Option<Box<RawValue>>,
+        unknown_names: &[String],
+    ) -> Result<Bytes, Refusal> {
         #[derive(serde::Serialize)]
-        struct Answer<'a> {
+        struct Reply<'a> {
             time: Value,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            query: Option<Box<RawValue>>,
             neighbors: Vec<Pair<'a>>,
             #[serde(skip_serializing_if = "<[_]>::is_empty")]
             unknown_names: &'a [String],
         }
-        let (labels, kept) = (self.point_labels, &kept_names(self.shared));
-        let neighbors = neighbors.iter().map(|&neighbor| Pair { query: None, neighbor, labels, kept }).collect();
-        let answer = Answer { time: self.time(), neighbors, unknown_names };
-        self.shared.replies.hold(serde_json::to_vec(&answer).expect("a vector takes any bytes"))
+        let form = Form::new(&self.shared.run, self.point_labels);
+        let neighbors = form.pairs(None, (&found.0, &found.1)).collect();
+        let reply = Reply { time: self.time(), query, neighbors, unknown_names };
+        self.shared.replies.hold(serde_json::to_vec(&reply).expect("a vector takes any bytes"))
     }
 
-    /// The first event of a stream, and the cursor that goes on from it. Pending queries come with a later tick.
-    pub fn snapshot(&mut self, query: Option<Id>) -> Result<(Bytes, Cursor), Refusal> {
-        let (history, cursor) = (&self.shared.history, self.shared.history.end());
-        if let Some(shared) = self.shared.replies.shared_snapshot(query).filter(|&(_, from)| history.holds(from)) {
+    /// Its record and the answers that hold it, if it is live.
+    pub fn point(&mut self, id: Id) -> Result<Option<Value>, Refusal> {
+        let Some(point) = self.job.engine.point(id)? else { return Ok(None) };
+        let holder = |(query, distance)| json!({ "query": self.query_labels.text(query), "distance": distance });
+        let queries: Value = self.job.engine.holders(id, Pairs::InRange)?.into_iter().map(holder).collect();
+        let record = self.speller().point(&point, &self.point_labels.text(id));
+        Ok(Some(json!({ "time": self.time(), "point": record, "queries": queries })))
+    }
+
+    /// The first event of a stream, and the place that it goes on from. Pending queries come with a later tick.
+    pub fn snapshot(&mut self, filter: &Filter) -> Result<(Bytes, Place), Refusal> {
+        let (history, place) = (&self.shared.history, self.shared.history.end());
+        if let Some(shared) = self.shared.replies.shared_snapshot(filter).filter(|&(_, from)| history.holds(from)) {
             return Ok(shared);
         }
-        if query.is_some() {
-            return Ok((self.write_snapshot(query, cursor)?, cursor));
+        if *filter != Filter::default() {
+            return Ok((self.write_snapshot(filter, place)?, place));
         }
-        let whole = self.whole_snapshot.take().unwrap_or_else(|| self.write_snapshot(None, cursor));
-        Ok((self.whole_snapshot.insert(whole).clone()?, cursor))
+        let whole = self.whole_snapshot.take().unwrap_or_else(|| self.write_snapshot(filter, place));
+        Ok((self.whole_snapshot.insert(whole).clone()?, place))
     }
 
-    fn write_snapshot(&mut self, only: Option<Id>, cursor: Cursor) -> Result<Bytes, Refusal> {
-        let (mut rows, kept) = (Vec::new(), &kept_names(self.shared));
-        self.job.engine.answers(only, Pairs::Reported, &mut |query, neighbors| {
-            let query = self.query_labels.text(query);
-            neighbors.into_iter().try_for_each(|neighbor| {
-                rows.push(b',');
-                let pair = Pair { query: Some(&query), neighbor, labels: self.point_labels, kept };
-                serde_json::to_writer(&mut rows, &pair).expect("a vector takes any bytes");
-                if rows.len() > limits::SNAPSHOT_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            })
-        })?;
-        if rows.len() > limits::SNAPSHOT_BYTES {
-            let most = limits::SNAPSHOT_BYTES >> 20;
-            return Err(Refusal::too_much(format!(
-                "the snapshot is beyond the limit of {most} MiB: follow single queries"
-            )));
+    /// Those that may have rows which pass. `None` stands for all.
+    fn queries_for(&mut self, filter: &Filter) -> Result<Vec<Option<Id>>, Refusal> {
+        let mut queries = filter.queries.clone();
+        if queries.is_empty() {
+            for &point in &filter.points {
+                queries.extend(self.job.engine.holders(point, Pairs::Reported)?.into_iter().map(|(query, _)| query));
+            }
+            queries.sort_unstable();
+            queries.dedup();
         }
-        self.shared.replies.hold_snapshot(only, self.shared.history.event("snapshot", cursor, rows.get(1..)), cursor)
+        Ok(queries.into_iter().map(Some).chain((*filter == Filter::default()).then_some(None)).collect())
     }
-}
 
-fn kept_names(shared: &Shared) -> Vec<String> {
-    shared.run.output.point_attributes.iter().map(|name| format!("point.{}", name.trim())).collect()
-}
-
-/// A point in an answer, with the attributes that are `kept`.
-struct Pair<'a> {
-    query: Option<&'a str>,
-    neighbor: (Id, f64),
-    labels: &'a Labels,
-    kept: &'a [String],
-}
-
-impl Serialize for Pair<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (mut object, (point, distance)) = (serializer.serialize_map(None)?, self.neighbor);
-        self.query.iter().try_for_each(|query| object.serialize_entry("query", query))?;
-        object.serialize_entry("point", &self.labels.text(point))?;
-        object.serialize_entry("distance", &distance)?;
-        for (place, name) in self.kept.iter().enumerate() {
-            object.serialize_entry(name, &self.labels.of(point).kept[place])?;
+    fn write_snapshot(&mut self, filter: &Filter, place: Place) -> Result<Bytes, Refusal> {
+        fn add(event: &mut Vec<u8>, row: &impl serde::Serialize) -> ControlFlow<()> {
+            event.extend((event.last() != Some(&b'[')).then_some(b','));
+            serde_json::to_writer(&mut *event, row).expect("a vector takes any bytes");
+            if event.len() > limits::SNAPSHOT_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         }
-        object.end()
+        let (mut event, run) = (place.event_head("snapshot").into_bytes(), &self.shared.run);
+        let form = Form::new(run, self.point_labels);
+        for only in self.queries_for(filter)? {
+            self.job.engine.answers(only, Pairs::Reported, &mut |found: Found| {
+                let query = self.query_labels.text(found.0.query);
+                if run.output.mode == Mode::Summaries {
+                    return add(&mut event, &form.summary(&query, found));
+                }
+                let passes = |pair: &Pair| filter.points.is_empty() || filter.points.binary_search(&pair.point).is_ok();
+                form.pairs(Some(&query), found).filter(passes).try_for_each(|pair| add(&mut event, &pair))
+            })?;
+            if event.len() > limits::SNAPSHOT_BYTES {
+                let most = limits::SNAPSHOT_BYTES >> 20;
+                let beyond = format!("the snapshot is beyond the limit of {most} MiB: follow single queries");
+                return Err(Refusal::too_much(beyond));
+            }
+        }
+        event.extend(Place::EVENT_END.bytes());
+        self.shared.replies.hold_snapshot(filter, event, place)
     }
 }

@@ -11,6 +11,7 @@ mod parquet;
 mod parquet_columns;
 mod printer;
 mod rows;
+mod settings;
 mod tap;
 mod text;
 #[cfg(feature = "kafka")]
@@ -19,5 +20,6 @@ mod topic;
 pub use file::OutputFile;
 pub use labels::Labels;
 pub use opening::Opening;
-pub use printer::{Mode, OutputFormat, OutputSettings, Printer, Remark, SavedLabels, TickLabels};
-pub use tap::TickRows;
+pub use printer::{Printer, Remark, SavedLabels, TickLabels};
+pub use settings::{Mode, OutputFormat, OutputSettings};
+pub use tap::{Rows, TickRows};

@@ -31,19 +31,23 @@ pub struct ParquetWriter {
     text_bytes: usize,
 }
 
-/// A column gets integers, floats or texts, and no mixture.
+/// A column gets integers, floats, moments or texts, and no mixture.
 #[derive(Default)]
 struct Column {
     name: String,
     cell_type: CellType,
-    integers: Vec<i64>,
+    integers: Vec<Option<i64>>,
+    moments: Vec<Option<Time>>,
     floats: Vec<Option<f64>>,
     texts: String,
     ends: Vec<usize>,
 }
 
 impl Column {
-    fn take(&mut self) -> Result<ArrayRef> {
+    fn take(&mut self, timing: &Timing) -> Result<ArrayRef> {
+        if let CellType::Moment = self.cell_type {
+            return times(&std::mem::take(&mut self.moments), timing, Unit::Ms);
+        }
         if !self.integers.is_empty() {
             return Ok(Arc::new(Int64Array::from(std::mem::take(&mut self.integers))));
         }
@@ -55,6 +59,15 @@ impl Column {
         let cells: Vec<_> = cells.map(|cell| cell.filter(|text| !text.is_empty())).collect();
         array(&self.cell_type, &cells).with_context(|| format!("cannot write {} in Parquet", self.name))
     }
+}
+
+/// `unit` is for dates.
+fn times(times: &[Option<Time>], timing: &Timing, unit: Unit) -> Result<ArrayRef> {
+    if timing.has_dates() {
+        return timestamps(times, unit, Some("UTC".into()));
+    }
+    let integers = times.iter().map(|time| time.map(i64::try_from).transpose()).collect::<Result<Int64Array, _>>();
+    Ok(Arc::new(integers.ok().context("a tick is beyond Parquet's 64 bits: write CSV or JSON Lines")?))
 }
 
 impl ParquetWriter {
@@ -72,18 +85,11 @@ impl ParquetWriter {
     }
 
     fn take_batch(&mut self) -> Result<RecordBatch> {
-        let times = std::mem::take(&mut self.times);
+        let ticks = std::mem::take(&mut self.times);
         // Every column is emptied, whichever fails.
-        let arrays: Vec<_> = self.columns.iter_mut().map(Column::take).collect();
+        let arrays: Vec<_> = self.columns.iter_mut().map(|column| column.take(&self.timing)).collect();
         self.text_bytes = 0;
-        let times = if self.timing.has_dates() {
-            timestamps(&times, if self.timing.slide % 1_000 == 0 { Unit::Us } else { Unit::Ns }, Some("UTC".into()))?
-        } else {
-            let ticks = times.into_iter().flatten().map(i64::try_from).collect::<Result<Vec<_>, _>>();
-            Arc::new(Int64Array::from(
-                ticks.ok().context("a tick is beyond Parquet's 64 bits: write CSV or JSON Lines")?,
-            ))
-        };
+        let times = times(&ticks, &self.timing, if self.timing.slide % 1_000 == 0 { Unit::Us } else { Unit::Ns })?;
         let names = self.columns.iter().map(|column| column.name.as_str());
         let arrays = [("time", times)].into_iter().chain(names.zip(arrays.into_iter().collect::<Result<Vec<_>>>()?));
         Ok(RecordBatch::try_from_iter_with_nullable(arrays.map(|(name, array)| (name, array, true)))?)
@@ -120,15 +126,26 @@ impl RowWriter for ParquetWriter {
     }
 
     fn integer(&mut self, value: i64) {
-        self.column().integers.push(value);
+        self.column().integers.push(Some(value));
     }
 
     fn float(&mut self, value: f64) {
         self.column().floats.push(Some(value));
     }
 
-    fn no_float(&mut self) {
-        self.column().floats.push(None);
+    fn moment(&mut self, time: Time) -> Result<()> {
+        self.column().moments.push(Some(time));
+        Ok(())
+    }
+
+    fn empty(&mut self) {
+        let column = self.column();
+        match column.cell_type {
+            CellType::Integer { .. } => column.integers.push(None),
+            CellType::Float { .. } => column.floats.push(None),
+            CellType::Moment => column.moments.push(None),
+            _ => column.ends.push(column.texts.len()),
+        }
     }
 
     fn digits(&mut self, value: u128) {

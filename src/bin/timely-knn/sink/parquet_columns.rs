@@ -27,7 +27,7 @@ type Cells<'a> = [Option<&'a str>];
 
 pub fn array(cell_type: &CellType, cells: &Cells) -> Result<ArrayRef> {
     Ok(match *cell_type {
-        CellType::Text => Arc::new(cells.iter().collect::<StringArray>()),
+        CellType::Text | CellType::Moment => Arc::new(cells.iter().collect::<StringArray>()),
         CellType::Boolean => Arc::new(each::<_, BooleanArray>(cells, |text| text.parse::<bool>().ok())?),
         CellType::Integer { bits: 8, signed: true } => parsed::<Int8Type>(cells)?,
         CellType::Integer { bits: 16, signed: true } => parsed::<Int16Type>(cells)?,

@@ -1,99 +1,30 @@
 //! Writes each tick's rows.
 
 use std::fmt::Write;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use timely_knn::Cause;
-use timely_knn::dynamic::{Id, Spelling};
+use timely_knn::dynamic::{Found, Id, Spelling};
+use timely_knn::{Cause, CrossingSide, Neighbor, Summary};
 
 use super::file::OutputFile;
 use super::labels::Labels;
 use super::opening::Opening;
 use super::rows::RowWriter;
-use super::tap::{Listener, Tap};
+use super::settings::{Mode, OutputFormat, OutputSettings};
+use super::tap::Tap;
 use super::text::{Destination, TextWriter};
 use crate::clock::{Time, Timing};
-use crate::kafka::Topic;
 use crate::mark::Mark;
 use crate::table::{CellType, Label, LabelChange, Side};
-
-/// What a run reports: one of `watch`'s four forms, or `search`'s answers or their scores.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    Changes,
-    Events,
-    Counts,
-    Final,
-    Search,
-    Scores,
-}
-
-impl Mode {
-    /// Whether answers are printed whole, and not as changes.
-    pub fn ranks(self) -> bool {
-        self == Self::Final || self.is_search()
-    }
-
-    pub fn is_search(self) -> bool {
-        matches!(self, Self::Search | Self::Scores)
-    }
-
-    /// The columns between the time and the attributes.
-    fn columns(self) -> Vec<(String, CellType)> {
-        let names: &[_] = match self {
-            Self::Changes => &["query", "point", "distance", "diff"],
-            Self::Events => &["query", "point", "distance", "event", "cause"],
-            Self::Counts => &["added", "removed"],
-            Self::Final | Self::Search => &["query", "rank", "point", "distance"],
-            Self::Scores => &["query", "found", "distance"],
-        };
-        let cell_type = |name| match name {
-            "distance" => CellType::Float { bits: 64 },
-            "diff" | "added" | "removed" | "rank" | "found" => CellType::Integer { bits: 64, signed: true },
-            _ => CellType::Text,
-        };
-        names.iter().map(|&name| (name.to_owned(), cell_type(name))).collect()
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OutputFormat {
-    Csv,
-    JsonLines,
-    Parquet,
-}
-
-pub struct OutputSettings {
-    /// `None` is standard output, unless there is a listener.
-    pub path: Option<PathBuf>,
-    /// What the path names, if that is no file.
-    pub topic: Option<Arc<Topic>>,
-    pub listener: Option<Listener>,
-    pub format: OutputFormat,
-    pub mode: Mode,
-    /// The queries are the points. One label then holds the point's attributes, and after them the query's.
-    pub self_join: bool,
-    /// The names of the attributes that are printed.
-    pub point_attributes: Vec<String>,
-    pub query_attributes: Vec<String>,
-    pub marks_ticks: bool,
-}
-
-impl OutputSettings {
-    pub fn is_topic(&self) -> bool {
-        self.topic.is_some()
-    }
-}
 
 /// What a row says of its query and point.
 #[derive(Clone, Copy)]
 pub enum Remark {
     Rank(i64),
     Diff(i64),
-    /// The event's name and its cause.
-    Event(&'static str, Option<Cause>),
+    /// The event's name, its cause and its side.
+    Event(&'static str, Option<Cause>, Option<CrossingSide>),
 }
 
 /// The labels that came with one tick's records.
@@ -120,6 +51,11 @@ pub struct Printer {
     queries: Labels,
     /// How many attributes of the point a row has, and how many of the query.
     kept: (usize, usize),
+    /// How many means a score has, and how many votes.
+    summed: (usize, usize),
+    /// Present if a pair has the moment of its closest approach.
+    timing: Option<Arc<Timing>>,
+    has_sides: bool,
     /// The current tick, until it has a row. Most ticks of a fine clock have none, and are never formatted.
     unused_tick: Option<Time>,
     word: String,
@@ -137,7 +73,7 @@ impl Printer {
         let (of_point, of_query) = (&settings.point_attributes, &settings.query_attributes);
         let attributes = (of_point.iter().map(|name| format!("point.{}", name.trim())))
             .chain(of_query.iter().map(|name| format!("query.{}", name.trim())));
-        let mut columns = settings.mode.columns();
+        let mut columns = settings.columns();
         columns.extend(attributes.zip(types.iter().cloned().chain(std::iter::repeat(CellType::Text))));
         let file = || match &settings.path {
             Some(path) => OutputFile::open(path, opening.kept, opening.is_durable).map(|mut file| {
@@ -176,6 +112,9 @@ impl Printer {
             points: Labels::restore(saved.point_labels),
             queries: Labels::restore(saved.query_labels),
             kept: (of_point.len(), of_query.len()),
+            summed: (settings.means.len(), settings.votes.len()),
+            timing: settings.has_moments.then(|| Arc::clone(timing)),
+            has_sides: settings.has_sides,
             unused_tick: None,
             word: String::new(),
         })
@@ -200,6 +139,11 @@ impl Printer {
     /// Call it for each point that has a label, and a new record or none.
     pub fn set_live(&mut self, point: Id, live: bool) {
         self.points.set_live(point, live);
+    }
+
+    /// While it is muted, rows go only to the listener.
+    pub fn mute_output(&mut self, is_muted: bool) {
+        self.writer.mute(is_muted);
     }
 
     pub fn end_tick(&mut self) {
@@ -227,30 +171,41 @@ impl Printer {
         self.writer.end_row()
     }
 
-    /// The neighbours come nearest first.
-    pub fn write_answer(&mut self, query: Id, neighbors: impl ExactSizeIterator<Item = (Id, f64)>) -> Result<()> {
-        if self.mode != Mode::Scores {
-            let mut ranked = (1..).zip(neighbors);
-            return ranked
-                .try_for_each(|(rank, (point, distance))| self.write_pair(query, point, distance, Remark::Rank(rank)));
+    pub fn write_answer(&mut self, (answer, details): Found) -> Result<()> {
+        if self.mode.is_scores() {
+            return self.write_summary(&Summary::of(answer, details.iter().map(|detail| detail.values.clone())));
         }
+        answer.neighbors.iter().enumerate().try_for_each(|(place, &(point, distance))| {
+            let moment = details.get(place).and_then(|detail| detail.closest_at);
+            self.write_pair(&Neighbor::new(answer.query, point, distance), Remark::Rank(place as i64 + 1), moment)
+        })
+    }
+
+    pub fn write_summary(&mut self, Summary { query, found, distance, values, .. }: &Summary<Id>) -> Result<()> {
         self.start_row(1)?;
         let (out, queries) = (&mut *self.writer, if self.self_join { &self.points } else { &self.queries });
-        write_id(out, query, queries);
-        out.integer(neighbors.len() as i64);
-        match neighbors.last() {
-            Some((_, distance)) => out.float(distance),
-            None => out.no_float(),
+        write_id(out, *query, queries);
+        match *found {
+            Some(found) => out.integer(found as i64),
+            None => out.empty(),
         }
+        for number in [*distance].into_iter().chain((0..self.summed.0).map(|place| values.number(place))) {
+            match number {
+                Some(number) => out.float(number),
+                None => out.empty(),
+            }
+        }
+        (0..self.summed.1).for_each(|place| write_text(out, values.text(place)));
         // Under `--self`, the point's attributes are the asking point's.
         if self.kept != (0, 0) {
-            queries.of(query).kept.iter().for_each(|text| out.text(text.as_bytes()));
+            queries.of(*query).kept.iter().for_each(|text| out.text(text.as_bytes()));
         }
         out.end_row()
     }
 
-    pub fn write_pair(&mut self, query: Id, point: Id, distance: f64, remark: Remark) -> Result<()> {
+    pub fn write_pair(&mut self, pair: &Neighbor<Id, Id>, remark: Remark, closest_at: Option<Time>) -> Result<()> {
         self.start_row(1)?;
+        let &Neighbor { query, point, distance, .. } = pair;
         let (out, queries) = (&mut *self.writer, if self.self_join { &self.points } else { &self.queries });
         write_id(out, query, queries);
         if let Remark::Rank(rank) = remark {
@@ -261,12 +216,20 @@ impl Printer {
         match remark {
             Remark::Rank(_) => {}
             Remark::Diff(diff) => out.integer(diff),
-            Remark::Event(event, cause) => {
+            Remark::Event(event, cause, _) => {
                 out.text(event.as_bytes());
                 self.word.clear();
                 cause.map_or(Ok(()), |cause| write!(self.word, "{cause}"))?;
                 out.text(self.word.as_bytes());
             }
+        }
+        match (&self.timing, closest_at) {
+            (Some(timing), Some(moment)) => out.moment(timing.rounded(moment))?,
+            (Some(_), None) => out.empty(),
+            (None, _) => {}
+        }
+        if let (Remark::Event(.., side), true) = (remark, self.has_sides) {
+            write_text(out, side.map(CrossingSide::name));
         }
         let skipped = if self.self_join { self.kept.0 } else { 0 };
         for (labels, id, range) in
@@ -301,6 +264,13 @@ impl Printer {
     /// Ends the file. Call it after a failure too, so that the complete ticks can be read.
     pub fn finish(&mut self) -> Result<()> {
         self.writer.finish()
+    }
+}
+
+fn write_text(out: &mut dyn RowWriter, text: Option<&str>) {
+    match text {
+        Some(text) => out.text(text.as_bytes()),
+        None => out.empty(),
     }
 }
 

@@ -12,8 +12,11 @@ pub trait RowWriter {
     fn start_row(&mut self);
     fn integer(&mut self, value: i64);
     fn float(&mut self, value: f64);
-    /// An empty cell in a column of floats.
-    fn no_float(&mut self);
+    /// A time in another column than the first.
+    fn moment(&mut self, time: Time) -> Result<()>;
+
+    /// A cell with no value, in a column that is not an attribute's.
+    fn empty(&mut self);
     /// An id that is a plain integer, which is text like any other id.
     fn digits(&mut self, value: u128);
     fn text(&mut self, text: &[u8]);
@@ -22,6 +25,9 @@ pub trait RowWriter {
     fn end_mark(&mut self) -> Result<()> {
         bail!("--mark-ticks needs CSV or JSON Lines output")
     }
+
+    /// While it is muted, rows go only to a listener.
+    fn mute(&mut self, _is_muted: bool) {}
 
     /// Lets a reader see the rows so far, if the format can be read before its end.
     fn flush(&mut self) -> Result<()>;

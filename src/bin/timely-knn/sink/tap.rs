@@ -1,37 +1,42 @@
 //! Hands each tick's rows to a listener as JSON, besides any other output.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use timely_knn::dynamic::Id;
 
 use super::rows::RowWriter;
 use super::text::TextWriter;
 use crate::clock::Time;
 use crate::mark::Mark;
 
+const PART_BYTES: usize = 32 << 10;
+
 /// It is called for each tick that has rows, once all are written.
-pub type Listener = Arc<dyn Fn(TickRows) + Send + Sync>;
+pub type Listener = Arc<dyn Fn(TickRows) -> Result<()> + Send + Sync>;
 
 #[derive(Default)]
 pub struct TickRows {
+    pub tick: Time,
+    /// Only a part of one row is longer than [`PART_BYTES`].
+    pub parts: Vec<Rows>,
+}
+
+#[derive(Default)]
+pub struct Rows {
+    pub count: u64,
     /// JSON objects with commas between them.
     pub text: Vec<u8>,
-    /// Where each run of one query's rows is in that text.
-    pub queries: Vec<(Id, Range<usize>)>,
 }
 
 impl TickRows {
-    pub fn push(&mut self, query: Option<Id>, row: &[u8]) {
-        self.text.extend((!self.text.is_empty()).then_some(b','));
-        let start = self.text.len();
-        self.text.extend_from_slice(row);
-        match (self.queries.last_mut(), query) {
-            (Some((last, rows)), Some(query)) if *last == query && rows.end + 1 == start => rows.end = self.text.len(),
-            (_, Some(query)) => self.queries.push((query, start..self.text.len())),
-            (_, None) => {}
+    fn push(&mut self, row: &[u8]) {
+        if self.parts.last().is_none_or(|part| part.text.len() + row.len() >= PART_BYTES) {
+            self.parts.push(Rows::default());
         }
+        let part = self.parts.last_mut().expect("there is one");
+        part.text.extend((part.count > 0).then_some(b','));
+        part.text.extend_from_slice(row);
+        part.count += 1;
     }
 }
 
@@ -41,40 +46,39 @@ pub struct Tap {
     json: TextWriter,
     output: Option<Box<dyn RowWriter>>,
     rows: TickRows,
-    /// The current row's first text, which is its query's id.
-    query: Option<Id>,
+    is_muted: bool,
 }
 
 impl Tap {
     pub fn new(listener: Listener, json: TextWriter, output: Option<Box<dyn RowWriter>>) -> Self {
-        Self { listener, json, output, rows: TickRows::default(), query: None }
+        Self { listener, json, output, rows: TickRows::default(), is_muted: false }
     }
 
     fn both(&mut self, write: impl Fn(&mut dyn RowWriter)) {
         write(&mut self.json);
-        self.output.iter_mut().for_each(|output| write(&mut **output));
+        self.output.iter_mut().filter(|_| !self.is_muted).for_each(|output| write(&mut **output));
     }
 
     fn output(&mut self, write: impl FnOnce(&mut dyn RowWriter) -> Result<()>) -> Result<()> {
-        self.output.as_mut().map_or(Ok(()), |output| write(&mut **output))
+        self.output.as_mut().filter(|_| !self.is_muted).map_or(Ok(()), |output| write(&mut **output))
     }
 
     fn end(&mut self, end: fn(&mut dyn RowWriter) -> Result<()>) -> Result<()> {
         end(&mut self.json)?;
-        self.rows.push(self.query.take(), self.json.take().as_slice().trim_ascii_end());
+        self.rows.push(self.json.take().as_slice().trim_ascii_end());
         self.output(end)
     }
 
-    fn end_tick(&mut self) {
-        if !self.rows.text.is_empty() {
-            (self.listener)(std::mem::take(&mut self.rows));
-        }
+    fn end_tick(&mut self) -> Result<()> {
+        let next = TickRows { tick: self.rows.tick, ..TickRows::default() };
+        if self.rows.parts.is_empty() { Ok(()) } else { (self.listener)(std::mem::replace(&mut self.rows, next)) }
     }
 }
 
 impl RowWriter for Tap {
     fn set_time(&mut self, tick: Time) -> Result<()> {
-        self.end_tick();
+        self.end_tick()?;
+        self.rows.tick = tick;
         self.json.set_time(tick)?;
         self.output(|output| output.set_time(tick))
     }
@@ -91,19 +95,24 @@ impl RowWriter for Tap {
         self.both(|writer| writer.float(value));
     }
 
-    fn no_float(&mut self) {
-        self.both(|writer| writer.no_float());
+    fn moment(&mut self, time: Time) -> Result<()> {
+        self.json.moment(time)?;
+        self.output(|output| output.moment(time))
+    }
+
+    fn mute(&mut self, is_muted: bool) {
+        self.is_muted = is_muted;
+    }
+
+    fn empty(&mut self) {
+        self.both(|writer| writer.empty());
     }
 
     fn digits(&mut self, value: u128) {
-        self.query.get_or_insert_with(|| {
-            value.try_into().map_or_else(|_| Id::from_text(&value.to_string()), Id::from_number)
-        });
         self.both(|writer| writer.digits(value));
     }
 
     fn text(&mut self, text: &[u8]) {
-        self.query.get_or_insert_with(|| Id::from_text(&String::from_utf8_lossy(text)));
         self.both(|writer| writer.text(text));
     }
 
@@ -116,7 +125,7 @@ impl RowWriter for Tap {
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.end_tick();
+        self.end_tick()?;
         self.output(|output| output.flush())
     }
 

@@ -90,6 +90,11 @@ impl TextWriter {
         self.bytes.drain(..)
     }
 
+    fn spelled(&self, time: Time) -> Result<String> {
+        let time = self.timing.format(time)?;
+        Ok(if self.json && self.timing.has_dates() { format!("\"{time}\"") } else { time })
+    }
+
     fn lead(&mut self) {
         match self.leads[self.column][..] {
             [comma] => self.bytes.push(comma),
@@ -106,8 +111,7 @@ impl TextWriter {
 
 impl RowWriter for TextWriter {
     fn set_time(&mut self, tick: Time) -> Result<()> {
-        let time = self.timing.format(tick)?;
-        self.time = if self.json && self.timing.has_dates() { format!("\"{time}\"") } else { time };
+        self.time = self.spelled(tick)?;
         Ok(())
     }
 
@@ -125,7 +129,12 @@ impl RowWriter for TextWriter {
         self.bare(zmij::Buffer::new().format(value));
     }
 
-    fn no_float(&mut self) {
+    fn moment(&mut self, time: Time) -> Result<()> {
+        self.bare(&self.spelled(time)?);
+        Ok(())
+    }
+
+    fn empty(&mut self) {
         self.bare(if self.json { "null" } else { "" });
     }
 

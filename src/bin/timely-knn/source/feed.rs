@@ -186,7 +186,11 @@ impl Feed {
             return Ok(());
         }
         let kept = std::mem::replace(&mut self.journal_kept, self.bookmarks[0].journal_offset);
-        self.sorter.lock().journal.as_mut().map_or(Ok(()), |journal| journal.cut(kept))
+        self.sorter
+            .lock()
+            .journal
+            .as_mut()
+            .map_or(Ok(()), |journal| journal.start_segment().and_then(|()| journal.drop_before(kept)))
     }
 
     /// After a signal: waits until all that was read is in the journal, for the next run.

@@ -1,5 +1,6 @@
 //! Opens an input in its format, and reads its header.
 
+use std::borrow::Cow;
 use std::io::{BufRead, Cursor};
 use std::path::Path;
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use encoding_rs::Encoding;
 use timely_knn::dynamic::Compares;
+use timely_knn::dynamic::meaning::System;
 
 use super::bytes::backlog::Backlog;
 use super::bytes::lines::Lines;
@@ -22,6 +24,7 @@ use crate::console::Console;
 use crate::fault::Fault;
 use crate::table::{
     ColumnChoice, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Side, Table, decode, match_header, normal,
+    object_of,
 };
 
 type Decoded = (Box<dyn Records>, Schema);
@@ -156,6 +159,41 @@ pub fn open_body(
 ) -> Result<Decoded> {
     let lines = Lines::new(Lookahead::new(Cursor::new(body)), encoding);
     open_lines(lines, format, false, choice, &GroupCensus::default())
+}
+
+/// Visits each record of a request's body as a JSON object, or as a bad one's fault and text, with its line.
+pub fn for_each_object(
+    body: impl AsRef<[u8]> + Send + 'static,
+    (format, encoding): (Format, Option<&'static Encoding>),
+    choice: &ColumnChoice,
+    mut visit: impl FnMut(u64, Result<&[u8], (String, String)>) -> Result<()>,
+) -> Result<Option<System>> {
+    let lines = Lines::new(Lookahead::new(Cursor::new(body)), encoding);
+    let mut take = |line, object: Result<Option<Cow<[u8]>>, Fault>, text: &dyn Fn() -> String| match object {
+        Ok(None) => Ok(false),
+        Ok(Some(object)) => visit(line, Ok(&object)).map(|()| true),
+        Err(Fault::Bad(reason)) => visit(line, Err((reason, text()))).map(|()| true),
+        Err(fault) => Err(fault.at(line)),
+    };
+    if matches!(format, Format::Json | Format::JsonLines) {
+        let mut objects = Objects::new(lines, format == Format::JsonLines);
+        loop {
+            let object = objects.advance().map(|found| found.then_some(Cow::Borrowed(&objects.lines.text[..])));
+            if !take(objects.lines.number, object, &|| objects.lines.record())? {
+                return Ok(objects.system);
+            }
+        }
+    }
+    let mut table =
+        delimited::open(lines, format == Format::Tsv, Some(&|names: &[String]| match_header(names, choice)))?;
+    loop {
+        let object = table
+            .advance()
+            .and_then(|found| found.then(|| table.check_complete().and_then(|()| object_of(&table))).transpose());
+        if !take(table.line(), object.map(|found| found.map(|text| text.into_bytes().into())), &|| table.row_text())? {
+            return Ok(None);
+        }
+    }
 }
 
 fn open_lines(

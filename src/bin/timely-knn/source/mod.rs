@@ -25,7 +25,7 @@ pub use bytes::meter::Meter;
 pub use feed::Feed;
 pub use formats::format::Format;
 pub use inlet::{BadRecord, Inlet, Load, Replay, Replayed};
-pub use input::{Input, open_body};
+pub use input::{Input, for_each_object, open_body};
 pub use opened::{InputSettings, Opened};
 pub use order::batch::Run;
 pub use order::bookmark::SavedInput;

@@ -7,15 +7,16 @@ use crate::flags::Flags;
 const FREE: &[&str] = &[
     "--points", "--queries", "--output", "--rejects", "--checkpoint", "--checkpoint-every", "--stats", "--backend",
     "--index", "--routing", "--threads", "--workers", "--processes", "--process", "--hostfile", "--peer-timeout",
-    "--device", "--listen", "--until-end", "--idle", "--tiles", "--tiles-credit", "--in-memory", "an input of queries",
+    "--device", "--listen", "--until-end", "--idle", "--tiles", "--tiles-credit", "--in-memory", "--retain", "--allow-origin",
+    "an input of queries",
 ];
 /// The flags that decide the columns and the format of the rows.
-const FORM: &[&str] = &["--emit", "--keep", "--query-keep", "--format"];
+const FORM: &[&str] = &["--emit", "--keep", "--query-keep", "--format", "--crossings", "--mean", "--vote"];
 /// A server may change these, and those of [`FORM`].
 #[rustfmt::skip]
 const ANSWERING: &[&str] = &[
     "--window", "--last", "--exit-margin", "--dwell", "--mark-ticks", "--query-id", "--query-time", "--query-coords",
-    "--query-format", "--query-where", "--query-k", "--query-radius",
+    "--query-format", "--query-where", "--query-k", "--query-radius", "--query-follow", "--adapt",
 ];
 /// With posted points, these too. They say only how later requests are read.
 #[rustfmt::skip]

@@ -60,6 +60,15 @@ impl Store {
         Note(self.directory.join("file-queries"), PhantomData)
     }
 
+    /// The directory of the journal of a server's rows, and the note of where its last segment starts.
+    pub fn events<V>(&self) -> (PathBuf, Note<V>) {
+        (self.directory.join("events"), Note(self.directory.join("events-tail"), PhantomData))
+    }
+
+    pub fn webhook_note<V>(&self) -> Note<V> {
+        Note(self.directory.join("webhook"), PhantomData)
+    }
+
     pub fn findings_note(&self) -> Note<Found> {
         Note(self.directory.join("findings"), PhantomData)
     }

@@ -59,6 +59,11 @@ impl<V: Serialize + DeserializeOwned> Note<V> {
         read(&self.0)
     }
 
+    /// One that exists may still be damaged.
+    pub fn exists(&self) -> bool {
+        self.0.exists()
+    }
+
     pub fn replace(&self, value: &V) -> Result<()> {
         let (path, next) = (&self.0, self.0.with_extension("next"));
         let replace = || {

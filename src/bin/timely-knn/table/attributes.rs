@@ -41,6 +41,8 @@ pub struct AttributeReader {
     side: Side,
     /// What the flags' conditions read.
     shared: Keyed,
+    /// A cell that has to hold a number, with its name.
+    number: Option<(ColumnKey, String)>,
     /// Their conditions would be wrong if a date were read the other way round.
     needs_moments: bool,
     skip: Vec<Expression>,
@@ -94,8 +96,10 @@ impl AttributeReader {
         let one_cell = bulk_names.first().filter(|_| bulk.len() == 1).cloned();
         let unnamed = one_cell.as_deref().filter(|bulk| !named().any(|mention| overlap(&normal(&mention.name), bulk)));
         // Posted points may have any name, so it would be a pass over the body for nothing.
-        let has_paths =
-            !choice.is_fragment || conditions.own.is_some() || named().any(|mention| mention.name.contains('.'));
+        let has_paths = !choice.is_fragment
+            || conditions.own.is_some()
+            || named().any(|mention| mention.name.contains('.'))
+            || conditions.values.iter().any(|(name, _)| name.contains('.'));
         let (catalog, mut awaited) = (Catalog::new(table, unnamed, has_paths), Vec::new());
 
         let mut resolve = |mention: &Mention, flag: &'static str| {
@@ -121,18 +125,25 @@ impl AttributeReader {
             Ok(column.map(|column| (ColumnKey::of(name), column)))
         };
         let shared = conditions.names.iter().filter_map(|name| resolve(name, "--where").transpose());
-        let shared: Keyed = shared.collect::<Result<_>>()?;
-        let skip_columns = skip_names.clone().filter_map(|name| resolve(name, "--skip").transpose());
-        let skip_columns: Keyed = skip_columns.collect::<Result<_>>()?;
-        let own = |name: &String| Mention {
-            owner: Owner::Query,
+        let mut shared: Keyed = shared.collect::<Result<_>>()?;
+        let plain = |name: &String, owner| Mention {
+            owner,
             name: name.clone(),
             is_quoted: false,
             needs_moments: false,
             key: ColumnKey::of(name),
         };
-        let own_column =
-            conditions.own.as_ref().map(|name| resolve(&own(name), "--query-where")).transpose()?.flatten();
+        for (name, flag) in &conditions.values {
+            shared.extend(resolve(&plain(name, Owner::Point), flag)?);
+        }
+        let skip_columns = skip_names.clone().filter_map(|name| resolve(name, "--skip").transpose());
+        let skip_columns: Keyed = skip_columns.collect::<Result<_>>()?;
+        let own_column = conditions
+            .own
+            .as_ref()
+            .map(|name| resolve(&plain(name, Owner::Query), "--query-where"))
+            .transpose()?
+            .flatten();
 
         let all = (conditions.keeps_all || own_column.is_some()).then(|| {
             let names = table.names().iter().map(|name| normal(name)).enumerate();
@@ -162,6 +173,7 @@ impl AttributeReader {
         Ok(Some(Self {
             side,
             shared,
+            number: conditions.number.as_ref().map(|name| (ColumnKey::of(name), quoted(name))),
             needs_moments,
             skip,
             skip_columns,
@@ -180,6 +192,11 @@ impl AttributeReader {
         let tell = |name: &str| (self.side == Side::Points).then(|| self.findings.add_name(name));
         if !std::mem::replace(&mut self.has_begun, true) {
             self.catalog.names().into_iter().for_each(|name| _ = tell(name));
+            table
+                .names()
+                .iter()
+                .filter(|_| self.side == Side::Points)
+                .for_each(|name| self.findings.add_spelling(name));
             if let Some(Everything { columns, named, .. }) = &mut self.all {
                 columns.retain(|(key, _)| named.get().is_none_or(|named| named.contains(key)));
             }
@@ -203,6 +220,14 @@ impl AttributeReader {
     /// For an upsert.
     pub fn read(&mut self, table: &impl Table, readers: &mut Readers, record: &mut Record) -> Result<(), Fault> {
         let mut row = cells(table, &self.shared, readers, self.needs_moments).collect::<Result<Row, _>>()?;
+        if let Some((key, name)) = self.number.as_ref().filter(|(key, _)| row.number(*key).is_none())
+            && !row.text(*key).trim().is_empty()
+        {
+            return Err(bad!(
+                "{name} is {}, and --adapt needs a number, or a --vote under search --self",
+                quoted(row.text(*key))
+            ));
+        }
         let condition = self.own.as_mut().map(|own| own.read(table, &self.findings)).transpose()?.flatten();
         if let Some(all) = &mut self.all {
             let mentions = condition.iter().flat_map(Expression::mentions);

@@ -9,6 +9,7 @@ use timely_knn::dynamic::Id;
 use timely_knn::dynamic::expression::Attributes;
 
 use super::shape::Shape;
+use crate::clock::Time;
 
 /// How a job holds positions.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,6 +22,7 @@ pub enum PositionType {
 #[derive(Clone, Copy)]
 pub enum Position<'a> {
     Singles(&'a [f32]),
+    /// The numbers of a stated [velocity](super::Record::velocity) follow the coordinates.
     Doubles(&'a [f64]),
     Text(&'a str),
     Shape(&'a Arc<Shape>),
@@ -57,6 +59,8 @@ pub struct Changes {
     groups: Vec<Id>,
     limits: Vec<Option<Limit>>,
     attributes: Vec<Attributes>,
+    /// For each change, if the job looks ahead.
+    pub stamps: Vec<Time>,
 }
 
 impl Changes {
@@ -72,6 +76,7 @@ impl Changes {
             groups: Vec::new(),
             limits: Vec::new(),
             attributes: Vec::new(),
+            stamps: Vec::new(),
         }
     }
 
@@ -88,6 +93,7 @@ impl Changes {
             groups: Vec::with_capacity(self.groups.len()),
             limits: Vec::with_capacity(self.limits.len()),
             attributes: Vec::with_capacity(self.attributes.len()),
+            stamps: Vec::with_capacity(self.stamps.len()),
         };
         std::mem::replace(self, empty)
     }

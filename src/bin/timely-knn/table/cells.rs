@@ -8,7 +8,7 @@ use timely_knn::dynamic::meaning::{Declared, System};
 
 use super::cursor::Cursor;
 use crate::clock::{Time, Unit};
-use crate::fault::Fault;
+use crate::fault::{Fault, utf8};
 
 /// Every cell can be read as text. A format with types of its own may offer those too, which is quicker.
 pub trait Table: Send + 'static {
@@ -97,6 +97,24 @@ pub trait Table: Send + 'static {
 
     /// The row, for the rejects file.
     fn row_text(&self) -> String;
+
+    /// The row as a JSON object, if the format has all of it at hand.
+    fn row_object(&self) -> Option<String> {
+        None
+    }
+}
+
+/// A row of texts as a JSON object. A cell that spells a JSON number is one, and an empty cell is null.
+pub fn object_of(table: &impl Table) -> Result<String, Fault> {
+    let member = |(column, name): (usize, &String)| {
+        let (cell, name) = (table.cell(column)?, serde_json::Value::from(name.trim()));
+        Ok(match utf8(&cell)? {
+            "" => format!("{name}:null"),
+            text if text.parse::<serde_json::Number>().is_ok() => format!("{name}:{text}"),
+            text => format!("{name}:{}", serde_json::Value::from(text)),
+        })
+    };
+    Ok(format!("{{{}}}", table.names().iter().enumerate().map(member).collect::<Result<Vec<_>, Fault>>()?.join(",")))
 }
 
 /// Takes a field's path and its text.
@@ -133,6 +151,8 @@ pub enum CellType {
         precision: u8,
         scale: i8,
     },
+    /// An integer or a date, as the run's stamps are. No input has it.
+    Moment,
     Day,
     TimeOfDay,
     Duration(Unit),

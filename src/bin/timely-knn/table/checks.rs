@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use timely_knn::Limit;
-use timely_knn::dynamic::{self, Job, Metric, RecordError};
+use timely_knn::dynamic::{self, Extras, Job, Metric, RecordError};
 
 use super::numbers::Radius;
 use super::record::Record;
+use crate::clock::Timing;
 use crate::fault::{Fault, bad};
 
 /// What the flags ask for, for the queries that do not say.
@@ -45,8 +46,20 @@ impl Checks {
         checked.map_err(|error| self.explain(error))
     }
 
-    /// A search causes no alerts, so it may always have a `k`.
-    pub fn limit(&self, record: &Record, among_fences: bool, is_search: bool) -> Result<Limit, Fault> {
+    pub fn extras(&self, record: &Record, timing: &Timing) -> Result<Extras, Fault> {
+        if record.exit_margin.is_some_and(|margin| margin.in_metres) && self.metric != Metric::Haversine {
+            return Err(bad!("the exit margin has a unit, which only --metric haversine takes"));
+        }
+        record
+            .dwell
+            .map_or(Ok(()), |dwell| timing.admit(dwell, "the query's dwell time"))
+            .map_err(|why| bad!("{why}"))?;
+        let dwell = record.dwell.map(|dwell| timing.tick_of(dwell.length));
+        Ok(Extras { follow: record.follow.clone(), exit_margin: record.exit_margin.map(|margin| margin.value), dwell })
+    }
+
+    /// A search has no `extras`. It causes no alerts, so it may always have a `k`.
+    pub fn limit(&self, record: &Record, among_fences: bool, extras: Option<&Extras>) -> Result<Limit, Fault> {
         let (k, radius) = (record.k.or(self.flags.k), record.radius.or(self.flags.radius));
         if radius.is_some_and(|radius| radius.in_metres) && self.metric != Metric::Haversine {
             return Err(bad!("the radius has a unit, which only --metric haversine takes"));
@@ -54,7 +67,9 @@ impl Checks {
         let shape = record.shape.as_ref().map(|shape| &shape.0);
         let limit = self.checks.limit(k, radius.map(|radius| radius.value), shape, among_fences);
         limit
-            .and_then(|limit| if is_search { Ok(limit) } else { self.checks.standing(limit) })
+            .and_then(|limit| {
+                extras.map_or(Ok(limit), |extras| self.checks.standing(limit, record.k.is_some(), extras))
+            })
             .map_err(|error| self.explain(error))
     }
 
@@ -68,6 +83,7 @@ impl Checks {
                 bad!("{error}: give it one, name their column with --query-radius, or give --radius or -k")
             }
             (RecordError::AlertWithK, Some(flag)) => bad!("{flag} needs a query with a radius and no k: see --radius"),
+            (RecordError::NoAlerts, _) => bad!("{error}: see --emit"),
             _ => bad!("{error}"),
         }
     }

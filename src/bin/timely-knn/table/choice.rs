@@ -11,6 +11,7 @@ use super::catalog::Catalog;
 use super::findings::Findings;
 use super::header::normal;
 use super::numbers::DecimalMark;
+use super::velocities::VelocityChoice;
 use crate::clock::StampFormat;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -30,6 +31,10 @@ pub struct ColumnChoice {
     pub op: Option<String>,
     pub k: Option<String>,
     pub radius: Option<String>,
+    pub follow: Option<String>,
+    /// A query's `exit_margin` and `dwell` are its own rules, and no mere attributes.
+    pub reads_rules: bool,
+    pub velocity: VelocityChoice,
     pub coords: Vec<String>,
     /// For the queries, the points' `coords`.
     pub inherited_coords: Vec<String>,
@@ -57,6 +62,10 @@ pub struct ColumnChoice {
 pub struct ConditionChoice {
     /// The columns that `--where` names.
     pub names: Vec<Mention>,
+    /// The points' columns that are summed up or watched, each with its flag.
+    pub values: Vec<(String, &'static str)>,
+    /// One of those, which has to hold numbers.
+    pub number: Option<String>,
     pub skip: Vec<Expression>,
     /// The points' columns that those conditions name, if all are known before the first point is read.
     pub own_names: Arc<OnceLock<HashSet<ColumnKey>>>,
@@ -70,7 +79,7 @@ pub struct ConditionChoice {
 
 impl ConditionChoice {
     pub fn is_empty(&self) -> bool {
-        self.names.is_empty() && self.skip.is_empty() && self.own.is_none() && !self.keeps_all
+        self.names.is_empty() && self.values.is_empty() && self.skip.is_empty() && self.own.is_none() && !self.keeps_all
     }
 
     /// Whether a record that has this condition of its own, if any, needs its id among its attributes.
@@ -95,9 +104,10 @@ impl ColumnChoice {
     /// All that may be a column's name. A nested format makes columns of the paths among them.
     pub fn mentioned(&self) -> Vec<&str> {
         let lists = self.time.iter().chain(&self.group).flat_map(|list| list.split(','));
-        let singles = [&self.id, &self.op, &self.k, &self.radius].into_iter().flatten();
+        let singles = [&self.id, &self.op, &self.k, &self.radius, &self.follow].into_iter().flatten();
         let names = singles.chain(&self.coords).chain(&self.inherited_coords).chain(&self.keep);
-        names.map(String::as_str).chain(lists).collect()
+        let values = self.conditions.values.iter().map(|(name, _)| name);
+        names.chain(&self.velocity.columns).chain(values).map(String::as_str).chain(lists).collect()
     }
 
     /// For the formats that have no columns.
@@ -107,6 +117,7 @@ impl ColumnChoice {
             ("time", self.time.is_some()),
             ("k", self.k.is_some()),
             ("radius", self.radius.is_some()),
+            ("follow", self.follow.is_some()),
             ("op", self.op.is_some() && self.side == Side::Points),
             ("group", !self.group.is_empty()),
             ("coords", !self.coords.is_empty()),
@@ -115,9 +126,11 @@ impl ColumnChoice {
         for (flag, given) in given {
             ensure!(!given, "this format has no columns for {} to name: see --input-format", self.flag(flag));
         }
-        let ConditionChoice { names, skip, own, .. } = &self.conditions;
+        let ConditionChoice { names, skip, own, values, .. } = &self.conditions;
         let named = names.iter().any(|mention| normal(&mention.name) != "id");
-        for (flag, given) in [("--where", named), ("--skip", !skip.is_empty()), ("--query-where", own.is_some())] {
+        let moves = (self.velocity.flag(0), !self.velocity.columns.is_empty());
+        let others = [("--where", named), ("--skip", !skip.is_empty()), ("--query-where", own.is_some()), moves];
+        for (flag, given) in others.into_iter().chain(values.iter().map(|&(_, flag)| (flag, true))) {
             ensure!(!given, "this format has no columns for {flag} to name: see --input-format");
         }
         Ok(())

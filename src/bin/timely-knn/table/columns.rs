@@ -10,6 +10,7 @@ use super::position::{self, PositionColumns};
 use super::record::Axes;
 
 const ID: &[&str] = &["id"];
+const RULES: [&str; 2] = ["exit_margin", "dwell"];
 const TIME: &[&str] = &["time", "timestamp"];
 
 #[derive(Default)]
@@ -22,6 +23,10 @@ pub struct Columns {
     pub deleted: Option<usize>,
     pub k: Option<usize>,
     pub radius: Option<usize>,
+    pub follow: Option<usize>,
+    /// The exit margin and the dwell time.
+    pub rules: [Option<usize>; 2],
+    pub velocity: Vec<usize>,
     pub position: Vec<usize>,
     pub axes: Axes,
     pub shape: Option<usize>,
@@ -38,11 +43,17 @@ pub struct Columns {
 impl Columns {
     pub fn find(table: &impl Table, choice: &ColumnChoice) -> Result<Self> {
         let header = Header::new(table.names());
+        let follow = choice.follow.as_ref().map(|name| header.named(name, &choice.flag("follow"))).transpose()?;
         let found = match position::find(&header, choice, &table.geometries()) {
-            Err(_) if position::may_only_delete(&header, choice) => PositionColumns::default(),
+            Err(_)
+                if position::may_only_delete(&header, choice)
+                    || follow.is_some() && !position::is_named(&header, choice) =>
+            {
+                PositionColumns::default()
+            }
             found => found?,
         };
-        let only_deletes = found.columns.is_empty();
+        let only_deletes = found.columns.is_empty() && follow.is_none();
         for &column in &found.columns {
             header.only(column)?;
         }
@@ -96,6 +107,13 @@ impl Columns {
             deleted,
             k: of_queries(&choice.k, "k")?,
             radius,
+            follow,
+            rules: if choice.reads_rules {
+                [of_queries(&None, RULES[0])?, of_queries(&None, RULES[1])?]
+            } else {
+                [None; 2]
+            },
+            velocity: Vec::new(),
             keep: keep.collect::<Result<_>>()?,
             attributes: Vec::new(),
             shape: found.shape,
@@ -109,10 +127,12 @@ impl Columns {
     pub fn select_in(&mut self, table: &mut impl Table, choice: &ColumnChoice) -> Result<()> {
         let (side, op) = (choice.side, choice.op.as_deref().unwrap_or("op"));
         let limits = [(&mut self.k, "k"), (&mut self.radius, "radius")].into_iter().filter(|_| side == Side::Queries);
+        let limits = limits.chain(self.rules.iter_mut().zip(RULES).filter(|_| choice.reads_rules));
         for (column, name) in [(&mut self.op, op), (&mut self.deleted, "__deleted")].into_iter().chain(limits) {
             *column = column.or_else(|| table.reserve(name));
         }
-        let single = [self.id, self.op, self.deleted, self.k, self.radius, self.shape].into_iter().flatten().collect();
+        let single = [self.id, self.op, self.deleted, self.k, self.radius, self.shape, self.follow];
+        let single = single.into_iter().chain(self.rules).flatten().chain(self.velocity.clone()).collect();
         let used = [&single, &self.time, &self.group, &self.position, &self.hemispheres, &self.keep, &self.attributes];
         let used = used.map(Vec::as_slice).concat();
         // These would change the meaning of the rows before them.
@@ -136,6 +156,10 @@ impl Columns {
             ("deletes", self.deleted.as_slice()),
             ("k", self.k.as_slice()),
             ("radius", self.radius.as_slice()),
+            ("follow", self.follow.as_slice()),
+            ("exit margin", self.rules[0].as_slice()),
+            ("dwell time", self.rules[1].as_slice()),
+            ("velocity", &self.velocity),
         ];
         let taken = meanings.into_iter().filter(|(_, columns)| !columns.is_empty());
         taken.map(|(meaning, columns)| format!("{meaning} {}", header.quote(columns))).collect()

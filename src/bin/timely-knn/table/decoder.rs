@@ -18,6 +18,7 @@ use super::header::Header;
 use super::numbers::{NumberReader, Radius};
 use super::places::Places;
 use super::record::{Label, LabelChange, Op, Record, Records, Schema};
+use super::velocities::VelocityChoice;
 use crate::clock::{StampKind, StampReader, Time, whole_number};
 use crate::fault::{Fault, bad, quoted, utf8};
 
@@ -53,6 +54,7 @@ struct Decoder<T> {
     labelled: bool,
     is_time_optional: bool,
     places: Places,
+    velocity: VelocityChoice,
     readers: Readers,
     /// The ids so far, in an input where a second record would hide the first.
     ids: Option<HashSet<Id>>,
@@ -78,10 +80,15 @@ pub fn decode<T: Table>(
         choice.keep.iter().for_each(|name| _ = table.reserve(name));
     }
     let mut columns = if table.names().is_empty() { Columns::default() } else { Columns::find(&table, choice)? };
+    if !table.names().is_empty() {
+        columns.velocity = choice.velocity.find(&mut table, choice)?;
+    }
     let header = Header::new(table.names());
     let mut schema = Schema {
         has_ids: columns.id.is_some(),
         has_radii: columns.has_radii,
+        has_rules: columns.rules != [None; 2],
+        may_have_rules: choice.reads_rules && !table.has_shown_all_names(),
         timed: !columns.time.is_empty(),
         group_columns: columns.group.len(),
         kept_types: columns.keep.iter().map(|&column| table.cell_type(column)).collect(),
@@ -123,6 +130,7 @@ pub fn decode<T: Table>(
     let places = Places::new(&mut table, &columns, choice, &mut schema, &mut first_cell)?;
     let decoder = Decoder {
         places,
+        velocity: choice.velocity.clone(),
         readers,
         ids: (choice.is_list && !columns.has_updates).then(HashSet::default),
         is_whole: !choice.is_fragment,
@@ -223,12 +231,33 @@ impl<T: Table> Decoder<T> {
         Err(bad!("the id {id} comes twice, so one query would hide the other: join them, or see --query-id"))
     }
 
+    fn read_place(&mut self, record: &mut Record) -> Result<(), Fault> {
+        if let Some(column) = self.columns.follow {
+            record.follow = Some(utf8(&self.table.cell(column)?)?.to_owned()).filter(|id| !id.is_empty());
+        }
+        if record.follow.is_none() {
+            self.places.read(&self.table, &mut self.readers.numbers, record)?;
+        } else if self.is_time_optional && self.places.read(&self.table, &mut self.readers.numbers, record).is_ok() {
+            return Err(bad!("the query has a position, and also follows a point: give it one of the two"));
+        }
+        match self.columns.velocity[..] {
+            [] => Ok(()),
+            ref columns => self.velocity.read(&self.table, columns, &mut self.readers.numbers, &mut record.velocity),
+        }
+    }
+
     fn read_limit(&mut self, record: &mut Record) -> Result<(), Fault> {
         record.k = optional(&self.table, self.columns.k, |text| {
             whole_number(text).and_then(|k| k.try_into().ok()).ok_or_else(|| bad!("k {} is not a count", quoted(text)))
         })?;
         record.radius = optional(&self.table, self.columns.radius, |text| {
             Radius::parse(text, |number| self.readers.numbers.read(number.as_bytes(), "the radius"))
+        })?;
+        record.exit_margin = optional(&self.table, self.columns.rules[0], |text| {
+            Radius::parse(text, |number| self.readers.numbers.read(number.as_bytes(), "the exit margin"))
+        })?;
+        record.dwell = optional(&self.table, self.columns.rules[1], |text| {
+            text.parse().map_err(|why| bad!("the dwell time {}: {why}", quoted(text)))
         })?;
         Ok(())
     }
@@ -303,8 +332,10 @@ impl<T: Table> Records for Decoder<T> {
         (record.op, record.label) = (self.read_op()?, None);
         if record.op == Op::Upsert {
             self.table.check_complete()?;
-            self.places.read(&self.table, &mut self.readers.numbers, record)?;
-            self.read_limit(record)?;
+            self.read_place(record)?;
+            if self.side == Side::Queries {
+                self.read_limit(record)?;
+            }
             record.group = self.read_group()?;
             if let Some(attributes) = &mut self.attributes {
                 attributes.read(&self.table, &mut self.readers, record)?;
@@ -324,6 +355,10 @@ impl<T: Table> Records for Decoder<T> {
 
     fn text_of(&self, _: &Record) -> String {
         self.table.row_text()
+    }
+
+    fn object(&self) -> Option<String> {
+        self.table.row_object()
     }
 
     fn cursor(&self) -> Option<Cursor> {

@@ -1,6 +1,6 @@
 //! What the records so far have shown, against which later ones are judged. All of a run's inputs share it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Result, bail};
@@ -31,6 +31,8 @@ struct State {
 pub struct Found {
     /// Of the points' attributes, as patterns.
     names: BTreeSet<String>,
+    /// How those with capitals were first written.
+    spellings: BTreeMap<String, String>,
     /// Of the attributes of points that an earlier release stored, which kept no names.
     keys: BTreeSet<ColumnKey>,
     /// A posted point has had an id.
@@ -44,7 +46,7 @@ impl Findings {
     }
 
     /// The first system that is named is that of the run.
-    pub(super) fn agree_on(&self, system: &System) -> Result<(), String> {
+    pub fn agree_on(&self, system: &System) -> Result<(), String> {
         let state = &mut *self.lock();
         state.has_news |= state.found.system.is_none();
         system.check_beside(state.found.system.get_or_insert_with(|| system.clone()))
@@ -54,6 +56,14 @@ impl Findings {
         let state = &mut *self.lock();
         if state.found.names.len() < MOST_NAMES && name.len() <= LONGEST_NAME {
             state.has_news |= state.found.names.insert(path_pattern(name));
+        }
+    }
+
+    pub(super) fn add_spelling(&self, name: &str) {
+        let (state, pattern) = (&mut *self.lock(), path_pattern(name));
+        if pattern != name && state.found.names.contains(&pattern) && !state.found.spellings.contains_key(&pattern) {
+            state.found.spellings.insert(pattern, name.trim().to_owned());
+            state.has_news = true;
         }
     }
 
@@ -85,6 +95,12 @@ impl Findings {
 
 #[cfg_attr(not(feature = "serve"), allow(dead_code))]
 impl Findings {
+    /// Of the points' attributes, as they were first written.
+    pub fn names(&self) -> Vec<String> {
+        let Found { names, spellings, .. } = &self.lock().found;
+        names.iter().map(|name| spellings.get(name).unwrap_or(name).clone()).collect()
+    }
+
     /// Takes note of a posted point that `has_id`, and gives whether any has had one.
     pub fn has_ids(&self, has_id: bool) -> bool {
         let state = &mut *self.lock();
@@ -106,6 +122,7 @@ impl Findings {
     pub fn restore(&self, earlier: Found) -> Result<(), String> {
         earlier.system.iter().try_for_each(|system| self.agree_on(system))?;
         earlier.names.iter().for_each(|name| self.add_name(name));
+        earlier.spellings.values().for_each(|name| self.add_spelling(name));
         self.has_ids(earlier.has_ids);
         self.lock().found.keys = earlier.keys;
         Ok(())

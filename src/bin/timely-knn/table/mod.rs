@@ -18,12 +18,13 @@ mod places;
 mod position;
 mod record;
 mod shape;
+mod velocities;
 
 pub use batch::{Change, Changes, HeldPosition, Position, PositionType};
 pub use catalog::Catalog;
 #[cfg(any(feature = "kafka", feature = "parquet"))]
 pub use cells::Typed;
-pub use cells::{CellType, Crs, GeometryColumn, Table, VisitField, is_within};
+pub use cells::{CellType, Crs, GeometryColumn, Table, VisitField, is_within, object_of};
 pub use checks::{Checks, LimitChoice};
 pub use choice::{ColumnChoice, ConditionChoice, Side};
 pub use cursor::{Conventions, Cursor};
@@ -34,3 +35,4 @@ pub use header::{expand_number_ranges, normal};
 pub use numbers::{DecimalMark, Radius};
 pub use position::{HeaderMatch, match_header};
 pub use record::{Axes, KeptColumns, Label, LabelChange, Op, Record, Records, Sample, Schema};
+pub use velocities::VelocityChoice;

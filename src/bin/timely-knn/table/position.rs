@@ -48,7 +48,7 @@ pub enum HeaderMatch {
 
 pub fn match_header(names: &[String], choice: &ColumnChoice) -> HeaderMatch {
     let header = Header::new(names);
-    if may_only_delete(&header, choice) {
+    if may_only_delete(&header, choice) || choice.follow.iter().any(|name| header.find(&[&normal(name)]).is_some()) {
         return HeaderMatch::Sure;
     }
     if !choice.coords.is_empty() {
@@ -60,6 +60,11 @@ pub fn match_header(names: &[String], choice: &ColumnChoice) -> HeaderMatch {
         None if likely() || header.find(&["text"]).is_some() => HeaderMatch::Likely,
         None => HeaderMatch::No,
     }
+}
+
+/// Whether a flag or a name says that the table has positions, however unclear they may be.
+pub fn is_named(header: &Header, choice: &ColumnChoice) -> bool {
+    !choice.coords.is_empty() || by_usual_names(header, choice.metric).is_some()
 }
 
 /// A posted body that only deletes needs no position.

@@ -12,7 +12,8 @@ use super::cells::{CellType, Crs};
 use super::cursor::{Conventions, Cursor};
 use super::numbers::Radius;
 use super::shape::Shape;
-use crate::clock::{StampKind, Time};
+use super::velocities::Velocity;
+use crate::clock::{StampKind, Time, TimeLength};
 use crate::fault::Fault;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -38,11 +39,24 @@ pub struct Record {
     pub shape: Option<Arc<Shape>>,
     pub k: Option<usize>,
     pub radius: Option<Radius>,
+    pub velocity: Velocity,
+    /// The point that a query follows. It has no position then.
+    pub follow: Option<String>,
+    pub exit_margin: Option<Radius>,
+    pub dwell: Option<TimeLength>,
     pub label: Option<Box<LabelChange>>,
     pub attributes: Attributes,
 }
 
 impl Record {
+    /// For two coordinates.
+    pub fn swap_axes(&mut self) {
+        self.numbers.reverse();
+        if !self.velocity.is_course {
+            self.velocity.numbers.reverse();
+        }
+    }
+
     /// Whether it only adds a point, whose id and stamp are to be its number.
     #[inline]
     pub fn is_bare(&self) -> bool {
@@ -61,6 +75,11 @@ pub trait Records: Send {
     fn line(&self) -> u64;
     /// The last record, for the rejects file.
     fn text_of(&self, record: &Record) -> String;
+
+    /// The last record as a JSON object, if the format has all of it at hand.
+    fn object(&self) -> Option<String> {
+        None
+    }
 
     /// The place after the last record, if the format can go straight there in a later run.
     fn cursor(&self) -> Option<Cursor> {
@@ -94,6 +113,9 @@ pub struct Schema {
     pub has_radii: bool,
     /// Later records may show that too.
     pub may_have_radii: bool,
+    /// The queries have exit margins or dwell times of their own, or later ones may.
+    pub has_rules: bool,
+    pub may_have_rules: bool,
     /// A column beside the coordinates may hold shapes.
     pub has_shapes: bool,
     pub has_hemispheres: bool,
@@ -136,7 +158,7 @@ impl Schema {
     pub fn describe(&self, metric: Metric) -> String {
         let on_globe = metric == Metric::Haversine;
         let position = match (self.axes, &self.position_names[..]) {
-            (Axes::Unknown, _) => "no records".to_owned(),
+            (Axes::Unknown, _) => if self.other_names.is_empty() { "no records" } else { "no position" }.to_owned(),
             (Axes::Text, names) if metric.compares() == Compares::Hashes => {
                 let bits = self.dimensions.map(|digits| format!(" of {} bits", 4 * digits)).unwrap_or_default();
                 format!("{}{bits}", names.first().map_or("hashes".to_owned(), |name| format!("hash {name}")))

@@ -375,7 +375,8 @@ impl<'a> Driver<'a> {
         if tick < self.saves_from || self.handover.is_some() || has_unasked || !wanted(saver, records) {
             return Ok(());
         }
-        let service = self.service.as_mut().map(|service| service.save()).unwrap_or_default();
+        self.job.flush(&mut self.output, tick + 1)?;
+        let service = self.service.as_mut().map(|service| service.save());
         saver.save(
             tick,
             records,

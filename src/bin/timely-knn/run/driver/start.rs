@@ -16,6 +16,7 @@ use crate::run::saver::Saver;
 use crate::run::summary::Summary;
 use crate::run::{Inputs, JobSpec, RunSettings, Service, opening};
 use crate::sink::Opening;
+use crate::store;
 use crate::table::Side;
 
 impl<'a> Driver<'a> {
@@ -47,11 +48,14 @@ impl<'a> Driver<'a> {
         let mut output =
             Output::open(settings, spec, &inputs.kept_types, checkpoint, &Opening { vouched, job, ..opening })?;
         (output.note, output.silent_before) = (note, silent_before);
+        let has_same_rows =
+            earlier.is_none() && written.is_some_and(|written| written.form == store::form(&settings.flags));
+        let heard = service.as_ref().and_then(|service| service.heard_until()).filter(|_| has_same_rows);
+        output.relisten_from = heard.map_or(Time::MAX, |tick| tick.max(spec.resumed_at.unwrap_or(Time::MIN)) + 1);
         if written.is_some() {
             output.note_written(silent_before)?;
         }
-        let mut saver = inputs.store.clone().map(|store| Saver::new(store, settings.checkpoint_every, blank, seen));
-        saver.iter_mut().for_each(|saver| saver.in_background = service.is_some());
+        let saver = inputs.store.clone().map(|store| Saver::new(store, settings.checkpoint_every, blank, seen));
         output.point_changes = service.is_some().then(Vec::new);
         if let Some(saver) = saver.as_ref().filter(|_| is_new && (is_journalled || settings.output.is_topic())) {
             saver.begin(&mut output)?;

@@ -2,9 +2,11 @@
 
 mod access;
 mod connections;
+mod origins;
 mod reply;
 mod routes;
 mod stream;
+mod table;
 mod upload;
 
 use std::net::{TcpListener, ToSocketAddrs};
@@ -13,7 +15,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-pub use access::TOKEN_VARIABLE;
+pub use access::TOKEN_VARIABLES;
 
 use super::client::Client;
 use access::Access;
@@ -28,7 +30,7 @@ pub fn start(client: &Client, local: Option<impl Future<Output = ()> + Send + 's
     let listen = &settings.listen;
     let addresses = listen.to_socket_addrs().with_context(|| format!("--listen {listen} is not a HOST:PORT"))?;
     let addresses: Vec<_> = addresses.collect();
-    let routes = Routes::new(client.clone(), Access::new(settings.token.as_deref(), listen, &addresses)?)?;
+    let routes = Routes::new(client.clone(), Access::new(&settings.tokens, listen, &addresses)?)?;
     let listener = TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on {listen}"))?;
     listener.set_nonblocking(true)?;
     console.note(&format!("listening, with a map at http://{}/", listener.local_addr()?));

@@ -1,6 +1,6 @@
 //! Responses: their headers, and bodies that are whole or go on.
 
-use std::convert::Infallible;
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -20,7 +20,7 @@ pub type Reply = Response<Content>;
 pub enum Content {
     Whole(Option<Bytes>),
     Stream {
-        parts: mpsc::Receiver<Bytes>,
+        parts: mpsc::Receiver<io::Result<Bytes>>,
         /// It ends when this is dropped, as the client leaves.
         _writer: JoinSet<()>,
     },
@@ -28,14 +28,14 @@ pub enum Content {
 
 impl Body for Content {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = io::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
         let next = match self.get_mut() {
-            Self::Whole(bytes) => Poll::Ready(bytes.take()),
+            Self::Whole(bytes) => Poll::Ready(bytes.take().map(Ok)),
             Self::Stream { parts, .. } => parts.poll_recv(cx),
         };
-        next.map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes))))
+        next.map(|bytes| bytes.map(|bytes| bytes.map(Frame::data)))
     }
 
     fn size_hint(&self) -> SizeHint {
@@ -62,11 +62,17 @@ pub fn whole(content_type: &'static str, bytes: impl Into<Bytes>) -> Reply {
     of(content_type, Content::Whole(Some(bytes.into())))
 }
 
-/// Server-sent events, which `write` sends for as long as it and the client last.
-pub fn events<F: Future<Output = ()> + Send + 'static>(write: impl FnOnce(mpsc::Sender<Bytes>) -> F) -> Reply {
-    let ((sender, parts), mut writer) = (mpsc::channel(4), JoinSet::new());
+/// An error breaks the connection, so that the client cannot take a part for the whole.
+pub type Writer = mpsc::Sender<io::Result<Bytes>>;
+
+/// A body that `write` sends for as long as it and the client last.
+pub fn stream<F: Future<Output = ()> + Send + 'static>(
+    content_type: &'static str,
+    write: impl FnOnce(Writer) -> F,
+) -> Reply {
+    let ((sender, parts), mut writer) = (mpsc::channel(1), JoinSet::new());
     writer.spawn(write(sender));
-    let mut reply = of("text/event-stream", Content::Stream { parts, _writer: writer });
+    let mut reply = of(content_type, Content::Stream { parts, _writer: writer });
     // Otherwise nginx, which is often what adds TLS, holds events back.
     reply.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
     reply

@@ -4,25 +4,30 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, CONTENT_SECURITY_POLICY, HeaderValue};
+use hyper::header::{ALLOW, CONTENT_SECURITY_POLICY, HeaderValue, IF_NONE_MATCH};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
 use timely_knn::dynamic::Id;
 use tokio::sync::Semaphore;
 
-use super::access::Access;
+use super::access::{Access, Credentials, Need};
+use super::origins::{Origins, is_preflight};
 use super::reply::{self, JSON, Reply};
+use super::table::{DESCRIPTION, ROUTES, Route};
 use super::{stream, upload};
 use crate::fault::quoted;
 use crate::serve::client::Client;
+use crate::serve::events::Filter;
+use crate::serve::listing::Listing;
+use crate::serve::locks::lock;
 use crate::serve::refusal::Refusal;
-use crate::serve::shared::lock;
 use crate::serve::{limits, map, metrics};
 
 pub struct Routes {
     client: Client,
     access: Access,
+    origins: Origins,
     router: matchit::Router<Target<'static>>,
     /// What the map's page may load.
     policy: HeaderValue,
@@ -30,28 +35,8 @@ pub struct Routes {
     bodies: Arc<Semaphore>,
 }
 
-#[derive(Clone, Copy)]
-enum Route {
-    Points,
-    Query,
-    Search,
-    Stream,
-    Metrics,
-    Health,
-    MapState,
-    MapFile(map::File),
-}
-
-/// Each with its path, its methods and its parameters.
-const ROUTES: [(Route, &str, &str, &[&str]); 7] = [
-    (Route::Points, "/points", "POST", &[]),
-    (Route::Query, "/queries/{*id}", "GET, HEAD, PUT, DELETE", &[]),
-    (Route::Search, "/search", "POST", &[]),
-    (Route::Stream, "/stream", "GET, HEAD", &["query"]),
-    (Route::Metrics, "/metrics", "GET, HEAD", &[]),
-    (Route::Health, "/healthz", "GET, HEAD", &[]),
-    (Route::MapState, "/map/state", "GET, HEAD", &["box", "select", "have"]),
-];
+/// Any route takes it, since an `EventSource` sends no headers.
+const TOKEN_PARAMETER: &str = "access_token";
 
 /// What a request's path leads to.
 #[derive(Clone, Copy)]
@@ -71,7 +56,8 @@ impl Routes {
         for (route, path, methods, parameters) in ROUTES {
             router.insert(path, Target { route, methods, parameters: Some(parameters), id: "" })?;
         }
-        Ok(Self { client, access, router, policy, bodies: Arc::new(Semaphore::new(limits::BODIES_BYTES)) })
+        let origins = Origins::new(&client.shared.settings.origins)?;
+        Ok(Self { client, access, origins, router, policy, bodies: Arc::new(Semaphore::new(limits::BODIES_BYTES)) })
     }
 
     pub async fn respond(&self, request: Request<Incoming>) -> Reply {
@@ -85,14 +71,28 @@ impl Routes {
         if let Some(route) = route.filter(|_| reply.status() == StatusCode::METHOD_NOT_ALLOWED) {
             reply.headers_mut().insert(ALLOW, HeaderValue::from_static(route.methods));
         }
+        self.origins.add_headers(&request, reply.headers_mut());
         reply
     }
 
     async fn carry_out(&self, target: Option<Target<'_>>, request: &Parts, body: Incoming) -> Result<Reply, Refusal> {
         let (client, headers, method) = (&self.client, &request.headers, &request.method);
-        self.access.admit(request, target.is_some_and(|it| matches!(it.route, Route::Health | Route::MapFile(_))))?;
+        let has_allowed_origin = self.origins.of(request).is_some();
+        let need = match target.map(|target| target.route) {
+            _ if is_preflight(request) && has_allowed_origin => return Ok(reply::whole(JSON, "")),
+            _ if is_preflight(request) => {
+                return Err(Refusal::new(StatusCode::FORBIDDEN, "this origin is not allowed: see --allow-origin"));
+            }
+            Some(Route::Health | Route::Description | Route::MapFile(_)) => Need::Nothing,
+            Some(Route::Search) => Need::Reading,
+            _ if method == Method::GET || method == Method::HEAD => Need::Reading,
+            _ => Need::Writing,
+        };
+        let token_in_address = parameter(request, TOKEN_PARAMETER).pop();
+        self.access.admit(request, Credentials { token_in_address, has_allowed_origin }, need)?;
         let Target { route, methods, parameters, id } = target.ok_or_else(|| {
-            let known = "/points, /queries/ID, /search, /stream, /metrics, /healthz and /";
+            let known =
+                "/points, /points/ID, /queries, /queries/ID, /search, /stream, /metrics, /healthz, /openapi.json and /";
             Refusal::new(
                 StatusCode::NOT_FOUND,
                 format!("there is no {}: the routes are {known}", quoted(request.uri.path())),
@@ -109,24 +109,38 @@ impl Routes {
                 let format = upload::format(headers)?;
                 client.post_points(body.await?, format).await?
             }
-            Route::Query if method == Method::PUT => client.put_query(decode(id)?, body.await?).await?,
+            Route::Point if method == Method::DELETE => client.delete_point(Id::from_text(&decode(id)?)).await?,
+            Route::Point => client.get_point(Id::from_text(&decode(id)?)).await?,
+            Route::Queries if method == Method::POST => {
+                let format = upload::format(headers)?;
+                client.post_queries(body.await?, format).await?
+            }
+            Route::Queries => return Ok(list(Listing::start(client).await?)),
+            Route::Query if method == Method::PUT => {
+                let is_new = headers.get(IF_NONE_MATCH).is_some_and(|value| value == "*");
+                client.put_query(decode(id)?, body.await?, is_new).await?
+            }
             Route::Query if method == Method::DELETE => client.delete_query(Id::from_text(&decode(id)?)).await?,
             Route::Query => client.get_query(Id::from_text(&decode(id)?)).await?,
             Route::Search => client.search(body.await?).await?,
             Route::Health => client.health().map(|()| "{}".into())?,
+            Route::Description => DESCRIPTION.into(),
             Route::Stream => {
-                return match &parameter(request, "query")[..] {
-                    [_, _, ..] => Err(Refusal::bad("a stream follows one query, or all")),
-                    ids => stream::subscribe(client, ids.first().map(|id| Id::from_text(id)), headers).await,
-                };
+                let filter = Filter::new(&parameter(request, "query"), &parameter(request, "point"));
+                return stream::subscribe(client, filter, headers).await;
             }
             Route::Metrics => {
                 let subscribers = limits::SUBSCRIBERS - client.shared.subscribers.available_permits();
-                return Ok(reply::whole(metrics::CONTENT_TYPE, lock(&client.shared.metrics).text(subscribers)));
+                let webhook = client.shared.courier.get().map(|courier| *lock(&courier.progress));
+                let text = lock(&client.shared.metrics).text(subscribers, webhook, client.shared.history.end());
+                return Ok(reply::whole(metrics::CONTENT_TYPE, text));
+            }
+            Route::MapFind => {
+                let text = parameter(request, "text").concat();
+                client.ask(move |view| map::find(view, &text)).await?
             }
             Route::MapState => {
-                let values = |name| parameter(request, name);
-                let wanted = map::Wanted::new(values("box").pop(), values("select"), values("have").pop())?;
+                let wanted = map::Wanted::new(|name| parameter(request, name))?;
                 let state = client.ask(move |view| map::state(view, &wanted)).await?;
                 return Ok(reply::whole("application/octet-stream", state));
             }
@@ -140,6 +154,17 @@ impl Routes {
     }
 }
 
+fn list(mut listing: Listing) -> Reply {
+    reply::stream("application/x-ndjson", |writer| async move {
+        while let Some(page) = listing.next_page().await.transpose() {
+            let has_failed = page.is_err();
+            if writer.send(page.map_err(|why| std::io::Error::other(why.message))).await.is_err() || has_failed {
+                return;
+            }
+        }
+    })
+}
+
 fn decode(text: &str) -> Result<String, Refusal> {
     let decoded = percent_decode_str(text).decode_utf8();
     decoded.map(Into::into).map_err(|_| Refusal::bad("the address is not percent-encoded UTF-8"))
@@ -150,7 +175,10 @@ fn parameters(request: &Parts) -> form_urlencoded::Parse<'_> {
 }
 
 fn check_parameters(request: &Parts, known: &[&str]) -> Result<(), Refusal> {
-    let Some((name, _)) = parameters(request).find(|(name, _)| !known.contains(&&**name)) else { return Ok(()) };
+    let Some((name, _)) = parameters(request).find(|(name, _)| name != TOKEN_PARAMETER && !known.contains(&&**name))
+    else {
+        return Ok(());
+    };
     let known = if known.is_empty() { "none".to_owned() } else { known.join("=, ") + "=" };
     Err(Refusal::bad(format!("the parameter {} is not known: this route takes {known}", quoted(&*name))))
 }

@@ -3,69 +3,135 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hyper::HeaderMap;
-use timely_knn::dynamic::Id;
-use tokio::sync::mpsc::Sender;
-use tokio::sync::watch;
+use hyper::{HeaderMap, StatusCode};
 use tokio::time::{Instant, timeout_at};
 
-use super::reply::{self, Reply};
+use super::reply::{self, Reply, Writer};
 use crate::serve::client::Client;
-use crate::serve::history::Cursor;
+use crate::serve::events::{Filter, Part, Place};
 use crate::serve::limits;
+use crate::serve::locks::lock;
 use crate::serve::refusal::Refusal;
-use crate::serve::shared::lock;
 use crate::sink::Mode;
 
-pub async fn subscribe(client: &Client, query: Option<Id>, headers: &HeaderMap) -> Result<Reply, Refusal> {
-    if query.is_some() && client.shared.run.output.mode == Mode::Counts {
-        return Err(Refusal::conflict("the rows of --emit counts belong to no query: subscribe to all"));
+/// Small ticks are gathered up to this size, for a subscriber who is behind.
+const PIECE_BYTES: usize = 16 << 10;
+
+pub async fn subscribe(client: &Client, filter: Filter, headers: &HeaderMap) -> Result<Reply, Refusal> {
+    match client.shared.run.output.mode {
+        Mode::Counts if filter != Filter::default() => {
+            return Err(Refusal::conflict("the rows of --emit counts belong to no query: subscribe to all"));
+        }
+        Mode::Summaries if !filter.points.is_empty() => {
+            return Err(Refusal::conflict("the rows of --emit scores belong to no point: subscribe to queries"));
+        }
+        _ => {}
     }
     let full = || Refusal::unavailable(format!("the server has its limit of {} subscribers", limits::SUBSCRIBERS));
-    let place = Arc::clone(&client.shared.subscribers).try_acquire_owned().map_err(|_| full())?;
-    let resumed = headers.get("last-event-id").and_then(|id| client.shared.history.resume(id.to_str().ok()?));
-    let (first, cursor) = match resumed {
-        // Some clients count a stream as open only at its first bytes.
-        Some(cursor) => (Bytes::from_static(b": resumed\n\n"), cursor),
-        None => client.ask(move |view| view.snapshot(query)).await?,
-    };
-    let (client, published) = (client.clone(), client.shared.history.watch());
-    Ok(reply::events(|sender| async move {
-        if sender.send(first).await.is_ok() {
-            follow(&client, published, query, cursor, &sender).await;
-        }
-        drop(place);
+    let seat = Arc::clone(&client.shared.subscribers).try_acquire_owned().map_err(|_| full())?;
+    let last_id = headers.get("last-event-id").and_then(|id| id.to_str().ok()).map(|id| id.trim().to_owned());
+    let subscriber = Subscriber { client: client.clone(), filter, last_id };
+    // A browser gives up for good at any status but 200, and comes back if a stream ends.
+    let start = if client.is_starting() { None } else { Some(subscriber.start().await) };
+    if let Some(Err(refusal)) =
+        start.as_ref().filter(|it| it.as_ref().is_err_and(|why| why.status != StatusCode::SERVICE_UNAVAILABLE))
+    {
+        return Err(refusal.clone());
+    }
+    Ok(reply::stream("text/event-stream", |writer| async move {
+        subscriber.run(start, &writer).await;
+        drop(seat);
     }))
 }
 
-async fn follow(
-    client: &Client,
-    mut published: watch::Receiver<Cursor>,
-    query: Option<Id>,
-    mut cursor: Cursor,
-    sender: &Sender<Bytes>,
-) -> Option<()> {
-    let history = &client.shared.history;
-    let (mut told, mut told_at) = (cursor, Instant::now());
-    loop {
-        let (end, mut sent) = (history.end(), 0);
-        while cursor < end {
-            let Some((piece, is_last)) = history.piece(cursor, query, sent) else {
-                lock(&client.shared.metrics).dropped_subscribers += 1;
-                return None;
-            };
-            (cursor, sent) = if is_last { (cursor + 1, 0) } else { (cursor, sent + piece.len()) };
-            if !piece.is_empty() {
-                sender.send(piece).await.ok()?;
-                (told, told_at) = (cursor, Instant::now());
+struct Subscriber {
+    client: Client,
+    filter: Filter,
+    last_id: Option<String>,
+}
+
+type Start = Result<(Bytes, Place), Refusal>;
+
+async fn send(writer: &Writer, bytes: impl Into<Bytes>) -> Option<()> {
+    writer.send(Ok(bytes.into())).await.ok()
+}
+
+impl Subscriber {
+    async fn start(&self) -> Start {
+        let (filter, resumed) = (
+            self.filter.clone(),
+            match self.last_id.clone() {
+                Some(id) => self.client.off_thread(move |shared| Ok(shared.history.resume(&id))).await?,
+                None => None,
+            },
+        );
+        match resumed {
+            // Some clients count a stream as open only at its first bytes.
+            Some(place) => Ok((Bytes::from_static(b": resumed\n\n"), place)),
+            None => self.client.ask(move |view| view.snapshot(&filter)).await,
+        }
+    }
+
+    async fn run(&self, start: Option<Start>, writer: &Writer) -> Option<()> {
+        while start.is_none() && self.client.is_starting() {
+            send(writer, ": the server is starting\n\n").await?;
+            drop(self.client.started().await);
+        }
+        let start = match start {
+            Some(start) => start,
+            None => self.start().await,
+        };
+        match start {
+            Ok((first, place)) => {
+                send(writer, first).await?;
+                self.follow(place, writer).await
             }
+            Err(refusal) => send(writer, format!(": {}\n\n", refusal.message)).await,
         }
-        if told_at.elapsed() >= limits::KEEP_ALIVE {
-            // A quiet query's subscriber needs a fresh id too, or else it could not resume.
-            let event = if told < cursor { history.event("tick", cursor, []) } else { b":\n\n".to_vec() };
-            sender.send(event.into()).await.ok()?;
-            (told, told_at) = (cursor, Instant::now());
+    }
+
+    async fn follow(&self, from: Place, writer: &Writer) -> Option<()> {
+        let mut published = self.client.shared.history.watch();
+        let (mut offset, mut told, mut told_at, mut is_in_event) = (from.offset, from, Instant::now(), false);
+        loop {
+            let (end, mut piece) = (*published.borrow_and_update(), Vec::new());
+            while offset < end.offset {
+                let Some(part) = self.part_at(offset).await else {
+                    lock(&self.client.shared.metrics).dropped_subscribers += 1;
+                    return send(writer, piece).await;
+                };
+                for run in part.runs(&self.filter) {
+                    match std::mem::replace(&mut is_in_event, true) {
+                        true => piece.push(b','),
+                        false => piece.extend_from_slice(part.after.event_head("tick").as_bytes()),
+                    }
+                    piece.extend_from_slice(run);
+                }
+                if part.ends_tick() && std::mem::take(&mut is_in_event) {
+                    piece.extend_from_slice(Place::EVENT_END.as_bytes());
+                    (told, told_at) = (part.after, Instant::now());
+                }
+                offset = part.offsets.end;
+                drop(part);
+                if piece.len() >= PIECE_BYTES || offset == end.offset && !piece.is_empty() {
+                    send(writer, std::mem::take(&mut piece)).await?;
+                }
+            }
+            if told_at.elapsed() >= limits::KEEP_ALIVE {
+                // A quiet query's subscriber needs a fresh id too, or else it could not resume.
+                let event = if told == end { ":\n\n".to_owned() } else { end.event_head("tick") + Place::EVENT_END };
+                send(writer, event).await?;
+                (told, told_at) = (end, Instant::now());
+            }
+            drop(timeout_at(told_at + limits::KEEP_ALIVE, published.changed()).await);
         }
-        drop(timeout_at(told_at + limits::KEEP_ALIVE, published.wait_for(|&end| end > cursor)).await);
+    }
+
+    async fn part_at(&self, offset: u64) -> Option<Arc<Part>> {
+        if let Some(part) = self.client.shared.history.in_memory(offset) {
+            return Some(part);
+        }
+        let read = self.client.off_thread(move |shared| Ok(shared.history.part_at(offset, &*shared.run.console)));
+        read.await.ok()?.ok()?
     }
 }

@@ -1,10 +1,14 @@
 //! The map: its files, and the state that its script asks for. Only that script relies on the form of the state.
 
+mod extent;
+mod find;
 mod places;
+mod queries;
 mod state;
 
 use anyhow::{Context, Result, ensure};
 
+pub use find::find;
 pub use state::{Wanted, state};
 
 #[derive(Clone, Copy)]
@@ -17,7 +21,7 @@ macro_rules! files {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../page/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 16] = files!(
+const FILES: &[(&str, &str)] = &files!(
     "index.html" "style.css" "icon.svg" "api.js" "backdrop.js" "camera.js" "dom.js" "dots.js" "editor.js" "figures.js"
     "format.js" "gestures.js" "main.js" "panel.js" "scene.js" "stage.js"
 );

@@ -336,6 +336,10 @@ impl Table for Delimited {
         self.lines.number
     }
 
+    fn row_object(&self) -> Option<String> {
+        crate::table::object_of(self).ok()
+    }
+
     fn row_text(&self) -> String {
         self.lines.record()
     }

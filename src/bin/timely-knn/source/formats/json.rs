@@ -388,6 +388,10 @@ impl Table for JsonTable {
         self.objects.lines.number
     }
 
+    fn row_object(&self) -> Option<String> {
+        String::from_utf8(self.objects.lines.text.clone()).ok()
+    }
+
     fn row_text(&self) -> String {
         self.objects.lines.record()
     }

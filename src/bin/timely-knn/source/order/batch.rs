@@ -181,6 +181,11 @@ impl BatchWriter {
         }
     }
 
+    /// For the change that was pushed last.
+    pub fn push_stamp(&mut self, stamp: Time) {
+        self.changes.stamps.push(stamp);
+    }
+
     pub fn push_reject(&mut self, tick: Time, line: String) {
         self.run_at(tick).rejects += 1;
         self.bytes += line.len();

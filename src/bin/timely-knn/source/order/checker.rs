@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use timely_knn::Limit;
+use timely_knn::dynamic::Extras;
 
 use super::checked::Checked;
 use super::settings::ReaderSettings;
@@ -14,7 +15,8 @@ pub struct Checker {
     /// The queries are asked once, of a job that has standing ones.
     pub is_search: bool,
     axes: Axes,
-    has_radii: bool,
+    /// Some query of the input is a range, so one without a limit may have lost its radius.
+    pub has_radii: bool,
 }
 
 impl Checker {
@@ -55,25 +57,35 @@ impl Checker {
     #[inline]
     fn check_upsert(&mut self, record: &mut Record) -> Result<Option<Limit>, Fault> {
         match &record.shape {
+            // The engine ignores a follower's position, and only a delete has none.
+            _ if record.follow.is_some() => {
+                (record.numbers, record.text, record.shape) = (vec![0.0], "0".to_owned(), None)
+            }
             Some(_) => self.settings.checks.position(record)?,
             None => self.check_point(record)?,
         }
         if self.settings.side == Side::Points {
+            record.numbers.append(&mut record.velocity.numbers);
             return Ok(None);
         }
         self.has_radii |= record.radius.is_some() || record.shape.is_some();
-        self.settings.checks.limit(record, self.has_radii, self.is_search).map(Some)
+        let extras = self.settings.checks.extras(record, &self.settings.timing)?;
+        let limit = self.settings.checks.limit(record, self.has_radii, (!self.is_search).then_some(&extras))?;
+        if extras != Extras::default() {
+            record.attributes.add_extras(&extras);
+        }
+        Ok(Some(limit))
     }
 
     #[inline]
     pub(in crate::source) fn check_point(&self, record: &mut Record) -> Result<(), Fault> {
         let settings = &self.settings;
         if settings.latitude_first && matches!(self.axes, Axes::Geometry(_)) {
-            record.numbers.swap(0, 1);
+            record.swap_axes();
         }
         settings.checks.position(record)?;
         if settings.latitude_first && settings.shapes {
-            record.numbers.swap(0, 1);
+            record.swap_axes();
         }
         Ok(())
     }

@@ -58,6 +58,6 @@ pub enum Entry {
     Witnessed(u32, Witness),
 }
 
-impl Entry {
-    pub const VARIANTS: u32 = 13;
+impl crate::journal::Journalled for Entry {
+    const VARIANTS: u32 = 13;
 }

@@ -5,7 +5,6 @@ pub mod bookmark;
 pub mod checked;
 pub mod checker;
 pub mod entry;
-mod journal;
 mod jumps;
 mod rejects;
 pub mod settings;

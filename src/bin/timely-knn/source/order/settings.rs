@@ -30,8 +30,10 @@ pub struct ReaderSettings {
     pub arrival: bool,
     pub timing: Arc<Timing>,
     pub checks: Checks,
-    /// `None` if the job has no condition, so that records carry no attributes.
+    /// `None` if these records carry no attributes.
     pub conditions: Option<ConditionChoice>,
+    /// The job looks ahead, and these are its points.
+    pub keeps_stamps: bool,
     pub position_type: PositionType,
     /// The job's positions start with the latitude, so a geometry's coordinates are swapped.
     pub latitude_first: bool,

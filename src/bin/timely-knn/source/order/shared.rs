@@ -11,10 +11,10 @@ use anyhow::{Context, Result};
 
 use super::checked::Checked;
 use super::entry::Entry;
-use super::journal::Journal;
 use super::settings::{BACKLOG_BYTES, ReaderSettings};
 use super::sorter::Sorter;
 use crate::clock::Time;
+use crate::journal::Journal;
 
 /// How long a record that has had no effect yet may stay off the disk.
 const SYNC_INTERVAL: Duration = Duration::from_millis(200);
@@ -56,7 +56,7 @@ impl SharedSorter {
     pub(in crate::source) fn replay(self: &Arc<Self>, visit: &mut dyn FnMut(&Checked, Time)) -> Result<()> {
         let Some(directory) = &self.settings.journal else { return Ok(()) };
         let (from, kept) = (self.lock().state().journal_offset, &self.settings.kept);
-        let journal = Journal::open(directory, from, &*self.settings.console, &mut |mut entry, offset| {
+        let journal = Journal::<Entry>::open(directory, from, &*self.settings.console, &mut |mut entry, offset| {
             let mut sorter = self.lock();
             if let Entry::Record { record, .. } = &mut entry {
                 record.relabel(sorter.state().kept.as_ref().unwrap_or(&kept.earlier), &kept.now);

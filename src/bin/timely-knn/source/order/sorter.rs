@@ -9,11 +9,11 @@ use super::batch::{BatchWriter, Standing};
 use super::bookmark::Bookmark;
 use super::checked::Checked;
 use super::entry::{Entry, Origin};
-use super::journal::Journal;
 use super::jumps::Suspects;
 use super::rejects::Rejects;
 use super::settings::ReaderSettings;
 use crate::clock::{Lane, ReorderBuffer, StampKind, Time, wall_clock};
+use crate::journal::Journal;
 use crate::table::{Conventions, Cursor, Position, PositionType, Side};
 
 pub struct Sorter {
@@ -25,7 +25,7 @@ pub struct Sorter {
     rejects: Rejects,
     pub batches: BatchWriter,
     /// `None` while it is being replayed too.
-    pub journal: Option<Journal>,
+    pub journal: Option<Journal<Entry>>,
     /// Records from before the start are still to come, at ticks that the wall clock has passed.
     pub is_loading: bool,
     /// No record will follow in this run, so the journal need not know how far the floor moves.
@@ -97,6 +97,7 @@ impl Sorter {
         let is_plain = settings.side == Side::Points
             && settings.position_type != PositionType::Text
             && settings.conditions.is_none()
+            && !settings.keeps_stamps
             && settings.journal.is_none()
             && settings.resumed_at.is_none()
             && settings.saved.is_none()
@@ -327,6 +328,11 @@ impl Sorter {
         }
         if Some(self.tick) > self.settings.resumed_at || self.settings.replay {
             self.batches.push(self.tick, record);
+            if self.settings.keeps_stamps && record.change.is_some() {
+                // A posted fix takes effect when it arrives, and may still say when it was taken.
+                let own = record.stamp.filter(|&(kind, _)| kind == StampKind::Date);
+                self.batches.push_stamp(own.map_or(stamp, |(_, own)| own));
+            }
             if self.batches.is_full() {
                 self.send(None);
             }

@@ -1,4 +1,4 @@
-//! The entries of an input that cannot be read again, from its oldest bookmark on.
+//! Entries that are only appended: those of an input that cannot be read again, or a server's rows.
 //!
 //! A journal is a directory of segments, each named by the offset of its first byte. An entry is a length and a CRC-32,
 //! and then that many bytes of bincode.
@@ -8,19 +8,32 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::entry::Entry;
+use serde::{Serialize, de::DeserializeOwned};
+
 use crate::console::Console;
 use crate::disk;
 
 const FRAME_BYTES: usize = 8;
 const BUFFER_BYTES: usize = 1 << 16;
 
-pub struct Journal {
+/// An enum, whose first bytes in bincode are thus below its count of variants.
+pub trait Journalled: Serialize + DeserializeOwned {
+    const VARIANTS: u32;
+
+    /// How far it moves a journal's offset.
+    #[cfg(feature = "serve")]
+    fn journalled_bytes(&self) -> u64 {
+        FRAME_BYTES as u64 + bincode::serialized_size(self).expect("any entry has a size")
+    }
+}
+
+pub struct Journal<E> {
     directory: PathBuf,
     /// Where each segment starts. The last is being written.
     starts: Vec<u64>,
@@ -30,19 +43,20 @@ pub struct Journal {
     /// Where the next entry goes.
     pub offset: u64,
     failure: Option<String>,
+    entries: PhantomData<E>,
 }
 
 fn segment(directory: &Path, start: u64) -> PathBuf {
     directory.join(format!("{start:020}"))
 }
 
-impl Journal {
+impl<E: Journalled> Journal<E> {
     /// Visits the entries from the offset `from` on, each with the offset after it, and is then ready for more.
     pub fn open(
         directory: &Path,
         from: u64,
         console: &dyn Console,
-        visit: &mut dyn FnMut(Entry, u64) -> Result<()>,
+        visit: &mut dyn FnMut(E, u64) -> Result<()>,
     ) -> Result<Self> {
         let failed = || format!("cannot read the checkpoint's journal in {}", directory.display());
         let mut starts = list(directory).with_context(failed)?;
@@ -67,7 +81,7 @@ impl Journal {
             if offset < end {
                 let (good, name) = (offset - start, path.display());
                 ensure!(
-                    next.is_none() && !has_entry_after(&file, good).with_context(failed)?,
+                    next.is_none() && !has_entry_after(&file, good, E::VARIANTS).with_context(failed)?,
                     "{}: {name} is damaged at byte {good}, and has been left as it is. Restore the directory from a \
                      backup. Or keep a copy, and cut the journal off at that byte to go on without all that follows",
                     failed()
@@ -81,7 +95,15 @@ impl Journal {
             starts.push(0);
         }
         let file = append_to(directory, starts[starts.len() - 1]).with_context(|| cannot_write(directory))?;
-        Ok(Self { directory: directory.to_owned(), starts, file, buffer: Vec::new(), offset, failure: None })
+        Ok(Self {
+            directory: directory.to_owned(),
+            starts,
+            file,
+            buffer: Vec::new(),
+            offset,
+            failure: None,
+            entries: PhantomData,
+        })
     }
 
     /// Gives the first failure, if there has been one.
@@ -97,7 +119,7 @@ impl Journal {
         self.check()
     }
 
-    pub fn append(&mut self, entry: &Entry) -> Result<()> {
+    pub fn append(&mut self, entry: &E) -> Result<()> {
         self.check()?;
         let start = self.buffer.len();
         self.buffer.extend([0; FRAME_BYTES]);
@@ -117,19 +139,49 @@ impl Journal {
         self.record(written).map(|()| Arc::clone(&self.file))
     }
 
-    /// Starts a new segment, and deletes those that have nothing from `kept` on.
-    pub fn cut(&mut self, kept: u64) -> Result<()> {
+    /// Unless the last one is empty.
+    pub fn start_segment(&mut self) -> Result<()> {
         if self.starts.last() != Some(&self.offset) {
             let next = self.flush()?.sync_data().and_then(|()| append_to(&self.directory, self.offset));
             let started = next.map(|file| self.file = file);
             self.record(started)?;
             self.starts.push(self.offset);
         }
+        Ok(())
+    }
+
+    /// Deletes the segments that have nothing from `kept` on.
+    pub fn drop_before(&mut self, kept: u64) -> Result<()> {
         while self.starts.get(1).is_some_and(|&next| next <= kept) {
             let oldest = segment(&self.directory, self.starts.remove(0));
             disk::remove_quickly(&oldest).with_context(|| cannot_write(&self.directory))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(feature = "serve")]
+impl<E: Journalled> Journal<E> {
+    /// Oldest first, each with its offsets.
+    pub fn segments(&self) -> impl Iterator<Item = (PathBuf, std::ops::Range<u64>)> {
+        let ends = self.starts[1..].iter().chain([&self.offset]);
+        self.starts.iter().zip(ends).map(|(&start, &end)| (segment(&self.directory, start), start..end))
+    }
+
+    /// Drops the entries from `offset` on, which are all in the last segment.
+    pub fn truncate(&mut self, offset: u64) -> Result<()> {
+        let length = offset - self.starts[self.starts.len() - 1];
+        let truncated = self.flush()?.set_len(length);
+        self.record(truncated).map(|()| self.offset = offset)
+    }
+
+    /// Reads the entry at this byte of a segment, and gives its size too. `None` if no whole entry starts there.
+    pub fn read(segment: &Path, byte: u64) -> io::Result<Option<(E, u64)>> {
+        let (mut file, mut body) = (File::open(segment)?, Vec::new());
+        file.seek(SeekFrom::Start(byte))?;
+        let left = file.metadata()?.len().saturating_sub(byte);
+        let entry = read_frame(&mut file, left, &mut body)?.then(|| bincode::deserialize(&body).ok());
+        Ok(entry.flatten().map(|entry| (entry, (FRAME_BYTES + body.len()) as u64)))
     }
 }
 
@@ -168,7 +220,7 @@ fn read_frame(reader: &mut impl Read, left: u64, body: &mut Vec<u8>) -> io::Resu
 }
 
 /// Whether a good entry starts anywhere after the byte `bad`. A damaged length does not tell where the next one is.
-fn has_entry_after(file: &File, bad: u64) -> io::Result<bool> {
+fn has_entry_after(file: &File, bad: u64, variants: u32) -> io::Result<bool> {
     let (end, mut reader, mut body) = (file.metadata()?.len(), BufReader::new(file), Vec::new());
     reader.seek(SeekFrom::Start(bad + 1))?;
     for start in bad + 1..end.saturating_sub(FRAME_BYTES as u64 + 3) {
@@ -177,7 +229,7 @@ fn has_entry_after(file: &File, bad: u64) -> io::Result<bool> {
         reader.seek_relative(-(size_of_val(&head) as i64))?;
         // Bincode is full of small numbers with zeros after them. Summing up from each would take quadratic time.
         let [length, crc, variant] = head.map(u32::from_le_bytes);
-        if length >= 4 && crc != 0 && variant < Entry::VARIANTS && u64::from(length) < end - start {
+        if length >= 4 && crc != 0 && variant < variants && u64::from(length) < end - start {
             if read_frame(&mut reader, end - start, &mut body)? {
                 return Ok(true);
             }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::Key;
 use crate::slots::{Slots, put};
 
-pub(super) struct Groups<G> {
+pub(crate) struct Groups<G> {
     is_one: bool,
     numbers: HashMap<G, u32>,
     /// Each number's group, and how many points and queries are in it.
@@ -37,6 +37,12 @@ impl<G: Key> Groups<G> {
         });
         self.members[number as usize].1 += 1;
         number
+    }
+
+    /// Of a group that has a member.
+    #[inline]
+    pub fn number(&self, group: &G) -> Option<u32> {
+        if self.is_one() { Some(0) } else { self.numbers.get(group).copied() }
     }
 
     /// Adds a member to a group that has one.

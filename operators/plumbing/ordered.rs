@@ -1,0 +1,44 @@
+//! An operator that gives its logic all the rows of one time at once, and the times in order.
+
+use timely::ExchangeData;
+use timely::dataflow::StreamVec;
+use timely::dataflow::channels::pact::Exchange;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+
+use super::{Earliest, RowQueue, Time, is_complete, send, wake_only_with_work};
+
+/// Rows carry their times as a column. `worker` gives the one that gets an input, out of so many.
+pub(crate) fn in_time_order<'s, T: Time, I: ExchangeData, O: 'static>(
+    name: &str,
+    inputs: StreamVec<'s, T, (I, T)>,
+    worker: fn(&I, usize) -> usize,
+    mut apply: impl FnMut(&mut Vec<I>, &mut dyn FnMut(O)) + 'static,
+) -> StreamVec<'s, T, (O, T)> {
+    let workers = inputs.scope().peers();
+    let mut builder = OperatorBuilder::new(name.into(), inputs.scope());
+    let mut inputs = builder.new_input(inputs, Exchange::new(move |(input, _): &(I, T)| worker(input, workers) as u64));
+    let (mut output, stream) = builder.new_output();
+    wake_only_with_work(&mut builder);
+
+    let (mut earliest, mut waiting) = (Earliest::new(1), RowQueue::new());
+    builder.build(|_| {
+        move |frontiers| {
+            inputs.for_each(|message, rows| {
+                earliest.cover(&message);
+                waiting.push(std::mem::take(rows));
+            });
+            let Some(at) = earliest.get() else { return };
+            let mut due = waiting.take(|time| is_complete(frontiers, time));
+            due.sort_by(|a, b| a.1.cmp(&b.1));
+            let (mut due, mut now, mut rows) = (due.into_iter().peekable(), Vec::new(), Vec::new());
+            while let Some(time) = due.peek().map(|(_, time)| time.clone()) {
+                now.extend(std::iter::from_fn(|| due.next_if(|(_, at)| *at == time)).map(|(input, _)| input));
+                apply(&mut now, &mut |row| rows.push((row, time.clone())));
+                now.clear();
+            }
+            send(&mut output, &at[0], rows);
+            earliest.delay_to(waiting.next_time());
+        }
+    });
+    stream
+}

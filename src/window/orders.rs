@@ -1,0 +1,56 @@
+//! What a window can be told to do at a time, besides taking updates.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Order<K> {
+    Snapshot,
+    /// Gives this key's record if it is live, as a snapshot would. With no key, it gives only the count of the live ones.
+    Find(Option<K>),
+    Resize(Resize),
+}
+
+/// It takes effect together with the updates of its time. What has expired stays gone.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Resize {
+    /// The new count, or the new width. It is positive.
+    To(i128),
+    /// A count window forgets all but its last so many upserts, and keeps its size.
+    Cut(u64),
+}
+
+/// The orders of the times that have not been applied.
+pub(super) struct Agenda<T, K>(BTreeMap<T, Orders<K>>);
+
+pub(super) struct Orders<K> {
+    pub snapshot: bool,
+    pub finds: Vec<Option<K>>,
+    pub resizes: Vec<Resize>,
+}
+
+impl<T: Clone + Ord, K> Agenda<T, K> {
+    pub fn new() -> Self {
+        Self(BTreeMap::new())
+    }
+
+    pub fn add(&mut self, time: T, order: Order<K>) {
+        let orders = self.0.entry(time).or_insert(Orders { snapshot: false, finds: Vec::new(), resizes: Vec::new() });
+        match order {
+            Order::Snapshot => orders.snapshot = true,
+            Order::Find(key) => orders.finds.push(key),
+            Order::Resize(resize) => orders.resizes.push(resize),
+        }
+    }
+
+    #[inline]
+    pub fn next_time(&self) -> Option<&T> {
+        self.0.keys().next()
+    }
+
+    #[inline]
+    pub fn take(&mut self, time: &T) -> Option<Orders<K>> {
+        self.0.first_entry().filter(|first| first.key() == time).map(|first| first.remove())
+    }
+}
