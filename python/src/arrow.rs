@@ -177,6 +177,10 @@ pub fn to_arrow<'py>(
         let array: ArrayRef = match values.cast::<PyArray1<f64>>() {
             Ok(floats) => Arc::new(PrimitiveArray::<Float64Type>::from(floats.to_vec()?)),
             Err(_) => match values.extract()? {
+                // NumPy's mark for no date is the least integer.
+                Column::Signed(dates) if kind != "values" => Arc::new(PrimitiveArray::<Int64Type>::from_iter(
+                    dates.into_iter().map(|date| (date > i64::MIN).then_some(date)),
+                )),
                 Column::Signed(numbers) => Arc::new(PrimitiveArray::<Int64Type>::from(numbers)),
                 Column::Unsigned(numbers) => Arc::new(PrimitiveArray::<UInt64Type>::from(numbers)),
                 Column::Texts(texts) => Arc::new(texts),

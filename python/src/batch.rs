@@ -4,14 +4,16 @@ use foldhash::{HashMap, HashSet};
 use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use timely_knn::Limit;
 use timely_knn::dynamic::expression::{Attributes, Cell, ColumnKey, Expression, Owner, Row};
 use timely_knn::dynamic::meaning::{DECIMAL_HASHES, check_name, group_text, path_pattern};
-use timely_knn::dynamic::{Checks, Id, Metric, Position, Query, RecordError, Update};
+use timely_knn::dynamic::{Checks, Id, Metric, Place, Query, RecordError, Update};
+use timely_knn::{Limit, Track};
 
 use crate::columns::{Column, at, bad_row};
 use crate::places::Places;
 use crate::plan::Layout;
+use crate::velocities::Velocities;
+use crate::wants::Wants;
 
 /// Where conditions find a record's id, unless an attribute has that name.
 pub fn id_key() -> ColumnKey {
@@ -83,6 +85,8 @@ pub struct Batch<'a> {
     groups: Vec<Column>,
     attributes: Vec<(ColumnKey, Column)>,
     asks: Option<Asks>,
+    pub velocities: Option<Velocities>,
+    pub wants: Wants,
 }
 
 impl<'a> Batch<'a> {
@@ -97,7 +101,7 @@ impl<'a> Batch<'a> {
         let numbered = ids.is_instance_of::<pyo3::types::PyInt>();
         let (ids, first) = if numbered { (None, ids.extract()?) } else { (Some(ids.extract()?), 0) };
         let attributes = attributes.into_iter().map(|(name, column)| (ColumnKey::of(&name), column)).collect();
-        Ok(Self { role, ids, first, places, groups, attributes, asks })
+        Ok(Self { role, ids, first, places, groups, attributes, asks, velocities: None, wants: Wants::default() })
     }
 
     pub fn len(&self) -> usize {
@@ -116,7 +120,8 @@ impl<'a> Batch<'a> {
         let mut layout = self.places.grow(layout, metric);
         layout.named |=
             !self.groups.is_empty() || !layout.named && self.ids.as_ref().is_some_and(|ids| !ids.is_natural());
-        layout.conditions |= self.has_points() && !self.attributes.is_empty()
+        layout.conditions |= !self.wants.is_empty()
+            || self.has_points() && !self.attributes.is_empty()
             || self.asks.iter().flat_map(|asks| &asks.conditions).any(Option::is_some);
         layout
     }
@@ -162,7 +167,11 @@ impl<'a> Batch<'a> {
         let [k, radius] = [&asks.k, &asks.radius].map(|values| Some(*at(values, row)).filter(|x| !x.is_nan()));
         let among_fences = asks.has_radii || matches!(self.places, Places::Shapes(_));
         let limit = checks.limit(k.map(|k| k as usize), radius, self.places.shape(row), among_fences)?;
-        if self.role == Role::Standing { checks.standing(limit) } else { Ok(limit) }
+        if self.role == Role::Standing {
+            checks.standing(limit, k.is_some(), &self.places.extras(row))
+        } else {
+            Ok(limit)
+        }
     }
 
     /// A point keeps every cell, since a later query may name any. Queries with equal cells share work, so each has
@@ -193,24 +202,28 @@ impl<'a> Batch<'a> {
     }
 
     #[inline]
-    fn parts(&self, row: usize, layout: Layout) -> (Id, Position, Id) {
+    fn parts(&self, row: usize, layout: Layout) -> (Id, Place, Attributes, Id) {
         let id = self.ids.as_ref().map_or_else(|| Id::from_number(self.first + row as u64), |ids| ids.id(row));
         let attributes = if layout.conditions { self.attributes(row) } else { Attributes::default() };
-        (
-            id,
-            self.places.get(row).with(attributes),
-            if self.groups.is_empty() { Id::default() } else { self.group(row) },
-        )
+        (id, self.places.get(row), attributes, if self.groups.is_empty() { Id::default() } else { self.group(row) })
     }
 
+    /// An engine that looks ahead gives the row's time, and whether that is a date.
     #[inline]
-    pub fn point(&self, row: usize, layout: Layout) -> Update {
-        let (id, position, group) = self.parts(row, layout);
-        Update::upsert_in(id, position, group)
+    pub fn point(&self, row: usize, layout: Layout, stamp: Option<(i128, bool)>) -> Update {
+        let (id, mut place, attributes, group) = self.parts(row, layout);
+        if let Some((time, is_date)) = stamp {
+            let fix = Track::fix(place, time);
+            place = Place::Track(Box::new(self.velocities.iter().fold(fix, |fix, all| all.state(row, fix, is_date))));
+        }
+        Update::upsert_in(id, place.with(attributes), group)
     }
 
     pub fn query(&self, row: usize, layout: Layout, checks: &Checks) -> Query {
-        let (id, position, group) = self.parts(row, layout);
-        Query::upsert_in(id, position, self.limit(row, checks).expect("the row has been checked"), group)
+        let (id, place, mut attributes, group) = self.parts(row, layout);
+        if let Places::Followed(_) = self.places {
+            attributes.add_extras(&self.places.extras(row));
+        }
+        Query::upsert_in(id, place.with(attributes), self.limit(row, checks).expect("the row has been checked"), group)
     }
 }

@@ -15,8 +15,9 @@ use crate::columns::{Column, Times};
 use crate::ids::IdBook;
 use crate::migration;
 use crate::plan::{Layout, Settings};
-use crate::report::{Answers, Changes};
+use crate::report::{Answers, Changes, Found, Points};
 use crate::signals::Signals;
+use crate::wants::Wants;
 
 /// The workers cannot leave off a round of searches, so an interrupted call leaves at most this many running.
 const SEARCHES_AT_ONCE: usize = 2048;
@@ -54,8 +55,8 @@ pub struct Driver {
     pub signals: Arc<Signals>,
     /// How many of the latest call's rows have been sent.
     pub sent: usize,
-    /// That of the latest `search_then_push`.
-    scored_k: Option<usize>,
+    /// The `k` of the latest `search_then_push`, and what it wanted.
+    scored: (Option<usize>, Wants),
 }
 
 impl Driver {
@@ -65,45 +66,48 @@ impl Driver {
         mut layout: Layout,
         saved: Option<(Snapshot<&mut dyn Read>, [IdBook; 2])>,
         signals: Arc<Signals>,
-    ) -> Result<Self, EngineError> {
-        let (was_named, is_old) =
-            (layout.named, saved.as_ref().is_some_and(|(snapshot, _)| Job::saved_in(snapshot).is_none()));
+    ) -> PyResult<Self> {
+        let (was_named, earlier) = (layout.named, saved.as_ref().map(|(snapshot, _)| Job::saved_in(snapshot)));
+        let is_old = matches!(earlier, Some(None));
         // Its numbers may be negative.
         layout.named |= is_old;
-        let job = settings.job(layout)?;
-        let builder = builder(&settings, &job, &signals)?;
-        let (engine, [points, queries]) = match saved {
-            None => (builder.start()?, Default::default()),
+        layout.conditions |= settings.needs_attributes();
+        let mut job = settings.job(layout)?;
+        earlier.flatten().inspect(|earlier| Wants::of(earlier).add_to(&mut job));
+        let start = |builder: Builder| match saved {
+            None => Ok((builder.start()?, Default::default())),
             Some((snapshot, _)) if is_old => {
                 let mut loader = builder.load(snapshot.time())?;
                 let books = migration::load(snapshot, was_named, &mut loader)?;
-                (loader.finish()?, books)
+                Ok((loader.finish()?, books))
             }
-            Some((snapshot, books)) => (builder.restore(snapshot)?, books),
+            Some((snapshot, books)) => Ok((builder.restore(snapshot)?, books)),
         };
+        let (engine, [points, queries]) = builder(&settings, &job, &signals).and_then(start).map_err(exception)?;
         Ok(Self {
             engine,
-            checks: Checks::new(&job)?,
+            checks: Checks::new(&job).map_err(exception)?,
             settings,
             layout,
             points,
             queries,
             signals,
             sent: 0,
-            scored_k: None,
+            scored: Default::default(),
         })
     }
 
     /// Checks every row, and then makes room for them.
     fn prepare(&mut self, batch: &Batch) -> PyResult<Layout> {
         let layout = batch.grow(self.layout, self.engine.job().metric);
-        if layout == self.layout {
+        if layout == self.layout && (batch.len() == 0 || batch.wants.are_in(self.engine.job())) {
             return batch.check(&self.checks).map(|()| layout);
         }
         if self.layout.length.is_none() && layout.length.is_some() {
             batch.check_first_hashes()?;
         }
-        let job = self.settings.job(layout).map_err(exception)?;
+        let mut job = self.settings.job(layout)?;
+        [&Wants::of(self.engine.job()), &batch.wants].into_iter().for_each(|wants| wants.add_to(&mut job));
         let checks = Checks::new(&job).map_err(exception)?;
         batch.check(&checks)?;
         self.engine = self.copy_as(&job, layout.conditions && !self.layout.conditions).map_err(exception)?;
@@ -146,7 +150,8 @@ impl Driver {
 
     /// The output has all that was sent, so the ids that are gone will not be needed again.
     fn changes(&mut self, output: Output) -> Changes {
-        let changes = Changes::of(&output, &self.queries, &self.points);
+        let queries = if self.engine.job().self_join.is_some() { &self.points } else { &self.queries };
+        let changes = Changes::of(&output, queries, &self.points, self.settings.has_dates);
         output
             .points
             .into_iter()
@@ -156,22 +161,47 @@ impl Driver {
         changes
     }
 
+    fn answers(&self, found: &Found, wants: &Wants, k: impl Fn(usize) -> Option<usize>) -> Answers {
+        Answers::of(found, (&self.points, self.settings.has_dates), wants.places_in(self.engine.job()), k)
+    }
+
     fn scores(&mut self, mut output: Output) -> (Answers, Changes) {
-        let answers: Vec<_> = output.answers.drain(..).map(|(answer, _)| answer.neighbors).collect();
-        (Answers::of(&answers, &self.points, |_| self.scored_k), self.changes(output))
+        let (mut found, (k, wants)) = (Found::default(), &self.scored);
+        found.take_from(&mut output);
+        (self.answers(&found, wants, |_| *k), self.changes(output))
     }
 
     #[inline]
-    fn point(&mut self, batch: &Batch, row: usize) -> Update {
-        let point = batch.point(row, self.layout);
+    fn point(&mut self, batch: &Batch, row: usize, time: i128) -> Update {
+        let point = batch.point(row, self.layout, self.engine.job().ahead.map(|_| (time, self.settings.has_dates)));
         self.points.note(*point.key(), batch.ids.as_ref(), row);
         point
+    }
+
+    pub fn resize(&mut self, window: Option<i64>, last: Option<u64>) -> PyResult<Changes> {
+        let output = self.engine.resize(self.engine.time(), window.map(i128::from), last);
+        if matches!(output, Ok(_) | Err(EngineError::Interrupted)) {
+            (self.settings.window, self.settings.last) = (window, last);
+        }
+        accepted(output).map(|output| self.changes(output))
+    }
+
+    pub fn count(&mut self) -> PyResult<usize> {
+        self.engine.point_count().map_err(exception)
+    }
+
+    /// In the order of their ids.
+    pub fn live_points(&mut self, names: &[String]) -> PyResult<Points> {
+        let mut points = Vec::new();
+        self.engine.points(&mut |point| points.push(point.clone())).map_err(exception)?;
+        points.sort_unstable_by_key(|point| *point.key());
+        Ok(Points::of(&points, &self.points, names))
     }
 
     pub fn push(&mut self, batch: &Batch, times: &Times) -> PyResult<Changes> {
         self.prepare(batch)?;
         let output = self.send((batch.len(), times), |driver, time, row| {
-            let point = driver.point(batch, row);
+            let point = driver.point(batch, row, time);
             driver.engine.send_point(time, point)
         })?;
         Ok(self.changes(output))
@@ -207,32 +237,34 @@ impl Driver {
     }
 
     pub fn answer(&mut self, id: &Column) -> PyResult<Option<Answers>> {
-        let (is_known, mut found) = (self.first_unknown(id).is_none(), None);
-        let take = &mut |_, neighbors| {
-            found = is_known.then(|| Answers::of(&[neighbors], &self.points, |_| None));
-            ControlFlow::Break(())
-        };
-        self.engine.answers(Some(id.id(0)), Pairs::InRange, take).map_err(exception)?;
-        Ok(found)
+        let (book, mut found) =
+            (if self.engine.job().self_join.is_some() { &self.points } else { &self.queries }, None);
+        if matches!(id, Column::Texts(_)) == book.are_texts {
+            let take = &mut |(answer, details): timely_knn::dynamic::Found| {
+                found = Some(Found::of(answer, details));
+                ControlFlow::Break(())
+            };
+            self.engine.answers(Some(id.id(0)), Pairs::InRange, take).map_err(exception)?;
+        }
+        Ok(found.map(|found| self.answers(&found, &Wants::default(), |_| None)))
     }
 
     pub fn search(&mut self, batch: &Batch) -> PyResult<Answers> {
-        let (layout, mut answers) = (self.prepare(batch)?, Vec::with_capacity(batch.len()));
+        let (layout, mut found) = (self.prepare(batch)?, Found::default());
         for start in (0..batch.len()).step_by(SEARCHES_AT_ONCE) {
             let rows = start..batch.len().min(start + SEARCHES_AT_ONCE);
-            let output = accepted(self.engine.search(rows.map(|row| batch.query(row, layout, &self.checks))))?;
-            answers.extend(output.answers.into_iter().map(|(answer, _)| answer.neighbors));
+            found.take_from(&mut accepted(self.engine.search(rows.map(|row| batch.query(row, layout, &self.checks))))?);
         }
-        Ok(Answers::of(&answers, &self.points, |row| batch.limit(row, &self.checks).ok()?.k()))
+        Ok(self.answers(&found, &batch.wants, |row| batch.limit(row, &self.checks).ok()?.k()))
     }
 
     /// All the rows have one limit.
     pub fn search_then_push(&mut self, batch: &Batch, times: &Times) -> PyResult<(Answers, Changes)> {
         self.prepare(batch)?;
         let limit = batch.limit(0, &self.checks).map_err(|error| PyValueError::new_err(error.to_string()))?;
-        self.scored_k = limit.k();
+        self.scored = (limit.k(), batch.wants.clone());
         let output = self.send((batch.len(), times), |driver, time, row| {
-            let point = driver.point(batch, row);
+            let point = driver.point(batch, row, time);
             driver.engine.send_search_then_point(time, point, limit)
         })?;
         Ok(self.scores(output))

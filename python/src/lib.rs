@@ -1,7 +1,7 @@
 //! `timely_knn._native`: the library's `Engine` over columns. The Python half turns what users hold into those columns.
 //!
 //! ```text
-//! session  ->  driver  ->  batch, report  ->  plan  ->  position, keys  ->  columns
+//! session  ->  driver  ->  batch, report  ->  plan, wants  ->  places, velocities, ids  ->  columns
 //! ```
 
 mod arrow;
@@ -18,6 +18,8 @@ mod plan;
 mod report;
 mod session;
 mod signals;
+mod velocities;
+mod wants;
 
 #[pyo3::pymodule]
 mod _native {

@@ -4,10 +4,10 @@ use arrow_array::{Array, LargeStringArray};
 use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use timely_knn::dynamic::meaning::{HASHES_JUDGED, is_decimal};
-use timely_knn::dynamic::{Checks, Metric, Place, RecordError};
+use timely_knn::dynamic::{Checks, Extras, Metric, Place, RecordError};
 use timely_knn::geo_types::{Geometry, LineString, MultiLineString, MultiPoint, MultiPolygon, Polygon};
 
-use crate::columns::Texts;
+use crate::columns::{Column, Texts};
 use crate::plan::Layout;
 
 /// A kind of GeoJSON geometry, and its polygons' paths. Other kinds have all their paths as one polygon's.
@@ -20,6 +20,8 @@ pub enum HeldPlaces<'py> {
     Bytes(PyReadonlyArray2<'py, u8>),
     Texts(LargeStringArray),
     Shapes(Vec<Geometry>),
+    /// The ids of the points that queries follow.
+    Followed(Column),
 }
 
 impl<'py> FromPyObject<'_, 'py> for HeldPlaces<'py> {
@@ -34,6 +36,8 @@ impl<'py> FromPyObject<'_, 'py> for HeldPlaces<'py> {
             Ok(Self::Bytes(matrix.try_readonly()?))
         } else if let Ok(texts) = places.cast::<Texts>() {
             Ok(Self::Texts(texts.get().0.clone()))
+        } else if places.is_instance_of::<pyo3::types::PyTuple>() {
+            Ok(Self::Followed(places.extract::<(Column,)>()?.0))
         } else {
             Ok(Self::Shapes(places.extract::<Vec<Outline>>()?.iter().map(geometry).collect()))
         }
@@ -67,6 +71,7 @@ impl HeldPlaces<'_> {
             Self::Bytes(matrix) => Places::Bytes(matrix.as_slice()?, matrix.shape()[1]),
             Self::Texts(texts) => Places::Texts(texts),
             Self::Shapes(shapes) => Places::Shapes(shapes),
+            Self::Followed(ids) => Places::Followed(ids),
         })
     }
 }
@@ -78,6 +83,7 @@ pub enum Places<'a> {
     Bytes(&'a [u8], usize),
     Texts(&'a LargeStringArray),
     Shapes(&'a [Geometry]),
+    Followed(&'a Column),
 }
 
 impl Places<'_> {
@@ -88,6 +94,7 @@ impl Places<'_> {
             Self::Bytes(bytes, width) => bytes.len() / width,
             Self::Texts(texts) => texts.len(),
             Self::Shapes(shapes) => shapes.len(),
+            Self::Followed(ids) => ids.len(),
         }
     }
 
@@ -95,6 +102,11 @@ impl Places<'_> {
     pub fn shape(&self, row: usize) -> Option<&Geometry> {
         let Self::Shapes(shapes) = self else { return None };
         Some(&shapes[row]).filter(|shape| !matches!(shape, Geometry::Point(_)))
+    }
+
+    pub fn extras(&self, row: usize) -> Extras {
+        let follow = if let Self::Followed(ids) = self { Some(ids.text(row).into_owned()) } else { None };
+        Extras { follow, ..Extras::default() }
     }
 
     /// Whether the first texts could as well be decimal numbers.
@@ -112,7 +124,7 @@ impl Places<'_> {
                 let hash = texts.value(0);
                 Some(hash.strip_prefix("0x").or(hash.strip_prefix("0X")).unwrap_or(hash).len())
             }
-            Self::Texts(_) => None,
+            Self::Texts(_) | Self::Followed(_) => None,
             Self::Shapes(_) => Some(2),
         });
         match self {
@@ -120,6 +132,7 @@ impl Places<'_> {
                 layout.doubles = numbers.iter().any(|&number| f64::from(number as f32) != number);
             }
             Self::Shapes(_) => layout.shapes = true,
+            Self::Followed(ids) => (layout.followers, layout.named) = (true, layout.named || !ids.is_natural()),
             _ => {}
         }
         layout
@@ -135,6 +148,7 @@ impl Places<'_> {
             Self::Bytes(bytes, width) => return checks.text(&hex::encode(of_row(bytes, width, row))),
             Self::Texts(texts) => return checks.text(&texts.value(row).to_owned()),
             Self::Shapes(shapes) => return checks.shape(&shapes[row]),
+            Self::Followed(_) => return Ok(()),
         }
         checks.coordinates(buffer)
     }
@@ -147,6 +161,7 @@ impl Places<'_> {
             Self::Bytes(bytes, width) => Place::Text(hex::encode(of_row(bytes, width, row))),
             Self::Texts(texts) => Place::Text(texts.value(row).to_owned()),
             Self::Shapes(shapes) => Place::Shape(Box::new(shapes[row].clone())),
+            Self::Followed(_) => Place::doubles(&[]),
         }
     }
 }

@@ -16,8 +16,10 @@ use crate::file::File;
 use crate::ids::IdBook;
 use crate::places::HeldPlaces;
 use crate::plan::{Layout, Settings};
-use crate::report::{Answers, Changes};
+use crate::report::{Answers, Changes, Points};
 use crate::signals::Signals;
+use crate::velocities::Velocities;
+use crate::wants::Wants;
 
 /// Each read or write takes the interpreter's lock.
 const FILE_BUFFER: usize = 1 << 20;
@@ -84,7 +86,7 @@ impl Session {
             let snapshot =
                 file.as_mut().map(|file| Snapshot::open(file as &mut dyn Read)).transpose().map_err(exception)?;
             let books = books.map(|books| books.map(|(are_texts, long)| IdBook::restored(are_texts, long)));
-            Driver::start(settings, layout, snapshot.zip(books), Arc::clone(&signals)).map_err(exception)
+            Driver::start(settings, layout, snapshot.zip(books), Arc::clone(&signals))
         });
         let driver = Mutex::new(Some(signals.end_call().map_or(driver, Err)?));
         Ok(Self { driver, process: std::process::id(), interrupted: AtomicBool::new(false) })
@@ -117,8 +119,16 @@ impl Session {
         self.with_driver(|driver| Ok([&driver.points, &driver.queries].map(|book| (book.are_texts, book.long_texts()))))
     }
 
-    fn push(&self, ids: &Bound<'_, PyAny>, places: HeldPlaces, labels: Labels, times: Times) -> PyResult<Changes> {
-        let batch = Batch::new(Role::Points, ids, places.lend()?, labels, None)?;
+    fn push(
+        &self,
+        ids: &Bound<'_, PyAny>,
+        places: HeldPlaces,
+        labels: Labels,
+        velocities: Option<Velocities>,
+        times: Times,
+    ) -> PyResult<Changes> {
+        let mut batch = Batch::new(Role::Points, ids, places.lend()?, labels, None)?;
+        batch.velocities = velocities;
         self.run(ids.py(), |driver| driver.push(&batch, &times))
     }
 
@@ -137,8 +147,16 @@ impl Session {
         self.run(ids.py(), |driver| driver.watch(&batch, &times))
     }
 
-    fn search(&self, py: Python<'_>, places: HeldPlaces, labels: Labels, asks: Asks) -> PyResult<Answers> {
-        let batch = Batch::new(Role::Searches, PyInt::new(py, 0).as_any(), places.lend()?, labels, Some(asks))?;
+    fn search(
+        &self,
+        py: Python<'_>,
+        places: HeldPlaces,
+        labels: Labels,
+        asks: Asks,
+        wants: Wants,
+    ) -> PyResult<Answers> {
+        let mut batch = Batch::new(Role::Searches, PyInt::new(py, 0).as_any(), places.lend()?, labels, Some(asks))?;
+        batch.wants = wants;
         self.run(py, |driver| driver.search(&batch))
     }
 
@@ -148,9 +166,11 @@ impl Session {
         places: HeldPlaces,
         labels: Labels,
         asks: Asks,
+        wants: Wants,
         times: Times,
     ) -> PyResult<(Answers, Changes)> {
-        let batch = Batch::new(Role::Both, ids, places.lend()?, labels, Some(asks))?;
+        let mut batch = Batch::new(Role::Both, ids, places.lend()?, labels, Some(asks))?;
+        batch.wants = wants;
         self.run(ids.py(), |driver| driver.search_then_push(&batch, &times))
     }
 
@@ -164,6 +184,18 @@ impl Session {
 
     fn advance(&self, py: Python<'_>, times: Times) -> PyResult<Changes> {
         self.remove(py, Column::Signed(Vec::new()), false, times)
+    }
+
+    fn resize(&self, py: Python<'_>, window: Option<i64>, last: Option<u64>) -> PyResult<Changes> {
+        self.run(py, |driver| driver.resize(window, last))
+    }
+
+    fn count(&self, py: Python<'_>) -> PyResult<usize> {
+        self.run(py, Driver::count)
+    }
+
+    fn points(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Points> {
+        self.run(py, |driver| driver.live_points(&names))
     }
 
     fn first_unknown(&self, py: Python<'_>, ids: Column) -> PyResult<Option<usize>> {

@@ -173,7 +173,9 @@ def test_an_interrupted_search_leaves_no_answers_behind(alarm, rng):
         assert rows(engine.search([7], k=1), "query", "point") == [(0, 7)]
 
 
-@pytest.mark.parametrize("ids", [[-(2**62), -1, 5], [2**64 - 1, 0, 5], ["a text of over 15 bytes", "5", "another long text, too"]])
+@pytest.mark.parametrize(
+    "ids", [[-(2**62), -1, 5], [2**64 - 1, 0, 5], ["a text of over 15 bytes", "5", "another long text, too"]]
+)
 def test_ids_come_back_as_they_were_given(ids, tmp_path):
     engine = tk.Engine(dimensions=1, last=2)
     engine.watch(ids[:1], [0], k=9)

@@ -11,7 +11,7 @@ time  query  point  distance  diff
 
 from ._engine import Engine
 from ._native import VERSION
-from ._results import Answers, Changes, Scores
+from ._results import Answers, Changes, Points, Scores
 
-__all__ = ["Answers", "Changes", "Engine", "Scores"]
+__all__ = ["Answers", "Changes", "Engine", "Points", "Scores"]
 __version__ = VERSION

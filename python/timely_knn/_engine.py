@@ -1,21 +1,34 @@
 """The engine's methods. Each reads its arguments, makes one native call, and names the columns that come back."""
 
 import datetime
+import io
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from . import _clock, _ids, _saving
 from ._clock import ClockKind, Duration
-from ._labels import read_asks, read_labels
+from ._labels import Labels, read_asks, read_labels
+from ._motion import read_velocities
 from ._native import Session
 from ._positions import Places, read_positions
-from ._results import Answers, Changes, Scores
+from ._results import NO_CELLS, Answers, Changes, Points, Scores
 from ._seen import Seen
-from ._settings import Backend, Emit, Metric, Settings, read_length, read_resources, read_settings
+from ._settings import (
+    LATER_SETTINGS,
+    TEXT_METRICS,
+    Backend,
+    Emit,
+    Metric,
+    Settings,
+    read_extent,
+    read_length,
+    read_resources,
+    read_settings,
+)
 from ._sources import Array, Column, check_length, is_one
 
 # The forms that these may take are too many for a useful type. The manual lists them.
@@ -41,6 +54,11 @@ class Engine:
         emit: "changes" reports every change to an answer. "events" reports entries and exits, with their causes.
         exit_margin: A point that has entered a radius exits only beyond the radius plus this. It implies events.
         dwell: A point that is still inside this long after it entered gets a dwell event. It implies events.
+        ahead: A distance is the least that it comes to in this time, if the points keep their velocities.
+        crossings: Reports a point whose path between two fixes passes through a radius or a shape. It implies events.
+        self_join: The live points are the standing queries, and each asks for this: a mapping of k, radius and where.
+        adapt: An attribute. With `last`, the window forgets what came before a change in its mean, or in how often
+            `search_then_push` votes for the right value of it.
         workers: The number of threads. It never changes the results.
         backend: "auto", "cpu" or "vulkan": where long vectors are filtered. It never changes the results.
     """
@@ -59,11 +77,27 @@ class Engine:
         emit: Emit | None = None,
         exit_margin: float | None = None,
         dwell: Duration | None = None,
+        ahead: Duration | None = None,
+        crossings: bool = False,
+        self_join: Mapping[str, Any] | None = None,
+        adapt: str | None = None,
         workers: int = 1,
         backend: Backend = "auto",
     ) -> None:
         chosen = "euclidean" if metric is None else metric
-        settings, clock = read_settings(chosen, fold, window, last, emit, exit_margin, dwell)
+        settings, clock = read_settings(
+            chosen,
+            fold=fold,
+            window=window,
+            last=last,
+            emit=emit,
+            exit_margin=exit_margin,
+            dwell=dwell,
+            ahead=ahead,
+            crossings=crossings,
+            self_join=self_join,
+            adapt=adapt,
+        )
         seen = Seen(clock, has_default_metric=metric is None)
         self._start(settings, seen, read_resources(workers, backend), read_length(dimensions, chosen))
 
@@ -75,7 +109,7 @@ class Engine:
         length: int | None,
         saved: tuple[dict[str, Any], list[tuple[bool, list[str]]], BinaryIO] | None = None,
     ) -> None:
-        self._session = Session({**settings, **resources}, length, saved)
+        self._session = Session({**settings, **resources, "has_dates": seen.clock != "integers"}, length, saved)
         self._settings, self._resources, self._latest, self._length = settings, resources, [seen], length
         self._lock, self._process, self._closed = threading.RLock(), os.getpid(), False
         # The changes of interrupted calls, until another call gives them.
@@ -85,10 +119,11 @@ class Engine:
     def watch(
         self,
         ids: OneOrEach,
-        positions: Positions,
+        positions: Positions = None,
         k: OneOrEach = None,
         radius: OneOrEach = None,
         *,
+        follow: OneOrEach = None,
         where: OneOrEach = None,
         attributes: Table = None,
         group: OneOrEach = None,
@@ -102,6 +137,8 @@ class Engine:
             k: Asks for this many nearest points. With no radius either, a polygon asks for its inside, and a
                 point for 10 unless the call has radii or shapes.
             radius: Asks for the points within this distance, or with `k` for the nearest of them.
+            follow: In place of positions, the ids of points. Each query is wherever its point is, never holds that
+                point, and has an empty answer while that is not live.
             where: A condition in SQL on a point's attributes and the query's, such as "price < query.most".
             attributes: The columns that `where` reads as `query.NAME`.
             group: A query sees only the points of its group.
@@ -110,10 +147,21 @@ class Engine:
         Each of `k`, `radius`, `where`, `group` and `time` is one value, or one for each row.
         """
         with self._turn():
-            places, seen = self._places(positions, of_points=False)
+            if self._settings["self_join"] is not None:
+                raise ValueError("in a self-join the points are the queries: push or delete a point instead")
+            if (positions is None) == (follow is None):
+                raise ValueError("give either positions or follow")
+            places: Places | tuple[Column]
+            if follow is None:
+                places, seen = self._places(positions, of_points=False)
+                rows = len(places)
+            else:
+                followed, kind = _ids.read_ids(follow)
+                seen = self._seen._replace(point_ids=_ids.joined(self._seen.point_ids, kind, "points'"))
+                places, rows = (followed,), len(followed)
             keys, kind = _ids.read_ids(ids)
-            check_length(keys, rows := len(places), "ids")
-            labels, asks = read_labels(group, attributes, rows), read_asks(k, radius, where, rows, seen.names)
+            check_length(keys, rows, "ids")
+            (labels, _), asks = read_labels(group, attributes, rows), read_asks(k, radius, where, rows, seen.names)
             times, clock = self._times(time, rows)
             seen = seen._replace(clock=clock, query_ids=_ids.joined(self._seen.query_ids, kind, "queries'"))
             return self._changes(self._call(seen, self._session.watch, keys, places, labels, asks, times))
@@ -126,6 +174,10 @@ class Engine:
         attributes: Table = None,
         *,
         group: OneOrEach = None,
+        velocities: Positions = None,
+        speed: OneOrEach = None,
+        course: OneOrEach = None,
+        speed_unit: str | None = None,
     ) -> Changes:
         """Adds points, or moves those with the same ids, and gives the changes to the standing queries' answers.
 
@@ -135,12 +187,15 @@ class Engine:
             time: An integer or a datetime, or one for each row, never before the latest. By default it is the latest.
             attributes: A data frame, or a mapping of names to columns, for the queries' conditions.
             group: One value, one for each row, or a table of several columns. Only that group's queries see a point.
+            velocities: For an engine that looks ahead in the plane: coordinates a second, or for each unit of integer
+                times. A point that has none, or a NaN, has the velocity from its last fix.
+            speed: On the globe, with `course` in degrees clockwise from north, and `speed_unit`: kn, km/h, m/s or mph.
         """
         with self._turn():
             seen, keys, places, times = self._points(positions, ids, time)
-            labels = read_labels(group, attributes, len(places))
-            seen = seen.with_names([name for name, _ in labels[1]]) if labels[1] else seen
-            return self._changes(self._add(seen, self._session.push, keys, places, labels, times))
+            labels, seen = self._labels(group, attributes, len(places), seen)
+            stated = read_velocities(velocities, speed, course, speed_unit, places, self._settings)
+            return self._changes(self._add(seen, self._session.push, keys, places, labels, stated, times))
 
     def delete(self, ids: OneOrEach, time: OneOrEach = None) -> Changes:
         """Removes points. An id that no live point has is no error, since its point may have just expired."""
@@ -167,6 +222,35 @@ class Engine:
             times, clock = self._times(time, 1)
             return self._changes(self._call(self._seen._replace(clock=clock), self._session.advance, times))
 
+    def resize(self, *, window: Duration | None = None, last: int | None = None) -> Changes:
+        """Gives the window another size, of the kind that it has. Points that have expired stay gone."""
+        with self._turn():
+            window, last, kind = read_extent(window, last)
+            seen = self._seen._replace(clock=_clock.joined(self._seen.clock, kind))
+            before, self._settings = self._settings, {**self._settings, "window": window, "last": last}
+            try:
+                return self._changes(self._call(seen, self._session.resize, window, last))
+            except ValueError:
+                self._settings = before
+                raise
+
+    def points(self) -> Points:
+        """The live points, with their positions and attributes."""
+        with self._turn():
+            names, metric = list(self._seen.names or ()), self._settings["metric"]
+            ids, numbers, texts, cells = self._call(self._seen, self._session.points, names)
+            position = texts if metric in (*TEXT_METRICS, "hamming") else numbers.reshape(len(ids), self._length or 0)
+            return Points(ids, position, dict(zip(names, cells, strict=True)), self._latest)
+
+    def __len__(self) -> int:
+        """How many points are live."""
+        with self._turn():
+            return self._call(self._seen, self._session.count)
+
+    def __bool__(self) -> bool:
+        """An engine is true even with no points."""
+        return True
+
     def answer(self, id: int | np.integer[Any] | str) -> Answers:
         """The current answer of a standing query, nearest first. An unknown id is a KeyError."""
         with self._turn():
@@ -174,7 +258,7 @@ class Engine:
             if (answer := self._call(self._seen, self._session.answer, keys)) is None:
                 raise KeyError(id)
             query = keys.view(np.int64) if isinstance(keys, np.ndarray) else np.array([keys[0]], object)
-            return self._answers(_ids.typed(query, self._seen.query_ids), answer)
+            return self._answers(_ids.typed(query, self._seen.query_ids), answer, [])
 
     def search(
         self,
@@ -185,17 +269,18 @@ class Engine:
         where: OneOrEach = None,
         attributes: Table = None,
         group: OneOrEach = None,
+        keep: str | Sequence[str] | None = None,
     ) -> Answers:
         """Answers each row once, from the live points. The arguments are those of `watch`.
 
-        In the result, `query` is the row's number.
+        In the result, `query` is the row's number. Each attribute in `keep` gives a column, such as "point.label".
         """
         with self._turn():
             places, seen = self._places(positions, of_points=False)
-            labels = read_labels(group, attributes, len(places))
-            asks = read_asks(k, radius, where, len(places), seen.names)
-            answers = self._call(seen, self._session.search, places, labels, asks)
-            return self._answers(np.arange(len(places)), answers)
+            labels, _ = read_labels(group, attributes, len(places))
+            asks, kept = read_asks(k, radius, where, len(places), seen.names), seen.known(keep, "keep")
+            answers = self._call(seen, self._session.search, places, labels, asks, ([], [], kept))
+            return self._answers(np.arange(len(places)), answers, kept)
 
     def search_then_push(
         self,
@@ -208,10 +293,14 @@ class Engine:
         where: OneOrEach = None,
         attributes: Table = None,
         group: OneOrEach = None,
+        keep: str | Sequence[str] | None = None,
+        vote: str | None = None,
+        mean: str | None = None,
     ) -> Scores:
         """Has each row search the window as it was just before that row, and then adds it as `push` does.
 
         So the results are the same however the rows are split into calls. `kth_distance` is an anomaly score.
+        `vote` and `mean` name attributes, and make it a classifier and a regressor.
 
         After Ctrl-C, the exception's `scores` has the results of the rows that took effect.
         """
@@ -219,14 +308,18 @@ class Engine:
             if not (is_one(k) and is_one(radius)):
                 raise ValueError("search_then_push takes one k and one radius for all its rows")
             seen, keys, places, times = self._points(positions, ids, time)
-            labels = read_labels(group, attributes, len(places))
-            seen = seen.with_names([name for name, _ in labels[1]])
+            if not (isinstance(vote, str | None) and isinstance(mean, str | None)):
+                raise ValueError("vote and mean each take the name of one attribute")
+            labels, seen = self._labels(group, attributes, len(places), seen, vote)
+            wants = seen.known(mean, "mean"), seen.known(vote, "vote"), seen.known(keep, "keep")
             asks = read_asks(k, radius, where, len(places), seen.names)
             try:
-                return self._scores(*self._add(seen, self._session.search_then_push, keys, places, labels, asks, times))
+                return self._scores(
+                    wants, *self._add(seen, self._session.search_then_push, keys, places, labels, asks, wants, times)
+                )
             except BaseException as error:
                 if self._session.interrupted:
-                    vars(error)["scores"] = self._scores(*self._session.finish_scores())
+                    vars(error)["scores"] = self._scores(wants, *self._session.finish_scores())
                     error.add_note("The exception's `scores` has their results.")
                 raise
 
@@ -235,26 +328,32 @@ class Engine:
         with self._turn():
             if not isinstance(extra, bytes | bytearray | memoryview):
                 raise ValueError(f"extra must be bytes, and is {type(extra).__name__}")
-            header = {
-                "settings": self._settings,
-                "layout": self._session.layout,
-                "books": self._session.books,
-                "seen": self._seen._asdict(),
-            }
             with _saving.replacing(path) as file:
-                self._call(self._seen, self._session.save, file, _saving.extra_bytes(header, bytes(extra)))
+                self._write(file, bytes(extra))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, workers: int = 1, backend: Backend = "auto") -> Self:
         """Reads what `save` wrote. Later changes are those of an engine that never stopped, on any number of workers."""
-        engine, resources = cls.__new__(cls), read_resources(workers, backend)
+        resources = read_resources(workers, backend)
         with open(path, "rb") as file:
-            header, extra = _saving.read_header(file)
-            layout = header["layout"]
-            books = [(are_texts, long) for are_texts, long in header.get("books", [(False, [])] * 2)]
-            engine._start(
-                header["settings"], Seen(**header["seen"]), resources, layout["length"], (layout, books, file)
-            )
+            return cls._read(file, resources)
+
+    def _write(self, file: BinaryIO, extra: bytes) -> None:
+        session = self._session
+        header = {
+            "settings": self._settings,
+            "layout": session.layout,
+            "books": session.books,
+            "seen": self._seen._asdict(),
+        }
+        self._call(self._seen, session.save, file, _saving.extra_bytes(header, extra))
+
+    @classmethod
+    def _read(cls, file: BinaryIO, resources: dict[str, object]) -> Self:
+        engine, (header, extra) = cls.__new__(cls), _saving.read_header(file)
+        settings, layout = LATER_SETTINGS | header["settings"], {"followers": False} | header["layout"]
+        books = [(are_texts, long) for are_texts, long in header.get("books", [(False, [])] * 2)]
+        engine._start(settings, Seen(**header["seen"]), resources, layout["length"], (layout, books, file))
         engine.extra = extra
         return engine
 
@@ -280,17 +379,27 @@ class Engine:
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> str:
-        raise TypeError("an engine cannot be pickled or copied: use save and Engine.load")
+    def __reduce__(self) -> tuple[Callable[..., Self], tuple[BinaryIO, dict[str, object]]]:
+        """A pickle or a copy holds what `save` writes."""
+        with self._turn():
+            self._write(file := io.BytesIO(), self.extra)
+            file.seek(0)
+            return self._read, (file, self._resources)
 
     def __repr__(self) -> str:
         shown: dict[str, Any] = {"dimensions": self._length, **self._settings, **self._resources}
         metric = shown.pop("metric")
         if metric == "hamming" and self._length:
             shown["dimensions"] = 4 * self._length
-        for name in ("window", "dwell"):
+        for name in ("window", "dwell", "ahead"):
             shown[name] = shown[name] and _clock.shown_duration(shown[name], self._seen.clock)
-        defaults = {"emit": "changes", "workers": 1, "backend": "auto", "dimensions": metric == "haversine" and 2}
+        defaults = {
+            "emit": "changes",
+            "crossings": False,
+            "workers": 1,
+            "backend": "auto",
+            "dimensions": metric == "haversine" and 2,
+        }
         chosen = [f"{name}={value!r}" for name, value in shown.items() if value not in (None, defaults.get(name))]
         call = f"Engine({', '.join([repr(metric), *chosen])})"
         return f"<closed {call}>" if self._closed else call
@@ -355,18 +464,39 @@ class Engine:
             if clock == "datetimes":
                 raise ValueError("the first points need a time, since there is no latest one yet")
             times = 0
-        return Seen(clock, kind, seen.query_ids, following, *seen[4:]), keys, places, times
+        query_ids = seen.query_ids if self._settings["self_join"] is None else kind
+        return Seen(clock, kind, query_ids, following, *seen[4:]), keys, places, times
+
+    def _labels(
+        self, group: Any, attributes: Any, rows: int, seen: Seen, vote: str | None = None
+    ) -> tuple[Labels, Seen]:
+        labels, kinds = read_labels(group, attributes, rows)
+        seen = seen.with_attributes([name for name, _ in labels[1]], kinds) if labels[1] else seen
+        if rows and (watched := self._settings["adapt"]) is not None:
+            seen.known(watched, "adapt")
+            if (
+                kinds.get(watched.lower(), "float") not in ("integer", "float")
+                and (vote or "").lower() != watched.lower()
+            ):
+                raise ValueError(f"adapt needs numbers in {watched!r}, or a vote on it in search_then_push")
+        return labels, seen
 
     def _changes(self, columns: tuple[Array, ...]) -> Changes:
         if self._unreported:
             columns = tuple(map(np.concatenate, zip(*self._unreported, columns, strict=True)))
             self._unreported = []
-        return Changes(columns[:5], self._latest, columns[5] if self._settings["emit"] == "events" else None)
+        return Changes(columns, self._latest, self._settings)
 
-    def _scores(self, answers: tuple[Array, ...], changes: tuple[Array, ...]) -> Scores:
-        _, _, found, kth_distance = answers
-        return Scores(self._answers(np.arange(len(found)), answers), found, kth_distance, self._changes(changes))
+    def _scores(self, wants: tuple[list[str], ...], answers: tuple[Any, ...], changes: tuple[Array, ...]) -> Scores:
+        (mean, vote, keep), (_, _, found, kth_distance, _, _, means, votes) = wants, answers
+        scores = Scores(
+            self._answers(np.arange(len(found)), answers, keep), found, kth_distance, self._changes(changes)
+        )
+        if mean:
+            scores.mean = means[0] if means else np.empty(0)
+        if vote:
+            scores.vote = self._seen.typed(vote[0], votes[0] if votes else NO_CELLS)
+        return scores
 
-    def _answers(self, queries: Array, columns: tuple[Array, ...]) -> Answers:
-        point, distance, found, _ = columns
-        return Answers(np.repeat(queries, found), point, distance, self._latest)
+    def _answers(self, queries: Array, columns: tuple[Any, ...], keep: list[str]) -> Answers:
+        return Answers(queries, columns, keep, self._latest, self._settings)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ._kinds import Kind, Kinds, kind_of
 from ._native import Texts
 from ._sources import (
     Array,
@@ -101,8 +102,9 @@ def _shared_names(source: Any) -> set[str]:
     return names | {f"{name}.{inner}" for name, value in nested for inner in _shared_names(value)}
 
 
-def read_labels(group: Any, attributes: Any, rows: int) -> Labels:
+def read_labels(group: Any, attributes: Any, rows: int) -> tuple[Labels, Kinds]:
     groups, columns = [], []
+    kinds: dict[str, Kind] = {}
     if group is not None:
         table = read_table(group) or [("", read_column(group))]
         for _, values in table:
@@ -119,14 +121,16 @@ def read_labels(group: Any, attributes: Any, rows: int) -> Labels:
             named = read_records(attributes) if attributes else []
         if named is None or any(not name for name, _ in named):
             raise ValueError("attributes must be a data frame, a mapping of names to columns, or a list of mappings")
-        columns = _checked([column for column in named if _is_plain(column[1])], attributes, rows, "the attribute")
-    return groups, columns
+        named = [column for column in named if _is_plain(column[1])]
+        columns = _checked(named, attributes, rows, "the attribute")
+        kinds = {name.lower(): kind for name, values in named if (kind := kind_of(values))}
+    return (groups, columns), kinds
 
 
-def _read_numbers(source: Any, rows: int, what: str) -> Array:
+def read_numbers(source: Any, rows: int, what: str) -> Array:
     """NaN stands for none."""
-    if source is None:
-        return np.array([np.nan])
+    if source is None or type(source) is int and abs(source) < 2**53:
+        return np.array([source], np.float64)
     values = read_column(source)
     data = flat(values, what, "numbers")
     if not is_one(source):
@@ -149,11 +153,11 @@ def _read_numbers(source: Any, rows: int, what: str) -> Array:
 
 def read_asks(k: Any, radius: Any, where: Any, rows: int, names: Sequence[str] | None) -> Asks:
     """`names` are those of the points' attributes."""
-    ks = _read_numbers(k, rows, "k")
-    if (row := first_row((ks < 1) | (np.floor(ks) < ks))) is not None:
+    ks = read_numbers(k, rows, "k")
+    if (type(k) is not int or k < 1) and (row := first_row((ks < 1) | (np.floor(ks) < ks))) is not None:
         raise ValueError(f"row {row}: k is {ks[row]:g}, and must be a whole number from 1")
     conditions = None
     if where is not None:
         [(_, conditions)] = _checked([("", read_column(where))], where, rows, "where")
-    radii = None if radius is None else _read_numbers(radius, rows, "radius")
+    radii = None if radius is None else read_numbers(radius, rows, "radius")
     return ks, radii, conditions, names if names and where is not None else ()

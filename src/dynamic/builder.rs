@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use super::engine::{AnyEngine, Part};
+use super::engine::{AnyEngine, Part, prepare};
 use super::expression::ColumnKey;
 use super::keys::{ByKeys, IdKey, map_keys, with_keys};
 use super::planner::plan;
@@ -179,9 +179,13 @@ pub struct Loader {
 
 impl Loader {
     /// It is an error if a record does not fit the job.
-    pub fn add(&mut self, part: Part) -> Result<(), EngineError> {
+    pub fn add(&mut self, mut part: Part) -> Result<(), EngineError> {
         fn narrowed<K: IdKey, G: IdKey>(part: Part, keys: Keys) -> Option<crate::Part<K, K, Position, G>> {
             part.try_map(K::of, |_, position| position, |group| keys.group(group))
+        }
+        if let Part::Queries(queries) = &mut part {
+            let prepared = queries.iter_mut().try_for_each(|query| prepare(&self.job, query));
+            prepared.map_err(|reason| EngineError::Snapshot(reason.to_string()))?;
         }
         let misfit = || EngineError::Snapshot("an id or a group does not fit the job's keys".to_owned());
         with_keys!(&mut self.engine, |engine| engine.restore_part(narrowed(part, self.job.keys).ok_or_else(misfit)?))

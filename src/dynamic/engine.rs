@@ -37,6 +37,20 @@ pub(super) fn misfit() -> Reason {
     Reason::Custom("the id or the group does not fit the job's keys".to_owned())
 }
 
+/// Checks a query's extras, and gives a follower a place that passes.
+pub(super) fn prepare(job: &Job, query: &mut Query) -> Result<(), Reason> {
+    let Some((position, _)) = query.update.place.as_mut().filter(|(it, _)| it.attributes().row.has_reserved()) else {
+        return Ok(());
+    };
+    let extras = position.attributes().extras();
+    check_extras(job, &extras, query.limit).map_err(|error| Reason::Custom(error.to_string()))?;
+    if let Some(followed) = extras.follow {
+        (job.keys > Keys::Numbers || Id::from_text(&followed).number().is_some()).then_some(()).ok_or_else(misfit)?;
+        position.position = job.any_place();
+    }
+    Ok(())
+}
+
 impl Engine {
     pub(super) fn new(job: Job, keyed: AnyEngine) -> Self {
         let mut engine = Self { job, keyed, misfits: Vec::new() };
@@ -59,23 +73,6 @@ impl Engine {
             self.describe();
         }
         Ok(self.with_misfits(output?))
-    }
-
-    /// Checks a query's extras, and gives a follower a place that passes.
-    pub(super) fn prepare(&self, query: &mut Query) -> Result<(), Reason> {
-        let Some((position, _)) = query.update.place.as_mut().filter(|(it, _)| it.attributes().row.has_reserved())
-        else {
-            return Ok(());
-        };
-        let extras = position.attributes().extras();
-        check_extras(&self.job, &extras, query.limit).map_err(|error| Reason::Custom(error.to_string()))?;
-        if let Some(followed) = extras.follow {
-            (self.job.keys > Keys::Numbers || Id::from_text(&followed).number().is_some())
-                .then_some(())
-                .ok_or_else(misfit)?;
-            position.position = self.job.any_place();
-        }
-        Ok(())
     }
 
     /// What it carries out.
@@ -105,7 +102,7 @@ impl Engine {
 
     /// As [`send_point`](Self::send_point), for a standing query.
     pub fn send_query(&mut self, time: i128, mut query: Query) -> Result<(), EngineError> {
-        let (id, prepared) = (query.update.key, self.prepare(&mut query));
+        let (id, prepared) = (query.update.key, prepare(&self.job, &mut query));
         if let Err(reason) = prepared {
             return self.reject(time, Rejected::Query(id, reason));
         }

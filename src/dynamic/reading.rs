@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use foldhash::{HashMap, HashSet};
 
-use super::engine::{misfit, narrowed};
+use super::engine::{misfit, narrowed, prepare};
 use super::keys::{ByKeys, IdKey, with_keys};
 use super::{Engine, Id, Output, Part, Position, Query, Update};
 use crate::{Answer, Detail, EngineError, Limit, Neighbor, Rejected};
@@ -121,7 +121,7 @@ impl Engine {
     fn ask_as(&mut self, queries: impl IntoIterator<Item = Query>, are_own: bool) -> Result<Output, EngineError> {
         let (mut queries, mut rejected, keys) = (Vec::from_iter(queries), Vec::new(), self.job.keys);
         queries.retain_mut(|query| {
-            self.prepare(query).map_err(|why| rejected.push(Rejected::Query(*query.key(), why))).is_ok()
+            prepare(&self.job, query).map_err(|why| rejected.push(Rejected::Query(*query.key(), why))).is_ok()
         });
         let mut output = with_keys!(&mut self.keyed, |engine| {
             let narrow = |Query { update, limit }| {

@@ -33,21 +33,8 @@ struct Vehicle {
 /// The command line of the server.
 pub fn command(args: &DemoArgs) -> Vec<String> {
     let workers = args.workers.to_string();
-    [
-        "timely-knn",
-        "serve",
-        "--in-memory",
-        "--emit",
-        "events",
-        "--keep",
-        "seats",
-        "--listen",
-        &args.listen,
-        "-w",
-        &workers,
-    ]
-    .map(str::to_owned)
-    .into()
+    let flags = "timely-knn serve --in-memory --emit events --crossings --ahead 3s --keep seats".split(' ');
+    flags.chain(["--listen", &args.listen, "-w", &workers]).map(str::to_owned).collect()
 }
 
 pub fn drive(args: &DemoArgs, client: Client) -> Pin<Box<dyn Future<Output = ()> + Send>> {
@@ -90,10 +77,13 @@ fn fences() -> Vec<(String, Value)> {
     let old_town = [[9.0, 9.4], [10.3, 8.9], [11.3, 9.7], [11.1, 11.0], [9.9, 11.5], [8.9, 10.7], [9.0, 9.4]];
     let airport = [[13.9, 3.9], [17.3, 5.1], [16.7, 6.9], [14.9, 6.5], [13.4, 5.4], [13.9, 3.9]];
     let canal = [[3.5, 12.3], [5.8, 13.9], [8.6, 14.3], [11.4, 15.7], [14.6, 15.3]];
+    let gate = [[11.8, 10.1], [11.8, 12.3]];
     let fences = [
         ("old town", json!({ "type": "Polygon", "coordinates": [path(&old_town)] })),
         ("airport", json!({ "type": "Polygon", "coordinates": [path(&airport)] })),
         ("canal", json!({ "type": "LineString", "coordinates": path(&canal), "radius": "250m" })),
+        ("toll gate", json!({ "type": "LineString", "coordinates": path(&gate) })),
+        ("near miss", json!({ "follow": "van 1", "radius": "150m" })),
         ("depot", json!({ "type": "Point", "coordinates": degrees([5_400.0, 6_600.0]), "radius": "1.1km" })),
     ];
     fences.map(|(id, fence)| (id.to_owned(), fence)).into()

@@ -60,7 +60,8 @@ impl Checks {
 
     /// A search has no `extras`. It causes no alerts, so it may always have a `k`.
     pub fn limit(&self, record: &Record, among_fences: bool, extras: Option<&Extras>) -> Result<Limit, Fault> {
-        let (k, radius) = (record.k.or(self.flags.k), record.radius.or(self.flags.radius));
+        let k = record.k.or(self.flags.k.filter(|_| !record.has_no_k));
+        let radius = record.radius.or(self.flags.radius.filter(|_| !record.has_no_radius));
         if radius.is_some_and(|radius| radius.in_metres) && self.metric != Metric::Haversine {
             return Err(bad!("the radius has a unit, which only --metric haversine takes"));
         }

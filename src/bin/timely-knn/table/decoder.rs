@@ -247,10 +247,13 @@ impl<T: Table> Decoder<T> {
     }
 
     fn read_limit(&mut self, record: &mut Record) -> Result<(), Fault> {
-        record.k = optional(&self.table, self.columns.k, |text| {
+        let [k, radius] = [self.columns.k, self.columns.radius];
+        let is_none = |column| optional(&self.table, column, |text| Ok(text == "none")).map(|is| is == Some(true));
+        (record.has_no_k, record.has_no_radius) = (is_none(k)?, is_none(radius)?);
+        record.k = optional(&self.table, k.filter(|_| !record.has_no_k), |text| {
             whole_number(text).and_then(|k| k.try_into().ok()).ok_or_else(|| bad!("k {} is not a count", quoted(text)))
         })?;
-        record.radius = optional(&self.table, self.columns.radius, |text| {
+        record.radius = optional(&self.table, radius.filter(|_| !record.has_no_radius), |text| {
             Radius::parse(text, |number| self.readers.numbers.read(number.as_bytes(), "the radius"))
         })?;
         record.exit_margin = optional(&self.table, self.columns.rules[0], |text| {

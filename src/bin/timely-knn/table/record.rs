@@ -38,6 +38,9 @@ pub struct Record {
     /// A query's geometry, unless that is a point. It has no numbers then.
     pub shape: Option<Arc<Shape>>,
     pub k: Option<usize>,
+    /// The cell says `none`, so the flag's default does not apply.
+    pub has_no_k: bool,
+    pub has_no_radius: bool,
     pub radius: Option<Radius>,
     pub velocity: Velocity,
     /// The point that a query follows. It has no position then.

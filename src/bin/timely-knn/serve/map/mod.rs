@@ -22,8 +22,8 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = &files!(
-    "index.html" "style.css" "icon.svg" "api.js" "backdrop.js" "camera.js" "dom.js" "dots.js" "editor.js" "figures.js"
-    "format.js" "gestures.js" "main.js" "panel.js" "scene.js" "stage.js"
+    "index.html" "style.css" "icon.svg" "api.js" "backdrop.js" "camera.js" "card.js" "dom.js" "dots.js" "editor.js"
+    "events.js" "figures.js" "format.js" "gestures.js" "main.js" "motion.js" "panel.js" "scene.js" "search.js" "stage.js"
 );
 
 pub fn file(path: &str) -> Option<File> {

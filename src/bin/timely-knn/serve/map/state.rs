@@ -1,8 +1,8 @@
 //! All that the page shows at one moment. `page/api.js` has the types.
 //!
-//! A reply is the count of points and the length of the facts, as little-endian `u32`. Then come x and y of each point
-//! as `f64`, and in a job that looks ahead the same of the way that each goes. Last are the facts in JSON, and a JSON
-//! list of the points' ids.
+//! A reply starts with four little-endian `u32`: the count of points, the length of the facts, whether there are ways,
+//! and 0. Then come x and y of each point as `f64`, and any ways alike: how far each goes in the time that the job looks
+//! ahead. Last are the facts in JSON, and a JSON list of the points' ids.
 
 use std::collections::BTreeMap;
 
@@ -156,7 +156,7 @@ pub fn state(view: &mut View, wanted: &Wanted) -> Result<Bytes, Refusal> {
     })
     .to_string();
 
-    let mut reply = [seen.len() as u32, facts.len() as u32].map(u32::to_le_bytes).concat();
+    let mut reply = [seen.len() as u32, facts.len() as u32, ahead.is_some().into(), 0].map(u32::to_le_bytes).concat();
     let ways = seen.iter().filter(|_| ahead.is_some()).map(|(_, _, way)| way);
     reply.extend(seen.iter().map(|(_, at, _)| at).chain(ways).flatten().flat_map(|number| number.to_le_bytes()));
     reply.extend(facts.as_bytes());
@@ -193,6 +193,7 @@ fn job(view: &View, projection: Projection) -> Value {
         "takesQueries": !run.output.self_join,
         "takesShapes": spec.shapes,
         "looksAhead": view.job.engine.job().ahead.is_some(),
+        "hasCrossings": view.job.engine.job().crossings,
         "hasDates": run.timing.has_dates(),
         "k": run.limit.k,
         "radius": run.limit.radius.map(|radius| radius.value),

@@ -1,11 +1,13 @@
 // Three kinds of coordinates: the job's places, the flat world that they are projected to, and the screen's pixels.
 // On the globe, the world is the web Mercator square from 0 to 1, and it repeats to the east and the west.
+// Mercator never reaches a pole, so beyond that square latitudes go on in even steps.
 
 /** @import { Box, Pair } from "./api.js" */
 
 export const EARTH_RADIUS = 6_371_008.8;
 export const RADIANS = Math.PI / 180;
 const MOST_LATITUDE = 85.051129;
+const POLAR_STEP = 1 / (360 * Math.cos(MOST_LATITUDE * RADIANS));
 /** How far the buttons reach into the map. */
 const BUTTONS_PIXELS = 58;
 
@@ -33,7 +35,8 @@ export class Camera {
   /** @param {number} y */
   worldY(y) {
     if (!this.onGlobe) return -y;
-    return 0.5 - Math.atanh(Math.sin(clamp(y, -MOST_LATITUDE, MOST_LATITUDE) * RADIANS)) / (2 * Math.PI);
+    const within = clamp(y, -MOST_LATITUDE, MOST_LATITUDE);
+    return 0.5 - Math.atanh(Math.sin(within * RADIANS)) / (2 * Math.PI) - (clamp(y, -90, 90) - within) * POLAR_STEP;
   }
 
   /**
@@ -61,7 +64,10 @@ export class Camera {
    */
   toPlace([left, top]) {
     const [x, y] = [this.x + (left - this.width / 2) / this.scale, this.y + (top - this.height / 2) / this.scale];
-    return this.onGlobe ? [(x - 0.5) * 360, Math.atan(Math.sinh((0.5 - y) * 2 * Math.PI)) / RADIANS] : [x, -y];
+    if (!this.onGlobe) return [x, -y];
+    const within = clamp(y, 0, 1);
+    const latitude = Math.atan(Math.sinh((0.5 - within) * 2 * Math.PI)) / RADIANS + (within - y) / POLAR_STEP;
+    return [(x - 0.5) * 360, clamp(latitude, -90, 90)];
   }
 
   /**
@@ -76,7 +82,7 @@ export class Camera {
 
   /** The distance that a pixel at the centre stands for. */
   resolution() {
-    const [, latitude] = this.toPlace([this.width / 2, this.height / 2]);
+    const latitude = clamp(this.toPlace([this.width / 2, this.height / 2])[1], -MOST_LATITUDE, MOST_LATITUDE);
     return (this.onGlobe ? 2 * Math.PI * EARTH_RADIUS * Math.cos(latitude * RADIANS) : 1) / this.scale;
   }
 
@@ -87,7 +93,7 @@ export class Camera {
   pan(right, down) {
     this.x -= right / this.scale;
     this.y -= down / this.scale;
-    if (this.onGlobe) [this.x, this.y] = [this.x - Math.floor(this.x), clamp(this.y, 0, 1)];
+    if (this.onGlobe) [this.x, this.y] = [this.x - Math.floor(this.x), clamp(this.y, this.worldY(90), this.worldY(-90))];
   }
 
   /**
@@ -99,6 +105,17 @@ export class Camera {
     const grown = scale / this.scale - 1;
     this.scale = scale;
     this.pan((this.width / 2 - about[0]) * grown, (this.height / 2 - about[1]) * grown);
+  }
+
+  /**
+   * Whether all of a box is on the screen, and is more than a speck unless it is one place.
+   * @param {Box} box
+   */
+  suits([west, south, east, north]) {
+    const turns = this.turns(this.worldX((west + east) / 2));
+    const [[left, top], [right, bottom]] = [this.toScreen([west, north], turns), this.toScreen([east, south], turns)];
+    const share = Math.max((right - left) / this.width, (bottom - top) / this.height);
+    return left >= 0 && top >= 0 && right <= this.width && bottom <= this.height && (share === 0 || share > 0.1);
   }
 
   /** @param {Box} box */

@@ -31,6 +31,14 @@ export class Dots {
     }
   }
 
+  /** @param {Camera} camera */
+  onScreen(camera) {
+    /** @type {number[]} */
+    const points = [];
+    this.#visible(camera, (_left, _top, point) => points.push(point));
+    return points;
+  }
+
   /**
    * The point nearest to a pixel, if one is within reach.
    * @param {Camera} camera

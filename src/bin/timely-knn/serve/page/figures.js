@@ -10,7 +10,7 @@ import { EARTH_RADIUS, RADIANS } from "./camera.js";
  * @property {Query} query
  * @property {Pair[][]} rings Its polygons' rings, or the edge of each of its points' ranges.
  * @property {Pair[][]} lines
- * @property {Box} box
+ * @property {Box | null} box Null for a follower whose point is not there.
  *
  * @typedef {object} Figure The same in pixels.
  * @property {Query} query
@@ -31,32 +31,69 @@ const CIRCLE_CORNERS = 72;
  */
 export function outlineOf(query, metric) {
   const { radius } = query;
-  const ranges = radius ? query.points.map((centre) => range(centre, radius, metric)) : [];
-  const bend = metric === "haversine" ? subdivide : (/** @type {Pair[]} */ path) => path;
-  const [rings, lines] = [[...query.rings.map(bend), ...ranges], query.lines.map(bend)];
-  return { query, rings, lines, box: boxOf([query.points, ...rings, ...lines].flat()) };
+  const onGlobe = metric === "haversine";
+  const ranges = radius ? query.points.flatMap((centre) => range(centre, radius, metric)) : [];
+  const bend = onGlobe ? subdivide : (/** @type {Pair[]} */ path) => path;
+  const paths = beside([...query.lines.map(bend), ...query.rings.map(bend), ...ranges], onGlobe);
+  const [lines, rings] = [paths.slice(0, query.lines.length), paths.slice(query.lines.length)];
+  return { query, rings, lines, box: boxOf(beside([...paths, ...query.points.map((at) => [at])], onGlobe).flat()) };
+}
+
+/**
+ * On the globe, moves each part by whole turns to lie beside the first. That joins what is split at the antimeridian.
+ * @param {Pair[][]} parts
+ * @param {boolean} onGlobe
+ * @returns {Pair[][]}
+ */
+export function beside(parts, onGlobe) {
+  const middles = parts.map(boxOf).map((box) => (box ? (box[0] + box[2]) / 2 : 0));
+  return parts.map((part, at) => {
+    const turns = onGlobe ? Math.round((middles[at] - middles[0]) / 360) : 0;
+    return turns === 0 ? part : part.map(([x, y]) => [x - 360 * turns, y]);
+  });
 }
 
 /**
  * @param {Pair[]} places
- * @returns {Box}
+ * @returns {Box | null}
  */
 export function boxOf(places) {
   let [west, south, east, north] = [Infinity, Infinity, -Infinity, -Infinity];
   for (const [x, y] of places) {
     [west, south, east, north] = [Math.min(west, x), Math.min(south, y), Math.max(east, x), Math.max(north, y)];
   }
-  return [west, south, east, north];
+  return places.length === 0 ? null : [west, south, east, north];
+}
+
+/** @type {(box: Box) => Pair[]} */
+export const cornersOf = ([west, south, east, north]) => [[west, south], [east, south], [east, north], [west, north]];
+
+/**
+ * The rings around the places within this distance from a centre.
+ * @param {Pair} centre
+ * @param {number} radius
+ * @param {string} metric
+ * @returns {Pair[][]}
+ */
+function range([x, y], radius, metric) {
+  const degrees = radius / EARTH_RADIUS / RADIANS;
+  if (metric !== "haversine" || degrees < 90 - Math.abs(y)) return [circle([x, y], radius, metric)];
+  if (degrees > 90 + Math.abs(y)) {
+    const hole = circle([x + 180, -y], Math.max(180 - degrees, 0) * RADIANS * EARTH_RADIUS, metric);
+    return [[...cornersOf([x, -90, x + 360, 90]), [x, -90]], hole];
+  }
+  // Its edge goes all the way round one pole, and is closed over that.
+  const edge = [...circle([x, Math.abs(y)], radius, metric), [x - 180, 90], [x + 180, 90]];
+  return [edge.map(([east, north]) => [east, y < 0 ? -north : north])];
 }
 
 /**
- * The places at this distance from a centre.
  * @param {Pair} centre
  * @param {number} radius
  * @param {string} metric
  * @returns {Pair[]}
  */
-function range([x, y], radius, metric) {
+function circle([x, y], radius, metric) {
   return Array.from({ length: CIRCLE_CORNERS + 1 }, (_, corner) => {
     const bearing = (2 * Math.PI * corner) / CIRCLE_CORNERS;
     const [east, north] = [Math.sin(bearing), Math.cos(bearing)];
@@ -64,10 +101,10 @@ function range([x, y], radius, metric) {
       const reach = metric === "manhattan" ? radius / (Math.abs(east) + Math.abs(north)) : radius;
       return [x + reach * east, y + reach * north];
     }
-    const [arc, sine, cosine] = [Math.min(radius / EARTH_RADIUS, 3.14), Math.sin(y * RADIANS), Math.cos(y * RADIANS)];
+    const [arc, sine, cosine] = [radius / EARTH_RADIUS, Math.sin(y * RADIANS), Math.cos(y * RADIANS)];
     const height = sine * Math.cos(arc) + cosine * Math.sin(arc) * north;
-    const turn = Math.atan2(east * Math.sin(arc) * cosine, Math.cos(arc) - sine * height);
-    return [x + turn / RADIANS, Math.asin(height) / RADIANS];
+    const turn = Math.atan2(east * Math.sin(arc), cosine * Math.cos(arc) - sine * Math.sin(arc) * north);
+    return [x + turn / RADIANS, Math.asin(Math.min(height, 1)) / RADIANS];
   });
 }
 
@@ -87,13 +124,25 @@ function subdivide(path) {
 }
 
 /**
- * No figure if it is off the screen.
+ * No figure if it is off the screen, and two if it reaches round the globe.
  * @param {Outline} outline
+ * @param {Camera} camera
+ */
+export function figureOf(outline, camera) {
+  const { box } = outline;
+  if (!box) return [];
+  const turns = new Set([box[0], box[2]].map((x) => camera.turns(camera.worldX(x))));
+  return [...turns].flatMap((turn) => copyOf(outline, box, turn, camera));
+}
+
+/**
+ * @param {Outline} outline
+ * @param {Box} box
+ * @param {number} turns
  * @param {Camera} camera
  * @returns {Figure[]}
  */
-export function figureOf({ query, rings, lines, box: [west, south, east, north] }, camera) {
-  const turns = camera.turns(camera.worldX((west + east) / 2));
+function copyOf({ query, rings, lines }, [west, south, east, north], turns, camera) {
   const [[left, top], [right, bottom]] = [camera.toScreen([west, north], turns), camera.toScreen([east, south], turns)];
   const buffer = query.points.length > 0 ? 0 : (query.radius ?? 0) / camera.resolution();
   const margin = buffer + 10;
@@ -111,7 +160,7 @@ export function figureOf({ query, rings, lines, box: [west, south, east, north] 
   for (const ring of rings) trace(area, ring);
   edges.addPath(area);
   for (const line of lines) trace(edges, line);
-  const markers = query.points.map((place) => camera.toScreen(place, turns));
+  const markers = query.points.map((place) => camera.toScreen(place));
   /** @type {Pair} */
   let anchor = [(left + right) / 2, top - buffer];
   if (lines.length > 0) anchor = camera.toScreen(lines[0][lines[0].length >> 1], turns);

@@ -1,8 +1,10 @@
 // Numbers and times, as people read them.
 
 const WHOLE = new Intl.NumberFormat("en");
-const ROUNDED = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
-const COARSE = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+/** No digit before the point is rounded away. */
+const [COARSE, ROUNDED] = [3, 4].map((maximumSignificantDigits) =>
+  new Intl.NumberFormat("en", { maximumSignificantDigits, maximumFractionDigits: 0, roundingPriority: "morePrecision" }),
+);
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
@@ -31,14 +33,21 @@ export const clock = (time) => (typeof time === "string" ? CLOCK.format(new Date
 /** @param {import("./api.js").Time} time */
 export const moment = (time) => (typeof time === "string" ? `${DATE.format(new Date(time))}, ` : "") + clock(time);
 
+/** @param {number} seconds */
+export function duration(seconds) {
+  const [unit, size] = Object.entries({ day: 86_400, hour: 3600, minute: 60 }).find(([, size]) => seconds >= 2 * size) ?? ["second", 1];
+  return counted(Math.floor(seconds / size), unit);
+}
+
 /**
  * What a query asks for.
  * @param {import("./api.js").Query} query
  * @param {boolean} inMetres
  */
-export function question({ k, radius, rings, where }, inMetres) {
-  const range = radius === 0 && rings.length > 0 ? "inside" : `within ${distance(radius ?? 0, inMetres)}`;
-  const parts = [k === null ? "" : `${whole(k)} nearest`, radius === null ? "" : range, where ? `where ${where}` : ""];
+export function question({ k, radius, rings, lines, where, follow }, inMetres) {
+  const touching = rings.length > 0 ? "inside" : lines.length > 0 ? "on the line" : "";
+  const range = radius === null ? "" : (radius === 0 && touching) || `within ${distance(radius, inMetres)}`;
+  const parts = [k === null ? "" : `${whole(k)} nearest`, range, follow && `around ${follow}`, where && `where ${where}`];
   return parts.filter(Boolean).join(" ");
 }
 

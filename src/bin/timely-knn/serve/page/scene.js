@@ -4,8 +4,9 @@ import { Tiles, drawGrid } from "./backdrop.js";
 import { Camera } from "./camera.js";
 import { byId, setText } from "./dom.js";
 import { Dots } from "./dots.js";
-import { boxOf, figureOf, outlineOf } from "./figures.js";
-import { distance, roundDown } from "./format.js";
+import { beside, boxOf, cornersOf, figureOf, outlineOf } from "./figures.js";
+import { distance, roundDown, whole } from "./format.js";
+import { drawApproaches, drawSides, drawTracks } from "./motion.js";
 
 /** @import { Answer, Box, Job, Pair, Query, State } from "./api.js" */
 /** @import { Figure, Outline } from "./figures.js" */
@@ -23,8 +24,10 @@ export class Scene {
   #outlines = [];
   /** @type {Figure[]} As last drawn. */
   #figures = [];
-  /** @type {Answer[]} */
-  #answers = [];
+  /** @type {Query[]} Their outlines change with their points. */
+  #followers = [];
+  /** @type {State | undefined} */
+  #state;
   #isDue = false;
 
   /**
@@ -52,8 +55,17 @@ export class Scene {
   /** @param {State} state */
   show(state) {
     this.dots.set(state.xy, this.camera);
-    if (state.queries) this.#outlines = state.queries.list.map((query) => outlineOf(query, this.job.metric));
-    this.#answers = state.answers;
+    if (state.queries) {
+      this.#followers = state.queries.list.filter(({ follow }) => follow !== null);
+      this.#outlines = state.queries.list.map((query) => outlineOf(query, this.job.metric));
+    }
+    const places = new Map(this.#followers.length > 0 ? state.ids().map((id, point) => [id, 2 * point]) : []);
+    const followers = this.#followers.map((query) => {
+      const at = places.get(query.follow ?? "");
+      return outlineOf({ ...query, points: at === undefined ? [] : [[state.xy[at], state.xy[at + 1]]] }, this.job.metric);
+    });
+    this.#outlines = [...this.#outlines.filter(({ query }) => query.follow === null), ...followers];
+    this.#state = state;
     this.redraw();
   }
 
@@ -67,15 +79,18 @@ export class Scene {
   }
 
   /**
-   * Moves to the query, unless some of it can be seen already.
-   * @param {Query} query
+   * Zooms to a query with its neighbours, or to a place.
+   * @param {Answer | undefined} answer
+   * @param {Pair | null | undefined} place
    */
-  reveal(query) {
-    if (this.#figures.some((figure) => figure.query.id === query.id)) return;
-    const [west, south, east, north] = outlineOf(query, this.job.metric).box;
-    const scale = this.camera.scale;
-    this.camera.fit([west, south, east, north]);
-    if (west === east || scale < this.camera.scale) this.camera.scale = scale;
+  goTo(answer, place) {
+    const box = answer && outlineOf(answer.query, this.job.metric).box;
+    const neighbors = answer?.neighbors.flatMap(({ at }) => (at ? [[at]] : [])) ?? [];
+    const parts = [...(place ? [[place]] : []), ...(box ? [cornersOf(box)] : []), ...neighbors];
+    const [all, scale] = [boxOf(beside(parts, this.camera.onGlobe).flat()), this.camera.scale];
+    if (!all) return;
+    this.camera.fit(all);
+    if (all[0] === all[2] && all[1] === all[3]) this.camera.scale = this.camera.onGlobe ? Math.max(scale, this.camera.scale) : scale;
   }
 
   /**
@@ -83,23 +98,28 @@ export class Scene {
    * @param {Box | null} points
    */
   extent(points) {
-    const boxes = [...this.#outlines.map((outline) => outline.box), ...(points ? [points] : [])];
-    return boxes.length === 0 ? null : boxOf(boxes.flatMap(([w, s, e, n]) => /** @type {Pair[]} */ ([[w, s], [e, n]])));
+    const boxes = [points, ...this.#outlines.map((outline) => outline.box)];
+    return boxOf(beside(boxes.flatMap((box) => (box ? [cornersOf(box)] : [])), this.camera.onGlobe).flat());
+  }
+
+  /** @param {Pair} pixel */
+  markerAt([x, y]) {
+    const own = this.#figures.filter(({ query }) => query.follow === null && this.job.takesQueries);
+    return own.find(({ markers }) => markers.some(([a, b]) => Math.hypot(a - x, b - y) < 12))?.query;
   }
 
   /**
-   * The query whose marker is at the pixel, or else the smallest whose shape is.
+   * The smallest query whose shape is at the pixel.
    * @param {Pair} pixel
    */
-  queryAt([x, y]) {
+  shapeAt([x, y]) {
     const context = this.#context;
     context.resetTransform();
-    const marked = this.#figures.find(({ markers }) => markers.some(([a, b]) => Math.hypot(a - x, b - y) < 14));
     const covering = this.#figures.filter(({ area, edges, buffer }) => {
       context.lineWidth = Math.max(2 * buffer, 16);
       return context.isPointInPath(area, x, y, "evenodd") || context.isPointInStroke(edges, x, y);
     });
-    return (marked ?? covering.sort((a, b) => a.size - b.size).at(0))?.query;
+    return covering.sort((a, b) => a.size - b.size).at(0)?.query;
   }
 
   #draw() {
@@ -110,9 +130,11 @@ export class Scene {
     Object.assign(context, { lineJoin: "round", lineCap: "round" });
     drawGrid(context, camera, colour);
     this.tiles?.draw(context, camera);
+    Object.assign(context, { strokeStyle: `${colour("point")}90`, lineWidth: 1 });
+    if (this.#state?.job.looksAhead) drawTracks(context, camera, this.#state, this.dots.onScreen(camera));
     this.dots.draw(context, camera, colour("point"));
 
-    const answers = this.#answers.filter(({ query }) => this.selected.has(query.id));
+    const answers = this.#state?.answers.filter(({ query }) => this.selected.has(query.id)) ?? [];
     const others = this.#outlines.filter(({ query }) => !answers.some((answer) => answer.query.id === query.id));
     const outlines = [...others, ...answers.map(({ query }) => outlineOf(query, this.job.metric))];
     this.#figures = outlines.flatMap((outline) => figureOf(outline, camera));
@@ -132,6 +154,7 @@ export class Scene {
     }
     const named = this.#figures.filter(({ query }) => !crowded || this.selected.has(query.id));
     this.#drawNames(named.reverse(), colourOf, colour("ground"));
+    if (this.#state?.card?.at) this.#drawDiscs([camera.toScreen(this.#state.card.at)], 6, colour("accent"), rim);
     this.#drawDraft(colour("accent"), rim);
 
     const length = roundDown(170 * camera.resolution());
@@ -171,6 +194,8 @@ export class Scene {
       Object.assign(context, { strokeStyle: colour, lineWidth: pixels.length > 50 ? 0.5 : 1.5 });
       context.stroke();
     }
+    Object.assign(context, { strokeStyle: colour, lineWidth: 1.5 });
+    if (pixels.length <= 50) drawApproaches(context, camera, neighbors, query.points.at(0));
     this.#drawDiscs(pixels, pixels.length > 50 ? 2 : 4, colour, pixels.length > 50 ? null : rim);
   }
 
@@ -204,14 +229,17 @@ export class Scene {
     Object.assign(context, { font, textAlign: "center", strokeStyle: halo, lineWidth: 5 });
     /** @type {{x: number, y: number, half: number}[]} */
     const taken = [];
+    const counts = new Map(this.#state?.occupancy);
     for (const { query, anchor } of figures) {
-      const name = query.id.length > 28 ? `${query.id.slice(0, 27)}…` : query.id;
+      const count = counts.get(query.id);
+      const name = (query.id.length > 28 ? `${query.id.slice(0, 27)}…` : query.id) + (count ? ` · ${whole(count)}` : "");
       const [x, y, half] = [anchor[0], anchor[1] - 7, context.measureText(name).width / 2 + 3];
       if (taken.some((other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < 15)) continue;
       taken.push({ x, y, half });
       context.fillStyle = colourOf(query);
       context.strokeText(name, x, y);
       context.fillText(name, x, y);
+      if (this.job.hasCrossings) for (const line of query.lines) drawSides(context, this.camera, line);
     }
   }
 

@@ -1,16 +1,18 @@
 // The map with its buttons: moving about, selecting, placing a query and drawing a fence.
 
+import { hasToken } from "./api.js";
 import { byId, setText } from "./dom.js";
 import { counted, whole } from "./format.js";
 import { followGestures } from "./gestures.js";
 import { Scene } from "./scene.js";
 
-/** @import { Job, Pair, State } from "./api.js" */
+/** @import { Job, Match, Pair, State } from "./api.js" */
 
 /**
  * @typedef {object} StageActions
  * @property {(id: string) => void} toggle
- * @property {(geometry: {type: string, coordinates: unknown}) => Promise<void>} add
+ * @property {(point: string) => void} open
+ * @property {(geometry: {type: string, coordinates: unknown}) => Promise<boolean>} add
  * @property {() => void} refresh
  */
 
@@ -50,10 +52,18 @@ export class Stage {
     byId("draw-fence").onclick = () => this.#take(this.#tool === "fence" ? null : "fence");
     byId("abandon").onclick = () => this.#take(null);
     byId("finish").onclick = () => this.#finish();
-    addEventListener("keydown", ({ key }) => key === "Escape" && this.#take(null));
+    byId("undo").onclick = () => this.#undo();
+    addEventListener("keydown", ({ key, target }) => {
+      if (document.querySelector("dialog[open]") || target instanceof HTMLInputElement) return;
+      if (key === "Escape") this.#take(null);
+      if (key === "Backspace") this.#undo();
+    });
+    byId("legend-track").hidden = byId("legend-closest").hidden = !job.looksAhead;
+    byId("legend-sides").hidden = !job.hasCrossings;
 
     const record = camera.onGlobe ? '"lat":48.2,"lon":16.4' : '"x":3,"y":4';
     const command = [`curl ${new URL("points", location.href)}`, "-H 'Content-Type: application/json'"];
+    if (hasToken()) command.push('-H "Authorization: Bearer $TIMELY_KNN_TOKEN"');
     byId("example").textContent = [...command, `-d '{"id":"a",${record}}'`].join(" \\\n  ");
     byId("example").hidden = !job.takesPoints;
   }
@@ -68,15 +78,14 @@ export class Stage {
     const first = !this.#state?.bounds;
     this.#state = state;
     this.scene.show(state);
-    const [west, south, east, north] = this.scene.camera.box(0);
-    const { bounds } = state;
-    const outgrown = bounds && (bounds[0] < west || bounds[1] < south || bounds[2] > east || bounds[3] > north);
-    if (!this.#steered && (first || outgrown)) this.#fit();
+    const extent = this.#steered ? null : this.scene.extent(state.bounds);
+    if (extent && (first || !this.scene.camera.suits(extent))) this.scene.camera.fit(extent);
     byId("empty").hidden = state.livePoints + state.liveQueries > 0 || this.#tool !== null;
     const shown = `${whole(state.xy.length / 2)} of ${counted(state.livePoints, "point")}`;
     const cut = state.pointsCut && `${shown}: zoom in for all`;
     const none = state.livePoints === 0 && state.liveQueries > 0 && "No live points";
-    setText(byId("footnote"), [cut, none, this.scene.tiles && state.job.credit].filter(Boolean).join(" · "));
+    const strays = state.strays > 0 && `${counted(state.strays, "point")} far from the rest`;
+    setText(byId("footnote"), [cut, none, strays, this.scene.tiles && state.job.credit].filter(Boolean).join(" · "));
     this.#hover(this.#pointer);
   }
 
@@ -86,6 +95,22 @@ export class Stage {
     this.scene.redraw();
     clearTimeout(this.#settling);
     this.#settling = setTimeout(this.actions.refresh, 150);
+  }
+
+  /**
+   * @param {Match} target
+   * @param {State} state A reply that was asked about it.
+   */
+  goTo({ kind, id }, { answers, card }) {
+    const answer = answers.find(({ query }) => query.id === id);
+    if (kind === "query" ? !answer : !card?.at) return;
+    this.scene.goTo(answer, kind === "point" ? card?.at : null);
+    this.moved();
+  }
+
+  #undo() {
+    this.scene.draft.pop();
+    this.#showDraft();
   }
 
   #fit() {
@@ -100,7 +125,7 @@ export class Stage {
     const found = pixel && !this.#tool && this.scene.dots.near(this.scene.camera, pixel, 8);
     tooltip.hidden = !found;
     if (!found || !this.#state) return;
-    setText(tooltip, this.#state.idOf(found.point));
+    setText(tooltip, this.#state.ids()[found.point]);
     Object.assign(tooltip.style, { left: `${found.pixel[0]}px`, top: `${found.pixel[1]}px` });
   }
 
@@ -118,8 +143,9 @@ export class Stage {
   #showDraft() {
     const isFence = this.#tool === "fence";
     byId("hint").hidden = this.#tool === null;
-    setText(byId("hint-text"), isFence ? "Click each corner." : "Click where it should be.");
-    Object.assign(byId("finish"), { hidden: !isFence, disabled: this.scene.draft.length < 3 });
+    setText(byId("hint-text"), isFence ? (this.scene.job.hasCrossings ? "Click each corner. Two make a gate." : "Click each corner.") : "Click where it should be.");
+    Object.assign(byId("finish"), { hidden: !isFence, disabled: this.scene.draft.length < (this.scene.job.hasCrossings ? 2 : 3) });
+    Object.assign(byId("undo"), { hidden: !isFence, disabled: this.scene.draft.length === 0 });
     this.scene.redraw();
   }
 
@@ -127,8 +153,10 @@ export class Stage {
   #click(pixel) {
     const { camera, draft } = this.scene;
     if (this.#tool === null) {
-      const query = this.scene.queryAt(pixel);
-      return query ? this.actions.toggle(query.id) : this.#hover(pixel);
+      const [marked, dot] = [this.scene.markerAt(pixel), this.scene.dots.near(camera, pixel, 10)];
+      if (dot && !marked && this.#state) return this.actions.open(this.#state.ids()[dot.point]);
+      const query = marked ?? this.scene.shapeAt(pixel);
+      return query && this.actions.toggle(query.id);
     }
     const isAt = (/** @type {Pair} */ place) => {
       const [x, y] = camera.toScreen(place);
@@ -136,6 +164,7 @@ export class Stage {
     };
     // Clicking the first corner again closes the fence, and so does a double click.
     if (draft.length >= 3 && [draft[0], draft[draft.length - 1]].some(isAt)) return this.#finish();
+    if (draft.some(isAt)) return;
     const [x, y] = camera.toPlace(pixel);
     // Longitudes stay beside the first corner's, which keeps a fence across the antimeridian in one piece.
     draft.push([camera.onGlobe ? x - 360 * Math.round((x - (draft[0]?.[0] ?? 0)) / 360) : x, y]);
@@ -147,9 +176,9 @@ export class Stage {
     const shift = this.scene.camera.onGlobe && draft.some(([x]) => x < -180) ? 360 : 0;
     const ring = [...draft, draft[0]].map(([x, y]) => [x + shift, y]);
     this.scene.redraw();
-    await this.actions.add(
-      this.#tool === "query" ? { type: "Point", coordinates: draft[0] } : { type: "Polygon", coordinates: [ring] },
-    );
-    this.#take(null);
+    const fence = draft.length === 2 ? { type: "LineString", coordinates: ring.slice(0, 2) } : { type: "Polygon", coordinates: [ring] };
+    const isSaved = await this.actions.add(this.#tool === "query" ? { type: "Point", coordinates: draft[0] } : fence);
+    // Leaving the form goes back to the drawing, which may have taken long.
+    if (isSaved || this.#tool === "query") this.#take(null);
   }
 }

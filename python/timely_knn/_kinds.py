@@ -1,0 +1,53 @@
+"""The native half holds attributes as texts. Their kinds tell how to give them back."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ._sources import Array, Values, is_integer, is_missing
+
+Kind: TypeAlias = Literal["integer", "float", "boolean", "datetime", "text"]
+# By the attributes' names in lower case.
+Kinds: TypeAlias = Mapping[str, Kind]
+
+_OF_DTYPES: dict[str, Kind] = {"i": "integer", "u": "integer", "f": "float", "b": "boolean", "M": "datetime"}
+
+
+def _joined(held: Kind | None, new: Kind) -> Kind:
+    return new if held in (None, new) else "float" if {held, new} == {"integer", "float"} else "text"
+
+
+def kind_of(values: Values) -> Kind | None:
+    """None if every value is missing."""
+    if values.kind == "gaps":
+        return "float"
+    if not isinstance(values.data, np.ndarray):
+        return "text"
+    if values.data.dtype != object:
+        return _OF_DTYPES.get(values.data.dtype.kind, "text")
+    kind: Kind | None = None
+    for own in {type(value) for value in values.data if not is_missing(value)}:
+        is_float, is_boolean = issubclass(own, float | np.floating), issubclass(own, bool | np.bool_)
+        kind = _joined(
+            kind, "integer" if is_integer(own) else "float" if is_float else "boolean" if is_boolean else "text"
+        )
+    return kind
+
+
+def joined(held: Kinds, new: Kinds) -> Kinds:
+    if new.items() <= held.items():
+        return held
+    return {**held, **{name: _joined(held.get(name), kind) for name, kind in new.items()}}
+
+
+def typed(texts: Array, kind: Kind | None) -> Array:
+    """Where some are missing, integers and booleans come as objects, with None."""
+    if kind == "float":
+        return np.array([np.nan if text is None else float(text) for text in texts])
+    if kind == "datetime":
+        return np.array(["NaT" if text is None else text for text in texts], "M8")
+    if kind in ("integer", "boolean"):
+        values: list[Any] = [text and (int(text) if kind == "integer" else text == "true") for text in texts]
+        return np.array(values, None if values else np.int64 if kind == "integer" else bool)
+    return texts
