@@ -9,6 +9,7 @@ COLOURS = {
     "rstar": "#7fa8d9",
     "differential": "#8a8a8a",
     "FAISS": "#e8710a",
+    "FAISS or NumPy": "#e8710a",
     "RapidFuzz": "#3f8f5b",
 }
 LEFT, DECADE, ROW = 220, 110, 22
@@ -18,7 +19,7 @@ def ratios(lines: list[str]) -> list[tuple[str, str, float]]:
     """Each scenario, peer, and how many times our time the peer took."""
     found, scenario = [], ""
     for line in lines:
-        if match := re.match(r"  (\w+): .* ([\d.]+)x ours", line):
+        if match := re.match(r"  ([\w ]+): .* ([\d.]+)x ours", line):
             found.append((scenario, match[1], float(match[2])))
         elif not line.startswith(" "):
             scenario = line.strip()

@@ -1,6 +1,7 @@
 """Times standing queries over embeddings beside FAISS, on one core, and checks that both find the same neighbours.
 
-Our time is the whole binary for one slide of a full window. FAISS's is its faster search of the new slide alone.
+Our time is the whole binary for one slide of a full window. The peer's is for the new slide alone: the faster of FAISS's
+searches and NumPy's bare product, since FAISS's own BLAS is several times too slow on some processors.
 
     vectors.py BINARY [UNIT_VECTORS.npy]
 
@@ -35,7 +36,7 @@ def compare(name: str, points: Matrix, queries: Matrix, window: int) -> None:
         final = list(csv.DictReader(job.run("cpu", "queries.npy", "final")[0]))
     flat, slide = faiss.IndexFlatL2(queries.shape[1]), points[-SLIDE:]
     flat.add(queries)
-    calls = [lambda: faiss.knn(queries, slide, K), lambda: flat.range_search(slide, 0.001)]
+    calls = [lambda: faiss.knn(queries, slide, K), lambda: flat.range_search(slide, 0.001), lambda: queries @ slide.T]
     theirs = min(min(timeit.repeat(call, number=1, repeat=5)) for call in calls)
 
     found = np.array([int(row["point"]) for row in final]).reshape(len(queries), K)
@@ -44,7 +45,7 @@ def compare(name: str, points: Matrix, queries: Matrix, window: int) -> None:
         if abs(queries[query] @ (points[found[query, rank]] - points[expected[query, rank]])) > ROUNDING:
             sys.exit(f"FAISS has another answer to query {query}")
     print(f"{name}\n  timely-knn: mean {ours * 1e3:.1f}ms")
-    print(f"  FAISS: best {theirs * 1e3:.1f}ms, {theirs / ours:.1f}x ours, the same answers")
+    print(f"  FAISS or NumPy: best {theirs * 1e3:.1f}ms, {theirs / ours:.1f}x ours, the same answers")
 
 
 def main() -> None:

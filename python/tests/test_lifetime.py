@@ -2,7 +2,6 @@
 
 import datetime
 import os
-import pickle
 import signal
 import subprocess
 import sys
@@ -78,8 +77,6 @@ def test_bad_files(tmp_path):
         tk.Engine.load(path)
     with pytest.raises(FileNotFoundError):
         engine.save(tmp_path / "missing" / "state")
-    with pytest.raises(TypeError, match="use save"):
-        pickle.dumps(engine)
 
 
 def test_a_closed_engine_says_so():

@@ -10,6 +10,7 @@ from ._sources import Array
 
 # Points that have more names than this may have any.
 _MOST_NAMES = 2_000
+_NO_KINDS: _kinds.Kinds = {}
 
 
 class Seen(NamedTuple):
@@ -24,7 +25,7 @@ class Seen(NamedTuple):
     has_default_metric: bool = False
     # Of the points' attributes. None once there are too many.
     names: Sequence[str] | None = ()
-    kinds: _kinds.Kinds = {}
+    kinds: _kinds.Kinds = _NO_KINDS
 
     def with_attributes(self, names: list[str], kinds: _kinds.Kinds) -> "Seen":
         if self.names is None:

@@ -119,7 +119,8 @@ impl<T: Clone + Ord + 'static, K: Key, G: Key> Register<T, K, G> {
     pub fn next_time(&self) -> Option<&T> {
         let expiry = self.expiries.next().filter(|&next| self.until.as_ref().is_none_or(|until| next <= until));
         let restored = self.restored.as_ref().map(|(time, _)| time);
-        [self.waiting.next_time(), self.ranks.next_time(), expiry, restored, self.agenda.next_time()]
+        let copying = self.copying.as_ref().map(|copying| &copying.time);
+        [copying, self.waiting.next_time(), self.ranks.next_time(), expiry, restored, self.agenda.next_time()]
             .into_iter()
             .flatten()
             .min()

@@ -10,7 +10,7 @@ use timely_knn::timely::dataflow::operators::{Input, Inspect, Operator, ToStream
 use timely_knn::timely::{self, Config};
 use timely_knn::{
     AlertKind, AlertRules, ConfigError, Engine, EngineBuilder, EngineError, Euclidean, Limit, Output, Plan, Points,
-    Query, Reason, Rejected, SavedAlert, SavedPoint, Snapshot, Update, Window,
+    Query, Reason, SavedAlert, SavedPoint, Snapshot, Update, Window,
 };
 
 type Place = [f64; 1];
@@ -158,8 +158,10 @@ fn bad_rules_and_limits_are_refused() {
     assert!(matches!(refused, Err(EngineError::Config(ConfigError::Limit(Reason::NotARange)))));
     let mut engine = builder().start().unwrap();
     let output = engine.watch(0, [Query::upsert(1, [0.0], Limit::nearest_within(1, 5.0))]).unwrap();
-    assert_eq!(output.rejected, [Rejected::Query(1, Reason::NotARange)]);
-    assert_eq!(engine.answer(&1).unwrap(), None);
+    assert_eq!(output.rejected, [], "a query with a k gets plain events");
+    let kinds = |output| rows(output).iter().map(|row| row.2).collect::<Vec<_>>();
+    assert_eq!(kinds(engine.push(1, [Update::upsert(1, [2.0])]).unwrap()), [AlertKind::Enter]);
+    assert_eq!(kinds(engine.push(2, [Update::upsert(2, [1.0])]).unwrap()), [AlertKind::Exit, AlertKind::Enter]);
 }
 
 #[test]

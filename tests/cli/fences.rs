@@ -191,14 +191,12 @@ fn points_can_dwell_near_each_other() {
 #[test]
 fn margins_and_dwell_times_need_events_and_ranges() {
     let folder = jitter();
-    folder.write("k.csv", "x,y,k,radius\n0,0,,5\n0,0,3,5\n");
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 8] = [
         ("watch --queries q.csv --dwell 3", &["--dwell", "--emit events"]),
         ("search --queries q.csv --exit-margin 3", &["--exit-margin", "--emit events"]),
         ("watch --emit events --queries q.csv --exit-margin 3 -k 2", &["--exit-margin", "-k"]),
         ("watch --emit events --self --dwell 3", &["--dwell", "--radius"]),
         ("watch --emit events --queries circle.csv --dwell 3", &["circle.csv, line 2", "--dwell", "radius"]),
-        ("watch --emit events --queries k.csv --dwell 3", &["k.csv, line 3", "--dwell"]),
         ("watch --emit events --queries q.csv --exit-margin -1", &["--exit-margin", "negative"]),
         ("watch --emit events --queries q.csv --exit-margin 5m", &["--exit-margin", "haversine"]),
         ("watch --emit events --queries q.csv --dwell 5m", &["--dwell", "dates"]),

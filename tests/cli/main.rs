@@ -24,6 +24,7 @@ mod live;
 mod matrices;
 #[cfg(target_os = "linux")]
 mod memory;
+mod motion;
 mod output;
 mod places;
 mod recovery;
@@ -32,5 +33,6 @@ mod restarts;
 #[cfg(feature = "serve")]
 mod serve;
 mod spaces;
+mod summaries;
 mod tables;
 mod time;

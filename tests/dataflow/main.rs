@@ -5,6 +5,7 @@ mod collections;
 mod histories;
 mod oracle;
 mod order;
+mod payloads;
 mod processes;
 mod progress;
 mod rejects;

@@ -13,8 +13,16 @@ fn job(keys: Keys) -> Job {
     job
 }
 
-fn start(job: &Job) -> Engine {
+pub fn start(job: &Job) -> Engine {
     Engine::builder(job, &Resources::default()).unwrap().workers(2).start().unwrap()
+}
+
+/// The engine that its snapshot gives, on another number of workers.
+pub fn restarted(engine: &mut Engine, workers: usize) -> Engine {
+    let mut file = Vec::new();
+    engine.save(&mut file, &[]).unwrap();
+    let builder = Engine::builder(engine.job(), &Resources::default()).unwrap().workers(workers);
+    builder.restore(Snapshot::open(&mut &file[..] as &mut dyn Read).unwrap()).unwrap()
 }
 
 fn at(id: &str, x: f64) -> Update {
@@ -33,8 +41,8 @@ fn nearest(k: usize) -> Query {
 fn answers(engine: &mut Engine) -> Vec<(Id, Neighbors)> {
     let mut all = Vec::new();
     engine.flush().unwrap();
-    let take = &mut |query, neighbors| {
-        all.push((query, neighbors));
+    let take = &mut |(answer, _): timely_knn::dynamic::Found| {
+        all.push((answer.query, answer.neighbors.clone()));
         ControlFlow::Continue(())
     };
     engine.answers(None, Pairs::InRange, take).unwrap();
@@ -79,6 +87,13 @@ fn a_snapshot_tells_its_job_and_its_parts_fit_wider_keys() {
     let mut loader = Engine::builder(&saved, &Resources::default()).unwrap().load(0).unwrap();
     engine.parts(&mut |part: Part| loader.add(part)).unwrap();
     assert_eq!(answers(&mut loader.finish().unwrap()), expected);
+}
+
+#[test]
+fn a_snapshot_of_many_batches_is_whole() {
+    let mut engine = start(&job(Keys::Numbers));
+    (0..50_000).for_each(|id| engine.send_point(0, at(&id.to_string(), 0.0)).unwrap());
+    assert_eq!(restarted(&mut engine, 1).point_count().unwrap(), 50_000);
 }
 
 #[test]

@@ -7,4 +7,8 @@ mod dynamic;
 mod failures;
 mod history;
 mod model;
+#[cfg(feature = "dynamic")]
+mod motion;
 mod stored;
+#[cfg(feature = "dynamic")]
+mod summaries;

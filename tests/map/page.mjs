@@ -1,67 +1,53 @@
-// Uses the map as a person would, in headless Chromium. `.ci/map` runs this.
+// Uses the map as a person would: adding, finding and reading.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { createRequire } from "node:module";
-import { after, test } from "node:test";
+import { test } from "node:test";
+import { CORNERS, DESKTOP, MARKUP, PHONE, open, otherSite } from "./harness.mjs";
 
-const puppeteer = createRequire(import.meta.url)("puppeteer-core");
-const browser = await puppeteer.launch({ executablePath: "/usr/bin/chromium", args: ["--no-sandbox"] });
-after(() => browser.close());
+const SETUPS = { desktop: { viewport: DESKTOP }, phone: { viewport: PHONE }, firefox: { browser: "firefox" } };
 
-const DESKTOP = { width: 1200, height: 720 };
-const PHONE = { width: 390, height: 780, isMobile: true, hasTouch: true };
-const MARKUP = "<img src=x onerror=alert(1)>";
+for (const [name, setup] of Object.entries(SETUPS)) {
+  test(`${name}: one finds a point and a query, reads a card, and edits`, async (context) => {
+    const { page, call, sees, picture, click, find, answer } = await open(context, "serve --emit events", setup);
+    await call("POST", "points", [...CORNERS, { id: "middle", lat: 48.2, lon: 16.35, driver: MARKUP }]);
+    await call("POST", "queries", Array.from({ length: 5200 }, (_, n) => ({ id: `zone ${n}`, lat: 48.1, lon: 16.5, radius: 9 })));
+    await call("PUT", "queries/yard", { lat: 48.2, lon: 16.35, radius: 100, note: "kept" });
+    await find("midd");
+    for (const text of ["middle", MARKUP, "In 1 answer", "yard", "ago"]) await sees("#card", text);
+    await page.click("#card-close");
+    await sees("#card", "middle", false);
+    await find("zone 5199");
+    await sees("#answers", "zone 5199");
+    await page.locator("#answers ::-p-text(Close)").click();
+    await find("yard");
+    await sees("#answers", "middle");
+    await page.locator("#answers button.link").click();
+    await sees("#card", "middle");
+    await picture(`${name}-card`);
 
-/** Starts a server, and opens its page. The test fails if the page throws, or asks another host for anything. */
-async function open(context, flags, viewport, token) {
-  const env = { ...process.env, ...(token && { TIMELY_KNN_TOKEN: token }) };
-  const server = spawn(process.env.TIMELY_KNN, ["serve", "--listen", "127.0.0.1:0", ...flags], { env });
-  const [page, faults] = [await browser.newPage(), []];
-  context.after(async () => {
-    server.kill("SIGKILL");
-    await page.close();
-    assert.deepEqual(faults, []);
+    await page.locator("#answers ::-p-text(Edit)").click();
+    await page.locator("#query-radius").fill("50km");
+    await page.click("#save");
+    await sees("#answers", "3 points");
+    assert.deepEqual((await call("GET", "queries/yard")).query, { id: "yard", lat: 48.2, lon: 16.35, radius: "50km", note: "kept" });
+    await page.click("#follow");
+    await page.locator("#save").click();
+    await sees("#answers", "around middle");
+    assert.equal((await answer("query 1")).length, 2);
+    await call("DELETE", "queries/yard");
+    await find("north-east");
+    await sees("#card", "north-east");
+    await page.click("#card-close");
+    await sees("#card", "north-east", false);
+    await click(0.5, 0.5);
+    await sees("#card", "north-east");
   });
-  const [address] = `${await once(server.stderr, "data")}`.match(/http:\S+/);
-  page.setDefaultTimeout(60_000);
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("request", (request) => request.url().startsWith(address) || faults.push(request.url()));
-  await page.setViewport(viewport);
-  await page.goto(address);
 
-  const call = async (method, path, body) => {
-    const headers = { "Content-Type": "application/json", Authorization: `Bearer ${token}` };
-    const response = await fetch(address + path, { method, headers, body: JSON.stringify(body) });
-    return response.json();
-  };
-  const sees = (selector, text) => {
-    const has = (selector, text) => document.querySelector(selector)?.innerText.includes(text);
-    return page.waitForFunction(has, { polling: 100 }, selector, text);
-  };
-  const picture = async (name) => {
-    assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), "it scrolls sideways");
-    await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png` });
-  };
-  /** At these shares of the map's width and height. */
-  const click = async (right, down) => {
-    const { x, y, width, height } = await (await page.$("#map")).boundingBox();
-    const at = [x + right * width, y + down * height];
-    await (viewport.hasTouch ? page.touchscreen.tap(...at) : page.mouse.click(...at));
-  };
-  return { server, page, call, sees, picture, click };
-}
-
-for (const [name, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
-  test(`on a ${name}, one adds a query, draws a fence and sees an event`, async (context) => {
-    const flags = ["--emit", "events", "--keep", "note"];
-    const { server, page, call, sees, picture, click } = await open(context, flags, viewport);
-    const answer = async (id) => (await call("GET", `queries/${id}`)).neighbors.map(({ point }) => point);
+  test(`${name}: one adds a query, draws a fence and sees an event`, async (context) => {
+    const { server, page, call, sees, picture, click, draw, answer } = await open(context, "serve --emit events --keep note", setup);
     await sees("#empty", "No points yet");
     await picture(`${name}-empty`);
-    const corners = [{ id: "south-west", lat: 48.1, lon: 16.2 }, { id: "north-east", lat: 48.3, lon: 16.5 }];
-    await call("POST", "points", corners);
+    await call("POST", "points", CORNERS.map((point) => ({ ...point, note: "" })));
     await sees("#counts", "2 points");
 
     await page.click("#add-query");
@@ -75,8 +61,7 @@ for (const [name, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE }
     await sees("#answers", "south-west");
     assert.deepEqual(await answer("query 1"), ["south-west", "north-east"]);
 
-    await page.click("#draw-fence");
-    for (const corner of [[0.35, 0.35], [0.65, 0.35], [0.65, 0.65], [0.35, 0.65]]) await click(...corner);
+    await draw();
     await page.click("#finish");
     await page.locator("#editor .primary").click();
     await sees("#answers", "fence 1");
@@ -96,7 +81,7 @@ for (const [name, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE }
 }
 
 test("texts have tables, behind the token", async (context) => {
-  const { page, call, sees, picture } = await open(context, ["--metric", "levenshtein"], DESKTOP, "sesame");
+  const { page, call, sees, picture } = await open(context, "serve --metric levenshtein", { env: { TIMELY_KNN_TOKEN: "sesame" } });
   await call("POST", "points", [{ id: "cat", text: "kitten" }, { id: "odd", text: MARKUP }]);
   for (const token of ["wrong", "sesame"]) {
     await page.locator("#login[open] #token").fill(token);
@@ -112,3 +97,71 @@ test("texts have tables, behind the token", async (context) => {
   await sees("#events", "cat · query 1");
   await picture("tables");
 });
+
+test("under --self, a point's card has its neighbours", async (context) => {
+  const { call, sees, find } = await open(context, "serve --self -k 1");
+  await call("POST", "points", CORNERS);
+  await sees("#counts", "each is a query");
+  await find("south-west");
+  await sees("#answers", "north-east");
+});
+
+test("a gate has sides, a zone its count, and a neighbour its closest approach", async (context) => {
+  const { page, call, sees, draw, find } = await open(context, "serve --emit events --crossings --ahead 1m --speed sog --course cog --speed-unit kn");
+  const ship = (more) => ({ id: "ship", lat: 48.2, lon: 16.3, sog: 0, cog: 0, ...more });
+  await call("POST", "points", [...CORNERS.map(ship), ship()]);
+  await sees("#counts", "3 points");
+  await draw([[0.5, 0.7], [0.5, 0.3]]);
+  await page.click("#finish");
+  await page.locator("#save").click();
+  await sees("#answers", "on the line");
+  await call("PUT", "queries/buoy", { lat: 48.2, lon: 16.403, radius: 50 });
+  await call("POST", "points", ship({ lon: 16.4, sog: 20, cog: 90 }));
+  await sees("#events", "to the right");
+  await sees("#queries li:first-child .count", "1");
+  await find("buoy");
+  await sees("#answers", "closest at");
+});
+
+test("the demo says that it is one, and has a legend", async (context) => {
+  const { page, sees, picture, find } = await open(context, "demo --serve --vehicles 1500 --riders 6");
+  await sees("#demo", "simulated");
+  await page.click("#legend summary");
+  await sees("#legend", "sides of a gate");
+  for (const id of ["toll gate", "near miss"]) await sees("#queries", id);
+  await find("rider 2");
+  await sees("#answers", "closest at");
+  await page.click("#zoom-out");
+  await picture("demo");
+});
+
+test("tiles come from the one other host", async (context) => {
+  const asked = [];
+  const other = await otherSite(context, ({ url }, reply) => {
+    asked.push(url);
+    reply.setHeader("content-type", "image/svg+xml").end('<svg xmlns="http://www.w3.org/2000/svg" width="256" height="256"><path d="M0 0H256V256H0" fill="#cde"/></svg>');
+  });
+  const { page, call, sees } = await open(context, `serve --tiles ${other}/{z}/{x}/{y}.svg --tiles-credit Ours`, { other });
+  await call("POST", "points", CORNERS);
+  await sees("#footnote", "Ours");
+  await page.waitForFunction(() => performance.getEntriesByType("resource").some(({ name }) => /\/1[12]\/\d+\/\d+\.svg$/.test(name)));
+  assert.ok(asked.includes("/11/1117/710.svg") || asked.includes("/12/2234/1420.svg"), `${asked}`);
+});
+
+for (const browser of ["chromium", "firefox"]) {
+  test(`${browser}: a dashboard of another origin reads, and cannot write`, async (context) => {
+    const other = await otherSite(context, (_, reply) => reply.setHeader("content-type", "text/html").end("<title>Dashboard</title>"));
+    const env = { TIMELY_KNN_TOKEN: "writer", TIMELY_KNN_READ_TOKEN: "reader" };
+    const { page, address, call } = await open(context, `serve --allow-origin ${other}`, { browser, env, other });
+    await call("POST", "points", CORNERS);
+    await call("PUT", "queries/q", { lat: 48, lon: 16, k: 1 });
+    await page.goto(other);
+    const seen = await page.evaluate(async (address) => {
+      const status = async (method) => (await fetch(`${address}queries/q`, { method, headers: { Authorization: "Bearer reader" } })).status;
+      const stream = new EventSource(`${address}stream?access_token=reader`);
+      const { data } = await new Promise((resolve) => stream.addEventListener("snapshot", resolve));
+      return [await status("GET"), await status("DELETE"), JSON.parse(data)[0].point];
+    }, address);
+    assert.deepEqual(seen, [200, 403, "south-west"]);
+  });
+}

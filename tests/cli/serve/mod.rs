@@ -1,6 +1,9 @@
 //! `serve`, over loopback.
 
+mod access;
 pub mod client;
+mod log;
+mod records;
 mod requests;
 #[cfg(unix)]
 mod state;

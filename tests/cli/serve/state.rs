@@ -198,6 +198,8 @@ fn the_directories_of_version_2_open() {
         let (line, before) = (format!("{PLANE} --emit events {queries}"), rows(&folder, "out.csv"));
         let server = Server::start(&folder, &format!("{line} --exit-margin 2 --keep name --output out.csv"));
         assert_eq!(server.ids("GET /queries/large", ""), format!("{long} c"));
+        let definition = server.call("GET /queries/large", "")["query"].to_string();
+        assert_eq!(server.ids("POST /search", &definition), format!("{long} c"), "{definition}");
         server.refuses("GET /queries/dropped", "", 404, "no query");
         let asked = server.call("POST /search", r#"{"x":0,"y":0,"where":"seats > 0 or colour = 1"}"#);
         assert_eq!(asked["unknown_names"], serde_json::json!(["colour"]));
