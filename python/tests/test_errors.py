@@ -121,9 +121,12 @@ def test_bad_datetimes():
             engine.push(TWO, time=time)
 
 
-def test_alerts_take_no_k():
+def test_alerts_take_only_a_k_that_is_asked_for():
+    engine = tk.Engine(dwell=5)
     with pytest.raises(ValueError, match="row 0.*no k"):
-        tk.Engine(dwell=5).watch([0], [[0, 0]], k=1)
+        engine.watch([0], [[0, 0]])
+    engine.watch([0], [[0, 0]], k=1)
+    assert list(engine.push([[1, 1]]).event) == ["enter"] and len(engine.advance(9)) == 0
 
 
 def test_an_unknown_query_is_a_key_error():
