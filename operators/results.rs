@@ -124,6 +124,7 @@ impl<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key> Answers<'s, T, Q, K, P, G>
     /// assert_eq!(changes.extract(), [(0, vec![(Some('x'), 1)]), (10, vec![(Some('x'), -1)])]);
     /// # Ok::<(), timely_knn::ConfigError>(())
     /// ```
+    #[expect(clippy::type_complexity, reason = "an alias would hide the form of a change")]
     pub fn payloads<D: ExchangeData + Clone + PartialEq>(
         &self,
         read: impl Fn(&P) -> D + 'static,

@@ -205,7 +205,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         let Opened { stages, rejected, saved: saved_points, .. } = &self.points;
         let tracking =
             Tracking { has_crossings: rules.has_crossings, dwell: move |time: &T, _| rules.dwells_at(time), radius };
-        let (alerts, saved_alerts) = track((stages, &standing), changes(outcomes, by_cell), tracking, saved);
+        let (alerts, saved_alerts) = track(stages, &standing, changes(outcomes, by_cell), tracking, saved);
         let closest_at = standing.closest_moments(stages, || pairs_inside(alerts.clone()));
         Alerts {
             closest_at: closest_at

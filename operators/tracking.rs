@@ -38,7 +38,8 @@ pub(crate) struct Tracking<F> {
 
 /// From the `changes` of the standing queries, which were asked with their margins.
 pub(crate) fn track<'s, T: Time, Q: Key, K: Key, G: Key>(
-    (stages, standing): (&Stages<'s, T, K, G>, &Standing<'s, T, Q, K, G>),
+    stages: &Stages<'s, T, K, G>,
+    standing: &Standing<'s, T, Q, K, G>,
     changes: StreamVec<'s, T, Change<T, Q, K>>,
     Tracking { dwell, has_crossings, radius }: Tracking<impl Fn(&T, Option<i128>) -> Option<T> + 'static>,
     restored: Option<SavedAlerts<'s, T, Q, K>>,

@@ -97,7 +97,7 @@ pub use records::{
 };
 pub use runtime::EngineError;
 #[cfg(feature = "cluster")]
-pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, ClusterSetting, Peers};
+pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, ClusterSetting, Connection, Peers};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -58,7 +58,7 @@ impl<Q: Key, K: Key, D: Clone + PartialEq> Carriers<Q, K, D> {
     }
 
     /// A pair leaves with the payload that it joined with. If only the payload changes, the pair leaves and joins again.
-    pub fn apply(&mut self, inputs: &mut Vec<Input<Q, K, D>>, emit: &mut dyn FnMut((Neighbor<Q, K>, D, isize))) {
+    pub fn apply(&mut self, inputs: &mut [Input<Q, K, D>], emit: &mut dyn FnMut((Neighbor<Q, K>, D, isize))) {
         inputs.sort_unstable_by(|a, b| (a.point(), a.stage()).cmp(&(b.point(), b.stage())));
         for inputs in inputs.chunk_by(|a, b| a.point() == b.point()) {
             let point = inputs[0].point();

@@ -20,13 +20,14 @@ pub struct Detector {
 }
 
 pub(super) type ReadValue<P> = Arc<dyn Fn(&P) -> Option<f64> + Send + Sync>;
+pub(super) type ValuesOf<P> = Arc<dyn Fn(&P) -> Values + Send + Sync>;
 /// A search's moment, its key, and the text that won.
 pub(super) type Vote<Q> = (Moment, Q, Option<Box<str>>);
 
 /// Which of the points' texts a search votes on.
 pub(super) struct Voting<Q, K, P> {
     pub place: usize,
-    pub values: Arc<dyn Fn(&P) -> Values + Send + Sync>,
+    pub values: ValuesOf<P>,
     pub as_point: fn(&Q) -> &K,
 }
 

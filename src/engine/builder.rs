@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::adaptation::{Adaptation, ReadValue, Voting};
+use super::adaptation::{Adaptation, ReadValue, ValuesOf, Voting};
 use super::dataflow::Blueprint;
 use super::link::{Interrupt, Link};
 use super::moment::Moment;
@@ -28,7 +28,7 @@ pub struct EngineBuilder<Q, K, P, G = ()> {
     log: Option<LogListener>,
     interrupt: Option<Interrupt>,
     has_crossings: bool,
-    values: Option<Arc<dyn Fn(&P) -> Values + Send + Sync>>,
+    values: Option<ValuesOf<P>>,
     extras: Option<ReadExtras<Q, K, P>>,
     adapts_to: Option<ReadValue<P>>,
     voted: Option<Voted<Q, K>>,

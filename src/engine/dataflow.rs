@@ -167,7 +167,7 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
             };
             let restored = inlets.restored_alerts.as_mut().map(|inlet| scope.input_from(inlet));
             let (alerts, saved) =
-                track((&stages, &standing), changes, Tracking { dwell, has_crossings, radius }, restored);
+                track(&stages, &standing, changes, Tracking { dwell, has_crossings, radius }, restored);
             rows.push(batches(saved, Rows::SavedAlerts));
             (standing.closest_moments(&stages, || pairs_inside(alerts.clone())), batches(alerts, Rows::Alerts))
         }

@@ -3,7 +3,7 @@
 use super::adaptation::Vote;
 use super::dataflow::Blueprint;
 use super::moment::Moment;
-use super::rows::Rows;
+use super::rows::{OfPairs, Rows};
 use super::{Detail, Output};
 use crate::answers::Change;
 use crate::batch::Saved;
@@ -37,7 +37,7 @@ pub(super) struct Inbox<Q, K, G> {
 }
 
 /// Something about each of some pairs, at complete moments.
-struct ByPair<Q, K, V>(Vec<((Neighbor<Q, K>, V), Moment)>);
+struct ByPair<Q, K, V>(OfPairs<Q, K, V>);
 
 impl<Q: Key, K: Key, V: 'static> ByPair<Q, K, V> {
     fn new(waiting: &mut Waiting<(Neighbor<Q, K>, V)>, frontier: Moment) -> Self {

@@ -10,6 +10,9 @@ use crate::batch::Saved;
 use crate::derived::tallies::Carried;
 use crate::{Alert, Answer, Cause, Event, Key, Neighbor, SavedAlert, Summary};
 
+/// Something more about each of some pairs.
+pub(super) type OfPairs<Q, K, V> = Vec<((Neighbor<Q, K>, V), Moment)>;
+
 /// One batch. Its rows are in the order that [`Output`](super::Output) has them in.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Rows<Q, K, G> {
@@ -21,8 +24,8 @@ pub(super) enum Rows<Q, K, G> {
     Points(Vec<((K, Cause), Moment)>),
     Summaries(Vec<(Summary<Q>, Moment)>),
     /// These two belong to rows of the other kinds.
-    Moments(Vec<((Neighbor<Q, K>, i128), Moment)>),
-    Values(Vec<((Neighbor<Q, K>, Carried), Moment)>),
+    Moments(OfPairs<Q, K, i128>),
+    Values(OfPairs<Q, K, Carried>),
     Holders(Vec<Neighbor<Q, K>>),
     Saved(Saved<Moment, K, G>),
     SavedAlerts(Vec<SavedAlert<Moment, Q, K>>),

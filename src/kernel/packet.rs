@@ -117,8 +117,8 @@ impl<const D: usize, const L: usize> Packet<D, L> {
         }
         match self.depth {
             ..=6 => self.keep::<6>(count),
-            ..=12 => self.keep::<12>(count),
-            ..=20 => self.keep::<20>(count),
+            7..=12 => self.keep::<12>(count),
+            13..=20 => self.keep::<20>(count),
             _ => self.keep::<DEEPEST>(count),
         }
     }

@@ -7,6 +7,6 @@ mod failure;
 mod workers;
 
 #[cfg(feature = "cluster")]
-pub use cluster::{Cluster, ClusterBuilder, ClusterEvent, ClusterSetting, Peers};
+pub use cluster::{Cluster, ClusterBuilder, ClusterEvent, ClusterSetting, Connection, Peers};
 pub use error::EngineError;
 pub(crate) use workers::{Running, Site};

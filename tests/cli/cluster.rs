@@ -157,9 +157,9 @@ fn a_frozen_peer_ends_the_run_and_a_pause_in_the_input_does_not() {
     first.wait().failed(&[&cluster.addresses[1], "silent"]);
 }
 
-/// Passes connections on to `target`. Those from number `first_to_stall` on lose all once `is_stalled` is set.
-fn relay(target: String, first_to_stall: usize, is_stalled: &Arc<AtomicBool>) -> String {
-    let (listener, is_stalled) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::clone(is_stalled));
+/// Passes connections on to `target`. `passes` sees a connection's number and some of its bytes, and may change or lose them.
+fn relay(target: String, passes: impl Fn(usize, &mut [u8]) -> bool + Clone + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     thread::spawn(move || {
         for (number, near) in listener.incoming().flatten().take(2).enumerate() {
@@ -167,10 +167,10 @@ fn relay(target: String, first_to_stall: usize, is_stalled: &Arc<AtomicBool>) ->
             wait_until(|| TcpStream::connect(&target).map(|socket| far = Some(socket)).is_ok());
             let far = far.unwrap();
             for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
-                let (is_stalled, mut buffer) = (Arc::clone(&is_stalled), [0; 4096]);
+                let (passes, mut buffer) = (passes.clone(), [0; 4096]);
                 thread::spawn(move || {
                     while let Ok(count @ 1..) = from.read(&mut buffer) {
-                        if number < first_to_stall || !is_stalled.load(SeqCst) {
+                        if passes(number, &mut buffer[..count]) {
                             drop(to.write_all(&buffer[..count]));
                         }
                     }
@@ -185,9 +185,10 @@ fn relay(target: String, first_to_stall: usize, is_stalled: &Arc<AtomicBool>) ->
 #[test]
 fn a_stalled_link_between_two_other_processes_ends_all() {
     for first_to_stall in [0, 1] {
-        let (cluster, is_stalled) = (Cluster::new(3), Arc::default());
+        let (cluster, is_stalled) = (Cluster::new(3), Arc::new(AtomicBool::new(false)));
+        let stalls = Arc::clone(&is_stalled);
         let mut addresses = cluster.addresses.clone();
-        addresses[1] = relay(addresses[1].clone(), first_to_stall, &is_stalled);
+        addresses[1] = relay(addresses[1].clone(), move |number, _| number < first_to_stall || !stalls.load(SeqCst));
         cluster.folder.write("relayed", addresses.join("\n"));
         let line = "watch --points - --self --peer-timeout 3s";
         let third = cluster.folder.start(&format!("{line} -n 3 --hostfile relayed -p 2"));
@@ -198,5 +199,34 @@ fn a_stalled_link_between_two_other_processes_ends_all() {
         first.send("3,1,1\n");
         first.wait().failed(&["silent"]);
         [second, third].into_iter().for_each(|run| drop(run.wait().failed(&[])));
+    }
+}
+
+#[test]
+fn a_secret_hides_the_traffic_and_a_changed_byte_is_an_error() {
+    let points: String = (0..3_000).map(|id| format!("van {id},{id},1234.5678\n")).collect();
+    let line = "search --points p.csv --queries q.csv -k 1 --routing key --peer-timeout 20s";
+    for (secret, changes) in [("", false), ("TIMELY_KNN_SECRET=hush", false), ("TIMELY_KNN_SECRET=hush", true)] {
+        let (cluster, heard) = (Cluster::new(2), Arc::new(std::sync::Mutex::new(Vec::new())));
+        cluster.folder.write("p.csv", format!("id,x,y\n{points}"));
+        cluster.folder.write("q.csv", "x,y\n7,1234.5678\n");
+        let own = Arc::clone(&heard);
+        let passes = move |_, bytes: &mut [u8]| {
+            bytes.iter_mut().skip(3_000).take(changes.into()).for_each(|byte| *byte ^= 1);
+            own.lock().unwrap().extend_from_slice(bytes);
+            true
+        };
+        cluster
+            .folder
+            .write("relayed", [relay(cluster.addresses[0].clone(), passes), cluster.addresses[1].clone()].join("\n"));
+        let _second = cluster.folder.start(&format!("{secret} {line} -n 2 --hostfile relayed -p 1"));
+        let first = cluster.start(0, &format!("{secret} {line}"));
+        if changes {
+            first.finish().failed(&["process 1", "changed on their way"]);
+            continue;
+        }
+        assert!(first.next_row().starts_with("time") && first.next_row().contains("van 7,"));
+        let is_readable = heard.lock().unwrap().windows(8).any(|bytes| bytes == 1234.5678_f64.to_le_bytes());
+        assert_eq!(is_readable, secret.is_empty());
     }
 }

@@ -21,6 +21,7 @@ mod hostile;
 mod kafka;
 #[cfg(unix)]
 mod live;
+mod many_files;
 mod matrices;
 #[cfg(target_os = "linux")]
 mod memory;

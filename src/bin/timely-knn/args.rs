@@ -189,7 +189,7 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
-    /// The points: a table, JSON, GeoJSON, Parquet, Arrow, a matrix or a word list, perhaps .gz, .zst or .zip; - is standard input, and kafka://HOST:PORT/TOPIC a topic
+    /// The points: a table, JSON, GeoJSON, Parquet, Arrow, a matrix or a word list, perhaps .gz, .zst or .zip; a folder or a quoted pattern of such files; - is standard input, and kafka://HOST:PORT/TOPIC a topic
     #[arg(long, value_name = "FILE", required = true)]
     pub points: Option<PathBuf>,
     /// The queries, in any of the same formats; a geometry may be a line or a polygon

@@ -26,6 +26,7 @@ mod demo;
 mod disk;
 mod drill;
 mod fault;
+mod file_set;
 mod flags;
 mod journal;
 mod kafka;

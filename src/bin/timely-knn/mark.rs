@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,16 @@ impl Mark {
     pub fn of_whole(path: &Path) -> io::Result<Self> {
         let mut mark = Self { ended: true, ..Self::default() };
         io::copy(&mut BufReader::with_capacity(1 << 16, File::open(path)?), &mut mark)?;
+        Ok(mark)
+    }
+
+    /// Of their names and contents. No file may be added or grow, since its records could fall among those that were read.
+    pub fn of_files(files: &[PathBuf]) -> io::Result<Self> {
+        let mut mark = Self { ended: true, ..Self::default() };
+        for path in files {
+            mark.extend(path.file_name().unwrap_or_default().as_encoded_bytes());
+            io::copy(&mut BufReader::with_capacity(1 << 16, File::open(path)?), &mut mark)?;
+        }
         Ok(mark)
     }
 

@@ -21,13 +21,16 @@ pub(super) struct Selectors {
     columns: BTreeMap<Name, Column>,
 }
 
+/// The least and the greatest value, and the class that asks for those.
+type ClassRange = ([u64; 2], u32);
+
 #[derive(Default)]
 struct Column {
     classes: usize,
     /// Made when a class first needs it, and dropped when it has gone stale.
     points: Option<PointsByValue>,
     /// The ranges of the listed classes. Each is in the one or two cells of the first level whose cells are as wide.
-    cells: HashMap<(u32, u64), SmallVec<[([u64; 2], u32); 1]>>,
+    cells: HashMap<(u32, u64), SmallVec<[ClassRange; 1]>>,
     /// How many cells each level has.
     levels: BTreeMap<u32, usize>,
 }

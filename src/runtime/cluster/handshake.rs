@@ -1,6 +1,6 @@
 //! How two processes recognise each other.
 //!
-//! Each sends a greeting with a nonce. The caller, then the listener, proves the secret by an HMAC of both greetings.
+//! Each sends a greeting, and then both prove the secret as they open a [`Connection`].
 //! Only then do they compare versions and settings.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,14 +8,13 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use sha2::Sha256;
 
+use super::connection::Connection;
 use super::hints::ClusterSetting::Secret;
 use super::hints::Hints;
 
-const MAGIC: &[u8; 16] = b"timely-knn peer1";
+const MAGIC: &[u8; 16] = b"timely-knn peer2";
 const MOST_MESSAGE_BYTES: usize = 4 << 20;
 
 /// What a connection is for.
@@ -29,7 +28,7 @@ pub(super) enum Purpose {
 
 /// A connection to a process that has proved the secret.
 pub(super) struct Link {
-    pub socket: TcpStream,
+    pub connection: Connection,
     pub process: usize,
     pub purpose: Purpose,
     pub name: String,
@@ -72,66 +71,45 @@ impl Identity {
     }
 }
 
-/// Returns who is at the other end. An error says that it is nobody whom we should trust.
+/// Also returns who is at the other end. An error says that it is nobody whom we should trust.
 pub(super) fn greet(
-    mut socket: &TcpStream,
+    mut socket: TcpStream,
     own: &Identity,
     (secret, hints): (&[u8], Hints),
     calling: bool,
     patience: Duration,
-) -> io::Result<Identity> {
+) -> io::Result<(Connection, Identity)> {
     socket.set_nonblocking(false)?;
     socket.set_nodelay(true)?;
     socket.set_read_timeout(Some(patience))?;
-    let (mut ours, mut theirs) = ([*MAGIC; 2], [[0; 16]; 2]);
-    getrandom::fill(&mut ours[1]).map_err(|error| io::Error::other(format!("no random numbers: {error}")))?;
-    socket.write_all(ours.as_flattened())?;
-    socket
-        .read_exact(theirs.as_flattened_mut())
-        .map_err(|error| io::Error::other(format!("it sent no greeting: {error}")))?;
-    if theirs[0] != *MAGIC {
-        return Err(io::Error::other("it is not timely-knn"));
+    let mut theirs = [0; MAGIC.len()];
+    socket.write_all(MAGIC)?;
+    socket.read_exact(&mut theirs).map_err(|error| io::Error::other(format!("it sent no greeting: {error}")))?;
+    if theirs != *MAGIC {
+        return Err(io::Error::other("it is not this release of timely-knn"));
     }
-
-    let proof = |by_caller: bool, prover: &[u8], verifier: &[u8]| {
-        let mac = Hmac::<Sha256>::new_from_slice(secret).expect("HMAC takes any key");
-        mac.chain_update([u8::from(by_caller)]).chain_update(prover).chain_update(verifier)
-    };
-    let our_proof = proof(calling, &ours[1], &theirs[1]).finalize().into_bytes();
-    // The listener answers a wrong proof with zeros, which gives a stranger nothing to guess the secret from.
-    if calling {
-        socket.write_all(&our_proof)?;
-    }
-    let mut their_proof = [0; 32];
-    socket.read_exact(&mut their_proof)?;
-    let proved = proof(!calling, &theirs[1], &ours[1]).verify_slice(&their_proof).is_ok();
-    if !calling {
-        socket.write_all(if proved { &our_proof } else { &[0; 32] })?;
-    }
-    if !proved {
-        return Err(io::Error::other(format!("it has another secret{}", hints.see(&[Secret]))));
-    }
-
-    send(socket, own)?;
-    let peer = receive(socket)?;
-    socket.set_read_timeout(None)?;
-    Ok(peer)
+    let refused = || io::Error::other(format!("it has another secret{}", hints.see(&[Secret])));
+    let mut connection = Connection::open(socket, secret, calling)?.ok_or_else(refused)?;
+    send(&mut connection, own)?;
+    let peer = receive(&mut connection)?;
+    connection.socket().set_read_timeout(None)?;
+    Ok((connection, peer))
 }
 
 /// A message is its length and then JSON.
-pub(super) fn send(mut socket: &TcpStream, message: &impl Serialize) -> io::Result<()> {
+pub(super) fn send(connection: &mut Connection, message: &impl Serialize) -> io::Result<()> {
     let body = serde_json::to_vec(message)?;
-    socket.write_all(&[&(body.len() as u32).to_le_bytes()[..], &body].concat())
+    connection.write_all(&[&(body.len() as u32).to_le_bytes()[..], &body].concat())
 }
 
-pub(super) fn receive<M: DeserializeOwned>(mut socket: &TcpStream) -> io::Result<M> {
+pub(super) fn receive<M: DeserializeOwned>(connection: &mut Connection) -> io::Result<M> {
     let mut length = [0; 4];
-    socket.read_exact(&mut length)?;
+    connection.read_exact(&mut length)?;
     let length = u32::from_le_bytes(length) as usize;
     if length > MOST_MESSAGE_BYTES {
         return Err(io::Error::other(format!("a message claims {length} bytes, and the limit is 4 MiB")));
     }
     let mut body = vec![0; length];
-    socket.read_exact(&mut body)?;
+    connection.read_exact(&mut body)?;
     Ok(serde_json::from_slice(&body)?)
 }

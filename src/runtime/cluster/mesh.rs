@@ -79,8 +79,8 @@ impl Mesh {
                 Ok(socket) => {
                     // It answers only after its own calls, which have the same time as ours.
                     let peer =
-                        greet(&socket, &self.own.for_link(purpose), (&self.secret, self.hints), true, self.timeout);
-                    let peer = peer.map_err(|error| format!("cannot join {name}: {error}"))?;
+                        greet(socket, &self.own.for_link(purpose), (&self.secret, self.hints), true, self.timeout);
+                    let (connection, peer) = peer.map_err(|error| format!("cannot join {name}: {error}"))?;
                     self.own.check(&peer, &name)?;
                     if peer.process != process {
                         return Err(format!(
@@ -89,7 +89,7 @@ impl Mesh {
                             self.hints.see(&[Addresses])
                         ));
                     }
-                    return Ok(Link { socket, process, purpose, name });
+                    return Ok(Link { connection, process, purpose, name });
                 }
                 Err(error) => last_error = error,
             }
@@ -104,7 +104,7 @@ impl Mesh {
         mut expected: BTreeSet<(usize, Purpose)>,
         mut linked: impl FnMut(Link) -> Result<(), String>,
     ) -> Result<(), String> {
-        let (sender, greeted) = mpsc::channel::<(TcpStream, Identity)>();
+        let (sender, greeted) = mpsc::channel();
         while !expected.is_empty() {
             if self.time_left()?.is_none() {
                 let names: BTreeSet<_> = expected.iter().map(|&(process, _)| self.name(process)).collect();
@@ -115,14 +115,14 @@ impl Mesh {
                 let (own, secret, patience) = (self.own.clone(), self.secret.clone(), self.timeout);
                 let (sender, listener, hints) = (sender.clone(), Arc::clone(&self.listener), self.hints);
                 drop(thread::Builder::new().spawn(move || {
-                    match greet(&socket, &own, (&secret, hints), false, patience) {
-                        Ok(peer) => drop(sender.send((socket, peer))),
+                    match greet(socket, &own, (&secret, hints), false, patience) {
+                        Ok(greeted) => drop(sender.send(greeted)),
                         Err(error) => {
                             listener(ClusterEvent::Stranger(format!("ignored a connection from {from}: {error}")))
                         }
                     }
                 }));
-            } else if let Ok((socket, peer)) = greeted.recv_timeout(POLL) {
+            } else if let Ok((connection, peer)) = greeted.recv_timeout(POLL) {
                 let (process, purpose) = (peer.process, peer.purpose);
                 self.own.check(&peer, &format!("process {process}"))?;
                 if !expected.remove(&(process, purpose)) {
@@ -131,7 +131,7 @@ impl Mesh {
                         self.hints.see(&[Process])
                     ));
                 }
-                linked(Link { socket, process, purpose, name: self.name(process) })?;
+                linked(Link { connection, process, purpose, name: self.name(process) })?;
             }
         }
         Ok(())

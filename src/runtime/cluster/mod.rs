@@ -2,6 +2,7 @@
 //!
 //! Every pair has two connections: one for data, which timely takes over, and one for heartbeats and messages.
 
+mod connection;
 mod handshake;
 mod hints;
 mod mesh;
@@ -9,7 +10,7 @@ mod peers;
 mod traffic;
 
 use std::collections::BTreeMap;
-use std::net::{Shutdown, TcpStream, ToSocketAddrs};
+use std::net::{Shutdown, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,11 +19,12 @@ use timely::communication::allocator::zero_copy::initialize::initialize_networki
 use timely::communication::{AllocatorBuilder, Hooks};
 use timely::worker::Worker;
 
+pub use connection::Connection;
 pub use hints::ClusterSetting;
 pub use peers::{ClusterEvent, Peers};
 
 use super::{EngineError, Site};
-use handshake::{Identity, Purpose};
+use handshake::{Identity, Link, Purpose};
 use hints::Hints;
 use mesh::Mesh;
 use peers::Listener;
@@ -34,7 +36,7 @@ use traffic::Counted;
 /// that never appears, and turns a peer's death or silence into an error in every process. Hand it to an
 /// [`EngineBuilder`](crate::EngineBuilder), or run a dataflow of your own with [`execute`](Self::execute).
 ///
-/// Traffic is not encrypted, and only the start of a connection is authenticated.
+/// With a [secret](ClusterBuilder::secret), all traffic is encrypted and authenticated.
 ///
 /// ```
 /// use timely_knn::Cluster;
@@ -48,8 +50,8 @@ pub struct Cluster {
     process: usize,
     workers: usize,
     /// By process. This process has none.
-    sockets: Vec<Option<TcpStream>>,
-    side_connections: BTreeMap<usize, TcpStream>,
+    links: Vec<Option<Link>>,
+    side_connections: BTreeMap<usize, Connection>,
     peers: Peers,
 }
 
@@ -89,7 +91,7 @@ impl Cluster {
     }
 
     /// The [side connections](ClusterBuilder::side_connections), in the order of their peers.
-    pub fn take_side_connections(&mut self) -> Vec<TcpStream> {
+    pub fn take_side_connections(&mut self) -> Vec<Connection> {
         std::mem::take(&mut self.side_connections).into_values().collect()
     }
 
@@ -105,16 +107,21 @@ impl Cluster {
     }
 
     pub(crate) fn into_site(self) -> Result<Site, EngineError> {
-        let Self { process, workers, sockets, peers, .. } = self;
-        let (failure, processes) = (peers.failure(), sockets.len());
+        let Self { process, workers, links, peers, .. } = self;
+        let (failure, processes) = (peers.failure(), links.len());
         if processes == 1 {
             return Ok(Site { failure, ..Site::threads(workers)? });
         }
         // Network threads that wait on a frozen peer would otherwise never end.
-        let copies = sockets.iter().flatten().map(TcpStream::try_clone).collect::<Result<Vec<_>, _>>()?;
-        failure.listen(move |_| copies.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Both)));
-        let counted = |(socket, peer): (Option<_>, _)| Some(Counted { socket: socket?, traffic: peers.traffic(peer) });
-        let sockets = sockets.into_iter().zip(0..).map(counted).collect();
+        let copies: Vec<_> = links.iter().flatten().map(|link| link.connection.clone()).collect();
+        failure.listen(move |_| copies.iter().for_each(|connection| _ = connection.socket().shutdown(Shutdown::Both)));
+        let counted = |Link { connection, name, process, .. }| Counted {
+            connection,
+            name,
+            failure: failure.clone(),
+            traffic: peers.traffic(process),
+        };
+        let sockets = links.into_iter().map(|link| link.map(counted)).collect();
         let hooks = Hooks::default();
         let local = ProcessBuilder::new_typed_vector(workers, hooks.refill.clone(), hooks.spill.clone());
         let (allocators, threads) = initialize_networking_from_sockets(local, sockets, process, workers, hooks)?;
@@ -129,7 +136,8 @@ impl ClusterBuilder {
         Self { workers, ..self }
     }
 
-    /// What each process must prove that it knows. It is never sent. Only a cluster on loopback may do without.
+    /// What each process must prove that it knows, and what protects their traffic. It is never sent.
+    /// Only a cluster on loopback may do without.
     pub fn secret(self, secret: impl Into<Vec<u8>>) -> Self {
         Self { secret: secret.into(), ..self }
     }
@@ -181,22 +189,23 @@ impl ClusterBuilder {
             );
             return Err(EngineError::Connect(needs));
         }
-        let (peers, mut sockets): (_, Vec<_>) =
+        let (peers, mut links): (_, Vec<_>) =
             (Peers::new(process, addresses.len(), timeout, &listener), addresses.iter().map(|_| None).collect());
         let mut side_connections = BTreeMap::new();
         if addresses.len() > 1 {
             let own = Identity::new(process, (addresses.len(), workers), agreed);
             let mesh = Mesh::new(addresses, own, secret, timeout, listener, peers.failure(), hints);
             let connected = mesh.connect(has_side_connections, |link| {
+                let peer = link.process;
                 match link.purpose {
                     Purpose::Control => peers.watch(link, hints)?,
-                    Purpose::Data => sockets[link.process] = Some(link.socket),
-                    Purpose::Side => _ = side_connections.insert(link.process, link.socket),
+                    Purpose::Data => links[peer] = Some(link),
+                    Purpose::Side => _ = side_connections.insert(peer, link.connection),
                 }
                 Ok(())
             });
             connected.inspect_err(|cause| peers.tell_of_failure(cause)).map_err(EngineError::Connect)?;
         }
-        Ok(Cluster { process, workers, sockets, side_connections, peers })
+        Ok(Cluster { process, workers, links, side_connections, peers })
     }
 }

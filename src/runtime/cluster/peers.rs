@@ -1,7 +1,7 @@
 //! The control connections: heartbeats, the job's own messages, and the first cause of a failure.
 
 use std::io::{self, ErrorKind};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::connection::Connection;
 use super::handshake::{Link, receive, send};
 use super::hints::{ClusterSetting, Hints};
 use super::traffic::Traffic;
@@ -41,7 +42,7 @@ enum Signal {
 }
 
 #[derive(Clone, Default)]
-struct Sockets(Arc<Mutex<Vec<TcpStream>>>);
+struct Sockets(Arc<Mutex<Vec<Connection>>>);
 
 fn locked<V>(mutex: &Mutex<V>) -> MutexGuard<'_, V> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -50,11 +51,11 @@ fn locked<V>(mutex: &Mutex<V>) -> MutexGuard<'_, V> {
 impl Sockets {
     /// A connection that fails here is reported by the thread that reads it.
     fn tell(&self, signal: &Signal) {
-        locked(&self.0).iter().for_each(|socket| _ = send(socket, signal));
+        locked(&self.0).iter_mut().for_each(|connection| _ = send(connection, signal));
     }
 
     fn close(&self, how: Shutdown) {
-        locked(&self.0).iter().for_each(|socket| _ = socket.shutdown(how));
+        locked(&self.0).iter().for_each(|connection| _ = connection.socket().shutdown(how));
     }
 }
 
@@ -119,14 +120,14 @@ impl Peers {
     }
 
     /// Listens to a peer until it is done, and fails the job if that peer fails first.
-    pub(super) fn watch(&self, Link { socket, name, process, .. }: Link, hints: Hints) -> io::Result<()> {
+    pub(super) fn watch(&self, Link { mut connection, name, process, .. }: Link, hints: Hints) -> io::Result<()> {
         let Membership { sockets, failure, timeout, listener, watches, .. } = &*self.0;
         let (sockets, failure, timeout, listener) = (sockets.clone(), failure.clone(), *timeout, Arc::clone(listener));
-        socket.set_read_timeout(Some(timeout))?;
-        socket.set_write_timeout(Some(Duration::from_secs(1)))?;
+        connection.socket().set_read_timeout(Some(timeout))?;
+        connection.socket().set_write_timeout(Some(Duration::from_secs(1)))?;
         let (beating, stopped) = mpsc::channel();
         let mut all = locked(&sockets.0);
-        all.push(socket.try_clone()?);
+        all.push(connection.clone());
         if all.len() == 1 {
             // Its own thread, so that neither a pause in the input nor a long tick looks like silence.
             let (sockets, traffic) = (sockets.clone(), self.0.traffic.clone());
@@ -140,7 +141,7 @@ impl Peers {
         let (own, traffic, mut overdue) = (self.0.process, self.traffic(process), None::<(u64, Instant)>);
         let hint = hints.see(&[ClusterSetting::Timeout]);
         let listen = move || loop {
-            let cause = match receive(&socket) {
+            let cause = match receive(&mut connection) {
                 Ok(Signal::Heartbeat(sent)) => {
                     let received = sent.get(own).and_then(|&sent| traffic.short_of(sent));
                     let unchanged = overdue.filter(|(before, _)| Some(*before) == received);

@@ -174,3 +174,20 @@ fn a_copy_of_a_stopped_state_is_a_backup() {
     let first = server.send(&format!("GET /stream\nLast-Event-ID: {later}"), "").event();
     assert_eq!((&*first.name, numbers(&first.rows)), ("snapshot", vec![0, 1, 2, 5, 6]));
 }
+
+#[test]
+fn new_flags_apply_after_the_rows_that_were_published() {
+    let folder = Folder::new();
+    let server = start(&folder, "--output out.jsonl --exit-margin 1e9");
+    for x in [0.0, 1.5e9] {
+        server.post(&json!({ "id": 1, "x": x, "y": 0 }).to_string());
+    }
+    post(&server, 2..3);
+    let last = server.send("GET /stream", "").event().id;
+    drop(server);
+    folder.write("out.jsonl", "");
+    let server = start(&folder, "--output out.jsonl");
+    post(&server, 3..4);
+    let rows = server.send(&format!("GET /stream\nLast-Event-ID: {last}"), "").event().rows;
+    assert_eq!(column(&rows, &["point", "event"]), "1:exit");
+}

@@ -60,8 +60,24 @@ fn bad_queries_of_a_body_are_listed_and_the_others_stand() {
     let reply = server.call("POST /queries\nContent-Type: text/csv", table);
     assert_eq!(column(reply["rejected"].as_array().unwrap(), &["line", "number"]), "3:2 4:3 5:4 7:6", "{reply}");
     assert_eq!(column(&listed(&server), &["id"]), "a escort");
+    for (table, words) in [("id,outline\na,1\nb,2\n", "--query-coords"), ("id,lat,lon,lat\na,1,1,2\n", "two columns")] {
+        server.refuses("POST /queries\nContent-Type: text/csv", table, 400, words);
+    }
     server.call(POST, r#"{"id":"a","op":"delete"}"#);
     assert_eq!(column(&listed(&server), &["id"]), "escort");
+}
+
+#[test]
+fn a_list_keeps_the_ids_that_queries_were_put_under() {
+    let folder = Folder::new();
+    let [server, other] = [(); 2].map(|()| Server::start(&folder, "serve --query-id name"));
+    let point = json!({ "type": "Point", "coordinates": [1, 1] });
+    let feature =
+        json!({ "type": "Feature", "geometry": point, "properties": { "name": "North", "k": null, "id": null } });
+    server.call("PUT /queries/a", &feature.to_string());
+    server.call("PUT /queries/b", r#"{"name":"North","lat":1,"lon":1,"radius":5,"k":null}"#);
+    assert_eq!(other.call(POST, &server.send("GET /queries", "").text())["accepted"], 2);
+    assert_eq!(listed(&other), listed(&server));
 }
 
 #[test]

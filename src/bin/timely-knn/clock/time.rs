@@ -20,7 +20,7 @@ impl StampKind {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Unit {
     S,
     Ms,

@@ -1,6 +1,5 @@
 //! A topic's address, and the options of its clients.
 
-use std::net::TcpStream;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -34,7 +33,7 @@ pub struct Topic {
     pub name: String,
     pub settings: KafkaSettings,
     /// Connections to the other processes that take part in reading it.
-    pub links: Mutex<Vec<TcpStream>>,
+    pub links: Mutex<Vec<timely_knn::Connection>>,
     /// When the user was last told of an outage.
     pub(super) last_note: Mutex<Option<Instant>>,
 }

@@ -42,6 +42,8 @@ pub fn refuse_overwriting(settings: &RunSettings) -> Result<()> {
         [("--points", Some(&settings.points.path)), ("--queries", settings.queries.as_ref().map(|input| &input.path))];
     let written = [("--output", settings.output.path.as_ref()), ("--rejects", settings.rejects.as_ref())];
     for (flag, path) in written.iter().filter_map(|&(flag, path)| Some((flag, path?))) {
+        let is_among_points = crate::file_set::would_hold(&settings.points.path, path);
+        ensure!(!is_among_points, "{flag} {} would be one of the files of --points: put it elsewhere", path.display());
         for (other, other_path) in read.iter().chain(&written).filter(|(other, _)| *other != flag) {
             let clash = other_path.is_some_and(|other_path| same(path, other_path));
             ensure!(!clash, "{flag} would overwrite {}, which is also {other}", path.display());

@@ -64,6 +64,7 @@ pub struct QueryFile {
 /// An input whose reader is still to be started.
 struct Unstarted {
     name: String,
+    files: Vec<String>,
     side: Side,
     live: bool,
     /// Its name, if it is one.
@@ -87,7 +88,11 @@ impl Inputs {
         refuse_overwriting(settings)?;
         let (console, census) = (&settings.console, GroupCensus::default());
         let is_posted = posted.points.is_some() || posted.queries.is_some();
-        let points = posted.points.is_none().then(|| Input::new(&settings.points, console)).transpose()?;
+        let mut points = posted.points.is_none().then(|| Input::new(&settings.points, console)).transpose()?;
+        ensure!(
+            settings.timing.max_jump.is_none() || points.as_ref().is_none_or(|input| input.file_names().is_empty()),
+            "--max-jump needs one file of points: among many, leave wrong stamps out with --skip"
+        );
         let queries = settings.queries.as_ref().map(|queries| Input::new(queries, console)).transpose()?;
         let found = settings
             .checkpoint
@@ -97,7 +102,7 @@ impl Inputs {
         let (store, mut resumed) = (store.map(Arc::new), resumed.flatten());
         let header = |side: Side| resumed.as_ref()?.0.reading.headers[side as usize].as_ref();
 
-        let (length, formats) = (points.as_ref().and_then(Input::length), formats(settings, &points, &queries));
+        let (length, formats) = (points.as_ref().and_then(Input::length), formats(settings, &mut points, &queries));
         // A pipe whose journal has to be replayed first is left unread until then.
         queries.iter().filter(|_| header(Side::Queries).is_none()).for_each(|input| input.backlog().start_reading());
         let open = |input, format, awaits| Unstarted::new(input, format, awaits, &header, &census);
@@ -261,10 +266,10 @@ impl Inputs {
         for input in std::mem::take(&mut self.unstarted) {
             let (arrival, base) =
                 (input.arrives(settings), self.reader_settings(feeds.len(), input.side, settings, spec)?);
-            let Unstarted { name, live, format, schema, meter, backlog, stage, .. } = input;
+            let Unstarted { name, files, live, format, schema, meter, backlog, stage, .. } = input;
             let journal = self.store.as_ref().filter(|_| live || arrival).map(|store| store.journal(feeds.len()));
             let merge_ticks = merges && base.merge_ticks;
-            let reader = ReaderSettings { name, live, arrival, journal, merge_ticks, meter, backlog, ..base };
+            let reader = ReaderSettings { name, files, live, arrival, journal, merge_ticks, meter, backlog, ..base };
             let (points, console, census) = (points.clone(), Arc::clone(&settings.console), self.census.clone());
             let open = move || match stage {
                 Stage::Opened(opened) => Ok(Some(*opened)),
@@ -360,6 +365,7 @@ fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<
     let input = settings.queries.as_ref().filter(|_| side == Side::Queries).unwrap_or(&settings.points);
     Ok(ReaderSettings {
         name: POSTED.to_owned(),
+        files: Vec::new(),
         side,
         live: true,
         is_topic: input.topic.is_some(),
@@ -408,7 +414,7 @@ impl Unstarted {
         census: &GroupCensus,
     ) -> Result<Self> {
         let (name, side, live) = (input.name.clone(), input.settings.columns.side, input.length().is_none());
-        let (meter, backlog) = (input.meter().clone(), input.backlog().clone());
+        let (meter, backlog, files) = (input.meter().clone(), input.backlog().clone(), input.file_names());
         let topic = input.settings.topic.as_ref().map(|topic| topic.name.clone());
         let (schema, stage) = match header(side).filter(|header| !header.tells_nothing()) {
             Some(header) => (header.schema.clone(), Stage::Awaited(Box::new(input))),
@@ -417,7 +423,7 @@ impl Unstarted {
                 .open(format, census)
                 .map(|opened| (Some(opened.schema.clone()), Stage::Opened(Box::new(opened))))?,
         };
-        Ok(Self { name, side, live, topic, format, schema, meter, backlog, stage })
+        Ok(Self { name, files, side, live, topic, format, schema, meter, backlog, stage })
     }
 
     /// Under `--query-clock` alone, a file's queries are all there before the first tick.
@@ -427,10 +433,11 @@ impl Unstarted {
 }
 
 /// The points' format and the queries'.
-fn formats(settings: &RunSettings, points: &Option<Input>, queries: &Option<Input>) -> (Format, Format) {
+fn formats(settings: &RunSettings, points: &mut Option<Input>, queries: &Option<Input>) -> (Format, Format) {
     let named = |input: &Option<Input>| input.as_ref().and_then(Input::named_format);
     let (given, of_queries) = (settings.input_format, settings.query_format.or(named(queries)));
     let is_for_queries = queries.is_some() && of_queries.is_none();
+    points.iter_mut().for_each(|input| input.format_of_all = given.filter(|_| !is_for_queries));
     let of_points = if is_for_queries { named(points).or(given) } else { given.or(named(points)) };
     (of_points.unwrap_or(Format::Csv), of_queries.or(given).unwrap_or(Format::Csv))
 }

@@ -35,6 +35,7 @@ pub fn of_server(
     };
     let (latest, form) =
         (note.filter(|note| note.before >= saved.before).unwrap_or(saved), store::form(&settings.flags));
+    let is_unchanged = saved.form == form && Terms::of_earlier_server(&checkpoint.asked)? == Terms::of(settings);
     if let Some(topic) = &settings.output.topic {
         if !checkpoint.reading.has_output
             || checkpoint.reading.output_topic.as_ref().is_some_and(|was| *was != topic.name)
@@ -42,16 +43,14 @@ pub fn of_server(
             return Ok((anew, latest.before));
         }
         // Rows reach a topic a moment after they are written, and the broker tells which of them did.
-        let is_unchanged = saved.form == form && Terms::of_earlier_server(&checkpoint.asked)? == Terms::of(settings);
         let from = if is_unchanged { saved } else { latest };
         return Ok((Opening { kept: Some(from.output), must_be_level: !is_unchanged, ..anew }, from.before));
     }
     let Some(path) = path.filter(|path| path.exists()) else { return Ok((anew, latest.before)) };
     let name = path.display();
-    // After a power cut, the output may be behind the note.
-    for from in
-        [latest, saved].into_iter().filter(|from| is_durable && from.form == form && checkpoint.reading.has_output)
-    {
+    // After a power cut, the output may be behind the note. Under new terms, its missing rows would not be the same.
+    let places = [latest].into_iter().chain(is_unchanged.then_some(saved));
+    for from in places.filter(|from| is_durable && from.form == form && checkpoint.reading.has_output) {
         if is_same_file(from.output, path).with_context(|| format!("cannot read {name}"))? {
             return Ok((Opening { kept: Some(from.output), ..anew }, from.before));
         }
@@ -63,19 +62,21 @@ pub fn of_server(
     Ok((anew, latest.before))
 }
 
-/// The tick from which a server's new terms hold, and the first that gets rows. `written_before` is from [`of_server`].
+/// The tick from which a server's new terms hold, and the first that gets rows. `written_before` is from [`of_server`], and
+/// the listener has `heard` the ticks up to that one.
 ///
 /// A server of version 2 did not note how far it had written. Its terms hold until now, and its rows are made again.
 pub fn handover(
     settings: &RunSettings,
     saved: &Checkpoint,
     note: Option<Written>,
-    written_before: Time,
+    (written_before, heard): (Time, Option<Time>),
 ) -> (Time, Time) {
-    if saved.version > 2 || note.is_some() || !settings.timing.arrival || settings.output.is_topic() {
-        return (written_before, written_before);
-    }
-    let due = settings.timing.tick_of(wall_clock()).max(written_before);
+    let is_noted = saved.version > 2 || note.is_some() || !settings.timing.arrival || settings.output.is_topic();
+    let due = match is_noted {
+        true => written_before.max(heard.filter(|&tick| tick >= written_before).map_or(Time::MIN, |tick| tick + 1)),
+        false => settings.timing.tick_of(wall_clock()).max(written_before),
+    };
     (due, if store::form(&saved.asked) == store::form(&settings.flags) { written_before } else { due })
 }
 

@@ -12,7 +12,7 @@ use timely_knn::geo_types::{Geometry, LineString, Polygon};
 
 use crate::run::{JobSpec, RunSettings};
 use crate::sink::Labels;
-use crate::table::ColumnChoice;
+use crate::table::{ColumnChoice, normal};
 
 pub fn stored(query: &Query) -> Option<Box<RawValue>> {
     RawValue::from_string(query.position()?.point_attributes()?.definition()?).ok()
@@ -42,20 +42,16 @@ impl Speller<'_> {
                 }
             }
         }
-        let place = self.place(position.position().at_rest());
-        let is_among_cells = |part: &Value| {
-            record
-                .values()
-                .any(|cell| cell == part || cell.as_f64().is_some_and(|number| Some(number) == part.as_f64()))
-        };
-        if !place.iter().all(|(_, part)| is_among_cells(part)) {
-            record.extend(place.into_iter().map(|(name, part)| (name.to_owned(), part)));
+        record.retain(|name, _| !name.starts_with("properties."));
+        for (name, part) in self.place(position.position().at_rest()).into_iter().chain([("id", id.into())]) {
+            if !record.keys().any(|other| normal(other) == name) {
+                record.insert(name.to_owned(), part);
+            }
         }
-        record.insert("id".to_owned(), id.into());
         record.into()
     }
 
-    pub fn query(&self, query: &Query, id: &str) -> Box<RawValue> {
+    pub fn query(&self, query: &Query, id: &str, kept: &[Box<str>]) -> Box<RawValue> {
         let (position, limit) = query.position().zip(query.limit()).expect("it stands");
         let attributes = position.point_attributes().cloned().unwrap_or_default();
         let (extras, condition) = (attributes.extras(), attributes.condition.as_ref());
@@ -63,6 +59,7 @@ impl Speller<'_> {
         let names = mentions.chain(&self.of_queries.conditions.names).map(|mention| mention.name.clone());
         let mut record: Map<_, _> =
             names.filter_map(|name| Some((name.clone(), cell(&attributes.row, &name)?))).collect();
+        record.extend(self.of_queries.keep.iter().zip(kept).map(|(name, text)| (name.clone(), Value::from(&**text))));
         if let ([name], Some(&group)) = (&self.of_queries.group[..], query.group().filter(|group| !group.is_hashed()))
             && !name.contains(',')
         {
@@ -117,8 +114,11 @@ impl Speller<'_> {
 /// A cell that reads as JSON is given as such. A number only is if that keeps its digits.
 fn cell(row: &Row, name: &str) -> Option<Value> {
     let text = Some(row.text(ColumnKey::of(name))).filter(|text| !text.is_empty())?;
-    let is_whole = |value: &Value| !value.is_f64() || text.contains(['.', 'e', 'E']);
-    Some(text.parse().ok().filter(|value: &Value| !value.is_string() && is_whole(value)).unwrap_or_else(|| text.into()))
+    let is_faithful = |value: &Value| match value {
+        Value::Number(number) => number.to_string() == text || text.contains('.') && !text.contains(['e', 'E']),
+        other => !other.is_string() && !other.is_null(),
+    };
+    Some(text.parse().ok().filter(is_faithful).unwrap_or_else(|| text.into()))
 }
 
 fn geo_json(shape: &Geometry) -> Value {

@@ -13,9 +13,13 @@ use crate::table::{ColumnChoice, normal};
 /// A member that is one edit from one of these would pass for an attribute, and leave the query asking something else.
 const SETTINGS: [&str; 5] = ["radius", "where", "follow", "dwell", "exit_margin"];
 
+/// In a list, the id of a query that was put under another one than the column of `--query-id` has.
+const PUT_AS: &str = "put_as";
+
 /// Values stay as they were written, so that a number is read as it would be in a file.
 type Members = BTreeMap<String, Box<RawValue>>;
 
+#[derive(Clone)]
 pub struct QueryBody {
     /// Unless it is a plain object.
     geometry: Option<Box<RawValue>>,
@@ -43,7 +47,9 @@ impl QueryBody {
             members.remove("type");
             let geometry = members.remove("geometry");
             if let Some(properties) = members.remove("properties") {
-                members.extend(object(properties.get(), "the properties")?);
+                let mut properties = object(properties.get(), "the properties")?;
+                properties.retain(|name, value| !is_blank(value) || !members.contains_key(name));
+                members.extend(properties);
             }
             geometry
         } else if kind == Some("FeatureCollection") {
@@ -64,9 +70,9 @@ impl QueryBody {
         members.find(|(other, _)| normal(other) == name).map(|(_, value)| &**value).filter(|value| !is_blank(value))
     }
 
-    /// For one of many. A list that the server gave has its ids in `id`, whatever column the `flag` names.
+    /// For one of many, which may lack the column that the `flag` names.
     pub fn id(&self, flag: Option<&str>) -> Option<String> {
-        let id = flag.and_then(|name| self.member(name)).or_else(|| self.member("id"))?.get();
+        let id = flag.iter().flat_map(|&name| [PUT_AS, name]).chain(["id"]).find_map(|name| self.member(name))?.get();
         serde_json::from_str(id).ok().or_else(|| id.parse::<serde_json::Number>().ok().map(|_| id.to_owned()))
     }
 
@@ -84,16 +90,28 @@ impl QueryBody {
         (has(&flags.k, "k"), is_shape || has(&flags.radius, "radius"))
     }
 
-    /// One line with the id first, and then the members as they came.
-    pub fn definition(&self, id: &str) -> String {
-        let mut written = self.written.clone();
-        written.retain(|name, _| normal(name) != "id");
-        let properties = written.get("properties").and_then(|it| serde_json::from_str::<Members>(it.get()).ok());
-        if let Some(mut properties) =
-            properties.filter(|_| self.geometry.is_some() && self.id(None).is_some_and(|own| own != id))
-        {
-            properties.retain(|name, _| normal(name) != "id");
-            written.insert("properties".to_owned(), raw(&properties));
+    /// Takes out a member that has had no effect, and says whether there was one.
+    pub fn remove(&mut self, name: &str) -> bool {
+        let had_it = self.member(name).is_some();
+        let properties = self.written.get("properties").filter(|_| had_it && self.geometry.is_some());
+        if let Some(mut properties) = properties.and_then(|it| serde_json::from_str::<Members>(it.get()).ok()) {
+            properties.retain(|other, _| normal(other) != name);
+            self.written.insert("properties".to_owned(), raw(&properties));
+        }
+        self.written.retain(|other, _| normal(other) != name);
+        had_it
+    }
+
+    /// One line with the id first, and then the members as they came. `flag` is that of [`id`](Self::id).
+    pub fn definition(&self, id: &str, flag: Option<&str>) -> String {
+        let mut own = self.clone();
+        if self.id(None).is_some_and(|other| other != id) {
+            own.remove("id");
+        }
+        let mut written = own.written;
+        written.retain(|name, value| normal(name) != "id" && !(normal(name) == "k" && is_blank(value)));
+        if flag.is_some_and(|name| self.member(name).is_some()) && self.id(flag).is_some_and(|other| other != id) {
+            written.insert(PUT_AS.to_owned(), raw(&id));
         }
         let comma = if written.is_empty() { "" } else { "," };
         on_one_line(&format!("{{\"id\":{}{comma}{}", raw(&id), &raw(&written).get()[1..]))

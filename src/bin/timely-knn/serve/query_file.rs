@@ -5,7 +5,7 @@
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use timely_knn::dynamic::Id;
 use xxhash_rust::xxh64::xxh64;
 
@@ -18,7 +18,7 @@ use crate::run::QueryFile;
 use crate::sink::Labels;
 use crate::source::{BadRecord, Checked, Inlet, Opened};
 use crate::store::{FileQueries, Note};
-use crate::table::{ColumnChoice, Op, Record};
+use crate::table::{ColumnChoice, Op, Record, normal};
 
 /// What earlier runs knew of the file, kept up to date for later ones.
 pub struct FileRecord {
@@ -92,7 +92,7 @@ fn read(
 ) -> Result<(Vec<Checked>, Vec<BadRecord>)> {
     let (settings, mut checker) = (inlet.settings(), inlet.checker(&opened.schema));
     let (mut records, mut record) = (opened.into_records().expect("it is a file"), Record::default());
-    let (mut good, mut bad) = (Vec::new(), Vec::new());
+    let (mut good, mut bad, mut told) = (Vec::new(), Vec::new(), HashSet::default());
     loop {
         let (outcome, line) = (records.read(&mut record), records.line());
         match outcome.and_then(|found| found.then(|| checker.check(&mut record)).transpose()) {
@@ -101,12 +101,28 @@ fn read(
             Ok(Some(mut checked)) => {
                 checked.settle_id(good.len() as u64, settings.conditions.as_ref());
                 let written = records.object().and_then(|object| QueryBody::parse(object.as_bytes(), None).ok());
-                if let Some((written, id)) = written.zip(checked.id) {
+                if let Some((mut written, id)) = written.zip(checked.id) {
                     let label = checked.label.as_ref().and_then(|change| change.label.as_ref());
                     let id = label
                         .filter(|_| id.is_hashed())
                         .map_or_else(|| Labels::default().text(id), |it| it.id_text.to_string());
-                    add_definition(&mut checked, written.definition(&id), written.limits(columns).0 || *has_default_k);
+                    // A request means these by their names, and a file only by a flag.
+                    for (name, flag) in [("where", &columns.conditions.own), ("follow", &columns.follow)] {
+                        if flag.as_deref().is_none_or(|named| normal(named) != name)
+                            && written.remove(name)
+                            && told.insert(name)
+                        {
+                            let file = &settings.name;
+                            settings
+                                .console
+                                .warn(&format!("{name} in {file} has no effect without --query-{name} {name}"));
+                        }
+                    }
+                    add_definition(
+                        &mut checked,
+                        written.definition(&id, columns.id.as_deref()),
+                        written.limits(columns).0 || *has_default_k,
+                    );
                 }
                 good.push(checked);
             }

@@ -31,7 +31,8 @@ impl Inlets {
     /// A search has no `id`.
     pub fn read_query(&self, body: &Body, id: Option<&str>) -> Result<Checked, Refusal> {
         let query = QueryBody::parse(&body.bytes, body.encoding)?;
-        let (definition, (has_k, _)) = (id.map(|id| query.definition(id)), query.limits(&self.of_queries));
+        let (definition, (has_k, _)) =
+            (id.map(|id| query.definition(id, self.query_id.as_deref())), query.limits(&self.of_queries));
         let (bytes, choice) = query.into_record(id.unwrap_or("search"), &self.of_queries)?;
         let purpose = if id.is_some() { Purpose::Standing { among_ranges: false } } else { Purpose::Search };
         let mut read = self.read(&self.queries, bytes.into(), Format::JsonLines, &choice, (purpose, usize::MAX))?;
@@ -51,12 +52,12 @@ impl Inlets {
             let id = query.id(self.query_id.as_deref()).ok_or_else(|| {
                 Refusal::bad(format!("the query has no {}", self.query_id.as_deref().unwrap_or("id: see --query-id")))
             })?;
-            if !ids.insert(Id::from_text(&id)) && !query.has_op(&self.of_queries) {
+            if !query.has_op(&self.of_queries) && !ids.insert(Id::from_text(&id)) {
                 return Err(Refusal::bad(format!("an earlier query of this body has the id {}", quoted(&id))));
             }
             let ((has_k, is_range), layout) = (query.limits(&self.of_queries), query.layout(&self.of_queries));
             among_ranges |= is_range;
-            let listed = Listed { number, line, definition: query.definition(&id), has_k };
+            let listed = Listed { number, line, definition: query.definition(&id, self.query_id.as_deref()), has_k };
             let (record, choice) = query.into_record(&id, &self.of_queries)?;
             let table = tables.entry(layout).or_insert_with(|| Table { lines: Vec::new(), choice, listed: Vec::new() });
             table.lines.extend(record.into_iter().chain([b'\n']));

@@ -21,6 +21,8 @@ use crate::source::{BadRecord, Checked, Format, Run};
 
 /// About how many times its size a body of queries takes in memory.
 const QUERY_UNFOLDING: usize = 32;
+/// The most that such a body is charged, so that points are still taken while it is read.
+const QUERY_ROOM: usize = limits::UNFOLDED_BYTES / 4 * 3;
 
 impl Client {
     pub async fn post_points(&self, body: Body, format: Format) -> Result<Bytes, Refusal> {
@@ -66,7 +68,8 @@ impl Client {
 
     pub(super) async fn post_queries(&self, body: Body, format: Format) -> Result<Bytes, Refusal> {
         self.takes_queries()?;
-        let share = Arc::clone(&self.shared.unfolded).acquire_many_owned(room_for(QUERY_UNFOLDING * body.bytes.len()));
+        let share = Arc::clone(&self.shared.unfolded)
+            .acquire_many_owned(room_for((QUERY_UNFOLDING * body.bytes.len()).min(QUERY_ROOM)));
         let share = share.await.map_err(|_| Refusal::stopping())?;
         let read = self.off_thread(move |shared| Ok((shared.inlets().read_queries(&body, format)?, share)));
         let (mut records, _share) = read.await?;

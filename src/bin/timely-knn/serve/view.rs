@@ -76,7 +76,9 @@ impl<'a> View<'a> {
 
     pub fn definition(&self, id: Id) -> Option<Box<RawValue>> {
         let (query, text) = self.query(id)?;
-        Some(definitions::stored(&query).unwrap_or_else(|| self.speller().query(&query, &text)))
+        let has_label = !self.shared.settings.of_queries.keep.is_empty() && self.pending(id).is_none();
+        let kept = if has_label { &self.query_labels.of(id).kept[..] } else { &[] };
+        Some(definitions::stored(&query).unwrap_or_else(|| self.speller().query(&query, &text, kept)))
     }
 
     /// `None` if there is no such query.

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::io::{BufRead, Cursor};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs::Encoding;
+use foldhash::HashSet;
 use timely_knn::dynamic::Compares;
 use timely_knn::dynamic::meaning::System;
 
@@ -19,9 +20,12 @@ use super::formats::foreign;
 use super::formats::format::{Format, extension};
 use super::formats::json_objects::Objects;
 use super::formats::{delimited, json, matrix, words};
+use super::merged::Merged;
 use super::opened::{InputSettings, Opened, Reading};
 use crate::console::Console;
-use crate::fault::Fault;
+use crate::fault::{Fault, quoted};
+use crate::file_set;
+use crate::mark::Mark;
 use crate::table::{
     ColumnChoice, GroupCensus, HeaderMatch, Record, Records, Sample, Schema, Side, Table, decode, match_header, normal,
     object_of,
@@ -36,19 +40,63 @@ pub struct Input {
     /// That of an earlier run, for a topic.
     #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
     pub sample: Option<Sample>,
+    /// Each of many files has this format, whatever its name.
+    pub format_of_all: Option<Format>,
+    /// Empty unless the points are a folder or a pattern.
+    files: Vec<PathBuf>,
     bytes: Bytes,
+    console: Arc<dyn Console>,
 }
 
 impl Input {
     pub fn new(settings: &InputSettings, console: &Arc<dyn Console>) -> Result<Self> {
         let path = &settings.path;
         let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
-        let bytes = match settings.topic {
-            Some(_) => Bytes::none(),
-            None => Bytes::open(path, &name, settings.checksummed, console)
-                .with_context(|| format!("cannot open {name}"))?,
+        let failed = || format!("cannot open {name}");
+        let may_be_many = settings.topic.is_none() && settings.columns.side == Side::Points;
+        let files =
+            may_be_many.then(|| file_set::list(path)).transpose().with_context(failed)?.flatten().unwrap_or_default();
+        let mut bytes = Bytes::none();
+        if !files.is_empty() {
+            bytes.length = Some(lengths(&files)?.into_iter().sum());
+            bytes.meter.progress().mark = if settings.checksummed { Mark::of_files(&files)? } else { Mark::default() };
+        } else if settings.topic.is_none() {
+            bytes = Bytes::open(path, &name, (settings.checksummed, false), console).with_context(failed)?;
+        }
+        Ok(Self {
+            name,
+            settings: settings.clone(),
+            sample: None,
+            format_of_all: None,
+            files,
+            bytes,
+            console: Arc::clone(console),
+        })
+    }
+
+    /// Empty unless it has many.
+    pub fn file_names(&self) -> Vec<String> {
+        self.files.iter().map(|path| path.display().to_string()).collect()
+    }
+
+    /// Each file has the format that its name tells, or else `format`.
+    fn open_many(self, format: Format, census: &GroupCensus) -> Result<Opened> {
+        let (names, lengths, census) = (self.file_names(), lengths(&self.files)?, census.clone());
+        let Self { name, settings, format_of_all, files, bytes, console, .. } = self;
+        let open = move |file: usize| {
+            let (path, console) = (files[file].clone(), Arc::clone(&console));
+            let name = path.display().to_string();
+            let bytes =
+                Bytes::open(&path, &name, (false, true), &console).with_context(|| format!("cannot open {name}"))?;
+            let settings = InputSettings { path, ..settings.clone() };
+            let input = Self { name, settings, sample: None, format_of_all: None, files: Vec::new(), bytes, console };
+            let format = format_of_all.or(input.named_format()).unwrap_or(format);
+            let opened = input.open(format, &census)?;
+            let schema = opened.schema.clone();
+            Ok((opened.into_records().expect("it is a file"), schema))
         };
-        Ok(Self { name, settings: settings.clone(), sample: None, bytes })
+        let (merged, schema) = Merged::open(&names, lengths, bytes.meter, Box::new(open))?;
+        Ok(Opened { name, schema, reading: Reading::Records(Box::new(merged)) })
     }
 
     /// The size of a regular file. Anything else is live: it may pause, and cannot be read again.
@@ -96,6 +144,9 @@ impl Input {
     }
 
     pub fn open(mut self, format: Format, census: &GroupCensus) -> Result<Opened> {
+        if !self.files.is_empty() {
+            return self.open_many(format, census);
+        }
         // A failed download or export leaves such a file. The other formats then lack their headers.
         let has_no_header =
             matches!(format, Format::Json | Format::JsonLines | Format::Txt | Format::Fvecs | Format::Bvecs);
@@ -122,6 +173,10 @@ impl Input {
         .with_context(|| name.clone())?;
         Ok(Opened { name, schema, reading: Reading::Records(records) })
     }
+}
+
+fn lengths(files: &[PathBuf]) -> Result<Vec<u64>> {
+    files.iter().map(|path| Ok(path.metadata()?.len())).collect()
 }
 
 #[cfg(feature = "parquet")]
@@ -184,8 +239,13 @@ pub fn for_each_object(
             }
         }
     }
-    let mut table =
-        delimited::open(lines, format == Format::Tsv, Some(&|names: &[String]| match_header(names, choice)))?;
+    let choice = ColumnChoice { follow: choice.follow.clone().or(Some("follow".to_owned())), ..choice.clone() };
+    let judge = |names: &[String]| match_header(names, &choice);
+    let (mut table, mut seen) = (delimited::open(lines, format == Format::Tsv, Some(&judge))?, HashSet::default());
+    ensure!(judge(table.names()) != HeaderMatch::No, "no header names a position: see {}", choice.flag("coords"));
+    let repeat =
+        table.names().iter().map(|name| normal(name)).find(|name| !name.is_empty() && !seen.insert(name.clone()));
+    ensure!(repeat.is_none(), "two columns are called {}", quoted(repeat.unwrap_or_default()));
     loop {
         let object = table
             .advance()

@@ -5,6 +5,7 @@
 //! | `bytes` | reads, unpacks and counts an input's bytes |
 //! | `formats` | cuts those into rows |
 //! | `input` | opens an input in its format |
+//! | `merged` | makes one input of many files |
 //! | `reader`, `topic` or `inlet` | takes each record from a file or a pipe, from Kafka, or from another thread |
 //! | `order` | checks it, journals it, and gives it its tick |
 //! | `feed` | hands it to the job |
@@ -14,6 +15,7 @@ mod feed;
 mod formats;
 mod inlet;
 mod input;
+mod merged;
 mod opened;
 mod order;
 mod reader;

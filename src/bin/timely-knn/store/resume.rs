@@ -64,7 +64,11 @@ fn check(checkpoint: &Checkpoint, files: &RunFiles) -> Result<()> {
     let written = [(files.output, checkpoint.output), (files.rejects, checkpoint.rejects)];
     let (read, written) = (read.into_iter(), written.into_iter().filter_map(|(path, mark)| Some((path?, mark))));
     for (path, mark) in read.chain(written).filter(|(_, mark)| *mark != Mark::default()) {
-        let unchanged = mark.holds_for(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let unchanged = match crate::file_set::list(path)? {
+            Some(files) => Mark::of_files(&files).map(|found| found == Mark { ended: true, ..mark }),
+            None => mark.holds_for(path),
+        };
+        let unchanged = unchanged.with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(unchanged, "{} has changed since", path.display());
     }
     Ok(())

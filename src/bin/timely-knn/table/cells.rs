@@ -104,13 +104,15 @@ pub trait Table: Send + 'static {
     }
 }
 
-/// A row of texts as a JSON object. A cell that spells a JSON number is one, and an empty cell is null.
+/// A row of texts as a JSON object. A cell that spells a plain number is one, and an empty cell is null.
 pub fn object_of(table: &impl Table) -> Result<String, Fault> {
     let member = |(column, name): (usize, &String)| {
         let (cell, name) = (table.cell(column)?, serde_json::Value::from(name.trim()));
         Ok(match utf8(&cell)? {
             "" => format!("{name}:null"),
-            text if text.parse::<serde_json::Number>().is_ok() => format!("{name}:{text}"),
+            text if text.parse::<serde_json::Number>().is_ok() && !text.contains(['e', 'E']) => {
+                format!("{name}:{text}")
+            }
             text => format!("{name}:{}", serde_json::Value::from(text)),
         })
     };
@@ -134,7 +136,7 @@ pub enum Typed<'a> {
 }
 
 /// What a column held before its cells became text, so that a typed output can hold the same.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
 pub enum CellType {
     #[default]

@@ -37,8 +37,11 @@ impl<'a> Driver<'a> {
             Some(_) => opening::of_server(settings, checkpoint.as_ref(), written)?,
             None => (opening::of_run(settings, checkpoint.as_ref()), Time::MIN),
         };
+        let heard = service.as_ref().and_then(|service| service.heard_until());
         let (due, silent_before) = match &checkpoint {
-            Some(saved) if earlier.is_some() => opening::handover(settings, saved, written, silent_before),
+            Some(saved) if earlier.is_some() => {
+                opening::handover(settings, saved, written, (silent_before, heard.filter(|&tick| tick > Time::MIN)))
+            }
             _ => (silent_before, silent_before),
         };
         let (vouched, job) = (redo.map_or(0, |redo| redo.output_bytes), blank.reading.job.clone());
@@ -50,7 +53,7 @@ impl<'a> Driver<'a> {
         (output.note, output.silent_before) = (note, silent_before);
         let has_same_rows =
             earlier.is_none() && written.is_some_and(|written| written.form == store::form(&settings.flags));
-        let heard = service.as_ref().and_then(|service| service.heard_until()).filter(|_| has_same_rows);
+        let heard = heard.filter(|_| has_same_rows);
         output.relisten_from = heard.map_or(Time::MAX, |tick| tick.max(spec.resumed_at.unwrap_or(Time::MIN)) + 1);
         if written.is_some() {
             output.note_written(silent_before)?;

@@ -79,7 +79,7 @@ impl History {
             let longest = match held.bytes {
                 ..=limits::LOGGED_HISTORY_BYTES => limits::HISTORY,
                 _ if self.log().is_some() => Duration::ZERO,
-                ..=limits::HISTORY_BYTES => limits::HISTORY,
+                bytes if bytes <= limits::HISTORY_BYTES => limits::HISTORY,
                 bytes if is_followed && (bytes <= limits::BURST_BYTES || oldest.after == end) => limits::BURST,
                 _ => Duration::ZERO,
             };

@@ -88,14 +88,18 @@ impl Routes {
             _ if method == Method::GET || method == Method::HEAD => Need::Reading,
             _ => Need::Writing,
         };
-        let token_in_address = parameter(request, TOKEN_PARAMETER).pop();
+        // No token has a space, so that was a plus.
+        let token_in_address = parameter(request, TOKEN_PARAMETER).pop().map(|token| token.replace(' ', "+"));
         self.access.admit(request, Credentials { token_in_address, has_allowed_origin }, need)?;
         let Target { route, methods, parameters, id } = target.ok_or_else(|| {
             let known =
                 "/points, /points/ID, /queries, /queries/ID, /search, /stream, /metrics, /healthz, /openapi.json and /";
             Refusal::new(
                 StatusCode::NOT_FOUND,
-                format!("there is no {}: the routes are {known}", quoted(request.uri.path())),
+                format!(
+                    "there is no {}: the routes are {known}",
+                    quoted(request.uri.path().split('&').next().unwrap_or_default())
+                ),
             )
         })?;
         if !methods.split(", ").any(|allowed| method == allowed) {

@@ -1,7 +1,7 @@
 //! An input's bytes, counted and unpacked.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -26,12 +26,20 @@ pub struct Bytes {
     /// The file, if it is a regular one that holds these very bytes.
     pub plain_file: Option<PathBuf>,
     pub backlog: Backlog,
+    /// It is one of many files, so it must not keep a descriptor.
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+    pub is_one_of_many: bool,
     /// Whether a checkpoint will want the file's checksum.
     checksummed: bool,
 }
 
 impl Bytes {
-    pub fn open(path: &Path, name: &str, checksummed: bool, console: &Arc<dyn Console>) -> Result<Self> {
+    pub fn open(
+        path: &Path,
+        name: &str,
+        (checksummed, is_one_of_many): (bool, bool),
+        console: &Arc<dyn Console>,
+    ) -> Result<Self> {
         let is_stdin = path == Path::new("-");
         let length =
             (!is_stdin).then(|| fs::metadata(path)).transpose()?.filter(fs::Metadata::is_file).map(|file| file.len());
@@ -43,6 +51,7 @@ impl Bytes {
                 mark_whole(&meter, path, checksummed)?;
                 archive::only_member(File::open(path)?, &meter)?
             }
+            Some(_) if is_one_of_many => (path.to_owned(), Box::new(Reopened(own_path, 0))),
             Some(_) => (own_path, Box::new(meter.wrap(File::open(path)?))),
             None if is_stdin => (own_path, Box::new(meter.wrap(Pipe::new(name, &backlog, console, standard_input)?))),
             None => {
@@ -55,14 +64,32 @@ impl Bytes {
             inner_name.set_extension("");
         }
         let plain_file = (length.is_some() && !is_archive && decoder.is_none()).then(|| path.to_owned());
-        Ok(Self { stream: Lookahead::new(stream), meter, inner_name, length, plain_file, backlog, checksummed })
+        Ok(Self {
+            stream: Lookahead::new(stream),
+            meter,
+            inner_name,
+            length,
+            plain_file,
+            backlog,
+            is_one_of_many,
+            checksummed,
+        })
     }
 
     /// For a live input whose records do not come as one stream.
     pub fn none() -> Self {
         let (meter, inner_name, backlog) = Default::default();
         let stream = Lookahead::new(io::empty());
-        Self { stream, meter, inner_name, length: None, plain_file: None, backlog, checksummed: false }
+        Self {
+            stream,
+            meter,
+            inner_name,
+            length: None,
+            plain_file: None,
+            backlog,
+            is_one_of_many: false,
+            checksummed: false,
+        }
     }
 
     /// The file, for a format that is read out of order.
@@ -75,7 +102,6 @@ impl Bytes {
     /// All the bytes, for such a format when there is no file to seek in.
     #[cfg(feature = "parquet")]
     pub fn whole(self) -> Result<Vec<u8>> {
-        use std::io::Read;
         let (mut all, mut stream) = (Vec::new(), self.stream.take(crate::limits::WHOLE_BYTES + 1));
         // Room for the most at once, since a vector that doubles would need half as much again.
         all.try_reserve_exact(crate::limits::WHOLE_BYTES as usize + 1)?;
@@ -85,6 +111,17 @@ impl Bytes {
             "in a pipe or an archive, this format has a limit of 512 MiB: save it as a plain file"
         );
         Ok(all)
+    }
+}
+
+/// A file that is open only during each read, and how far it has been read.
+struct Reopened(PathBuf, u64);
+
+impl Read for Reopened {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = File::open(&self.0)?;
+        file.seek(SeekFrom::Start(self.1))?;
+        file.read(buffer).inspect(|&count| self.1 += count as u64)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Parquet, a few pages at a time, and only the columns that are used.
 
+use std::fs::File;
 use std::io::{self, BufRead, Read};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -50,6 +52,9 @@ pub struct Parquet {
 pub fn open(bytes: Bytes) -> Result<Parquet> {
     let meter = bytes.meter.clone();
     let file = Guarded(match bytes.seekable()? {
+        Some(_) if let Some(path) = bytes.plain_file.clone().filter(|_| bytes.is_one_of_many) => {
+            Arc::new(Storage::Reopened(path, bytes.length.unwrap_or(0)))
+        }
         Some(file) => Arc::new(Storage::File(file)),
         None => Arc::new(Storage::Memory(bytes.whole()?.into())),
     });
@@ -171,7 +176,9 @@ impl Batches for Parquet {
 }
 
 enum Storage {
-    File(std::fs::File),
+    File(File),
+    /// It is open only during each read. It has this length.
+    Reopened(PathBuf, u64),
     Memory(bytes::Bytes),
 }
 
@@ -183,6 +190,7 @@ impl Length for Guarded {
     fn len(&self) -> u64 {
         match &*self.0 {
             Storage::File(file) => Length::len(file),
+            Storage::Reopened(_, length) => *length,
             Storage::Memory(bytes) => Length::len(bytes),
         }
     }
@@ -194,6 +202,7 @@ impl ChunkReader for Guarded {
     fn get_read(&self, start: u64) -> parquet::errors::Result<PageHeader> {
         let stream = match &*self.0 {
             Storage::File(file) => Box::new(file.get_read(start)?) as Box<dyn BufRead>,
+            Storage::Reopened(path, _) => Box::new(File::open(path)?.get_read(start)?),
             Storage::Memory(bytes) => Box::new(bytes.get_read(start)?),
         };
         Ok(PageHeader { stream, checked: false })
@@ -205,6 +214,7 @@ impl ChunkReader for Guarded {
                 Err(io::Error::other("a page or the footer is beyond the limit of 256 MiB").into())
             }
             Storage::File(file) => file.get_bytes(start, length),
+            Storage::Reopened(path, _) => File::open(path)?.get_bytes(start, length),
             Storage::Memory(bytes) => bytes.get_bytes(start, length),
         }
     }

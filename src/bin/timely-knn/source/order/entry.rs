@@ -13,6 +13,19 @@ pub struct Origin {
     pub line: u64,
 }
 
+impl Origin {
+    /// In an input of many files, the bits of a line above these say which file.
+    const LINE_BITS: u32 = 40;
+
+    pub fn line_in(file: usize, line: u64) -> u64 {
+        (file as u64) << Self::LINE_BITS | line
+    }
+
+    pub fn file_and_line(self) -> (usize, u64) {
+        ((self.line >> Self::LINE_BITS) as usize, self.line % (1 << Self::LINE_BITS))
+    }
+}
+
 /// A message that a partition had. A topic that was deleted and made again has its name and offsets, and other messages.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Witness {

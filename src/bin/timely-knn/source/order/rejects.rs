@@ -39,9 +39,9 @@ impl Rejects {
 
     /// For the rejects file.
     pub fn line(&self, origin: Origin, reason: &str, record: &str) -> Result<String> {
-        let ReaderSettings { name: file, is_topic, .. } = &*self.settings;
+        let ((file, line), is_topic) = (self.settings.locate(origin), self.settings.is_topic);
         let (partition, offset) = is_topic.then_some((origin.lane, origin.line)).unzip();
-        let line = (!is_topic).then_some(origin.line);
+        let line = (!is_topic).then_some(line);
         Ok(serde_json::to_string(&Reject { file, partition, offset, line, reason, record })?)
     }
 

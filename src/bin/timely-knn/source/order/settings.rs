@@ -18,6 +18,8 @@ pub(in crate::source) const BACKLOG_BYTES: usize = 2 << 20;
 
 pub struct ReaderSettings {
     pub name: String,
+    /// The names of its files, if it has many.
+    pub files: Vec<String>,
     pub side: Side,
     /// It may pause, and cannot be read again.
     pub live: bool,
@@ -74,11 +76,17 @@ impl ReaderSettings {
         self.timing.settle(kind, &format!("{} has {}", self.name, kind.plural()))
     }
 
+    /// The name of the record's file, or else the input's, and its line or offset there.
+    pub(in crate::source) fn locate(&self, origin: Origin) -> (&str, u64) {
+        let (file, line) = origin.file_and_line();
+        self.files.get(file).map_or((&self.name, origin.line), |name| (name, line))
+    }
+
     /// For a message.
-    pub(in crate::source) fn place(&self, Origin { lane, line }: Origin) -> String {
-        match self.is_topic {
-            true => format!("{}, partition {lane}, offset {line}", self.name),
-            false => format!("{}, line {line}", self.name),
+    pub(in crate::source) fn place(&self, origin: Origin) -> String {
+        match self.locate(origin) {
+            (name, offset) if self.is_topic => format!("{name}, partition {}, offset {offset}", origin.lane),
+            (name, line) => format!("{name}, line {line}"),
         }
     }
 }

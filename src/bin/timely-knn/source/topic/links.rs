@@ -3,7 +3,7 @@
 //! A fetcher keeps saying that it is alive, and process 0 answers each time. So both ends notice a link that stalls.
 
 use std::io::{BufReader, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+
+use timely_knn::Connection;
 
 use super::fetcher::{Fetcher, Order, Report};
 use super::messages::MessageReader;
@@ -28,8 +30,8 @@ pub struct Briefing {
     pub conventions: Conventions,
 }
 
-fn send(mut socket: &TcpStream, message: &impl Serialize) -> Result<()> {
-    Ok(socket.write_all(&bincode::serialize(message)?)?)
+fn send(link: &Connection, message: &impl Serialize) -> Result<()> {
+    Ok(link.clone().write_all(&bincode::serialize(message)?)?)
 }
 
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<thread::JoinHandle<()>> {
@@ -38,24 +40,21 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<thread:
 
 /// Process 0's end of the link to `process`.
 pub fn connect(
-    socket: TcpStream,
+    link: Connection,
     process: usize,
     briefing: &Briefing,
     timeout: Duration,
     reports: Sender<Report>,
 ) -> Result<Sender<Order>> {
-    send(&socket, briefing)?;
-    socket.set_read_timeout(Some(timeout))?;
-    let ((orders, to_send), mut incoming) = (mpsc::channel(), BufReader::with_capacity(1 << 16, socket.try_clone()?));
+    send(&link, briefing)?;
+    link.socket().set_read_timeout(Some(timeout))?;
+    let ((orders, to_send), mut incoming) = (mpsc::channel(), BufReader::with_capacity(1 << 16, link.clone()));
     spawn("orders", move || {
         // A failure here shows as silence at the other end.
         drop(
-            to_send
-                .iter()
-                .take_while(|order| !matches!(order, Order::Stop))
-                .try_for_each(|order| send(&socket, &order)),
+            to_send.iter().take_while(|order| !matches!(order, Order::Stop)).try_for_each(|order| send(&link, &order)),
         );
-        drop(socket.shutdown(Shutdown::Both));
+        drop(link.socket().shutdown(Shutdown::Both));
     })?;
     let answers = orders.clone();
     spawn("reports", move || {
@@ -75,18 +74,18 @@ pub fn connect(
 /// In the other processes: starts a thread that reads the partitions which process 0 asks for.
 pub fn help_to_read(input: &InputSettings, settings: ReaderSettings) -> Result<()> {
     let Some(topic) = input.topic.clone() else { return Ok(()) };
-    let Some(socket) = topic.links.lock().expect("a panic ends the process").pop() else { return Ok(()) };
+    let Some(link) = topic.links.lock().expect("a panic ends the process").pop() else { return Ok(()) };
     let input = input.clone();
     let help = move || {
-        if let Err(error) = fetch(&topic, &input, &Arc::new(settings), &socket) {
-            drop(send(&socket, &Report::Failed(format!("{error:#}"))));
+        if let Err(error) = fetch(&topic, &input, &Arc::new(settings), &link) {
+            drop(send(&link, &Report::Failed(format!("{error:#}"))));
         }
     };
     spawn("fetcher", help).map(drop)
 }
 
-fn fetch(topic: &Arc<Topic>, input: &InputSettings, settings: &Arc<ReaderSettings>, socket: &TcpStream) -> Result<()> {
-    let mut incoming = BufReader::new(socket.try_clone()?);
+fn fetch(topic: &Arc<Topic>, input: &InputSettings, settings: &Arc<ReaderSettings>, link: &Connection) -> Result<()> {
+    let mut incoming = BufReader::new(link.clone());
     let Briefing { sample, kind, conventions } = bincode::deserialize_from(&mut incoming)?;
     let (mut reader, schema) = MessageReader::new(&sample, &input.columns, &GroupCensus::default())?;
     reader.kind = kind;
@@ -94,7 +93,7 @@ fn fetch(topic: &Arc<Topic>, input: &InputSettings, settings: &Arc<ReaderSetting
     let fetcher = Fetcher::new(topic, settings, reader, &schema)?;
     let ((bell, orders), timeout) = (mpsc::channel(), topic.settings.timeout);
     let received = bell.clone();
-    socket.set_read_timeout(Some(timeout))?;
+    link.socket().set_read_timeout(Some(timeout))?;
     spawn("orders", move || {
         while bincode::deserialize_from(&mut incoming).is_ok_and(|order| received.send(order).is_ok()) {}
         drop(received.send(Order::Stop));
@@ -102,8 +101,8 @@ fn fetch(topic: &Arc<Topic>, input: &InputSettings, settings: &Arc<ReaderSetting
     let mut last_sign = Instant::now();
     fetcher.run(&orders, &bell, &mut |report| match report {
         Report::Alive if last_sign.elapsed() < timeout / 5 => Ok(()),
-        Report::Alive => send(socket, &report).map(|()| last_sign = Instant::now()),
-        report => send(socket, &report),
+        Report::Alive => send(link, &report).map(|()| last_sign = Instant::now()),
+        report => send(link, &report),
     });
-    Ok(socket.shutdown(Shutdown::Write)?)
+    Ok(link.socket().shutdown(Shutdown::Write)?)
 }
