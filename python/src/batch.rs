@@ -136,6 +136,9 @@ impl<'a> Batch<'a> {
         let mut numbers = Vec::new();
         for row in 0..self.len() {
             self.places.check(row, checks, &mut numbers).map_err(|error| bad_row(row, error))?;
+            if self.places.extras(row).follow.is_some_and(|id| id.is_empty()) {
+                return Err(bad_row(row, "the id to follow is empty"));
+            }
             if self.asks.is_none() {
                 continue;
             }

@@ -27,6 +27,7 @@ def test_a_velocity_that_is_not_stated_comes_from_the_fixes():
     engine = tk.Engine("euclidean", ahead=100)
     engine.push([[0, 3], [0, 4]], ["stated", "derived"], 0)
     engine.push([[2, 3], [2, 4]], ["stated", "derived"], 1, velocities=[[1, 0], [np.nan, np.nan]])
+    engine.push([[2, 4]], ["derived"], 1)
     found = engine.search([[12, 0]], k=2)
     assert (list(found.distance), list(found.closest_at)) == ([3, 4], [11, 6])
 

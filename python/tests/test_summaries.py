@@ -83,6 +83,8 @@ def test_a_follower_may_come_before_any_point():
     engine = pickle.loads(pickle.dumps(engine))
     assert list(engine.push([[8, 0, 0]], ["ship"], attributes={"speed": 3}).point) == ["a", "b"]
     assert list(engine.delete(["ship"]).diff) == [-1]
+    with pytest.raises(ValueError, match="row 1.*empty"):
+        engine.watch(["q", "r"], follow=["a", ""])
     with pytest.raises(ValueError, match="either"):
         engine.watch(["q"], [[0, 0, 0]], follow=["a"])
 
@@ -106,3 +108,17 @@ def test_a_window_adapts_to_the_votes_however_the_rows_are_split():
         tk.Engine("euclidean", last=9, adapt="label").push([[0]], attributes={"label": "a"})
     with pytest.raises(ValueError, match="needs last"):
         tk.Engine("euclidean", adapt="label")
+
+
+def test_a_warm_start_is_no_change():
+    places = np.random.default_rng(3).random((900, 1))
+    labels, engine = (places[:, 0] * 10).astype(int), tk.Engine("euclidean", last=1_000, adapt="label")
+    engine.push(places[:600], attributes={"label": labels[:600]})
+    engine.search_then_push(places[600:], k=3, attributes={"label": labels[600:]}, vote="label")
+    assert len(engine) == 900
+
+
+def test_large_integers_with_gaps_keep_their_digits():
+    engine = tk.Engine("euclidean")
+    engine.push([[0], [1]], attributes={"serial": pa.array([2**60 + 1, None])})
+    assert list(engine.search([[0]], k=2, keep="serial")["point.serial"]) == [2**60 + 1, None]

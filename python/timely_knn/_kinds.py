@@ -44,7 +44,10 @@ def joined(held: Kinds, new: Kinds) -> Kinds:
 def typed(texts: Array, kind: Kind | None) -> Array:
     """Where some are missing, integers and booleans come as objects, with None."""
     if kind == "float":
-        return np.array([np.nan if text is None else float(text) for text in texts])
+        numbers = np.array([np.nan if text is None else float(text) for text in texts])
+        # Integers with gaps count as floats, unless that would round them.
+        is_rounded = (np.abs(numbers) > 2**53).any() and all(text.lstrip("-").isdigit() for text in texts if text)
+        return typed(texts, "integer") if is_rounded else numbers
     if kind == "datetime":
         return np.array(["NaT" if text is None else text for text in texts], "M8")
     if kind in ("integer", "boolean"):

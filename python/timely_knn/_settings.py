@@ -111,6 +111,7 @@ def read_settings(
     if has_alerts and emit != "events":
         raise ValueError("exit_margin, dwell and crossings need emit='events'")
     ahead, ahead_kind = (None, None) if ahead is None else read_duration(ahead, "ahead")
+    ahead_kind = window_kind if ahead == 0 and window_kind else ahead_kind
     dwell, dwell_kind = (None, None) if dwell is None else read_duration(dwell, "dwell")
     settings = Settings(
         metric=metric,

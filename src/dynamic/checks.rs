@@ -150,6 +150,9 @@ pub(super) fn check_extras(job: &Job, extras: &Extras, limit: Limit) -> Result<(
     let has_rules = exit_margin.is_some() || dwell.is_some();
     Err(RecordError::Extras(match () {
         () if follow.is_some() && !job.has_followers => "this job's queries cannot follow points",
+        () if follow.is_some() && job.ahead.is_some() && job.window.is_none() => {
+            "a follower that looks ahead needs a time window, or else it would travel on for ever with a silent point"
+        }
         () if has_rules && limit.k().is_some() => return Err(RecordError::AlertWithK),
         () if exit_margin.is_some_and(|margin| !(margin >= 0.0 && margin.is_finite())) => {
             "an exit margin must be a finite number, and not negative"

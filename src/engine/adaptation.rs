@@ -17,6 +17,8 @@ pub struct Detector {
     adwin: Adwin,
     /// The values since the first vote that ADWIN has not been told of.
     untold: Vec<Option<f64>>,
+    /// From the first vote on, only votes are watched, since their marks and the values have no mean in common.
+    has_votes: bool,
 }
 
 pub(super) type ReadValue<P> = Arc<dyn Fn(&P) -> Option<f64> + Send + Sync>;
@@ -61,17 +63,20 @@ impl<Q: Key, K: Key, P> Adaptation<Q, K, P> {
             Some((Voting { place, values, .. }, at)) => {
                 Sample::Truth((at, key.clone(), values(position).text(*place).map(Into::into)))
             }
-            None => Sample::Value((self.value)(position)),
+            None => Sample::Value((self.value)(position).filter(|_| !self.detector.has_votes)),
         }
     }
 
     /// For a point that the window has taken.
     pub fn add(&mut self, sample: Sample<K>) {
-        let Detector { adwin, untold } = &mut self.detector;
+        let Detector { adwin, untold, has_votes } = &mut self.detector;
         match sample {
             Sample::Value(value) if untold.is_empty() => self.has_change |= adwin.add(value, self.most),
             Sample::Value(value) => untold.push(value),
             Sample::Truth(truth) => {
+                if !std::mem::replace(has_votes, true) {
+                    (*adwin, self.has_change) = (Adwin::default(), false);
+                }
                 self.latest_search = Some(truth.0);
                 self.awaited.push((untold.len(), truth));
                 untold.push(None);
@@ -94,7 +99,7 @@ impl<Q: Key, K: Key, P> Adaptation<Q, K, P> {
 
     /// Once all have been judged.
     pub fn tell(&mut self) {
-        let Detector { adwin, untold } = &mut self.detector;
+        let Detector { adwin, untold, .. } = &mut self.detector;
         untold.drain(..).for_each(|value| self.has_change |= adwin.add(value, self.most));
     }
 

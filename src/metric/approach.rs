@@ -9,6 +9,10 @@ use super::shapes::Shape;
 /// Beyond this latitude, or over this many degrees of longitude, no one plane fits the globe.
 const POLAR: f64 = 80.0;
 const WIDE: f64 = 45.0;
+/// One plane still fits two polar tracks that stay within so many degrees of longitude of each other, and span no more
+/// than this share of their way to the pole.
+const NARROW: f64 = 3.0;
+const SLIGHT: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Approach {
@@ -130,7 +134,11 @@ impl Pair<'_> {
             let scale = sin_cos(((a[1] + velocities[0][1] * after) + (b[1] + velocities[1][1] * after)) / 2.0).1;
             after = nearest_time([offset[0] * scale, offset[1], 0.0], [closing[0] * scale, closing[1], 0.0], length);
         }
-        let is_polar = [[a, b], self.places(to)].as_flattened().iter().any(|place| place[1].abs() > POLAR);
+        let ends = self.places(to);
+        let highest = [[a, b], ends].as_flattened().iter().map(|place| place[1].abs()).fold(0.0, f64::max);
+        let climb = (ends[0][1] - a[1]).abs() + (ends[1][1] - b[1]).abs() + offset[1].abs();
+        let is_small = offset[0].abs() + (closing[0] * length).abs() <= NARROW && climb <= SLIGHT * (90.0 - highest);
+        let is_polar = highest > POLAR && !is_small;
         let found = self.at(from + after);
         // Two that keep their offset in degrees still come nearer as they move towards a pole.
         let found = match velocities[0][1] != 0.0 && velocities[1][1] != 0.0 && after < length {

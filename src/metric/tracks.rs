@@ -57,14 +57,17 @@ impl Tracks {
     }
 
     /// Gives a point's row that states no velocity the one from the fix that it `replaces`. Returns its own fix.
+    ///
+    /// If no time has passed since, it keeps the velocity that it had.
     pub fn settle_velocity(self, row: &mut [u64], replaces: Option<&Motion>) -> Motion {
         let own = self.motion(row).expect("a point is no shape");
-        let elapsed = replaces.and_then(|old| Some((old.at, span(old.time?, own.time?))));
-        if let (Some((from, elapsed)), None) = (elapsed.filter(|(_, elapsed)| *elapsed > 0.0), Self::split(row).2) {
-            let mut words = Vec::with_capacity(WORDS);
-            Self::append(own.time, Some(self.ground.way(from, own.at).map(|way| way / elapsed)), &mut words);
-            row.last_chunk_mut::<WORDS>().expect("the row is a track's").copy_from_slice(&words);
-        }
-        own
+        let elapsed = replaces.and_then(|old| Some((old, span(old.time?, own.time?))));
+        let (Some((old, elapsed)), None) = (elapsed, Self::split(row).2) else { return own };
+        let velocity =
+            if elapsed > 0.0 { self.ground.way(old.at, own.at).map(|way| way / elapsed) } else { old.velocity };
+        let mut words = Vec::with_capacity(WORDS);
+        Self::append(own.time, Some(velocity), &mut words);
+        row.last_chunk_mut::<WORDS>().expect("the row is a track's").copy_from_slice(&words);
+        Motion { velocity, ..own }
     }
 }

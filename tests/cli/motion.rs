@@ -39,4 +39,6 @@ fn flags_that_cannot_work_together_are_refused() {
     ] {
         folder.refuses(&format!("watch --points p.csv {flags}"), &[words]);
     }
+    folder.write("p.jsonl", "{\"id\":1,\"time\":0,\"x\":0,\"y\":0,\"vx\":1,\"vy\":0}\n".repeat(1_500));
+    folder.refuses("watch --points p.jsonl --self --window 9 --ahead 5 --velocity vz,vy", &["vz", "--velocity"]);
 }

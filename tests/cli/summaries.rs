@@ -2,11 +2,11 @@
 
 use crate::harness::Folder;
 
-const POINTS: &str = "id,time,x,price,kind\na,1,0,10,car\nb,1,1,,van\nc,2,2,30,van\na,3,9,10,car\n";
+const POINTS: &str = "id,time,x,price,kind\n7,1,0,10,car\nb,1,1,,van\nc,2,2,30,van\n7,3,9,10,car\n";
 
 #[test]
 fn scores_have_a_row_for_each_change_of_a_cell() {
-    let queries = "id,x,radius,ship\nempty,50,1,\nescort,,2,a\nzone,0,2,\n";
+    let queries = "id,x,radius,ship\nempty,50,1,\nescort,,2,7.0\nzone,0,2,\n";
     let folder = Folder::with(&[("p.csv", POINTS), ("q.csv", queries)]);
     let rows = folder.run(
         "watch --points p.csv --queries q.csv --coords x --query-follow ship --emit scores --mean price --vote kind",
@@ -22,6 +22,7 @@ fn flags_that_cannot_work_together_are_refused() {
     for (flags, words) in [
         ("--vote kind", "--emit scores"),
         ("--emit scores --mean cost", "cost"),
+        ("--emit scores --mean price --mean price", "twice"),
         ("--adapt price", "--last"),
         ("--adapt kind --last 5", "needs a number"),
     ] {

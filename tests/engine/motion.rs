@@ -25,12 +25,14 @@ struct World {
     dimensions: usize,
     /// How wide the points are spread, in coordinates and as a distance.
     span: (f64, f64),
+    south: f64,
 }
 
-const PLANE: World = World { metric: Metric::Euclidean, dimensions: 2, span: (100.0, 100.0) };
+const PLANE: World = World { metric: Metric::Euclidean, dimensions: 2, span: (100.0, 100.0), south: 0.0 };
 const SPACE: World = World { dimensions: 3, ..PLANE };
 /// Across the antimeridian.
-const GLOBE: World = World { metric: Metric::Haversine, dimensions: 2, span: (0.1, 8_000.0) };
+const GLOBE: World = World { metric: Metric::Haversine, dimensions: 2, span: (0.1, 8_000.0), south: 60.0 };
+const ARCTIC: World = World { south: 84.0, ..GLOBE };
 
 impl World {
     fn on_globe(self) -> bool {
@@ -39,7 +41,7 @@ impl World {
 
     /// A longitude may be beyond 180°.
     fn anywhere(self, rng: &mut Rng) -> Vec<f64> {
-        let corner = if self.on_globe() { [60.0, 179.95, 0.0] } else { [0.0; 3] };
+        let corner = if self.on_globe() { [self.south, 179.95, 0.0] } else { [0.0; 3] };
         corner[..self.dimensions].iter().map(|least| least + self.span.0 * rng.f64()).collect()
     }
 
@@ -171,7 +173,7 @@ fn check_looking_ahead(world: World, own: Option<Limit>, seed: u64) {
 
 #[test]
 fn standing_queries_have_the_closest_approaches() {
-    (0..).zip([PLANE, SPACE, GLOBE]).for_each(|(seed, world)| check_looking_ahead(world, None, seed));
+    (0..).zip([PLANE, SPACE, GLOBE, ARCTIC]).for_each(|(seed, world)| check_looking_ahead(world, None, seed));
 }
 
 #[test]

@@ -49,6 +49,10 @@ pub fn run_settings(
         question.ahead.is_none() || !input.self_join || question.window.is_some(),
         "--ahead under --self needs --window, or else a point that has fallen silent would travel on for ever"
     );
+    for (flag, names) in [("--mean", &output.mean), ("--vote", &output.vote)] {
+        let distinct: foldhash::HashSet<_> = names.iter().map(|name| normal(name)).collect();
+        ensure!(distinct.len() == names.len(), "{flag} names a column twice");
+    }
     let timing = Timing::new(&TimeSettings {
         window: question.window,
         slide: time.slide,

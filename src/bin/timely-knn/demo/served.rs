@@ -33,7 +33,7 @@ struct Vehicle {
 /// The command line of the server.
 pub fn command(args: &DemoArgs) -> Vec<String> {
     let workers = args.workers.to_string();
-    let flags = "timely-knn serve --in-memory --emit events --crossings --ahead 3s --keep seats".split(' ');
+    let flags = "timely-knn serve --in-memory --emit events --crossings --ahead 3s --window 1h --keep seats".split(' ');
     flags.chain(["--listen", &args.listen, "-w", &workers]).map(str::to_owned).collect()
 }
 

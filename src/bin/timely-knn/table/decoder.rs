@@ -55,6 +55,8 @@ struct Decoder<T> {
     is_time_optional: bool,
     places: Places,
     velocity: VelocityChoice,
+    /// The header could not show that the velocity's columns exist, and no record has had them yet.
+    awaits_velocity: bool,
     readers: Readers,
     /// The ids so far, in an input where a second record would hide the first.
     ids: Option<HashSet<Id>>,
@@ -80,9 +82,11 @@ pub fn decode<T: Table>(
         choice.keep.iter().for_each(|name| _ = table.reserve(name));
     }
     let mut columns = if table.names().is_empty() { Columns::default() } else { Columns::find(&table, choice)? };
-    if !table.names().is_empty() {
+    let names = table.names().len();
+    if names > 0 {
         columns.velocity = choice.velocity.find(&mut table, choice)?;
     }
+    let awaits_velocity = !choice.is_fragment && columns.velocity.iter().any(|&column| column >= names);
     let header = Header::new(table.names());
     let mut schema = Schema {
         has_ids: columns.id.is_some(),
@@ -131,6 +135,7 @@ pub fn decode<T: Table>(
     let decoder = Decoder {
         places,
         velocity: choice.velocity.clone(),
+        awaits_velocity,
         readers,
         ids: (choice.is_list && !columns.has_updates).then(HashSet::default),
         is_whole: !choice.is_fragment,
@@ -233,17 +238,20 @@ impl<T: Table> Decoder<T> {
 
     fn read_place(&mut self, record: &mut Record) -> Result<(), Fault> {
         if let Some(column) = self.columns.follow {
-            record.follow = Some(utf8(&self.table.cell(column)?)?.to_owned()).filter(|id| !id.is_empty());
+            // A column with gaps often comes as floats, in which 7 is 7.0.
+            let id = group_cell(&self.table, &self.readers.numbers, column)?;
+            record.follow = Some(id.into_owned()).filter(|id| !id.is_empty());
         }
         if record.follow.is_none() {
             self.places.read(&self.table, &mut self.readers.numbers, record)?;
         } else if self.is_time_optional && self.places.read(&self.table, &mut self.readers.numbers, record).is_ok() {
             return Err(bad!("the query has a position, and also follows a point: give it one of the two"));
         }
-        match self.columns.velocity[..] {
-            [] => Ok(()),
-            ref columns => self.velocity.read(&self.table, columns, &mut self.readers.numbers, &mut record.velocity),
+        if !self.columns.velocity.is_empty() {
+            self.velocity.read(&self.table, &self.columns.velocity, &mut self.readers.numbers, &mut record.velocity)?;
+            self.awaits_velocity &= record.velocity.numbers.is_empty();
         }
+        Ok(())
     }
 
     fn read_limit(&mut self, record: &mut Record) -> Result<(), Fault> {
@@ -319,6 +327,10 @@ impl<T: Table> Records for Decoder<T> {
             return Ok(true);
         }
         if !self.row_ahead.take().unwrap_or_else(|| self.table.advance())? {
+            if self.awaits_velocity && self.is_whole {
+                let (names, flag) = (self.velocity.columns.join(" and "), self.velocity.flag(0));
+                return Err(anyhow::anyhow!("the input has ended, and no record had {names} for {flag}").into());
+            }
             return self
                 .attributes
                 .iter()
