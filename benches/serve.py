@@ -73,7 +73,7 @@ def serving(binary: str, folder: Path, flags: list[str]) -> Iterator[Server]:
     with subprocess.Popen([*command, *flags], stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr
-            note = process.stderr.readline()
+            note = next((line for line in process.stderr if "listening" in line), "")
             address = re.search(r":(\d+)/", note)
             assert address, note
             yield Server(int(address[1]), process.pid, folder / "state")

@@ -48,6 +48,10 @@ struct Nearest {
 
 impl Nearest {
     fn add(&mut self, distance: f64, weight: u32) {
+        // A tie with the last would only be pushed and popped again, and whole-number distances have thousands.
+        if self.bound().is_some_and(|bound| distance >= bound) {
+            return;
+        }
         self.by_distance.push((ordered(distance.to_bits() as i64), weight));
         self.weight += weight as usize;
         while let Some(&(_, last)) =

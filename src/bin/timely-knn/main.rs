@@ -13,7 +13,7 @@
 //! | `source`, `sink` | files, pipes, topics and their formats |
 //! | `kafka` | a topic's address and clients |
 //! | `table`, `clock` | cells into records; stamps, lateness and ticks |
-//! | the other files | small types that all floors share |
+//! | the other files | journals, sets of files, and small types that all floors share |
 
 #![cfg_attr(not(feature = "serve"), allow(dead_code, unused_imports, reason = "only a server is a service of a run"))]
 

@@ -20,6 +20,8 @@ const MAGIC: &[u8; 8] = b"TKNNCKPT";
 const SEAL_BYTES: u64 = 12;
 const BUFFER_BYTES: usize = 1 << 16;
 
+/// A journal's sync waits behind whatever else the disk is writing, so a checkpoint goes there in pieces of this size.
+const SYNC_BYTES: u64 = 4 << 20;
 const CURRENT: &str = "current";
 const PREVIOUS: &str = "previous";
 const NEXT: &str = "next";
@@ -162,8 +164,11 @@ struct Summed {
 
 impl Write for Summed {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.write(bytes)?;
+        let (count, before) = (self.file.write(bytes)?, self.mark.bytes);
         self.mark.extend(&bytes[..count]);
+        if before / SYNC_BYTES < self.mark.bytes / SYNC_BYTES {
+            self.file.sync_data()?;
+        }
         Ok(count)
     }
 

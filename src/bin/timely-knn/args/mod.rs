@@ -1,13 +1,15 @@
 //! The flags, as they are typed.
 
+mod examples;
+mod values;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{ArgAction, Parser, Subcommand, ValueEnum, value_parser};
 use encoding_rs::Encoding;
 use timely_knn::dynamic::Metric;
-use timely_knn::dynamic::expression::{Expression, Owner};
+use timely_knn::dynamic::expression::Expression;
 use timely_knn::dynamic::meaning::speeds::SPEED_UNITS;
 use timely_knn::{Backend, Fold, Index, Routing};
 
@@ -17,47 +19,11 @@ use crate::run::Interval;
 use crate::sink::{Mode, OutputFormat};
 use crate::source::Format;
 use crate::table::{DecimalMark, Radius};
-
-const WATCH_EXAMPLES: &str = "\
-Examples:
-  The three nearest quakes of the last 360 days to each port, every 30 days:
-    timely-knn watch --points quakes.csv.gz --queries ports.csv -k 3 --window 360d --slide 30d
-  Ships that come within 2 km of a port, or leave it:
-    timely-knn watch --points ais.csv --id MMSI --time BaseDateTime --window 30m \\
-        --queries ports.csv --radius 2km --exit-margin 200m --emit events --keep VesselName
-  Vans that enter a polygon, stay for ten minutes, or leave it:
-    timely-knn watch --points vans.csv --queries yards.geojson --emit events --exit-margin 25m --dwell 10m
-  Ships that will pass within 200 m of each other in the next ten minutes:
-    timely-knn watch --points ais.csv --id MMSI --time BaseDateTime --window 10m --self --radius 200m \\
-      --ahead 10m --speed SOG --course COG --speed-unit kn --emit events
-  The nearest free van that has enough seats for each order:
-    timely-knn watch --points vans.csv --queries orders.csv -k 1 --where 'free AND seats >= query.riders'
-  Saved searches over a live feed of embeddings:
-    feed | timely-knn watch --points - --input-format jsonl --queries saved.jsonl \\
-        --metric cosine -k 5 --clock arrival --window 1h --slide 1s";
-
-#[cfg(feature = "serve")]
-const SERVE_EXAMPLES: &str = "\
-Without --points, points come by POST /points, the metric is haversine unless you say otherwise, and the clock is the wall's.
-
-Examples:
-  Take positions and fences by HTTP, keep them across restarts, and stream who enters and leaves:
-    timely-knn serve --window 10m --emit events
-  Saved searches over the latest million embeddings:
-    timely-knn serve --metric cosine --dimensions 384 --last 1000000
-  Follow a feed, and look at it on the map:
-    feed | timely-knn serve --points - --input-format jsonl --queries yards.geojson --emit events";
-
-const SEARCH_EXAMPLES: &str = "\
-Examples:
-  The 100 nearest vectors to each query:
-    timely-knn search --points base.fvecs --queries queries.npy -k 100
-  Words within two edits:
-    timely-knn search --points dictionary.txt --queries typos.txt --radius 2
-  Images whose 64-bit hashes differ in at most 6 bits from an earlier one's:
-    timely-knn search --points images.csv --coords phash --metric hamming --self --radius 6
-  Each reading against the 2,000 before it, in a file without a header:
-    timely-knn search --points readings.csv --no-header --coords 1-9 --self -k 5 --last 2000";
+use examples::{SEARCH_EXAMPLES, SERVE_EXAMPLES, WATCH_EXAMPLES};
+use values::{
+    BACKENDS, DECIMAL_MARKS, INDEXES, OUTPUT_FORMATS, ROUTINGS, UNITS, about_a_point, condition, count, encoding,
+    interval, one_of, search_modes, watch_modes,
+};
 
 /// Continuous, exact nearest-neighbour and range queries over streams.
 #[derive(Parser)]
@@ -431,77 +397,4 @@ pub enum Clock {
     Event,
     /// The wall clock, as records arrive
     Arrival,
-}
-
-const DECIMAL_MARKS: &[(&str, DecimalMark)] = &[("point", DecimalMark::Point), ("comma", DecimalMark::Comma)];
-const UNITS: &[(&str, Unit)] = &[("s", Unit::S), ("ms", Unit::Ms), ("us", Unit::Us), ("ns", Unit::Ns)];
-const OUTPUT_FORMATS: &[(&str, OutputFormat)] =
-    &[("csv", OutputFormat::Csv), ("jsonl", OutputFormat::JsonLines), ("parquet", OutputFormat::Parquet)];
-const BACKENDS: &[(&str, Backend)] = &[("auto", Backend::Auto), ("cpu", Backend::Cpu), ("vulkan", Backend::Vulkan)];
-const INDEXES: &[(&str, Index)] =
-    &[("auto", Index::Auto), ("grid", Index::Grid), ("scan", Index::Scan), ("sat", Index::Sat)];
-const ROUTINGS: &[(&str, Routing)] = &[("auto", Routing::Auto), ("key", Routing::Key), ("cell", Routing::Cell)];
-
-/// Parses a name into a type of the lower floors, which do not know clap.
-fn one_of<T: Copy + Send + Sync + 'static>(names: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
-    described(names.iter().map(|&(name, value)| (PossibleValue::new(name), value)).collect())
-}
-
-fn described<T: Copy + Send + Sync + 'static>(values: Vec<(PossibleValue, T)>) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(values.iter().map(|(name, _)| name.clone()))
-        .map(move |given| values.iter().find(|(name, _)| name.get_name() == given).expect("clap has checked it").1)
-}
-
-fn watch_modes() -> impl TypedValueParser<Value = Mode> {
-    let modes = [
-        ("changes", Mode::Changes, "Each neighbour that joins or leaves an answer"),
-        ("events", Mode::Events, "Entries and exits, with their causes"),
-        ("scores", Mode::Summaries, "For each query, how many it holds and the farthest's distance, when that changes"),
-        ("counts", Mode::Counts, "How many changes each tick has"),
-        ("final", Mode::Final, "The answers at the last tick, which a server does not have"),
-    ];
-    described(modes.map(|(name, mode, help)| (PossibleValue::new(name).help(help), mode)).into())
-}
-
-fn search_modes() -> impl TypedValueParser<Value = Mode> {
-    described(vec![
-        (PossibleValue::new("neighbors").help("Each neighbour, with its rank"), Mode::Search),
-        (
-            PossibleValue::new("scores").help("For each query, how many it found and the farthest's distance"),
-            Mode::Scores,
-        ),
-    ])
-}
-
-fn count(most: usize) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=most as u64)
-}
-
-fn interval(text: &str) -> Result<Interval, &'static str> {
-    match text.parse() {
-        Ok(0) => Err("it must be more than 0"),
-        Ok(records) => Ok(Interval::Records(records)),
-        Err(_) => TimeLength::timeout(text).map(Interval::Time),
-    }
-}
-
-fn condition(text: &str) -> anyhow::Result<Expression> {
-    let expression: Expression = text.parse()?;
-    expression.check().map_err(|doubt| anyhow::anyhow!("{doubt}"))?;
-    Ok(expression)
-}
-
-fn about_a_point(text: &str) -> anyhow::Result<Expression> {
-    let expression = condition(text)?;
-    if let Some(mention) = expression.mentions().iter().find(|mention| mention.owner == Owner::Query) {
-        anyhow::bail!(
-            "query.{} has no meaning where a point is read: to compare with a query, use --where",
-            mention.name
-        );
-    }
-    Ok(expression)
-}
-
-fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(label.as_bytes()).ok_or("not a label such as latin1, utf-16le or shift_jis")
 }
