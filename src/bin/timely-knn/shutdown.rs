@@ -109,6 +109,11 @@ pub fn end_on_panic() {
             || ["MergeQueue poisoned", "Send thread panic", "Recv thread panic"]
                 .iter()
                 .any(|words| message.contains(words));
+        // Timely may panic again as a worker unwinds from a lost socket, and returning from here would then abort.
+        if message.contains("panic in a destructor") && PEERS.get().is_some() {
+            thread::sleep(GRACE);
+            end(Some("lost the connection to another process".to_owned()));
+        }
         if fault::is_catching_panics() || lost_socket || FIRST_CAUSE.get().is_some() {
             return;
         }
