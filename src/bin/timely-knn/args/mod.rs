@@ -19,7 +19,9 @@ use crate::run::Interval;
 use crate::sink::{Mode, OutputFormat};
 use crate::source::Format;
 use crate::table::{DecimalMark, Radius};
-use examples::{SEARCH_EXAMPLES, SERVE_EXAMPLES, WATCH_EXAMPLES};
+#[cfg(feature = "serve")]
+use examples::SERVE_EXAMPLES;
+use examples::{SEARCH_EXAMPLES, WATCH_EXAMPLES};
 use values::{
     BACKENDS, DECIMAL_MARKS, INDEXES, OUTPUT_FORMATS, ROUTINGS, UNITS, about_a_point, condition, count, encoding,
     interval, one_of, search_modes, watch_modes,
