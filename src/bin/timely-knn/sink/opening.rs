@@ -4,6 +4,7 @@ use crate::mark::Mark;
 
 /// Where the rows of a run begin.
 #[derive(Default)]
+#[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "two of the fields concern topics alone"))]
 pub struct Opening {
     /// The part of the output that stays. Without one, the output starts empty.
     pub kept: Option<Mark>,
