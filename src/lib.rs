@@ -103,7 +103,6 @@ pub use runtime::{Cluster, ClusterBuilder, ClusterEvent, ClusterSetting, Connect
 #[doc = include_str!("../README.md")]
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/engine.md"))]
 #[cfg_attr(feature = "differential", doc = include_str!("../docs/embedding.md"))]
-#[doc = include_str!("../docs/alerts.md")]
 struct Manual;
 
 #[cfg(all(doctest, feature = "shapes"))]

@@ -1,4 +1,4 @@
-//! Bounds on what input may ask of us. They are listed in `docs/files.md` and `docs/command-line.md`.
+//! Bounds on what input may ask of us. They are listed in `docs/command-line.md`.
 
 pub const DIMENSIONS: usize = 65_536;
 pub const RECORD_BYTES: usize = 16 << 20;

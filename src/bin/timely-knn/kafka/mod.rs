@@ -1,4 +1,4 @@
-//! What the readers and the writer of Kafka topics share. See `docs/kafka.md`.
+//! What the readers and the writer of Kafka topics share. See `docs/live-feeds.md`.
 
 #[cfg(feature = "kafka")]
 mod client;
