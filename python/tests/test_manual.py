@@ -1,11 +1,24 @@
 import re
 from pathlib import Path
 
+import pytest
 
-def test_the_manual_runs(tmp_path, monkeypatch):
+ROOT = Path(__file__).parents[2]
+BLOCKS = {
+    page.name: blocks
+    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+}
+
+
+def test_the_manual_has_programs():
+    assert len(BLOCKS["python.md"]) >= 3
+    assert BLOCKS["README.md"]
+
+
+@pytest.mark.parametrize("page", BLOCKS)
+def test_the_manual_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    blocks, names = re.findall(r"```python\n(.*?)```", manual, re.DOTALL), {}
-    assert len(blocks) >= 3
-    for block in blocks:
+    names = {}
+    for block in BLOCKS[page]:
         exec(block, names)  # noqa: S102
