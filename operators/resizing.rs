@@ -27,7 +27,7 @@ impl<'s, T: Time, K: Key, P, G: Key> Live<'s, T, K, P, G> {
     /// let (plan, window) = (Plan::builder(Euclidean::new(1)).build()?, Window::last(10)?);
     /// let live = timely_knn::timely::example(move |scope| {
     ///     let points = (0..5).map(|n| Update::upsert(n, [0.0])).to_stream(scope);
-    ///     let shrunk = points.window(window, &plan).resize_on([2.try_into().unwrap()].to_stream(scope)).unwrap();
+    ///     let shrunk = points.window(window, &plan).resize_on([std::num::NonZero::new(2_u64).unwrap()].to_stream(scope)).unwrap();
     ///     shrunk.knn_self(Limit::nearest(1)).unwrap().live_keys().map(|(key, ..)| key).capture()
     /// });
     /// assert_eq!(live.extract(), [(0, vec![3, 4])]);
