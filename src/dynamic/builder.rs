@@ -81,6 +81,12 @@ impl Builder {
         Self { keyed: map_keys!(self.keyed, |builder| builder.cluster(cluster)), ..self }
     }
 
+    /// Has each process receive the rows of standing queries that its own workers find.
+    #[cfg(feature = "cluster")]
+    pub fn receive_everywhere(self) -> Self {
+        Self { keyed: map_keys!(self.keyed, |builder| builder.receive_everywhere()), ..self }
+    }
+
     /// Also reports each point that is new, moved, deleted or expired.
     pub fn point_changes(self) -> Self {
         Self { keyed: map_keys!(self.keyed, |builder| builder.point_changes()), ..self }
@@ -141,6 +147,16 @@ impl Builder {
     #[cfg(feature = "cluster")]
     pub fn assist(self) -> Result<(), EngineError> {
         with_keys!(self.keyed, |builder| builder.assist())
+    }
+
+    /// As [`assist`](Self::assist), for a process that has points of its own to send, or rows to receive.
+    #[cfg(feature = "cluster")]
+    pub fn join(self) -> Result<super::Member, EngineError> {
+        Ok(super::Member {
+            job: self.job,
+            keyed: map_keys!(self.keyed, |builder| builder.join()?),
+            misfits: Vec::new(),
+        })
     }
 
     /// Goes on from a snapshot of the same job.

@@ -100,6 +100,12 @@ impl Engine {
         sent.unwrap_or_else(|| self.reject(time, Rejected::Point(id, misfit())))
     }
 
+    /// Leaves room for `count` points that members send at `time`, and gives the first of their sequences.
+    #[cfg(feature = "cluster")]
+    pub fn reserve(&mut self, time: i128, count: u64) -> Result<u64, EngineError> {
+        with_keys!(&mut self.keyed, |engine| engine.reserve(time, count))
+    }
+
     /// As [`send_point`](Self::send_point), for a standing query.
     pub fn send_query(&mut self, time: i128, mut query: Query) -> Result<(), EngineError> {
         let (id, prepared) = (query.update.key, prepare(&self.job, &mut query));

@@ -33,6 +33,8 @@ mod id;
 mod job;
 mod keys;
 pub mod meaning;
+#[cfg(feature = "cluster")]
+mod member;
 mod metric;
 mod place;
 mod planner;
@@ -46,6 +48,8 @@ pub use extras::Extras;
 pub use id::{Id, Spelling};
 pub use job::{Job, Resources};
 pub use keys::Keys;
+#[cfg(feature = "cluster")]
+pub use member::Member;
 pub use metric::{Compares, Metric};
 pub use place::{Doubles, Place, Position};
 pub use reading::{Found, Neighbors, Pairs};

@@ -54,6 +54,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             extras: None,
             has_followers: false,
             keeps_holders: false,
+            receives_everywhere: false,
         };
         EngineBuilder {
             plan: plan.clone(),
@@ -81,10 +82,19 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     }
 
     /// Runs on the workers of a cluster instead. Every process makes the same choices. Process 0 then starts or
-    /// restores the engine, and each of the others calls [`assist`](Self::assist).
+    /// restores the engine, and each of the others calls [`assist`](Self::assist) or [`join`](Self::join).
     #[cfg(feature = "cluster")]
     pub fn cluster(self, cluster: crate::Cluster) -> Self {
         Self { cluster: Some(Box::new(|| cluster.into_site())), ..self }
+    }
+
+    /// Has each process of a cluster receive the changes, events, alerts or summaries that its own workers find, and all
+    /// of [`Output::points`](super::Output::points). Counts and answers still go to process 0. The others must
+    /// [`join`](Self::join).
+    #[cfg(feature = "cluster")]
+    pub fn receive_everywhere(mut self) -> Self {
+        self.blueprint.receives_everywhere = true;
+        self
     }
 
     /// Chooses what is reported of the standing queries.
@@ -216,19 +226,23 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     }
 
     /// Starts the workers, with no points and no queries.
-    pub fn start(self) -> Result<Engine<Q, K, P, G>, EngineError> {
+    pub fn start(mut self) -> Result<Engine<Q, K, P, G>, EngineError> {
+        let site = self.site(true)?;
+        self.start_at(site)
+    }
+
+    fn site(&mut self, is_first: bool) -> Result<Site, EngineError> {
         self.check()?;
-        let Self { plan, blueprint, workers, cluster, waker, log, interrupt, values, extras, adapts_to, voted, .. } =
-            self;
-        let site = cluster.map_or_else(|| Site::threads(workers.unwrap_or(1)), |join| join())?;
-        if site.process > 0 {
-            return Err(EngineError::Connect(format!(
-                "only process 0 starts the engine, and process {} assists it",
-                site.process
-            )));
-        }
+        let site = self.cluster.take().map_or_else(|| Site::threads(self.workers.unwrap_or(1)), |join| join())?;
+        let wrong =
+            format!("this is process {}: process 0 starts the engine, and the others assist or join", site.process);
+        if is_first == (site.process == 0) { Ok(site) } else { Err(EngineError::Connect(wrong)) }
+    }
+
+    fn start_at(self, site: Site) -> Result<Engine<Q, K, P, G>, EngineError> {
+        let Self { plan, blueprint, waker, log, interrupt, values, extras, adapts_to, voted, .. } = self;
         let terms = super::terms::Terms::of(&plan, &blueprint);
-        let intake = super::intake::Intake::new(plan, &blueprint, site.workers);
+        let intake = super::intake::Intake::new(plan, &blueprint, &site);
         let self_join = blueprint.self_join.as_ref().map(|own| (own.limit, own.as_point));
         let voting = voted.zip(values).map(|((place, as_point), values)| Voting { place, values, as_point });
         let most = if let Extent::Last(most) = terms.window { most } else { 0 };
@@ -241,13 +255,21 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
 
     /// Works for the engine in process 0 until that is stopped or dropped.
     #[cfg(feature = "cluster")]
-    pub fn assist(self) -> Result<(), EngineError> {
-        self.check()?;
-        let site = self.cluster.map_or_else(|| Site::threads(1), |join| join())?;
-        if site.process == 0 {
-            return Err(EngineError::Connect("process 0 starts the engine, and only the others assist it".to_owned()));
+    pub fn assist(mut self) -> Result<(), EngineError> {
+        if self.blueprint.receives_everywhere {
+            return Err(ConfigError::Choice("a process that only assists would lose its rows: join instead").into());
         }
-        super::link::assist(site, self.blueprint, self.log)
+        super::link::assist(self.site(false)?, self.blueprint, self.log)
+    }
+
+    /// As [`assist`](Self::assist), for a process that has points of its own to send, or rows to receive.
+    #[cfg(feature = "cluster")]
+    pub fn join(mut self) -> Result<super::Member<Q, K, P, G>, EngineError> {
+        if self.blueprint.fixed.is_some() {
+            return Err(ConfigError::Choice("a fixed collection has no members: assist instead").into());
+        }
+        let site = self.site(false)?;
+        self.start_at(site).map(super::Member::new)
     }
 }
 

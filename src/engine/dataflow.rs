@@ -10,10 +10,11 @@ use timely::dataflow::{InputHandleVec, ProbeHandle, Scope, StreamVec};
 
 use super::moment::Moment;
 use super::output::Reporting;
-use super::rows::Rows;
+use super::rows::{Audience, Rows};
 use crate::answers::Mode;
 use crate::batch::{Saved, Updates};
 use crate::derived::carriers;
+use crate::kernel::Pool;
 use crate::operators::{
     Deltas, ReadExtras, ReadValues, SelfQueries, Stages, Standing, Tracking, WindowInputs, causes, changes, events,
     hold_queries, pairs_inside, pairs_of, search_fixed, track, whole_answers,
@@ -41,6 +42,8 @@ pub(super) struct Blueprint<Q, K, G> {
     pub extras: Option<ReadExtras<Q, K>>,
     pub has_followers: bool,
     pub keeps_holders: bool,
+    /// Each process gets the rows that its own workers make.
+    pub receives_everywhere: bool,
 }
 
 impl<Q, K, G> Blueprint<Q, K, G> {
@@ -66,11 +69,13 @@ pub(super) struct Inlets<Q: Key, K: Key, G: Key> {
     pub restored: Option<AddressedInlet<Saved<Moment, K, G>>>,
     /// As `restored`, if there are alerts.
     pub restored_alerts: Option<Inlet<SavedAlert<Moment, Q, K>>>,
+    /// As `restored`, for the moment of that.
+    pub restored_at: Option<Inlet<Moment>>,
     /// A fixed collection has none.
     pub orders: Option<AddressedInlet<(Order<K>, Moment)>>,
 }
 
-/// `deliver` gets the rows on the first `local` workers. The probe passes a moment once it has had all of its rows.
+/// `deliver` gets the rows in the processes that they are for, each of which has `local` workers. The probe passes a moment once it has had all of its rows.
 pub(super) fn build<Q: Key, K: Key, G: Key>(
     scope: Scope<'_, Moment>,
     blueprint: &Blueprint<Q, K, G>,
@@ -83,14 +88,26 @@ pub(super) fn build<Q: Key, K: Key, G: Key>(
         searches: Inlet::new(),
         restored: Some(Inlet::new()),
         restored_alerts: blueprint.alerts.is_some().then(Inlet::new),
+        restored_at: blueprint.receives_everywhere.then(Inlet::new),
         orders: blueprint.fixed.is_none().then(Inlet::new),
     };
-    let rows = scope.concatenate(questions(scope, blueprint, &mut inlets));
-    let home = if scope.index() < local { scope.index() as u64 } else { 0 };
-    let delivered =
-        rows.unary::<CapacityContainerBuilder<Vec<()>>, _, _, _>(Exchange::new(move |_| home), "Deliver", |_, _| {
-            move |input, _| input.for_each(|_, rows| rows.drain(..).for_each(&deliver))
-        });
+    let restored = inlets.restored_at.as_mut().map(|inlet| scope.input_from(inlet).map(Rows::Restored));
+    let rows = scope.concatenate(questions(scope, blueprint, &mut inlets).into_iter().chain(restored));
+    let (here, workers, is_spread) = (scope.index(), scope.peers(), blueprint.receives_everywhere);
+    let addressed = rows.flat_map(move |rows| {
+        let homes = match rows.audience() {
+            Audience::Own if is_spread => here..here + 1,
+            Audience::All if is_spread => here % local..workers,
+            _ if here < local => here..here + 1,
+            _ => here % local..local,
+        };
+        let homes = homes.step_by(local);
+        std::iter::repeat_n(rows, homes.len()).zip(homes)
+    });
+    let home = Exchange::new(|&(_, home): &(Rows<Q, K, G>, usize)| home as u64);
+    let delivered = addressed.unary::<CapacityContainerBuilder<Vec<()>>, _, _, _>(home, "Deliver", |_, _| {
+        move |input, _| input.for_each(|_, rows| rows.drain(..).for_each(|(rows, _)| deliver(rows)))
+    });
     (inlets, delivered.probe().0)
 }
 
@@ -217,7 +234,7 @@ fn batches<'s, D: 'static, Q: Key, K: Key, G: Key>(
     stream.unary(Pipeline, "Batch", |_, _| {
         move |input, output| {
             input.for_each(|message, rows| {
-                output.session(&message).give_container(&mut vec![batch(std::mem::take(rows)).sorted()])
+                output.session(&message).give_container(&mut vec![batch(std::mem::take(rows)).sorted(&Pool::default())])
             });
         }
     })

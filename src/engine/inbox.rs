@@ -1,5 +1,7 @@
 //! The rows that have reached the caller's thread, until their moments are complete.
 
+use timely::progress::Timestamp;
+
 use super::adaptation::Vote;
 use super::dataflow::Blueprint;
 use super::moment::Moment;
@@ -8,6 +10,7 @@ use super::{Detail, Output};
 use crate::answers::Change;
 use crate::batch::Saved;
 use crate::derived::tallies::Carried;
+use crate::kernel::Pool;
 use crate::operators::RowQueue;
 use crate::{Alert, AlertKind, Answer, Cause, Event, Key, Neighbor, SavedAlert, Summary};
 
@@ -32,6 +35,12 @@ pub(super) struct Inbox<Q, K, G> {
     pub votes: Vec<Vote<Q>>,
     /// Rows are dropped, as the engine is being restored.
     pub silent: bool,
+    /// Another process has restored the engine at this moment.
+    pub restored_at: Option<Moment>,
+    /// As many threads as there are workers here, to merge their rows.
+    pool: Pool,
+    /// All rows before this have been made ready.
+    pub completed: Moment,
     /// Complete, and not yet handed out.
     pub ready: Output<Q, K>,
 }
@@ -53,7 +62,7 @@ impl<Q: Key, K: Key, V: 'static> ByPair<Q, K, V> {
 }
 
 impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
-    pub fn new(blueprint: &Blueprint<Q, K, G>) -> Self {
+    pub fn new(blueprint: &Blueprint<Q, K, G>, pool: Pool) -> Self {
         let (changes, events, counts) = (RowQueue::new(), RowQueue::new(), RowQueue::new());
         let (alerts, answers, points, summaries) = (RowQueue::new(), RowQueue::new(), RowQueue::new(), RowQueue::new());
         let (holders, saved, saved_alerts, voted, votes, silent, ready) = Default::default();
@@ -75,6 +84,9 @@ impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
             voted,
             votes,
             silent,
+            restored_at: None,
+            pool,
+            completed: Moment::minimum(),
             ready,
         }
     }
@@ -94,11 +106,21 @@ impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
             Rows::Holders(pairs) => self.holders.extend(pairs),
             Rows::Saved(saved) => self.saved.push(saved),
             Rows::SavedAlerts(saved) => self.saved_alerts.push(saved),
+            Rows::Restored(moment) => self.restored_at = Some(moment),
         }
     }
 
     /// Makes the rows before the frontier ready.
     pub fn complete(&mut self, frontier: Moment) {
+        if let Some(silent) = self.restored_at.filter(|at| (self.completed..frontier).contains(at)) {
+            self.make_ready(silent.next());
+            self.ready = Output { rejected: std::mem::take(&mut self.ready.rejected), ..Output::default() };
+        }
+        self.make_ready(frontier);
+    }
+
+    fn make_ready(&mut self, frontier: Moment) {
+        self.completed = frontier;
         let is_complete = |moment: &Moment| *moment < frontier;
         let all: [Rows<Q, K, G>; 7] = [
             Rows::Changes(self.changes.take(is_complete)),
@@ -111,7 +133,7 @@ impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
         ];
         let moments = self.moments.as_mut().map(|waiting| ByPair::new(waiting, frontier));
         let values = self.values.as_mut().map(|waiting| ByPair::new(waiting, frontier));
-        for rows in all.map(Rows::sorted) {
+        for rows in all.map(|rows| rows.sorted(&self.pool)) {
             if moments.is_some() || values.is_some() {
                 self.add_details(&rows, moments.as_ref(), values.as_ref());
             }

@@ -11,6 +11,7 @@ use super::moment::Moment;
 use super::worker::Command;
 use crate::metric::Side;
 use crate::packer::{Accepts, Packer};
+use crate::runtime::Site;
 use crate::window::Order;
 use crate::{Key, Limit, Plan, Query, Reason, Update};
 
@@ -53,7 +54,8 @@ impl<G: Key> Standing<G> {
 }
 
 impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
-    pub fn new(plan: Plan<P>, blueprint: &Blueprint<Q, K, G>, workers: usize) -> Self {
+    pub fn new(plan: Plan<P>, blueprint: &Blueprint<Q, K, G>, site: &Site) -> Self {
+        let (workers, source) = (site.workers, site.process * site.local_workers());
         Self {
             plan,
             now: Moment::minimum(),
@@ -64,7 +66,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
             workers,
             is_fixed: blueprint.fixed.is_some(),
             sequence: 0,
-            points: Packer::new(Accepts::for_window(blueprint.window.retention().keyed), 0, workers),
+            points: Packer::new(Accepts::for_window(blueprint.window.retention().keyed), source, workers),
             queries: Packer::new(Accepts::Anything, 0, workers),
             follows_queries: blueprint.report != Reporting::Nothing && blueprint.self_join.is_none(),
             orders: Vec::new(),
@@ -82,7 +84,12 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
 
     #[inline]
     pub fn point(&mut self, update: Update<K, P, G>) -> Result<(), (K, Reason)> {
-        let update = update.with_sequence(self.next_sequence());
+        let sequence = self.next_sequence();
+        self.point_with_own_sequence(update.with_sequence(sequence))
+    }
+
+    #[inline]
+    pub fn point_with_own_sequence(&mut self, update: Update<K, P, G>) -> Result<(), (K, Reason)> {
         self.points.push(&self.plan, &self.now, update).map(|words| self.add_load(words))
     }
 

@@ -13,6 +13,7 @@ use super::moment::Moment;
 use super::spin::Spinner;
 use super::worker::{Command, LogListener, Notice, Notifier, Waker, WorkerEnds, work};
 use crate::Key;
+use crate::kernel::Pool;
 use crate::runtime::{EngineError, Running, Site};
 
 /// Batches of rows that may wait for the caller.
@@ -47,13 +48,15 @@ pub(super) struct Link<Q, K, G> {
     load: usize,
     /// Commands that are no longer in flight.
     done: u64,
+    /// It is in another process than the first, which may end the job.
+    is_member: bool,
     interrupt: Option<Interrupt>,
     spinner: Option<Spinner>,
     waker: Waker,
     pub inbox: Inbox<Q, K, G>,
 }
 
-/// Starts this process's workers. `first` is what worker 0 gets besides.
+/// Starts this process's workers. The first gets the `commands`.
 fn spawn<Q: Key, K: Key, G: Key>(
     site: Site,
     blueprint: Blueprint<Q, K, G>,
@@ -93,7 +96,8 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
         let ((commands, orders), (notices, news)) = (mpsc::channel(), mpsc::sync_channel(NOTICES));
         let (large_places, taken_places) = mpsc::sync_channel(LARGE_NOTICES);
         let notifier = Notifier { notices, large_places, waker: Arc::clone(&waker) };
-        let (spinner, inbox) = (blueprint.spins.then(Spinner::default), Inbox::new(&blueprint));
+        let (spinner, is_member) = (blueprint.spins.then(Spinner::default), site.process > 0);
+        let inbox = Inbox::new(&blueprint, Pool::new(site.local_workers())?);
         let running = spawn(site, blueprint, log, Some(orders), Some(notifier))?;
         let on_failure = Arc::clone(&waker);
         running.on_failure(move || on_failure());
@@ -106,6 +110,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
             in_flight: VecDeque::new(),
             load: 0,
             done: 0,
+            is_member,
             interrupt,
             spinner,
             waker,
@@ -201,11 +206,21 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
 
     /// The workers have gone, or are going.
     fn failed(&mut self) -> EngineError {
-        self.stop().err().unwrap_or_else(|| EngineError::Failed("the workers have ended".to_owned()))
+        match self.stop() {
+            Ok(()) if self.is_member => EngineError::Stopped,
+            Ok(()) => EngineError::Failed("the workers have ended".to_owned()),
+            Err(error) => error,
+        }
     }
 }
 
 impl<Q, K, G> Link<Q, K, G> {
+    /// Ends the job in every process, unless it has ended.
+    #[cfg(feature = "cluster")]
+    pub fn fail(&self, cause: &str) {
+        self.running.iter().for_each(|running| running.fail(cause));
+    }
+
     /// Ends the job, and waits for its threads.
     pub fn stop(&mut self) -> Result<(), EngineError> {
         (self.channels, self.large_places) = (None, None);

@@ -11,6 +11,8 @@ mod dataflow;
 mod inbox;
 mod intake;
 mod link;
+#[cfg(feature = "cluster")]
+mod member;
 mod moment;
 mod output;
 mod part;
@@ -25,6 +27,8 @@ mod worker;
 
 pub use adaptation::Detector;
 pub use builder::EngineBuilder;
+#[cfg(feature = "cluster")]
+pub use member::Member;
 pub use output::{Detail, Output, Reporting};
 pub use part::Part;
 pub use snapshot::Snapshot;
@@ -145,6 +149,17 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         }
         let sent = self.intake.point(point);
         self.sent(sent, Rejected::Point)
+    }
+
+    /// Leaves room among this engine's records for `count` points that [members](Member) send at `time`, and gives the
+    /// first of their sequences. They then apply in the order that they would have had here.
+    #[cfg(feature = "cluster")]
+    pub fn reserve(&mut self, time: i128, count: u64) -> Result<u64, EngineError> {
+        self.send_time(time)?;
+        let first = self.intake.sequence + 1;
+        self.intake.sequence = self.intake.sequence.saturating_add(count).min(u64::MAX / 2);
+        self.intake.load += count.min(LOADS.1 as u64) as usize;
+        self.dispatch_from(LOADS.1).map(|()| first)
     }
 
     /// For a window that may adapt, and a point that may have searched.

@@ -168,6 +168,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
         let mut engine = self.start()?;
         engine.intake.now = Moment::start_of(time);
         engine.link.inbox.silent = true;
+        engine.link.send(Command::Restoring(engine.intake.now), None, 0)?;
         Ok(engine)
     }
 }

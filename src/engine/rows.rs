@@ -8,6 +8,7 @@ use super::moment::Moment;
 use crate::answers::Change;
 use crate::batch::Saved;
 use crate::derived::tallies::Carried;
+use crate::kernel::Pool;
 use crate::{Alert, Answer, Cause, Event, Key, Neighbor, SavedAlert, Summary};
 
 /// Something more about each of some pairs.
@@ -29,6 +30,15 @@ pub(super) enum Rows<Q, K, G> {
     Holders(Vec<Neighbor<Q, K>>),
     Saved(Saved<Moment, K, G>),
     SavedAlerts(Vec<SavedAlert<Moment, Q, K>>),
+    /// The engine is restored at this moment, whose rows are no news.
+    Restored(Moment),
+}
+
+/// Which processes get a batch, if all of them receive.
+pub(super) enum Audience {
+    First,
+    Own,
+    All,
 }
 
 #[inline]
@@ -42,11 +52,13 @@ fn in_order<Q: Ord, K: Ord, S: Ord + Copy>(
 
 impl<Q: Key, K: Key, G> Rows<Q, K, G> {
     /// Each worker sorts its own batches, which leaves the caller only to merge them.
-    pub fn sorted(mut self) -> Self {
+    pub fn sorted(mut self, pool: &Pool) -> Self {
         match &mut self {
-            Self::Changes(rows) => rows.sort_by(|a, b| in_order((&a.1, &a.0, a.2 > 0), (&b.1, &b.0, b.2 > 0))),
+            Self::Changes(rows) => pool.sort_by(rows, |a, b| in_order((&a.1, &a.0, a.2 > 0), (&b.1, &b.0, b.2 > 0))),
             Self::Events(rows) => {
-                rows.sort_by(|a, b| in_order((&a.1, &a.0.neighbor, a.0.entered), (&b.1, &b.0.neighbor, b.0.entered)));
+                pool.sort_by(rows, |a, b| {
+                    in_order((&a.1, &a.0.neighbor, a.0.entered), (&b.1, &b.0.neighbor, b.0.entered))
+                });
             }
             Self::Alerts(rows) => {
                 rows.sort_by(|a, b| in_order((&a.1, &a.0.neighbor, a.0.kind), (&b.1, &b.0.neighbor, b.0.kind)));
@@ -61,9 +73,18 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
                 });
             }
             Self::Summaries(rows) => rows.sort_by(|a, b| (a.1, &a.0.query).cmp(&(b.1, &b.0.query))),
-            Self::Moments(_) | Self::Values(_) | Self::Holders(_) | Self::Saved(_) | Self::SavedAlerts(_) => {}
+            _ => {}
         }
         self
+    }
+
+    pub fn audience(&self) -> Audience {
+        match self {
+            Self::Changes(_) | Self::Events(_) | Self::Alerts(_) | Self::Summaries(_) => Audience::Own,
+            // Any process may have the rows that these are about.
+            Self::Points(_) | Self::Moments(_) | Self::Restored(_) => Audience::All,
+            _ => Audience::First,
+        }
     }
 
     /// Whether only a few such batches may wait for the caller.
@@ -76,7 +97,7 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
             Self::Summaries(rows) => rows.len(),
             Self::Moments(rows) => rows.len(),
             Self::Values(rows) => rows.len(),
-            Self::Counts(_) | Self::Points(_) | Self::Holders(_) | Self::SavedAlerts(_) => 0,
+            Self::Counts(_) | Self::Points(_) | Self::Holders(_) | Self::SavedAlerts(_) | Self::Restored(_) => 0,
             Self::Saved(_) => usize::MAX,
         };
         rows > 4096

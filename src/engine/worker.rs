@@ -1,12 +1,16 @@
-//! What an engine's workers do: build the dataflow, and step it until the caller lets go. Worker 0 also feeds it.
+//! What an engine's workers do: build the dataflow, and step it until the caller lets go. The first of a
+//! process also feeds it.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, TrySendError};
 use std::time::Duration;
 
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::ProbeHandle;
-use timely::dataflow::operators::{Input, Probe};
+use timely::dataflow::operators::vec::Broadcast;
+use timely::dataflow::operators::{Input, Inspect, Probe};
 use timely::progress::Timestamp;
 use timely::worker::Worker;
 
@@ -17,7 +21,7 @@ use super::spin::Spinner;
 use crate::batch::Saved;
 use crate::{Key, LOGGER, LogEvent, SavedAlert};
 
-/// Worker 0 takes at most this many commands between steps.
+/// A worker takes at most this many commands between steps.
 const COMMANDS_PER_STEP: usize = 16;
 
 pub(super) enum Command<Q, K, G> {
@@ -31,6 +35,8 @@ pub(super) enum Command<Q, K, G> {
     },
     Restore(Moment, Vec<(usize, Saved<Moment, K, G>)>),
     RestoreAlerts(Moment, Vec<SavedAlert<Moment, Q, K>>),
+    /// Tells the other processes the moment that is being restored.
+    Restoring(Moment),
     ClosePoints,
 }
 
@@ -80,7 +86,8 @@ impl<Q: Key, K: Key, G> Notifier<Q, K, G> {
     }
 }
 
-/// What one worker is started with. Only the caller's process has a notifier, and only worker 0 has the commands.
+/// What one worker is started with. Only a process with a caller has a notifier, and only its first worker has
+/// the commands.
 pub(super) struct WorkerEnds<Q, K, G> {
     pub notifier: Option<Notifier<Q, K, G>>,
     pub commands: Option<Receiver<Command<Q, K, G>>>,
@@ -101,10 +108,11 @@ pub(super) fn work<Q: Key, K: Key, G: Key>(
             events.iter().flatten().for_each(|(_, event)| log(index, event));
         });
     }
-    // The job runs until every worker has let go of this, and worker 0 is the last.
-    let (running, ended) = worker.dataflow::<Moment, _, _>(|scope| {
-        let (running, signal) = scope.new_input::<Vec<()>>();
-        (running, signal.probe().0)
+    // The job runs until every worker has let go of this. Worker 0 first says how far it has seen the job come.
+    let last = Rc::new(Cell::new(None));
+    let (mut running, ended) = worker.dataflow::<Moment, _, _>(|scope| {
+        let ((running, signal), last) = (scope.new_input::<Vec<Moment>>(), Rc::clone(&last));
+        (running, signal.broadcast().inspect(move |&moment| last.set(Some(moment))).probe().0)
     });
     let (job, own_notifier) = (worker.next_dataflow_index(), notifier.clone());
     let deliver =
@@ -113,7 +121,10 @@ pub(super) fn work<Q: Key, K: Key, G: Key>(
     let feeder = commands.zip(notifier).map(|(commands, notifier)| {
         let (is_fixed, spinner) = (blueprint.fixed.is_some(), blueprint.spins.then(Spinner::default));
         let mut feeder = Feeder { inlets, probe, commands, notifier, is_fixed, spinner };
-        feeder.run(worker);
+        let reached = feeder.run(worker, &last);
+        if worker.index() == 0 {
+            running.send(reached);
+        }
         feeder
     });
     drop(running);
@@ -134,10 +145,11 @@ struct Feeder<Q: Key, K: Key, G: Key> {
 }
 
 impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
-    fn run(&mut self, worker: &mut Worker) {
+    /// Goes on until the caller lets go, or has been told of all before the `last` moment. Gives how far it has told.
+    fn run(&mut self, worker: &mut Worker, last: &Cell<Option<Moment>>) -> Moment {
         let (mut commands, mut told) = (0, (Moment::minimum(), 0));
         let mut has_caught_up = false;
-        loop {
+        while last.get().is_none_or(|last| told.0 < last) {
             let before = commands;
             if let Some(spinner) = self.spinner.as_mut().filter(|_| std::mem::take(&mut has_caught_up))
                 && let Some(command) = spinner.poll(|| self.commands.try_recv().ok())
@@ -149,7 +161,7 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
                 match self.commands.try_recv() {
                     Ok(command) => self.apply(command),
                     Err(TryRecvError::Empty) => break,
-                    Err(TryRecvError::Disconnected) => return,
+                    Err(TryRecvError::Disconnected) => return told.0,
                 }
                 commands += 1;
             }
@@ -163,6 +175,7 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
                 (self.notifier.waker)();
             }
         }
+        told.0
     }
 
     fn apply(&mut self, command: Command<Q, K, G>) {
@@ -172,6 +185,7 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
             searches: search_inlet,
             restored,
             restored_alerts,
+            restored_at,
             orders: order_inlet,
         } = &mut self.inlets;
         match command {
@@ -190,6 +204,7 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
                 });
                 restored.take_if(|inlet| *inlet.time() < frontier);
                 restored_alerts.take_if(|inlet| *inlet.time() < frontier);
+                *restored_at = None;
             }
             Command::Restore(moment, mut saved) => {
                 let inlet = restored.as_mut().expect("restoring comes first");
@@ -201,6 +216,7 @@ impl<Q: Key, K: Key, G: Key> Feeder<Q, K, G> {
                 inlet.advance_to(moment);
                 inlet.send_batch(&mut saved);
             }),
+            Command::Restoring(moment) => restored_at.iter_mut().for_each(|inlet| inlet.send(moment)),
             Command::ClosePoints => *point_inlet = None,
         }
     }

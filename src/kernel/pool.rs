@@ -1,4 +1,4 @@
-//! The optional threads that one worker may spread a scan or a tree build over.
+//! The optional threads that a scan, a tree build or a merge may be spread over.
 
 use crate::ConfigError;
 
@@ -28,6 +28,15 @@ impl Pool {
             return pool.current_num_threads();
         }
         1
+    }
+
+    /// A stable sort, which is quick on runs that are sorted already.
+    pub fn sort_by<V: Send>(&self, items: &mut [V], compare: impl Fn(&V, &V) -> std::cmp::Ordering + Send + Sync) {
+        #[cfg(feature = "rayon")]
+        if let Some(pool) = self.threads.as_ref().filter(|_| items.len() > 16_384) {
+            return pool.install(|| rayon::slice::ParallelSliceMut::par_sort_by(items, compare));
+        }
+        items.sort_by(compare);
     }
 
     /// The length of the parts that [`sum`](Self::sum) cuts this many items into.

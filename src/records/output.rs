@@ -100,15 +100,22 @@ pub enum Cause {
     Others,
 }
 
-impl std::fmt::Display for Cause {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
+impl Cause {
+    /// As it is printed.
+    pub fn name(self) -> &'static str {
+        match self {
             Self::New => "new",
             Self::Moved => "moved",
             Self::Deleted => "deleted",
             Self::Expired => "expired",
             Self::Query => "query",
             Self::Others => "others",
-        })
+        }
+    }
+}
+
+impl std::fmt::Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
     }
 }

@@ -26,6 +26,9 @@ pub enum EngineError {
     /// A worker panicked, a peer was lost, or some process gave up. Every later call gives the same error.
     #[error("{0}")]
     Failed(String),
+    /// Process 0 has stopped the engine that this process is a member of.
+    #[error("the engine has been stopped")]
+    Stopped,
     /// An interactive caller has stopped waiting, and the workers go on.
     #[error("the call was interrupted")]
     Interrupted,

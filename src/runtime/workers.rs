@@ -117,6 +117,12 @@ impl<R: Send + 'static> Running<R> {
         self.failure.cause()
     }
 
+    /// Ends the job in every process.
+    #[cfg(feature = "cluster")]
+    pub fn fail(&self, cause: &str) {
+        self.failure.raise(cause.to_owned());
+    }
+
     /// Calls `listener` if the job fails.
     pub fn on_failure(&self, listener: impl FnOnce() + Send + 'static) {
         self.failure.listen(|_| listener());

@@ -10,13 +10,13 @@ use std::time::Duration;
 use crate::harness::{Folder, Running, wait_until};
 use crate::history::{Model, Window, csv, records};
 
-struct Cluster {
-    folder: Folder,
+pub struct Cluster {
+    pub folder: Folder,
     addresses: Vec<String>,
 }
 
 impl Cluster {
-    fn new(processes: usize) -> Self {
+    pub fn new(processes: usize) -> Self {
         let listeners: Vec<_> = (0..processes).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
         let addresses: Vec<_> = listeners.iter().map(|listener| listener.local_addr().unwrap().to_string()).collect();
         Self { folder: Folder::with(&[("hosts", &addresses.join("\r\n")), ("p.csv", "x,y\n0,0\n3,4\n")]), addresses }
@@ -24,6 +24,19 @@ impl Cluster {
 
     fn start(&self, process: usize, line: &str) -> Running {
         self.folder.start(&format!("{line} -n {} --hostfile hosts -p {process}", self.addresses.len()))
+    }
+
+    /// Starts the first few of its processes, as a cluster of their own.
+    pub fn start_some(&self, processes: usize, line: &str) -> Vec<Running> {
+        (0..processes)
+            .map(|process| self.folder.start(&format!("{line} -n {processes} --hostfile hosts -p {process}")))
+            .collect()
+    }
+
+    /// Gives what process 0 has printed.
+    #[track_caller]
+    pub fn run(&self, processes: usize, line: &str) -> String {
+        self.start_some(processes, line).into_iter().map(|process| process.finish().succeeded()).collect()
     }
 
     /// Starts every process on a pipe, and waits until the first tick is out.

@@ -22,11 +22,11 @@ use crate::fences::yard_as_multipolygon_wkb;
 use crate::harness::{Folder, gzip};
 use crate::places::{PLACES, check, folder, neighbours, wkb};
 
-fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
+pub fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
     RecordBatch::try_from_iter(columns).unwrap()
 }
 
-fn parquet_with(batch: &RecordBatch, compression: Compression, group_rows: usize) -> Vec<u8> {
+pub fn parquet_with(batch: &RecordBatch, compression: Compression, group_rows: usize) -> Vec<u8> {
     let properties =
         WriterProperties::builder().set_compression(compression).set_max_row_group_row_count(Some(group_rows));
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();

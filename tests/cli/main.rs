@@ -27,6 +27,8 @@ mod matrices;
 mod memory;
 mod motion;
 mod output;
+mod parts;
+mod pieces;
 mod places;
 mod recovery;
 #[cfg(unix)]

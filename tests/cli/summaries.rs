@@ -29,3 +29,9 @@ fn flags_that_cannot_work_together_are_refused() {
         folder.refuses(&format!("watch --points p.csv --coords x --self {flags}"), &[words]);
     }
 }
+
+#[test]
+fn only_a_count_window_adapts() {
+    let folder = Folder::with(&[("p.csv", "x,y\n0,0\n")]);
+    folder.refuses("watch --points p.csv --self --window 5 --adapt x", &["--adapt needs --last"]);
+}

@@ -6,6 +6,8 @@ mod conditions;
 mod dynamic;
 mod failures;
 mod history;
+#[cfg(feature = "cluster")]
+mod members;
 mod model;
 #[cfg(feature = "dynamic")]
 mod motion;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use timely_knn::{Cluster, ClusterEvent, ClusterSetting, Peers};
+use timely_knn::{Cluster, ClusterEvent, ClusterSetting, Connection, Peers};
 
 use crate::flags::Flags;
 use crate::kafka::Topic;
@@ -43,6 +43,8 @@ enum Message {
 pub struct Mailbox {
     pub peers: Peers,
     values: Receiver<String>,
+    /// In process 0, one to each of the others. In those, one to process 0.
+    pub links: Vec<Connection>,
 }
 
 /// Every process takes part in reading `topic`.
@@ -67,7 +69,7 @@ pub fn connect(
         .workers(settings.workers)
         .secret(std::env::var_os(SECRET).unwrap_or_default().into_encoded_bytes())
         .timeout(settings.peer_timeout)
-        .side_connections(topic.is_some())
+        .side_connections(1 + u8::from(topic.is_some()))
         .setting_names(|setting| match setting {
             ClusterSetting::Secret => SECRET,
             ClusterSetting::Timeout => "--peer-timeout",
@@ -79,10 +81,10 @@ pub fn connect(
     let agreed = flags.0.keys().filter_map(|name| Some((name, flags.meaning(name)?)));
     let mut cluster = agreed.fold(builder, |builder, (flag, value)| builder.agree_on(flag, value)).connect()?;
     if let Some(topic) = topic {
-        *topic.links.lock().expect("a panic ends the process") = cluster.take_side_connections();
+        *topic.links.lock().expect("a panic ends the process") = cluster.take_side_connections(1);
     }
-    let peers = cluster.peers();
-    Ok((cluster, Mailbox { peers, values }))
+    let (peers, links) = (cluster.peers(), cluster.take_side_connections(0));
+    Ok((cluster, Mailbox { peers, values, links }))
 }
 
 fn addresses(settings: &ClusterSettings) -> Result<Vec<String>> {

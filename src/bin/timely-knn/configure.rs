@@ -16,7 +16,7 @@ use crate::console::Console;
 use crate::flags::Flags;
 use crate::kafka::{KafkaSettings, Topic};
 use crate::run::RunSettings;
-use crate::sink::{Mode, OutputFormat, OutputSettings};
+use crate::sink::{Folder, Mode, OutputFormat, OutputSettings};
 use crate::source::{Format, InputSettings};
 use crate::table::{ColumnChoice, ConditionChoice, LimitChoice, Side, VelocityChoice, expand_number_ranges, normal};
 
@@ -43,6 +43,7 @@ pub fn run_settings(
         mode.is_scores() || output.mean.is_empty() && output.vote.is_empty(),
         "--mean and --vote need --emit scores"
     );
+    ensure!(question.adapt.is_none() || question.last.is_some(), "--adapt needs --last, and no --window");
     ensure!(mode == Mode::Events || !question.crossings, "--crossings needs watch --emit events");
     ensure!(!mode.is_search() || input.query_follow.is_none(), "--query-follow is for standing queries: use watch");
     ensure!(
@@ -80,6 +81,15 @@ pub fn run_settings(
     let is_json = !format_is_given || format == OutputFormat::JsonLines;
     ensure!(topic.is_none() || is_json, "a topic's messages are JSON: leave out --format");
     let format = if topic.is_some() { OutputFormat::JsonLines } else { format };
+    let is_folder = |path: &_| topic.is_none() && Path::to_string_lossy(path).ends_with(std::path::is_separator);
+    let folder = output.output.clone().filter(|path| is_folder(path)).map(|path| Folder {
+        path,
+        extension: match format {
+            OutputFormat::Csv => "csv",
+            OutputFormat::JsonLines => "jsonl",
+            OutputFormat::Parquet => "parquet",
+        },
+    });
     let (findings, mut flags) = (Arc::default(), given_flags(parser, matches));
     if format == OutputFormat::JsonLines && topic.is_none() {
         // A checkpoint knows its output by its contents, and not by its name.
@@ -109,7 +119,9 @@ pub fn run_settings(
         query_arrival: time.query_clock == Clock::Arrival,
         idle: time.idle,
         output: OutputSettings {
-            path: output.output.clone(),
+            path: folder.as_ref().map(|folder| folder.part(process)).or(output.output.clone()),
+            folder,
+            threads: workers,
             topic,
             listener: None,
             format,

@@ -22,10 +22,13 @@ impl Mark {
         self.bytes += bytes.len() as u64;
     }
 
+    pub fn of(bytes: impl Read) -> io::Result<Self> {
+        let mut mark = Self::default();
+        io::copy(&mut BufReader::with_capacity(1 << 16, bytes), &mut mark).map(|_| mark)
+    }
+
     pub fn of_whole(path: &Path) -> io::Result<Self> {
-        let mut mark = Self { ended: true, ..Self::default() };
-        io::copy(&mut BufReader::with_capacity(1 << 16, File::open(path)?), &mut mark)?;
-        Ok(mark)
+        Ok(Self { ended: true, ..Self::of(File::open(path)?)? })
     }
 
     /// Of their names and contents. No file may be added or grow, since its records could fall among those that were read.
@@ -40,10 +43,8 @@ impl Mark {
 
     /// Whether the file still starts with the bytes that were marked.
     pub fn holds_for(self, path: &Path) -> io::Result<bool> {
-        let mut found = Self { ended: self.ended, ..Self::default() };
-        let start = File::open(path)?.take(self.bytes.saturating_add(self.ended.into()));
-        io::copy(&mut BufReader::with_capacity(1 << 16, start), &mut found)?;
-        Ok(found == self)
+        let found = Self::of(File::open(path)?.take(self.bytes.saturating_add(self.ended.into())))?;
+        Ok(Self { ended: self.ended, ..found } == self)
     }
 }
 

@@ -329,7 +329,7 @@ pub struct TimeArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// Write to this file, or to kafka://HOST:PORT/TOPIC, instead of standard output
+    /// Write to this file, to a part for each process in DIR/, or to kafka://HOST:PORT/TOPIC, instead of standard output
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// The format of the output; an --output that ends in .jsonl, .ndjson or .parquet has that format

@@ -20,7 +20,7 @@ impl StampKind {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Unit {
     S,
     Ms,

@@ -95,8 +95,12 @@ impl Timing {
         }
     }
 
+    pub fn kind(&self) -> Option<StampKind> {
+        self.kind.get().map(|(kind, _)| *kind)
+    }
+
     pub fn has_dates(&self) -> bool {
-        matches!(self.kind.get(), Some((StampKind::Date, _)))
+        self.kind() == Some(StampKind::Date)
     }
 
     #[cfg(feature = "kafka")]

@@ -47,7 +47,7 @@ impl LastQueries {
             rows.sort_by_cached_key(id);
             rows.dedup_by_key(|row| id(row));
         }
-        let reader = job.reader;
+        let reader = job.reader.clone();
         let untimed = rows.iter().map(|&(run, row)| reader.query(&untimed[run as usize], row as usize));
         let mut queries = untimed.chain(self.timed.into_values()).filter(|query| query.position().is_some()).peekable();
         let mut count = QUERIES / 16;

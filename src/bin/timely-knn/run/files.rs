@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::settings::RunSettings;
 use crate::sink::OutputFormat;
@@ -27,6 +27,7 @@ pub fn open_store(directory: &Path, settings: &RunSettings, inputs: [Option<&Inp
             Some((path.as_path(), input?.length().is_none(), topic.as_ref().map(|topic| &*topic.name)))
         }),
         output: output.filter(|_| !settings.output.is_topic() && !is_sole_copy),
+        folder: settings.output.folder.as_ref(),
         rejects: settings.rejects.as_deref().filter(|_| !is_sole_copy),
     };
     store::open(directory, &settings.flags, &files, &*settings.console)
@@ -47,6 +48,13 @@ pub fn refuse_overwriting(settings: &RunSettings) -> Result<()> {
         for (other, other_path) in read.iter().chain(&written).filter(|(other, _)| *other != flag) {
             let clash = other_path.is_some_and(|other_path| same(path, other_path));
             ensure!(!clash, "{flag} would overwrite {}, which is also {other}", path.display());
+        }
+    }
+    let Some(folder) = &settings.output.folder else { return Ok(()) };
+    for (flag, path) in read.iter().chain(&written[1..]).filter_map(|&(flag, path)| Some((flag, path?))) {
+        let files = crate::file_set::list(path).ok().flatten().unwrap_or(vec![path.clone()]);
+        if let Some(file) = files.iter().find(|file| folder.has_part(file)) {
+            bail!("--output would overwrite {}, which is also {flag}", file.display());
         }
     }
     Ok(())

@@ -16,7 +16,7 @@ use super::output::Output;
 use super::running::RunningJob;
 use super::settings::RunSettings;
 use crate::clock::Time;
-use crate::sink::{Mode, Printer, Remark, TickLabels};
+use crate::sink::{Mode, PairRow, Printer, Remark, TickLabels};
 use crate::table::{KeptColumns, Label, Side};
 
 /// Gives the restored labels of one side the columns that are kept now.
@@ -121,7 +121,11 @@ fn write_differences(
                     _ => Remark::Diff(if joins { 1 } else { -1 }),
                 };
                 let moment = moments.get(rank).copied().flatten().filter(|_| joins);
-                printer.write_pair(&Neighbor::new(query, point, distance), remark, moment)?;
+                printer.write_pair(PairRow {
+                    pair: Neighbor::new(query, point, distance),
+                    remark,
+                    closest_at: moment,
+                })?;
             }
         }
     }

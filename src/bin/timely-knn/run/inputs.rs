@@ -7,6 +7,7 @@ use foldhash::HashSet;
 use timely_knn::dynamic::Metric;
 use timely_knn::dynamic::expression::Expression;
 
+use super::crew::Crew;
 use super::files::{open_store, refuse_overwriting};
 use super::settings::RunSettings;
 use super::spec::JobSpec;
@@ -15,8 +16,8 @@ use crate::clock::Time;
 use crate::console::Console;
 use crate::flags::Flags;
 use crate::source::{
-    Backlog, Feed, Format, Inlet, Input, InputSettings, Load, Meter, Opened, ReaderSettings, Replay, Replayed,
-    SavedInput, start_reader,
+    Backlog, Feed, Format, Inlet, Input, InputSettings, Load, Meter, Opened, Parsers, ReaderSettings, Replay, Replayed,
+    SavedInput, Site, Sites, start_reader,
 };
 use crate::store::{Checkpoint, Header, Redo, Resumed, Store, WrittenNote};
 use crate::table::{Catalog, CellType, Checks, GroupCensus, KeptColumns, Schema, Side, expand_number_ranges};
@@ -182,6 +183,8 @@ impl Inputs {
             kept,
             query_file,
         };
+        let of_files = inputs.unstarted.first().filter(|input| input.side == Side::Points && !input.live);
+        spec.share_out(settings, of_files.and_then(|input| input.schema.as_ref()), inputs.is_journalled(settings));
         Ok((inputs, spec))
     }
 
@@ -258,7 +261,7 @@ impl Inputs {
     }
 
     /// Gives the points' feed first. Each wakes the thread that calls this.
-    pub(super) fn start(mut self, settings: &RunSettings, spec: JobSpec) -> Result<Vec<Feed>> {
+    pub(super) fn start(mut self, settings: &RunSettings, spec: JobSpec, crew: &Crew) -> Result<Vec<Feed>> {
         self.replays.drain(..).try_for_each(Replay::start)?;
         let merges = !self.is_posted && !self.is_journalled(settings);
         let mut feeds: Vec<_> = self.inlets.extract_if(.., |feed| feed.settings.side == Side::Points).collect();
@@ -268,6 +271,9 @@ impl Inputs {
                 (input.arrives(settings), self.reader_settings(feeds.len(), input.side, settings, spec)?);
             let Unstarted { name, files, live, format, schema, meter, backlog, stage, .. } = input;
             let journal = self.store.as_ref().filter(|_| live || arrival).map(|store| store.journal(feeds.len()));
+            let has_help = settings.cluster.workers > 1 || !crew.is_empty();
+            let is_cut = has_help && base.side == Side::Points && !live && !arrival && !settings.is_open;
+            let sites = is_cut.then(|| sites(settings, spec, crew, self.census.clone())).transpose()?;
             let merge_ticks = merges && base.merge_ticks;
             let reader = ReaderSettings { name, files, live, arrival, journal, merge_ticks, meter, backlog, ..base };
             let (points, console, census) = (points.clone(), Arc::clone(&settings.console), self.census.clone());
@@ -286,7 +292,7 @@ impl Inputs {
                     Ok(Some(opened))
                 }
             };
-            feeds.push(start_reader(reader, Box::new(open))?);
+            feeds.push(start_reader(reader, Box::new(open), sites)?);
         }
         feeds.append(&mut self.inlets);
         Ok(feeds)
@@ -392,6 +398,21 @@ fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<
         backlog: Backlog::default(),
         console: Arc::clone(&settings.console),
     })
+}
+
+pub fn start_parsers(settings: &RunSettings, spec: JobSpec) -> Result<Parsers> {
+    Parsers::start(settings.cluster.workers, &settings.points, reader_settings(Side::Points, settings, spec)?)
+}
+
+fn sites(settings: &RunSettings, spec: JobSpec, crew: &Crew, census: GroupCensus) -> Result<Arc<Sites>> {
+    let own: Arc<dyn Site> = Arc::new(start_parsers(settings, spec)?);
+    let sites = ([own].into_iter().chain(crew.sites()).collect(), settings.cluster.workers);
+    Ok(Arc::new(Sites::new(
+        sites,
+        Arc::clone(&settings.points.columns.findings),
+        census,
+        Arc::clone(&settings.console),
+    )))
 }
 
 /// In the other processes: starts on their share of the points' topic, if there is one.

@@ -4,9 +4,10 @@ use std::io::Read;
 use std::thread;
 
 use anyhow::{Context, Result, anyhow};
-use timely_knn::dynamic::{self, Builder, Engine, Resources};
+use timely_knn::dynamic::{self, Builder, Engine, Member, Resources};
 use timely_knn::{Cluster, ConfigError, Snapshot, Supersteps};
 
+use super::row_reader::RowReader;
 use super::running::RunningJob;
 use super::settings::RunSettings;
 use super::spec::JobSpec;
@@ -53,6 +54,9 @@ impl Launch {
         if is_fixed {
             builder = builder.fixed_collection(Supersteps::default());
         }
+        if spec.spreads_rows {
+            builder = builder.receive_everywhere();
+        }
         // The final answers of a self-join and of followers are searched for from the points.
         if settings.checkpoint.is_none()
             && !settings.is_open
@@ -92,5 +96,10 @@ impl Launch {
     /// In the other processes. It returns when process 0 has stopped the engine.
     pub fn assist(self) -> Result<()> {
         Ok(self.builder.assist()?)
+    }
+
+    /// In the other processes, if they feed or write.
+    pub fn join(self, settings: &RunSettings) -> Result<(Member, RowReader)> {
+        Ok((self.builder.join()?, RowReader::new(&self.job, &settings.timing)))
     }
 }

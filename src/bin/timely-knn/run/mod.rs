@@ -1,14 +1,17 @@
 //! `watch` and `search`: from the settings to a running engine.
 
 mod closing;
+mod crew;
 mod driver;
 mod feeds;
 mod files;
 mod handover;
+mod helper;
 mod inputs;
 mod launch;
 mod opening;
 mod output;
+mod row_reader;
 mod running;
 mod saver;
 mod service;
@@ -29,6 +32,7 @@ pub use spec::JobSpec;
 
 use crate::cluster::Mailbox;
 use crate::console::is_quiet;
+use crew::Crew;
 use driver::Driver;
 use launch::Launch;
 use stats::Stats;
@@ -50,10 +54,12 @@ pub fn run(
     let stats = Stats::new(settings);
     if settings.cluster.process > 0 {
         // Process 0 sends none if it was interrupted before it had read the headers.
-        if let Some(spec) = mailbox.receive::<Option<JobSpec>>()? {
+        if let Some((spec, own_names)) = mailbox.receive::<Option<(JobSpec, Option<_>)>>()? {
+            own_names.into_iter().for_each(|names| drop(settings.points.columns.conditions.own_names.set(names)));
             #[cfg(feature = "kafka")]
             inputs::help_to_read(settings, spec)?;
-            Launch::new(settings, &spec, Terms::of(settings), Some(cluster), &stats)?.assist()?;
+            let launch = Launch::new(settings, &spec, Terms::of(settings), Some(cluster), &stats)?;
+            helper::help(launch, settings, spec, mailbox)?;
             stats.take().iter().for_each(|work| mailbox.send(work));
         }
         return Ok(mailbox.peers.leave()?);
@@ -78,10 +84,11 @@ fn lead(
     mut service: Option<Box<dyn Service>>,
 ) -> Result<Summary> {
     let opened = Inputs::open(settings, service.as_ref().map(|service| service.posted()).unwrap_or_default());
-    mailbox.send(&opened.as_ref().ok().map(|(_, spec)| spec));
-    let (mut inputs, spec) = opened?;
+    let own_names = settings.points.columns.conditions.own_names.get();
+    mailbox.send(&opened.as_ref().ok().map(|(_, spec)| (spec, own_names)));
+    let ((mut inputs, spec), crew) = (opened?, Crew::new(&mailbox.links, settings)?);
     service.as_mut().map_or(Ok(()), |service| service.join(&mut inputs, spec))?;
     let launch = Launch::new(settings, &spec, Terms::of(settings), Some(cluster), stats)?;
     let earlier = inputs.earlier_terms(settings)?.map(|terms| Launch::new(settings, &spec, terms, None, stats));
-    Driver::start(launch, earlier.transpose()?, inputs, settings, spec, service)?.run()
+    Driver::start(launch, earlier.transpose()?, inputs, (settings, spec), &crew, service)?.run()
 }

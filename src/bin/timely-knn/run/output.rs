@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use timely_knn::dynamic::{self, Found, Id};
-use timely_knn::{Cause, Neighbor, Rejected};
+use timely_knn::{Cause, Rejected};
 
+use super::crew::{Crew, Order, PartStart};
 use super::settings::RunSettings;
 use super::spec::JobSpec;
 use crate::clock::Time;
-use crate::sink::{Opening, OutputFile, Printer, Remark, SavedLabels, TickLabels};
+use crate::mark::Mark;
+use crate::sink::{Opening, OutputFile, PairRow, Printer, Remark, SavedLabels, TickLabels};
 use crate::source::SharedSorter;
 use crate::store::{self, Checkpoint, Written, WrittenNote};
-use crate::table::CellType;
+use crate::table::{CellType, LabelChange, Side};
 
 pub struct Output {
     pub printer: Printer,
@@ -35,6 +37,10 @@ pub struct Output {
     marks: Marks,
     /// The ticks that have had records, and are not written yet.
     fed: VecDeque<(Time, TickLabels)>,
+    /// The other processes that write parts.
+    writers: Crew,
+    /// As the checkpoint has them, and never empty if the output is a folder.
+    parts: Vec<Mark>,
 }
 
 /// Which ticks end with a mark.
@@ -57,6 +63,7 @@ impl Output {
     pub fn open(
         settings: &RunSettings,
         spec: JobSpec,
+        crew: &Crew,
         types: &[CellType],
         resumed: Option<Checkpoint>,
         opening: &Opening,
@@ -76,11 +83,41 @@ impl Output {
             true if settings.timing.has_slide => Marks::Every { slide: settings.timing.slide, next },
             true => Marks::Eventful,
         };
+        let mut parts = resumed.as_ref().map(|checkpoint| checkpoint.reading.parts.clone()).unwrap_or_default();
         let saved =
             resumed.map(|Checkpoint { point_labels, query_labels, .. }| SavedLabels { point_labels, query_labels });
+        let (labels, writers) = (saved.unwrap_or_default(), crew.only_if(spec.spreads_rows));
+        // A server's output may be rotated, and is all in the first part.
+        if let Some(folder) = &settings.output.folder {
+            folder.create()?;
+            if !settings.is_sole_copy {
+                folder.cut_back(&parts, settings.cluster.peer_timeout)?;
+                parts.resize(parts.len().max(1), Mark::default());
+            }
+        }
+        writers.tell(|process| {
+            Order::Open(Box::new(PartStart {
+                kept: parts.get(process).copied(),
+                labels: labels.clone(),
+                types: types.to_vec(),
+            }))
+        });
+        let rejects = rejects.transpose()?;
+        Ok(Self { rejects, marks, writers, parts, ..Self::of_rows(settings, types, opening, labels)? })
+    }
+
+    /// In a process other than the first.
+    pub fn of_part(settings: &RunSettings, PartStart { kept, labels, types }: PartStart) -> Result<Self> {
+        let opening = Opening { kept, is_durable: settings.checkpoint.is_some(), ..Opening::default() };
+        Self::of_rows(settings, &types, &opening, labels)
+    }
+
+    fn of_rows(settings: &RunSettings, types: &[CellType], opening: &Opening, labels: SavedLabels) -> Result<Self> {
         Ok(Self {
-            rejects: rejects.transpose()?,
-            printer: Printer::open(&settings.output, types, &settings.timing, opening, saved.unwrap_or_default())?,
+            rejects: None,
+            printer: Printer::open(&settings.output, types, &settings.timing, opening, labels)?,
+            writers: Crew::default(),
+            parts: Vec::new(),
             silent_before: Time::MIN,
             relisten_from: Time::MAX,
             note: None,
@@ -89,28 +126,38 @@ impl Output {
             point_changes: None,
             ticks: 0,
             last_tick: None,
-            marks,
+            marks: Marks::None,
             fed: VecDeque::new(),
         })
     }
 
-    /// Ticks never go back.
-    pub fn labels_at(&mut self, tick: Time) -> &mut TickLabels {
+    /// Takes the labels of some records, for a tick that then counts as fed. Ticks never go back.
+    pub fn add_labels(&mut self, tick: Time, side: Side, labels: &mut Vec<LabelChange>) {
+        if !labels.is_empty() {
+            self.writers.tell(|_| Order::Labels(tick, side, labels.clone()));
+        }
         if self.fed.back().is_none_or(|(latest, _)| *latest < tick) {
             self.fed.push_back((tick, TickLabels::default()));
         }
-        &mut self.fed.back_mut().expect("it has this tick").1
+        let TickLabels { points, queries } = &mut self.fed.back_mut().expect("it has this tick").1;
+        if side == Side::Points { points } else { queries }.append(labels);
+    }
+
+    pub fn check(results: &dynamic::Output) -> Result<()> {
+        if let Some(Rejected::Point(_, reason) | Rejected::Query(_, reason)) = results.rejected.first() {
+            bail!("internal error: a record that was checked has been refused: {reason}");
+        }
+        Ok(())
     }
 
     /// Writes the ticks before `end`. Only a run that is failing has results beyond it, from part of a tick.
     pub fn write(&mut self, results: dynamic::Output, end: Time) -> Result<()> {
-        if let Some(Rejected::Point(_, reason) | Rejected::Query(_, reason)) = results.rejected.first() {
-            bail!("internal error: a record that was checked has been refused: {reason}");
-        }
+        Self::check(&results)?;
+        // The pairs of many ticks are written at once where nothing comes between them, to give the threads enough.
+        let (pair_at, mut pairs) = (|place| pair_at(&results, place), 0..0);
         let (mut changes, mut events, mut counts) = (&results.changes[..], &results.events[..], &results.counts[..]);
         let (mut alerts, mut answers, mut points) = (&results.alerts[..], &results.answers[..], &results.points[..]);
-        let (mut summaries, mut moments, mut answered) =
-            (&results.summaries[..], results.closest_at.iter().copied(), 0);
+        let (mut summaries, mut answered) = (&results.summaries[..], 0);
         let mut is_synced = false;
         loop {
             let firsts = [
@@ -136,33 +183,23 @@ impl Output {
             }
             let (printer, is_silent) = (&mut self.printer, tick < self.silent_before.min(self.relisten_from));
             printer.mute_output(tick < self.silent_before);
+            pairs.end += take_while(&mut changes, |row| row.1 == tick).len()
+                + take_while(&mut events, |row| row.1 == tick).len()
+                + take_while(&mut alerts, |row| row.1 == tick).len();
             if is_silent {
                 take_while(&mut counts, |row| row.0 == tick);
                 take_while(&mut summaries, |row| row.1 == tick);
-                let pairs = take_while(&mut changes, |row| row.1 == tick).len()
-                    + take_while(&mut events, |row| row.1 == tick).len()
-                    + take_while(&mut alerts, |row| row.1 == tick).len();
-                moments.by_ref().take(pairs).for_each(drop);
+                pairs.start = pairs.end;
+            }
+            if printer.has_labels() || self.marks != Marks::None || tick < self.silent_before {
+                printer.write_pairs(pairs.clone(), &pair_at)?;
+                pairs.start = pairs.end;
             }
             for (summary, _) in take_while(&mut summaries, |row| row.1 == tick) {
                 printer.write_summary(summary)?;
             }
             for &(_, added, removed) in take_while(&mut counts, |row| row.0 == tick) {
                 printer.write_counts(added, removed)?;
-            }
-            let mut write =
-                |pair: &Neighbor<Id, Id>, remark| printer.write_pair(pair, remark, moments.next().flatten());
-            for (pair, _, diff) in take_while(&mut changes, |row| row.1 == tick) {
-                write(pair, Remark::Diff(*diff as i64))?;
-            }
-            for (event, _) in take_while(&mut events, |row| row.1 == tick) {
-                write(
-                    &event.neighbor,
-                    Remark::Event(if event.entered { "enter" } else { "exit" }, Some(event.cause), None),
-                )?;
-            }
-            for (alert, _) in take_while(&mut alerts, |row| row.1 == tick) {
-                write(&alert.neighbor, Remark::Event(alert.kind.name(), alert.cause, alert.side))?;
             }
             for (answer, _) in take_while(&mut answers, |row| row.1 == tick) {
                 printer.write_answer((answer, results.details_of(answered)))?;
@@ -177,6 +214,7 @@ impl Output {
             printer.mute_output(false);
             printer.end_tick();
         }
+        self.printer.write_pairs(pairs, &pair_at)?;
         match self.last_tick.filter(|&tick| is_synced && tick >= self.silent_before) {
             Some(tick) => self.note_written(tick + 1),
             None => self.printer.flush(),
@@ -230,11 +268,32 @@ impl Output {
     pub fn save(&mut self, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
         self.sync_journals()?;
         checkpoint.reading.next_mark = self.next_mark();
-        let SavedLabels { point_labels, query_labels } = self.printer.save()?;
+        let others = self.writers.ask(|_| Order::Save)?;
+        self.printer.sync()?;
+        if !self.parts.is_empty() {
+            let marks = [self.printer.mark()].into_iter().chain(others.iter().map(|&(mark, _)| mark));
+            self.parts.splice(..self.parts.len().min(1 + others.len()), marks);
+        }
+        checkpoint.reading.parts = self.parts.clone();
+        let SavedLabels { point_labels, query_labels } = self.printer.saved_labels();
         self.rejects.as_ref().map_or(Ok(()), OutputFile::sync)?;
         let rejects = self.rejects.as_ref().map(|file| file.mark).unwrap_or_default();
         Ok(Checkpoint { output: self.printer.mark(), rejects, point_labels, query_labels, ..checkpoint })
     }
+}
+
+/// A job reports changes, events or alerts, and never two of them.
+#[inline]
+fn pair_at(results: &dynamic::Output, place: usize) -> (Time, PairRow) {
+    let (tick, pair, remark) = if let Some(&(ref pair, tick, diff)) = results.changes.get(place) {
+        (tick, pair, Remark::Diff(diff as i64))
+    } else if let Some((event, tick)) = results.events.get(place) {
+        (*tick, &event.neighbor, Remark::Event(if event.entered { "enter" } else { "exit" }, Some(event.cause), None))
+    } else {
+        let (alert, tick) = &results.alerts[place];
+        (*tick, &alert.neighbor, Remark::Event(alert.kind.name(), alert.cause, alert.side))
+    };
+    (tick, PairRow { pair: pair.clone(), remark, closest_at: results.closest_at.get(place).copied().flatten() })
 }
 
 fn take_while<'a, R>(rows: &mut &'a [R], is_due: impl Fn(&R) -> bool) -> &'a [R] {

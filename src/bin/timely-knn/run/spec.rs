@@ -30,9 +30,13 @@ pub struct JobSpec {
     pub has_followers: bool,
     /// Queries may have their own exit margins and dwell times.
     pub has_rules: bool,
-    /// This and `resumed_at` are left for the inputs to settle.
+    /// This and the rest are left for the inputs to settle.
     pub timed_queries: bool,
     pub resumed_at: Option<Time>,
+    /// Each process feeds the workers the points that it has parsed.
+    pub delegates: bool,
+    /// Each process writes the rows of its own workers.
+    pub spreads_rows: bool,
 }
 
 impl JobSpec {
@@ -116,6 +120,8 @@ impl JobSpec {
                 && (settings.is_open || queries.is_none_or(|(_, schema)| schema.has_rules || schema.may_have_rules)),
             timed_queries: false,
             resumed_at: None,
+            delegates: false,
+            spreads_rows: false,
         };
         schemas().try_for_each(|(name, schema)| spec.check(name, schema, points.0))?;
         spec.check_motion(settings).map(|()| spec)
@@ -206,6 +212,21 @@ impl JobSpec {
         let own = if terms.mode.is_search() { &mut job.self_search } else { &mut job.self_join };
         *own = settings.output.self_join.then_some(limit);
         Ok(job)
+    }
+
+    /// Lets the other processes feed and write, as far as the job allows. The `points` are those of files, if any.
+    pub fn share_out(&mut self, settings: &RunSettings, points: Option<&Schema>, is_journalled: bool) {
+        let (timing, output) = (&settings.timing, &settings.output);
+        // Whole answers gather in process 0. A journal has to be on the disk before the rows that it causes.
+        let is_shared = settings.cluster.processes > 1 && !output.mode.ranks() && !is_journalled && !settings.is_open;
+        let is_in_order = timing.lateness == 0 && !timing.sort && timing.max_jump.is_none() && !timing.arrival;
+        let needs_no_number = points.is_some_and(|points| points.has_ids && points.timed);
+        self.delegates = is_shared && is_in_order && needs_no_number && settings.adapt.is_none();
+        self.spreads_rows = is_shared && output.folder.is_some() && output.mode != Mode::Counts && !output.marks_ticks;
+    }
+
+    pub fn has_members(&self) -> bool {
+        self.delegates || self.spreads_rows
     }
 
     pub fn position_type(&self) -> PositionType {

@@ -22,6 +22,10 @@ impl Labels {
         self.labels.insert(id, label);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty()
+    }
+
     pub fn save(&self) -> Vec<(Id, Label)> {
         self.labels.iter().map(|(id, label)| (*id, label.clone())).collect()
     }

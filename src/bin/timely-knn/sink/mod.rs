@@ -2,8 +2,11 @@
 
 #[cfg(feature = "kafka")]
 mod courier;
+mod drafts;
 mod file;
+mod folder;
 mod labels;
+mod layout;
 mod opening;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -18,8 +21,10 @@ mod text;
 mod topic;
 
 pub use file::OutputFile;
+pub use folder::Folder;
 pub use labels::Labels;
+pub use layout::{PairRow, Remark};
 pub use opening::Opening;
-pub use printer::{Printer, Remark, SavedLabels, TickLabels};
+pub use printer::{Printer, SavedLabels, TickLabels};
 pub use settings::{Mode, OutputFormat, OutputSettings};
 pub use tap::{Rows, TickRows};

@@ -1,14 +1,17 @@
 //! Writes each tick's rows.
 
-use std::fmt::Write;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use timely_knn::dynamic::{Found, Id, Spelling};
-use timely_knn::{Cause, CrossingSide, Neighbor, Summary};
+use serde::{Deserialize, Serialize};
+use timely_knn::dynamic::{Found, Id};
+use timely_knn::{Neighbor, Summary};
 
+use super::drafts::{Drafts, RowAt, write_rows};
 use super::file::OutputFile;
 use super::labels::Labels;
+use super::layout::{Layout, PairRow, Remark};
 use super::opening::Opening;
 use super::rows::RowWriter;
 use super::settings::{Mode, OutputFormat, OutputSettings};
@@ -18,15 +21,6 @@ use crate::clock::{Time, Timing};
 use crate::mark::Mark;
 use crate::table::{CellType, Label, LabelChange, Side};
 
-/// What a row says of its query and point.
-#[derive(Clone, Copy)]
-pub enum Remark {
-    Rank(i64),
-    Diff(i64),
-    /// The event's name, its cause and its side.
-    Event(&'static str, Option<Cause>, Option<CrossingSide>),
-}
-
 /// The labels that came with one tick's records.
 #[derive(Default)]
 pub struct TickLabels {
@@ -35,7 +29,7 @@ pub struct TickLabels {
 }
 
 /// What a checkpoint holds of the labels.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SavedLabels {
     pub point_labels: Vec<(Id, Label)>,
     pub query_labels: Vec<(Id, Label)>,
@@ -46,19 +40,11 @@ pub struct Printer {
     pub rows: u64,
     writer: Box<dyn RowWriter>,
     mode: Mode,
-    self_join: bool,
-    points: Labels,
-    queries: Labels,
-    /// How many attributes of the point a row has, and how many of the query.
-    kept: (usize, usize),
-    /// How many means a score has, and how many votes.
-    summed: (usize, usize),
-    /// Present if a pair has the moment of its closest approach.
-    timing: Option<Arc<Timing>>,
-    has_sides: bool,
+    layout: Layout,
+    /// `None` unless the rows are text that goes to one place.
+    drafts: Option<Drafts>,
     /// The current tick, until it has a row. Most ticks of a fine clock have none, and are never formatted.
     unused_tick: Option<Time>,
-    word: String,
 }
 
 impl Printer {
@@ -104,41 +90,39 @@ impl Printer {
             Some(listener) => Box::new(Tap::new(listener, json()?, settings.path.is_some().then_some(writer))),
             None => writer,
         };
-        Ok(Self {
-            rows: 0,
-            writer,
-            mode: settings.mode,
-            self_join: settings.self_join,
-            points: Labels::restore(saved.point_labels),
-            queries: Labels::restore(saved.query_labels),
-            kept: (of_point.len(), of_query.len()),
-            summed: (settings.means.len(), settings.votes.len()),
-            timing: settings.has_moments.then(|| Arc::clone(timing)),
-            has_sides: settings.has_sides,
-            unused_tick: None,
-            word: String::new(),
-        })
+        let draft = |_| TextWriter::new(None, settings.format == OutputFormat::JsonLines, &names, timing);
+        let is_drafted = settings.listener.is_none() && settings.format != OutputFormat::Parquet;
+        let drafts =
+            is_drafted.then(|| (0..settings.threads).map(draft).collect::<Result<_>>().map(Drafts)).transpose()?;
+        let layout =
+            Layout::new(settings, timing, Labels::restore(saved.point_labels), Labels::restore(saved.query_labels));
+        Ok(Self { rows: 0, writer, mode: settings.mode, layout, drafts, unused_tick: None })
     }
 
     /// Those of the points, and those of the queries.
     pub fn labels(&self) -> (&Labels, &Labels) {
-        (&self.points, if self.self_join { &self.points } else { &self.queries })
+        (&self.layout.points, self.layout.asking())
+    }
+
+    /// Whether a row may depend on the tick that is current when it is written.
+    pub fn has_labels(&self) -> bool {
+        !self.layout.points.is_empty() || !self.layout.queries.is_empty()
     }
 
     pub fn labels_mut(&mut self, side: Side) -> &mut Labels {
-        if side == Side::Points { &mut self.points } else { &mut self.queries }
+        if side == Side::Points { &mut self.layout.points } else { &mut self.layout.queries }
     }
 
     /// The rows that follow are this tick's.
     pub fn begin_tick(&mut self, tick: Time, labels: TickLabels) {
-        self.points.apply(labels.points, true);
-        self.queries.apply(labels.queries, self.mode.is_search());
+        self.layout.points.apply(labels.points, true);
+        self.layout.queries.apply(labels.queries, self.mode.is_search());
         self.unused_tick = Some(tick);
     }
 
     /// Call it for each point that has a label, and a new record or none.
     pub fn set_live(&mut self, point: Id, live: bool) {
-        self.points.set_live(point, live);
+        self.layout.points.set_live(point, live);
     }
 
     /// While it is muted, rows go only to the listener.
@@ -147,8 +131,8 @@ impl Printer {
     }
 
     pub fn end_tick(&mut self) {
-        self.points.drop_unused();
-        self.queries.drop_unused();
+        self.layout.points.drop_unused();
+        self.layout.queries.drop_unused();
     }
 
     fn start_row(&mut self, counts_as: u64) -> Result<()> {
@@ -176,70 +160,32 @@ impl Printer {
             return self.write_summary(&Summary::of(answer, details.iter().map(|detail| detail.values.clone())));
         }
         answer.neighbors.iter().enumerate().try_for_each(|(place, &(point, distance))| {
-            let moment = details.get(place).and_then(|detail| detail.closest_at);
-            self.write_pair(&Neighbor::new(answer.query, point, distance), Remark::Rank(place as i64 + 1), moment)
+            let closest_at = details.get(place).and_then(|detail| detail.closest_at);
+            let (pair, remark) = (Neighbor::new(answer.query, point, distance), Remark::Rank(place as i64 + 1));
+            self.write_pair(PairRow { pair, remark, closest_at })
         })
     }
 
-    pub fn write_summary(&mut self, Summary { query, found, distance, values, .. }: &Summary<Id>) -> Result<()> {
+    pub fn write_summary(&mut self, summary: &Summary<Id>) -> Result<()> {
         self.start_row(1)?;
-        let (out, queries) = (&mut *self.writer, if self.self_join { &self.points } else { &self.queries });
-        write_id(out, *query, queries);
-        match *found {
-            Some(found) => out.integer(found as i64),
-            None => out.empty(),
-        }
-        for number in [*distance].into_iter().chain((0..self.summed.0).map(|place| values.number(place))) {
-            match number {
-                Some(number) => out.float(number),
-                None => out.empty(),
-            }
-        }
-        (0..self.summed.1).for_each(|place| write_text(out, values.text(place)));
-        // Under `--self`, the point's attributes are the asking point's.
-        if self.kept != (0, 0) {
-            queries.of(*query).kept.iter().for_each(|text| out.text(text.as_bytes()));
-        }
-        out.end_row()
+        self.layout.write_summary(&mut *self.writer, summary)
     }
 
-    pub fn write_pair(&mut self, pair: &Neighbor<Id, Id>, remark: Remark, closest_at: Option<Time>) -> Result<()> {
+    pub fn write_pair(&mut self, row: PairRow) -> Result<()> {
         self.start_row(1)?;
-        let &Neighbor { query, point, distance, .. } = pair;
-        let (out, queries) = (&mut *self.writer, if self.self_join { &self.points } else { &self.queries });
-        write_id(out, query, queries);
-        if let Remark::Rank(rank) = remark {
-            out.integer(rank);
+        self.layout.write_pair(&mut *self.writer, row)
+    }
+
+    /// These rows have their own ticks.
+    pub fn write_pairs(&mut self, mut rows: Range<usize>, row_at: &impl RowAt) -> Result<()> {
+        self.rows += rows.len() as u64;
+        while !rows.is_empty() {
+            rows = match &mut self.drafts {
+                Some(drafts) => drafts.write_some(&mut *self.writer, &self.layout, rows, row_at)?,
+                None => write_rows(&mut *self.writer, &self.layout, rows.clone(), row_at, |_| true)?..rows.end,
+            };
         }
-        write_id(out, point, &self.points);
-        out.float(distance);
-        match remark {
-            Remark::Rank(_) => {}
-            Remark::Diff(diff) => out.integer(diff),
-            Remark::Event(event, cause, _) => {
-                out.text(event.as_bytes());
-                self.word.clear();
-                cause.map_or(Ok(()), |cause| write!(self.word, "{cause}"))?;
-                out.text(self.word.as_bytes());
-            }
-        }
-        match (&self.timing, closest_at) {
-            (Some(timing), Some(moment)) => out.moment(timing.rounded(moment))?,
-            (Some(_), None) => out.empty(),
-            (None, _) => {}
-        }
-        if let (Remark::Event(.., side), true) = (remark, self.has_sides) {
-            write_text(out, side.map(CrossingSide::name));
-        }
-        let skipped = if self.self_join { self.kept.0 } else { 0 };
-        for (labels, id, range) in
-            [(&self.points, point, 0..self.kept.0), (queries, query, skipped..skipped + self.kept.1)]
-        {
-            if !range.is_empty() {
-                labels.of(id).kept[range].iter().for_each(|text| out.text(text.as_bytes()));
-            }
-        }
-        out.end_row()
+        Ok(())
     }
 
     pub fn flush(&mut self) -> Result<()> {
@@ -252,9 +198,12 @@ impl Printer {
     }
 
     /// Puts the rows so far on the disk.
-    pub fn save(&mut self) -> Result<SavedLabels> {
-        self.writer.sync()?;
-        Ok(SavedLabels { point_labels: self.points.save(), query_labels: self.queries.save() })
+    pub fn sync(&mut self) -> Result<()> {
+        self.writer.sync()
+    }
+
+    pub fn saved_labels(&self) -> SavedLabels {
+        SavedLabels { point_labels: self.layout.points.save(), query_labels: self.layout.queries.save() }
     }
 
     pub fn drop_stale(&mut self) -> Result<()> {
@@ -264,20 +213,5 @@ impl Printer {
     /// Ends the file. Call it after a failure too, so that the complete ticks can be read.
     pub fn finish(&mut self) -> Result<()> {
         self.writer.finish()
-    }
-}
-
-fn write_text(out: &mut dyn RowWriter, text: Option<&str>) {
-    match text {
-        Some(text) => out.text(text.as_bytes()),
-        None => out.empty(),
-    }
-}
-
-fn write_id(out: &mut dyn RowWriter, id: Id, labels: &Labels) {
-    match id.spelling(&mut [0; 16]) {
-        Spelling::Integer(value) => out.digits(value),
-        Spelling::Text(text) => out.text(text),
-        Spelling::Hashed => out.text(labels.of(id).id_text.as_bytes()),
     }
 }

@@ -26,6 +26,11 @@ pub trait RowWriter {
         bail!("--mark-ticks needs CSV or JSON Lines output")
     }
 
+    /// Takes whole rows that are in its format already.
+    fn append(&mut self, _rows: &[u8]) -> Result<()> {
+        bail!("internal error: only CSV and JSON Lines are drafted")
+    }
+
     /// While it is muted, rows go only to a listener.
     fn mute(&mut self, _is_muted: bool) {}
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::folder::Folder;
 use super::tap::Listener;
 use crate::kafka::Topic;
 use crate::table::CellType;
@@ -45,6 +46,8 @@ pub enum OutputFormat {
 pub struct OutputSettings {
     /// `None` is standard output, unless there is a listener.
     pub path: Option<PathBuf>,
+    /// If there is one, the path is this process's part in it.
+    pub folder: Option<Folder>,
     /// What the path names, if that is no file.
     pub topic: Option<Arc<Topic>>,
     pub listener: Option<Listener>,
@@ -62,6 +65,8 @@ pub struct OutputSettings {
     pub has_moments: bool,
     pub has_sides: bool,
     pub marks_ticks: bool,
+    /// So many format the rows.
+    pub threads: usize,
 }
 
 impl OutputSettings {

@@ -77,7 +77,9 @@ impl Tap {
 
 impl RowWriter for Tap {
     fn set_time(&mut self, tick: Time) -> Result<()> {
-        self.end_tick()?;
+        if tick != self.rows.tick {
+            self.end_tick()?;
+        }
         self.rows.tick = tick;
         self.json.set_time(tick)?;
         self.output(|output| output.set_time(tick))

@@ -12,7 +12,7 @@ use crate::mark::Mark;
 const BUFFER_BYTES: usize = 1 << 16;
 
 /// Takes whole rows.
-pub trait Destination {
+pub trait Destination: Send {
     /// Covers what earlier runs wrote too.
     fn mark(&self) -> Mark;
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
@@ -88,6 +88,10 @@ impl TextWriter {
     /// The rows so far, of a writer that has no file.
     pub fn take(&mut self) -> std::vec::Drain<'_, u8> {
         self.bytes.drain(..)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     fn spelled(&self, time: Time) -> Result<String> {
@@ -174,6 +178,14 @@ impl RowWriter for TextWriter {
             false => self.bytes.extend(self.leads[1..].concat()),
         }
         self.end_row()
+    }
+
+    fn append(&mut self, rows: &[u8]) -> Result<()> {
+        if self.bytes.len() + rows.len() < BUFFER_BYTES {
+            self.bytes.extend(rows);
+            return Ok(());
+        }
+        self.flush().and_then(|()| self.file.as_mut().map_or(Ok(()), |file| file.write(rows)))
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -15,8 +15,8 @@ use super::text::Destination;
 use crate::kafka::Topic;
 use crate::mark::Mark;
 
-/// The job waits while so many writes, of at most about 64 KiB, are not in a transaction yet.
-const QUEUED_WRITES: usize = 512;
+/// The job waits while so many writes, most of them of 64 KiB to 1 MiB, are not in a transaction yet.
+const QUEUED_WRITES: usize = 128;
 
 pub struct TopicWriter {
     mark: Mark,

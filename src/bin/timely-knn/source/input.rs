@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use foldhash::HashSet;
 use timely_knn::dynamic::Compares;
 use timely_knn::dynamic::meaning::System;
 
 use super::bytes::backlog::Backlog;
-use super::bytes::lines::Lines;
+use super::bytes::lines::{Lines, PlainText};
 use super::bytes::lookahead::Lookahead;
 use super::bytes::meter::Meter;
 use super::bytes::stream::Bytes;
@@ -22,6 +22,7 @@ use super::formats::json_objects::Objects;
 use super::formats::{delimited, json, matrix, words};
 use super::merged::Merged;
 use super::opened::{InputSettings, Opened, Reading};
+use super::pieces::{PlainFile, Split};
 use crate::console::Console;
 use crate::fault::{Fault, quoted};
 use crate::file_set;
@@ -74,6 +75,14 @@ impl Input {
         })
     }
 
+    /// The file at `path`, read as the input that it is part of. It keeps no descriptor.
+    pub(super) fn one_of_many(settings: &InputSettings, path: &Path, console: &Arc<dyn Console>) -> Result<Self> {
+        let name = path.display().to_string();
+        let bytes = Bytes::open(path, &name, (false, true), console).with_context(|| format!("cannot open {name}"))?;
+        let (settings, console) = (InputSettings { path: path.to_owned(), ..settings.clone() }, Arc::clone(console));
+        Ok(Self { name, settings, sample: None, format_of_all: None, files: Vec::new(), bytes, console })
+    }
+
     /// Empty unless it has many.
     pub fn file_names(&self) -> Vec<String> {
         self.files.iter().map(|path| path.display().to_string()).collect()
@@ -84,19 +93,15 @@ impl Input {
         let (names, lengths, census) = (self.file_names(), lengths(&self.files)?, census.clone());
         let Self { name, settings, format_of_all, files, bytes, console, .. } = self;
         let open = move |file: usize| {
-            let (path, console) = (files[file].clone(), Arc::clone(&console));
-            let name = path.display().to_string();
-            let bytes =
-                Bytes::open(&path, &name, (false, true), &console).with_context(|| format!("cannot open {name}"))?;
-            let settings = InputSettings { path, ..settings.clone() };
-            let input = Self { name, settings, sample: None, format_of_all: None, files: Vec::new(), bytes, console };
+            let input = Self::one_of_many(&settings, &files[file], &console)?;
             let format = format_of_all.or(input.named_format()).unwrap_or(format);
-            let opened = input.open(format, &census)?;
-            let schema = opened.schema.clone();
-            Ok((opened.into_records().expect("it is a file"), schema))
+            let Opened { schema, reading: Reading::One(split), .. } = input.open(format, &census)? else {
+                unreachable!("it is one file")
+            };
+            Ok((*split, schema))
         };
         let (merged, schema) = Merged::open(&names, lengths, bytes.meter, Box::new(open))?;
-        Ok(Opened { name, schema, reading: Reading::Records(Box::new(merged)) })
+        Ok(Opened { name, schema, reading: Reading::Many(Box::new(merged)) })
     }
 
     /// The size of a regular file. Anything else is live: it may pause, and cannot be read again.
@@ -163,6 +168,9 @@ impl Input {
         }
         bytes.backlog.start_reading();
         let length = bytes.plain_file.as_ref().and(bytes.length);
+        // A name such as /dev/stdin may stand for a descriptor, whose offset all who open it share.
+        let path = bytes.plain_file.as_ref().filter(|path| !path.starts_with("/dev") && !path.starts_with("/proc"));
+        let file = path.and_then(|path| Some(PlainFile { path: path.to_str()?.to_owned(), format, length: length? }));
         let (records, schema) = match format {
             Format::Parquet | Format::Arrow => open_columnar(bytes, format, choice, census),
             Format::Npy => matrix::open_npy(bytes.stream, length, choice),
@@ -171,7 +179,7 @@ impl Input {
             _ => open_text(bytes, format, &settings, census),
         }
         .with_context(|| name.clone())?;
-        Ok(Opened { name, schema, reading: Reading::Records(records) })
+        Ok(Opened { name, schema, reading: Reading::One(Box::new(Split::new(records, file))) })
     }
 }
 
@@ -201,8 +209,21 @@ fn open_text(mut bytes: Bytes, format: Format, settings: &InputSettings, census:
     if let Some(error) = foreign::known_binary(&start, &extension) {
         return Err(error);
     }
-    open_lines(Lines::new(bytes.stream, settings.encoding), format, bytes.length.is_none(), choice, census)
-        .map_err(|error| foreign::explain_failure(&start, &extension).unwrap_or(error))
+    let file = bytes.plain_file.zip(bytes.length);
+    let (encoding, marked) = match file {
+        Some(_) => Encoding::for_bom(bytes.stream.peek(3)?).unwrap_or((settings.encoding.unwrap_or(UTF_8), 0)),
+        None => (UTF_8, 0),
+    };
+    let file =
+        file.filter(|_| encoding == UTF_8).map(|(path, length)| PlainText { path, start: marked as u64, length });
+    open_lines(
+        Lines::new(bytes.stream, settings.encoding).of_file(file),
+        format,
+        bytes.length.is_none(),
+        choice,
+        census,
+    )
+    .map_err(|error| foreign::explain_failure(&start, &extension).unwrap_or(error))
 }
 
 /// Opens the body of a request.

@@ -5,17 +5,20 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
 use super::bytes::meter::Meter;
 use super::order::entry::Origin;
+use super::order::sorter::Sorter;
+use super::pieces::{Sites, Source, Split};
 use crate::clock::Time;
 use crate::fault::Fault;
 use crate::table::{Axes, CellType, Op, Record, Records, Schema};
 
 /// Opens the file in this place.
-pub type OpenFile = Box<dyn Fn(usize) -> Result<(Box<dyn Records>, Schema)> + Send>;
+pub type OpenFile = Box<dyn Fn(usize) -> Result<(Split, Schema)> + Send>;
 
 pub struct Merged {
     open: OpenFile,
@@ -27,10 +30,11 @@ pub struct Merged {
     waiting: BinaryHeap<Reverse<(Time, usize)>>,
     /// The latest stamp and the file of the last record, whose buffers the caller has.
     current: Option<(Time, usize)>,
+    shared: Option<(Arc<Sites>, Axes)>,
 }
 
 struct Lane {
-    records: Box<dyn Records>,
+    records: Split,
     /// Each format sets only its own fields, so no two files share this.
     record: Record,
     outcome: Result<bool, Fault>,
@@ -44,7 +48,7 @@ impl Lane {
         self.record.stamp.filter(|_| is_good).map(|(_, stamp)| stamp)
     }
 
-    fn new(records: Box<dyn Records>) -> Self {
+    fn new(records: Split) -> Self {
         Self { records, record: Record::default(), outcome: Ok(true) }
     }
 }
@@ -66,7 +70,15 @@ impl Merged {
             }
         }
         let lanes = names.iter().map(|_| None).collect();
-        Ok((Self { open, lengths, meter, lanes, waiting, current: None }, all.expect("there is a file").0))
+        Ok((
+            Self { open, lengths, meter, lanes, waiting, current: None, shared: None },
+            all.expect("there is a file").0,
+        ))
+    }
+
+    fn current_file(&mut self) -> (usize, &mut Split) {
+        let (_, file) = self.current.expect("a record was read");
+        (file, &mut self.lanes[file].as_mut().expect("its file is open").records)
     }
 
     fn lane(&self) -> Option<(usize, &Lane)> {
@@ -109,6 +121,7 @@ impl Records for Merged {
                 Some(lane) => lane,
                 closed => {
                     let lane = closed.insert(Box::new(Lane::new((self.open)(file)?.0)));
+                    self.shared.iter().for_each(|(sites, axes)| lane.records.share(sites, *axes));
                     lane.advance();
                     lane
                 }
@@ -130,5 +143,21 @@ impl Records for Merged {
 
     fn text_of(&self, record: &Record) -> String {
         self.lane().map(|(_, lane)| lane.records.text_of(record)).unwrap_or_default()
+    }
+}
+
+impl Source for Merged {
+    fn share(&mut self, sites: &Arc<Sites>, axes: Axes) {
+        self.lanes.iter_mut().flatten().for_each(|lane| lane.records.share(sites, axes));
+        self.shared = Some((Arc::clone(sites), axes));
+    }
+
+    fn enter(&mut self, sorter: &mut Sorter, _: u64) -> Result<bool> {
+        let (file, split) = self.current_file();
+        split.enter(sorter, Origin::line_in(file, 0))
+    }
+
+    fn reread(&mut self, record: &mut Record) -> Result<bool, Fault> {
+        self.current_file().1.reread(record)
     }
 }

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `bytes` | reads, unpacks and counts an input's bytes |
 //! | `formats` | cuts those into rows |
+//! | `pieces`, `parser` | have other threads and processes read parts of a file |
 //! | `input` | opens an input in its format |
 //! | `merged` | makes one input of many files |
 //! | `reader`, `topic` or `inlet` | takes each record from a file or a pipe, from Kafka, or from another thread |
@@ -18,6 +19,8 @@ mod input;
 mod merged;
 mod opened;
 mod order;
+mod parser;
+mod pieces;
 mod reader;
 #[cfg(feature = "kafka")]
 mod topic;
@@ -32,8 +35,11 @@ pub use opened::{InputSettings, Opened};
 pub use order::batch::Run;
 pub use order::bookmark::SavedInput;
 pub use order::checked::Checked;
+pub use order::parcel::Holder;
 pub use order::settings::ReaderSettings;
 pub use order::shared::SharedSorter;
+pub use parser::Parsers;
+pub use pieces::{Parsed, Reply, Site, Sites, Task};
 pub use reader::start_reader;
 #[cfg(feature = "kafka")]
 pub use topic::help_to_read;

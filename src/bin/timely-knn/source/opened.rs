@@ -6,7 +6,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use encoding_rs::Encoding;
 
+use super::merged::Merged;
 use super::order::shared::SharedSorter;
+use super::pieces::Split;
 use crate::kafka::Topic;
 use crate::table::{ColumnChoice, Records, Schema};
 
@@ -32,7 +34,8 @@ pub struct Opened {
 type Enter = Box<dyn FnOnce(&SharedSorter) -> Result<()> + Send>;
 
 pub(super) enum Reading {
-    Records(Box<dyn Records>),
+    One(Box<Split>),
+    Many(Box<Merged>),
     /// It gives its records to the sorter itself.
     #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
     Own(Enter),
@@ -41,6 +44,10 @@ pub(super) enum Reading {
 impl Opened {
     /// `None` for a topic.
     pub fn into_records(self) -> Option<Box<dyn Records>> {
-        if let Reading::Records(records) = self.reading { Some(records) } else { None }
+        match self.reading {
+            Reading::One(split) => Some(split.lead),
+            Reading::Many(merged) => Some(merged),
+            Reading::Own(_) => None,
+        }
     }
 }

@@ -13,6 +13,7 @@ use super::order::entry::{Entry, Origin};
 use super::order::settings::{BACKLOG_BYTES, ReaderSettings};
 use super::order::shared::SharedSorter;
 use super::order::sorter::Sorter;
+use super::pieces::{Sites, Source};
 use crate::console::Interrupted;
 use crate::fault::Fault;
 use crate::table::{Change, Op, Position, Record, Records, Schema};
@@ -23,8 +24,8 @@ const PIPE_BACKLOG_BYTES: usize = 32 << 20;
 /// Gives `None` for an input that has ended before its header.
 pub type Open = Box<dyn FnOnce() -> Result<Option<Opened>> + Send>;
 
-/// Starts the thread, which calls `open` once it has replayed the journal.
-pub fn start_reader(settings: ReaderSettings, open: Open) -> Result<Feed> {
+/// Starts the thread, which calls `open` once it has replayed the journal. The `sites` help it with a file.
+pub fn start_reader(settings: ReaderSettings, open: Open, sites: Option<Arc<Sites>>) -> Result<Feed> {
     start_thread(settings, move |shared| {
         let seen = shared.lock().state().seen;
         if shared.settings.live && !shared.settings.is_topic && shared.settings.saved.is_some() {
@@ -34,12 +35,11 @@ pub fn start_reader(settings: ReaderSettings, open: Open) -> Result<Feed> {
                 .console
                 .note(&format!("{name} goes on after the {seen} records that earlier runs have read"));
         }
-        match open()? {
-            Some(Opened { reading: Reading::Records(mut records), schema, .. }) => {
-                read_all(shared, &mut *records, &schema)
-            }
-            Some(Opened { reading: Reading::Own(enter), .. }) => enter(shared),
-            None => Ok(()),
+        let Some(Opened { reading, schema, .. }) = open()? else { return Ok(()) };
+        match reading {
+            Reading::One(mut split) => read_all(shared, &mut *split, &schema, sites),
+            Reading::Many(mut merged) => read_all(shared, &mut *merged, &schema, sites),
+            Reading::Own(enter) => enter(shared),
         }
     })
 }
@@ -67,7 +67,12 @@ fn start_thread(
     Ok(feed)
 }
 
-fn read_all(shared: &SharedSorter, records: &mut dyn Records, schema: &Schema) -> Result<()> {
+fn read_all(
+    shared: &SharedSorter,
+    records: &mut impl Source,
+    schema: &Schema,
+    sites: Option<Arc<Sites>>,
+) -> Result<()> {
     let settings = &shared.settings;
     settings.backlog.shorten();
     let (mut checker, mut record) = (Checker::new(settings, schema), Record::default());
@@ -93,15 +98,26 @@ fn read_all(shared: &SharedSorter, records: &mut dyn Records, schema: &Schema) -
             shared.hand_over(sorter, most);
         }
     }
-    let mut sorter = shared.lock();
+    sites.iter().for_each(|sites| records.share(sites, schema.axes));
+    let (mut sorter, mut wants_bookmark) = (shared.lock(), false);
     loop {
-        let outcome = read_past_bare(records, &mut record, &checker, &mut sorter);
-        if !take(outcome, &mut record, records, &mut checker, &mut sorter, settings)? {
-            break;
+        let mut outcome = read_past_bare(records, &mut record, &checker, &mut sorter);
+        let is_parsed = matches!(outcome, Ok(true)) && record.op == Op::Parsed;
+        if !is_parsed || !records.enter(&mut sorter, 0)? {
+            if is_parsed {
+                outcome = records.reread(&mut record);
+            }
+            if !take(outcome, &mut record, records, &mut checker, &mut sorter, settings)? {
+                break;
+            }
         }
         if std::mem::take(&mut sorter.batches.has_sent) {
-            sorter.bookmark(records.cursor(), records.conventions());
+            wants_bookmark = true;
             settings.backlog.wait_until_parsed_below(BACKLOG_BYTES);
+        }
+        if wants_bookmark && !records.is_within_piece() {
+            sorter.bookmark(records.cursor(), records.conventions());
+            wants_bookmark = false;
         }
     }
     // Under --sort this is all of the input, which would otherwise be in memory twice.
@@ -120,7 +136,7 @@ fn read_all(shared: &SharedSorter, records: &mut dyn Records, schema: &Schema) -
 /// tick, are passed on here, which takes half as long.
 #[inline]
 fn read_past_bare(
-    records: &mut dyn Records,
+    records: &mut impl Records,
     record: &mut Record,
     checker: &Checker,
     sorter: &mut Sorter,
@@ -165,7 +181,7 @@ fn pass_over(records: &mut dyn Records, count: u64) -> Result<()> {
 fn take(
     outcome: Result<bool, Fault>,
     record: &mut Record,
-    records: &dyn Records,
+    records: &impl Records,
     checker: &mut Checker,
     sorter: &mut Sorter,
     settings: &ReaderSettings,

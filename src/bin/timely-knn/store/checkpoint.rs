@@ -63,6 +63,8 @@ pub struct Reading {
     pub has_output: bool,
     /// The topic that they go to, or an empty text. Version 2 does not tell.
     pub output_topic: Option<String>,
+    /// If the output is a folder: by process, for all that any run has had.
+    pub parts: Vec<Mark>,
 }
 
 /// What the job was built on, of an input whose start will not be seen again.

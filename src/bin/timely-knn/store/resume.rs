@@ -11,6 +11,7 @@ use super::directory::Store;
 use crate::console::Console;
 use crate::flags::Flags;
 use crate::mark::Mark;
+use crate::sink::Folder;
 
 /// The checkpoint to resume from, if there is one.
 pub type Resumed = Option<(Checkpoint, Contents)>;
@@ -20,6 +21,7 @@ pub struct RunFiles<'a> {
     /// The points and the queries, each with whether it is live, and its name if it is a topic.
     pub inputs: [Option<(&'a Path, bool, Option<&'a str>)>; 2],
     pub output: Option<&'a Path>,
+    pub folder: Option<&'a Folder>,
     pub rejects: Option<&'a Path>,
 }
 
@@ -61,6 +63,10 @@ fn check(checkpoint: &Checkpoint, files: &RunFiles) -> Result<()> {
         let mark = checkpoint.inputs.get(side).filter(|_| !is_live);
         read.extend(mark.map(|&mark| (path, Mark { ended: mark.ended && !may_grow, ..mark })));
     }
+    let parts = checkpoint.reading.parts.iter().enumerate().skip(1);
+    let parts = parts.map(|(process, &mark)| Some((files.folder?.part(process), mark))).collect::<Option<Vec<_>>>();
+    let parts = parts.context("its output is a folder of parts, so --output has to end in /")?;
+    read.extend(parts.iter().map(|(path, mark)| (&**path, *mark)));
     let written = [(files.output, checkpoint.output), (files.rejects, checkpoint.rejects)];
     let (read, written) = (read.into_iter(), written.into_iter().filter_map(|(path, mark)| Some((path?, mark))));
     for (path, mark) in read.chain(written).filter(|(_, mark)| *mark != Mark::default()) {

@@ -210,6 +210,10 @@ impl AttributeReader {
         Ok(self.skip.iter().any(|skip| skip.evaluate(&Row::default(), &row) == Some(true)))
     }
 
+    pub fn awaits_names(&self) -> bool {
+        !self.awaited.is_empty()
+    }
+
     /// For an input that has been read from its start to its end.
     pub fn check_awaited(&self) -> Result<(), Fault> {
         let Some((mention, flag, _)) = self.awaited.first().filter(|_| self.has_begun) else { return Ok(()) };

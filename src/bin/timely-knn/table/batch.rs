@@ -12,7 +12,7 @@ use super::shape::Shape;
 use crate::clock::Time;
 
 /// How a job holds positions.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PositionType {
     Singles,
     Doubles,
@@ -46,6 +46,7 @@ impl<P> Change<P> {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Changes {
     position_type: PositionType,
     ids: Vec<Id>,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use timely_knn::dynamic::meaning::{Declared, System};
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Cuts};
 use crate::clock::{Time, Unit};
 use crate::fault::{Fault, utf8};
 
@@ -87,9 +87,13 @@ pub trait Table: Send + 'static {
         None
     }
 
-    /// Goes there before any row is read, or returns `false` and stays.
+    /// Goes forward to there, or returns `false` and stays.
     fn skip_to(&mut self, _cursor: Cursor) -> Result<bool> {
         Ok(false)
+    }
+
+    fn cuts(&mut self) -> Option<&mut dyn Cuts> {
+        None
     }
 
     /// Where the row began, from 1.
@@ -136,7 +140,7 @@ pub enum Typed<'a> {
 }
 
 /// What a column held before its cells became text, so that a typed output can hold the same.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
 pub enum CellType {
     #[default]

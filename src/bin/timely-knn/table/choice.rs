@@ -14,7 +14,7 @@ use super::numbers::DecimalMark;
 use super::velocities::VelocityChoice;
 use crate::clock::StampFormat;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Side {
     #[default]
     Points,
@@ -47,6 +47,8 @@ pub struct ColumnChoice {
     /// The table is the body of one request among many. So it may lack attributes, times, and even a position if it
     /// has only deletes.
     pub is_fragment: bool,
+    /// The reader will be given pieces from the middle of the file.
+    pub reads_pieces: bool,
     /// Whether the output will need attributes and the text of long ids.
     pub labelled: bool,
     pub decimal: Option<DecimalMark>,

@@ -1,13 +1,16 @@
-//! What a later run needs in order to go on reading a table where this one stopped.
+//! What a later run, or another thread, needs in order to read a table from the middle.
 
+use std::ops::Range;
+
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::numbers::DecimalMark;
 
-/// A place between two rows of a text.
+/// A place between two rows of a file.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Cursor {
-    /// Of the text once it is unpacked and in UTF-8.
+    /// Of the text once it is unpacked and in UTF-8. In Parquet, the rows.
     pub bytes: u64,
     pub lines: u64,
     /// A line feed that comes next is no line of its own.
@@ -30,4 +33,17 @@ impl Conventions {
     pub fn or(self, other: Self) -> Self {
         Self { decimal: self.decimal.or(other.decimal), day_first: self.day_first.or(other.day_first) }
     }
+}
+
+/// A file whose rows can be read in pieces, each by a reader of its own. A *place* is a [`Cursor::bytes`].
+pub trait Cuts {
+    /// Where a piece could end that starts at `from`, and takes as long to read as this many `bytes` of text.
+    fn end_of_piece(&self, from: u64, bytes: u64) -> Option<u64>;
+
+    /// The cursor of the first row that seems to start at or after `place`, for the next `skip_to`. It counts lines from
+    /// anywhere.
+    fn guess(&mut self, place: u64) -> Result<Cursor>;
+
+    /// A checksum of the bytes that the rows between these places come from. The reader is at the first.
+    fn fingerprint(&mut self, places: Range<u64>) -> Result<u32>;
 }

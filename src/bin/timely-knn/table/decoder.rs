@@ -12,7 +12,7 @@ use super::attributes::{AttributeReader, Readers};
 use super::cells::{Table, Typed};
 use super::choice::{ColumnChoice, Side};
 use super::columns::Columns;
-use super::cursor::{Conventions, Cursor};
+use super::cursor::{Conventions, Cursor, Cuts};
 use super::groups::{GROUPS_COMPARED, GroupCensus};
 use super::header::Header;
 use super::numbers::{NumberReader, Radius};
@@ -138,7 +138,7 @@ pub fn decode<T: Table>(
         awaits_velocity,
         readers,
         ids: (choice.is_list && !columns.has_updates).then(HashSet::default),
-        is_whole: !choice.is_fragment,
+        is_whole: !choice.is_fragment && !choice.reads_pieces,
         table,
         columns,
         side: choice.side,
@@ -388,6 +388,11 @@ impl<T: Table> Records for Decoder<T> {
             self.places.totals = (f64::from_bits(cursor.totals.0), cursor.totals.1);
         }
         Ok(skipped)
+    }
+
+    fn cuts(&mut self) -> Option<&mut dyn Cuts> {
+        let awaits = self.awaits_velocity || self.attributes.as_ref().is_some_and(AttributeReader::awaits_names);
+        self.table.cuts().filter(|_| !(awaits && self.is_whole))
     }
 
     fn conventions(&self) -> Conventions {

@@ -82,6 +82,16 @@ impl Findings {
         }
     }
 
+    pub fn found(&self) -> Found {
+        self.lock().found.clone()
+    }
+
+    /// Whether another reader of the same input has found nothing new.
+    pub fn covers(&self, other: &Found) -> bool {
+        let found = &self.lock().found;
+        other.names.is_subset(&found.names) && (other.system.is_none() || other.system == found.system)
+    }
+
     /// For when all the points have been read.
     pub fn check_awaited(&self) -> Result<()> {
         let State { found, awaited, .. } = &*self.lock();

@@ -24,7 +24,7 @@ struct Spellings {
 }
 
 impl GroupCensus {
-    pub(super) fn add(&self, side: Side, cells: Vec<String>) {
+    pub fn add(&self, side: Side, cells: Vec<String>) {
         let value = |cell: &String| match cell.trim().parse::<f64>() {
             // Larger numbers that differ can be one float.
             Ok(number) if number.abs() < 1e15 => number.to_string(),
@@ -32,12 +32,20 @@ impl GroupCensus {
         };
         let value: Vec<_> = cells.iter().map(value).collect();
         let all = &mut *self.0.lock().expect("a panic ends the process");
-        all.counts[side as usize] += 1;
+        if all.counts[side as usize] == GROUPS_COMPARED {
+            return;
+        }
         let sides = all.by_value.entry(value.clone()).or_default();
-        sides[side as usize].insert(cells);
+        all.counts[side as usize] += usize::from(sides[side as usize].insert(cells));
         if !sides[0].is_empty() && !sides[1].is_subset(&sides[0]) {
             all.suspects.insert(value);
         }
+    }
+
+    /// Gives the points' groups, and forgets all.
+    pub fn take(&self) -> Vec<Vec<String>> {
+        let all = std::mem::take(&mut *self.0.lock().expect("a panic ends the process"));
+        all.by_value.into_values().flat_map(|[points, _]| points).collect()
     }
 
     /// Gives at most one warning in a run. Only once the inputs have `ended` is it odd that no groups meet.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 use timely_knn::dynamic::meaning::angles::{Angle, hemisphere};
 use timely_knn::dynamic::meaning::geometry::{self, Flaw};
 use timely_knn::dynamic::meaning::{Declared, System};
@@ -41,6 +41,8 @@ pub struct Places {
     findings: Arc<Findings>,
     /// The sum of the first coordinate over the rows so far, and their number.
     pub totals: (f64, u64),
+    /// Those are of one piece alone.
+    reads_pieces: bool,
 }
 
 impl Places {
@@ -68,6 +70,7 @@ impl Places {
             srid: 0,
             findings: Arc::clone(&choice.findings),
             totals: (0.0, 0),
+            reads_pieces: choice.reads_pieces,
         };
         schema.dimensions = match (places.axes, &columns.position[..]) {
             (Axes::Text, &[column]) if choice.compares() == Some(Compares::Hashes) => {
@@ -257,8 +260,12 @@ impl Places {
     fn refuse_totals(&mut self, table: &impl Table, first: f64) -> Result<(), Fault> {
         let says_total = |column| {
             let words: [&[u8]; 4] = [b"total", b"totals", b"grand total", b"sum"];
-            table.cell(column).is_ok_and(|cell| words.iter().any(|word| cell.eq_ignore_ascii_case(word)))
+            let is_word = |cell: &[u8]| words.iter().any(|word| cell.eq_ignore_ascii_case(word));
+            table.typed(column).is_none() && table.cell(column).is_ok_and(|cell| is_word(&cell))
         };
+        if self.reads_pieces && (0..table.names().len()).any(says_total) {
+            return Err(anyhow!("only the reader of the whole file knows the totals").into());
+        }
         let (sum, rows) = self.totals;
         if rows >= 2 && (first - sum).abs() < 1e-6 * sum.abs() && (0..table.names().len()).any(says_total) {
             return Err(bad!("the row holds the totals of the rows above it"));

@@ -9,7 +9,7 @@ use timely_knn::dynamic::{Compares, Id, Metric};
 
 use super::catalog::Catalog;
 use super::cells::{CellType, Crs};
-use super::cursor::{Conventions, Cursor};
+use super::cursor::{Conventions, Cursor, Cuts};
 use super::numbers::Radius;
 use super::shape::Shape;
 use super::velocities::Velocity;
@@ -24,6 +24,8 @@ pub enum Op {
     Tick,
     /// Left out by `--skip`. Nothing else of the record has been read.
     Skip,
+    /// It stands for records with its stamp that another thread has read.
+    Parsed,
 }
 
 /// One record, in buffers that the next one reuses. An input sets only the fields that it has.
@@ -89,9 +91,14 @@ pub trait Records: Send {
         None
     }
 
-    /// Goes there before any record is read, or returns `false` and stays.
+    /// Goes forward to there, or returns `false` and stays.
     fn skip_to(&mut self, _cursor: Cursor) -> Result<bool> {
         Ok(false)
+    }
+
+    /// `None` too while this reader has to see every record.
+    fn cuts(&mut self) -> Option<&mut dyn Cuts> {
+        None
     }
 
     fn conventions(&self) -> Conventions {
@@ -225,7 +232,7 @@ pub struct KeptColumns {
     pub now: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct LabelChange {
     pub id: Id,
     /// `None` for a delete.

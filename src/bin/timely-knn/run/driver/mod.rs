@@ -12,6 +12,7 @@ use anyhow::{Result, bail};
 
 use crate::clock::{Time, wall_clock};
 use crate::run::closing::LastQueries;
+use crate::run::crew::Order;
 use crate::run::feeds::Feeds;
 use crate::run::handover::Handover;
 use crate::run::output::Output;
@@ -88,9 +89,11 @@ impl<'a> Driver<'a> {
             true => self.feeds.all.drain(..).try_for_each(Feed::suspend),
             false => self.feeds.all.iter().try_for_each(|feed| feed.sorter.sync()),
         };
+        let parts = self.job.members.ask(|_| Order::Finish);
         outcome.and(kept).and(self.output.printer.finish())?;
+        let rows = self.output.printer.rows + parts?.iter().map(|(_, rows)| rows).sum::<u64>();
         self.job.engine.stop()?;
-        Ok(Summary { ticks: self.summary.ticks + self.output.ticks, rows: self.output.printer.rows, ..self.summary })
+        Ok(Summary { ticks: self.summary.ticks + self.output.ticks, rows, ..self.summary })
     }
 
     fn warn_of_groups(&self, read_everything: bool) {
@@ -265,11 +268,7 @@ impl<'a> Driver<'a> {
             self.ask_untimed()?;
         }
         self.job.make_room(&mut self.output)?;
-        let labels = self.output.labels_at(self.now);
-        match side {
-            Side::Points => labels.points.append(&mut run.labels),
-            Side::Queries => labels.queries.append(&mut run.labels),
-        }
+        self.output.add_labels(self.now, side, &mut run.labels);
         match side {
             Side::Points => self.job.send_points(&run)?,
             Side::Queries if at_the_end => self.last_queries.hold(self.job.queries_in(&run)),
@@ -281,7 +280,7 @@ impl<'a> Driver<'a> {
     fn ask_untimed(&mut self) -> Result<()> {
         for mut run in self.untimed.drain(..) {
             self.job.send_queries(&run)?;
-            self.output.labels_at(self.now).queries.append(&mut run.labels);
+            self.output.add_labels(self.now, Side::Queries, &mut run.labels);
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::Driver;
 use crate::clock::Time;
 use crate::run::closing::LastQueries;
+use crate::run::crew::Crew;
 use crate::run::feeds::Feeds;
 use crate::run::handover::{Handover, relabel};
 use crate::run::launch::{Launch, Origin};
@@ -25,8 +26,8 @@ impl<'a> Driver<'a> {
         launch: Launch,
         earlier: Option<Launch>,
         mut inputs: Inputs,
-        settings: &'a RunSettings,
-        spec: JobSpec,
+        (settings, spec): (&'a RunSettings, JobSpec),
+        crew: &Crew,
         service: Option<Box<dyn Service + 'a>>,
     ) -> Result<Self> {
         let (blank, is_journalled) = (inputs.blank_checkpoint(settings, spec)?, inputs.is_journalled(settings));
@@ -49,7 +50,7 @@ impl<'a> Driver<'a> {
         let saved = checkpoint.as_ref().map(|checkpoint| checkpoint.reading.inputs.clone()).unwrap_or_default();
         let seen = if is_journalled { saved.iter().map(|input| input.seen).sum() } else { 0 };
         let mut output =
-            Output::open(settings, spec, &inputs.kept_types, checkpoint, &Opening { vouched, job, ..opening })?;
+            Output::open(settings, spec, crew, &inputs.kept_types, checkpoint, &Opening { vouched, job, ..opening })?;
         (output.note, output.silent_before) = (note, silent_before);
         let has_same_rows =
             earlier.is_none() && written.is_some_and(|written| written.form == store::form(&settings.flags));
@@ -65,7 +66,7 @@ impl<'a> Driver<'a> {
         }
         let (length, census, summary) =
             (inputs.length, inputs.census.clone(), Summary::new(spec.resumed_at.or(redo.map(|redo| redo.tick))));
-        let feeds = inputs.start(settings, spec)?;
+        let feeds = inputs.start(settings, spec, crew)?;
         output.journals = feeds.iter().map(|feed| Arc::clone(&feed.sorter)).collect();
         let (first, handover) = match earlier {
             Some(earlier) => (earlier, Some(Handover { launch, due })),
@@ -73,6 +74,7 @@ impl<'a> Driver<'a> {
         };
         let mut job =
             first.start(settings, spec.resumed_at.and(contents).map_or(Origin::Nothing, Origin::Checkpoint))?;
+        job.members = crew.only_if(spec.has_members());
         relabel(&mut job, &mut output.printer, Side::Points, &kept[0])?;
         relabel(&mut job, &mut output.printer, Side::Queries, &kept[1])?;
         Ok(Self {

@@ -18,7 +18,12 @@ pub struct Lookahead {
 
 impl Lookahead {
     pub fn new(stream: impl Read + Send + 'static) -> Self {
-        Self { stream: Box::new(stream), buffer: Vec::new(), start: 0, end: 0, taken: 0 }
+        Self::at(0, stream)
+    }
+
+    /// The stream lacks the first bytes, which count as `taken`.
+    pub fn at(taken: u64, stream: impl Read + Send + 'static) -> Self {
+        Self { stream: Box::new(stream), buffer: Vec::new(), start: 0, end: 0, taken }
     }
 
     pub fn consumed(&self) -> u64 {

@@ -1,7 +1,7 @@
 //! An input's bytes, counted and unpacked.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use super::backlog::Backlog;
 use super::lookahead::{Lookahead, Stream};
 use super::meter::Meter;
 use super::pipe::{Pipe, standard_input};
+use super::reopened::Reopened;
 use super::{archive, compression};
 use crate::console::Console;
 use crate::mark::Mark;
@@ -51,7 +52,7 @@ impl Bytes {
                 mark_whole(&meter, path, checksummed)?;
                 archive::only_member(File::open(path)?, &meter)?
             }
-            Some(_) if is_one_of_many => (path.to_owned(), Box::new(Reopened(own_path, 0))),
+            Some(_) if is_one_of_many => (own_path, Box::new(Reopened::new(path, 0))),
             Some(_) => (own_path, Box::new(meter.wrap(File::open(path)?))),
             None if is_stdin => (own_path, Box::new(meter.wrap(Pipe::new(name, &backlog, console, standard_input)?))),
             None => {
@@ -102,26 +103,15 @@ impl Bytes {
     /// All the bytes, for such a format when there is no file to seek in.
     #[cfg(feature = "parquet")]
     pub fn whole(self) -> Result<Vec<u8>> {
-        let (mut all, mut stream) = (Vec::new(), self.stream.take(crate::limits::WHOLE_BYTES + 1));
+        let (mut all, mut stream) = (Vec::new(), io::Read::take(self.stream, crate::limits::WHOLE_BYTES + 1));
         // Room for the most at once, since a vector that doubles would need half as much again.
         all.try_reserve_exact(crate::limits::WHOLE_BYTES as usize + 1)?;
-        stream.read_to_end(&mut all)?;
+        io::Read::read_to_end(&mut stream, &mut all)?;
         ensure!(
             stream.limit() > 0,
             "in a pipe or an archive, this format has a limit of 512 MiB: save it as a plain file"
         );
         Ok(all)
-    }
-}
-
-/// A file that is open only during each read, and how far it has been read.
-struct Reopened(PathBuf, u64);
-
-impl Read for Reopened {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = File::open(&self.0)?;
-        file.seek(SeekFrom::Start(self.1))?;
-        file.read(buffer).inspect(|&count| self.1 += count as u64)
     }
 }
 

@@ -14,7 +14,7 @@ use timely_knn::dynamic::meaning::Declared;
 use super::arrow_cells::{Value, cell_type, item_type, member};
 use crate::fault::{Fault, bad, catch_panic};
 use crate::limits;
-use crate::table::{CellType, GeometryColumn, Table, Typed, VisitField, is_within, normal};
+use crate::table::{CellType, Cursor, Cuts, GeometryColumn, Table, Typed, VisitField, is_within, normal};
 
 /// How many batches are searched for a column's first value.
 const PEEKED_BATCHES: usize = 16;
@@ -24,6 +24,15 @@ pub trait Batches: Send + 'static {
     /// Called once, before `next`. Every batch then has these fields, which are in order, and no others.
     fn project(&mut self, fields: &[usize]) -> Result<()>;
     fn next(&mut self) -> Result<Option<RecordBatch>>;
+
+    /// Makes the next batch start after so many rows, if the format can.
+    fn seek(&mut self, _rows: u64) -> bool {
+        false
+    }
+
+    fn cuts(&mut self) -> Option<&mut dyn Cuts> {
+        None
+    }
 }
 
 pub struct ArrowTable {
@@ -268,6 +277,7 @@ impl Table for ArrowTable {
             self.plain.fill(Plain::No);
             let Some(batch) = self.peeked.pop_front().map_or_else(|| self.read_batch(), |batch| Ok(Some(batch)))?
             else {
+                self.line -= 1;
                 return Ok(false);
             };
             for (&field, array) in self.projection.iter().zip(batch.columns()) {
@@ -312,6 +322,23 @@ impl Table for ArrowTable {
 
     fn geometries(&self) -> Vec<GeometryColumn> {
         self.geometries.clone()
+    }
+
+    fn cursor(&self) -> Option<Cursor> {
+        Some(Cursor { bytes: self.line, lines: self.line, ..Cursor::default() })
+    }
+
+    fn skip_to(&mut self, cursor: Cursor) -> Result<bool> {
+        let skipped = self.batches.seek(cursor.bytes);
+        if skipped {
+            (self.row, self.rows, self.line) = (0, 0, cursor.bytes);
+            self.peeked.clear();
+        }
+        Ok(skipped)
+    }
+
+    fn cuts(&mut self) -> Option<&mut dyn Cuts> {
+        self.batches.cuts()
     }
 
     fn line(&self) -> u64 {

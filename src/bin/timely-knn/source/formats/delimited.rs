@@ -10,7 +10,7 @@ use csv_core::{ReadFieldResult, ReaderBuilder};
 use crate::fault::{Fault, bad};
 use crate::limits;
 use crate::source::bytes::lines::Lines;
-use crate::table::{Cursor, HeaderMatch, Table};
+use crate::table::{Cursor, Cuts, HeaderMatch, Table};
 
 /// Says how much like a header some names are.
 pub type Judge<'a> = &'a dyn Fn(&[String]) -> HeaderMatch;
@@ -330,6 +330,10 @@ impl Table for Delimited {
         let skipped = self.lines.skip_to(cursor)?;
         self.replay.retain(|_| !skipped);
         Ok(skipped)
+    }
+
+    fn cuts(&mut self) -> Option<&mut dyn Cuts> {
+        self.lines.cuts()
     }
 
     fn line(&self) -> u64 {

@@ -13,7 +13,7 @@ use super::json_members::{at_path, cell_text, for_each_member, unfold};
 use super::json_objects::Objects;
 use crate::fault::{Fault, bad, quoted};
 use crate::limits;
-use crate::table::{CellType, Cursor, GeometryColumn, Table, VisitField, normal};
+use crate::table::{CellType, Cursor, Cuts, GeometryColumn, Table, VisitField, normal};
 
 /// How far ahead keys are looked for.
 const SAMPLED_RECORDS: usize = 1_000;
@@ -382,6 +382,10 @@ impl Table for JsonTable {
         let skipped = self.objects.skip_to(cursor)?;
         self.replay.retain(|_| !skipped);
         Ok(skipped)
+    }
+
+    fn cuts(&mut self) -> Option<&mut dyn Cuts> {
+        if self.objects.is_by_lines() && !self.sampled_all { self.objects.lines.cuts() } else { None }
     }
 
     fn line(&self) -> u64 {

@@ -57,12 +57,12 @@ impl Objects {
         Some(Cursor { layout: self.place as u8, ..self.lines.cursor()? })
     }
 
-    /// As [`Lines::skip_to`].
+    /// As [`Lines::skip_to`]. A cursor that knows no layout leaves it as it is.
     pub fn skip_to(&mut self, cursor: Cursor) -> io::Result<bool> {
         let places = [Layout::Start, Layout::Lines, Layout::Sequence, Layout::Array, Layout::Features];
         let Some(place) = places.into_iter().find(|&place| place as u8 == cursor.layout) else { return Ok(false) };
         let skipped = self.lines.skip_to(cursor)?;
-        self.place = if skipped { place } else { self.place };
+        self.place = if skipped && place != Layout::Start { place } else { self.place };
         Ok(skipped)
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, Read};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,12 +22,17 @@ use super::parquet_schema;
 use super::parquet_vectors::{self, VectorReader};
 use crate::fault::{printable, quoted};
 use crate::limits;
+use crate::mark::Mark;
 use crate::source::bytes::meter::Meter;
 use crate::source::bytes::stream::Bytes;
+use crate::table::{Cursor, Cuts};
 
 /// A batch of about this size stays in the processor's cache.
 const BATCH_BYTES: u64 = 256 << 10;
 const BATCH_ROWS: u64 = 4_096;
+/// So many bytes of values take about as long to decode as one byte of text, counting what it costs to start a piece.
+const BYTES_PER_TEXT_BYTE: u64 = 8;
+const TAIL_BYTES: u64 = 1 << 20;
 const PAGE_BYTES: u64 = 256 << 20;
 const PAGE_VALUES: u64 = 32 << 20;
 
@@ -39,14 +45,24 @@ pub struct Parquet {
     mask: ProjectionMask,
     /// The others: each one's place in a batch, and its column in the file.
     vectors: Vec<(usize, usize)>,
-    /// The row groups that are yet to be read, and the rows to a batch in each.
-    groups: std::vec::IntoIter<(usize, usize)>,
+    /// Those that have rows.
+    groups: Vec<Group>,
+    /// The row group whose fingerprint was taken last, and that.
+    fingerprint: Option<(usize, u32)>,
     /// For the current row group.
     reader: Option<ParquetRecordBatchReader>,
     far_reader: Option<ParquetRecordBatchReader>,
     vector_readers: Vec<VectorReader>,
     meter: Meter,
     rows_read: u64,
+}
+
+struct Group {
+    index: usize,
+    /// Counted from the start of the file.
+    rows: Range<u64>,
+    /// What the used columns of a row come to.
+    row_bytes: u64,
 }
 
 pub fn open(bytes: Bytes) -> Result<Parquet> {
@@ -67,7 +83,8 @@ pub fn open(bytes: Bytes) -> Result<Parquet> {
         far_dates: None,
         far_reader: None,
         mask: ProjectionMask::all(),
-        groups: Vec::new().into_iter(),
+        groups: Vec::new(),
+        fingerprint: None,
         reader: None,
         vectors: Vec::new(),
         vector_readers: Vec::new(),
@@ -86,6 +103,16 @@ fn readable(error: impl std::fmt::Display) -> anyhow::Error {
 }
 
 impl Parquet {
+    fn group_of(&self, row: u64) -> Option<&Group> {
+        self.groups.get(self.groups.partition_point(|group| group.rows.end <= row))
+    }
+
+    fn move_to(&mut self, rows: u64) {
+        self.rows_read = rows;
+        let share = rows as f64 / self.metadata.metadata().file_metadata().num_rows() as f64;
+        self.meter.progress().bytes = (share * self.file.len() as f64) as u64;
+    }
+
     fn with_vectors(&mut self, others: &RecordBatch) -> Result<RecordBatch> {
         let mut arrays = match self.far_reader.as_mut().and_then(Iterator::next) {
             Some(coarse) => parquet_schema::finest(others, &coarse?),
@@ -119,7 +146,6 @@ impl Batches for Parquet {
         let others =
             fields.iter().enumerate().filter(|(place, _)| self.vectors.iter().all(|vector| vector.0 != *place));
         self.mask = ProjectionMask::roots(leaves, others.map(|(_, &field)| field));
-        let mut groups = Vec::new();
         for (index, group) in
             self.metadata.metadata().row_groups().iter().enumerate().filter(|(_, group)| group.num_rows() > 0)
         {
@@ -134,9 +160,9 @@ impl Batches for Parquet {
                 );
                 row_bytes += bytes.max(4 * values);
             }
-            groups.push((index, (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize));
+            let start = self.groups.last().map_or(0, |last| last.rows.end);
+            self.groups.push(Group { index, rows: start..start.saturating_add(rows), row_bytes });
         }
-        self.groups = groups.into_iter();
         Ok(())
     }
 
@@ -145,20 +171,21 @@ impl Batches for Parquet {
             if let Some(batch) = self.reader.as_mut().and_then(Iterator::next) {
                 let batch = batch.map_err(Into::into).and_then(|batch| self.with_vectors(&batch)).map_err(readable);
                 let batch = batch.context("cannot read the Parquet data")?;
-                self.rows_read += batch.num_rows() as u64;
-                let share = self.rows_read as f64 / self.metadata.metadata().file_metadata().num_rows() as f64;
-                self.meter.progress().bytes = (share * self.file.len() as f64) as u64;
+                self.move_to(self.rows_read + batch.num_rows() as u64);
                 return Ok(Some(batch));
             }
-            let Some((group, rows)) = self.groups.next() else {
-                let claimed: i128 =
-                    self.metadata.metadata().row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
-                ensure!(claimed == self.rows_read.into(), "the Parquet data is damaged: it claims {claimed} rows");
+            let is_between = self.groups.binary_search_by_key(&self.rows_read, |group| group.rows.end).is_ok();
+            let claimed = self.groups.last().map_or(0, |last| last.rows.end);
+            ensure!(is_between || self.reader.is_none(), "the Parquet data is damaged: it claims {claimed} rows");
+            let Some(&Group { index: group, ref rows, row_bytes }) = self.group_of(self.rows_read) else {
                 return Ok(None);
             };
+            let (skipped, rows) =
+                (self.rows_read - rows.start, (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize);
             let build = |metadata: &ArrowReaderMetadata| {
                 let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), metadata.clone());
                 let builder = builder.with_row_groups(vec![group]).with_projection(self.mask.clone());
+                let builder = if skipped > 0 { builder.with_offset(skipped as usize) } else { builder };
                 builder.with_batch_size(rows).build().map_err(readable)
             };
             (self.reader, self.far_reader) =
@@ -172,6 +199,46 @@ impl Batches for Parquet {
             };
             self.vector_readers = self.vectors.iter().map(reader).collect::<Result<_>>()?;
         }
+    }
+
+    /// The readers of vectors cannot start within a row group.
+    fn seek(&mut self, rows: u64) -> bool {
+        if self.vectors.is_empty() {
+            self.reader = None;
+            self.move_to(rows);
+        }
+        self.vectors.is_empty()
+    }
+
+    fn cuts(&mut self) -> Option<&mut dyn Cuts> {
+        if self.vectors.is_empty() { Some(self) } else { None }
+    }
+}
+
+impl Cuts for Parquet {
+    fn end_of_piece(&self, from: u64, bytes: u64) -> Option<u64> {
+        self.group_of(from).map(|group| group.rows.end.min(from + 1 + BYTES_PER_TEXT_BYTE * bytes / group.row_bytes))
+    }
+
+    fn guess(&mut self, place: u64) -> Result<Cursor> {
+        Ok(Cursor { bytes: place, lines: place, ..Cursor::default() })
+    }
+
+    /// Of the file's end, which says what the columns are, and of the used ones in the piece's row group.
+    fn fingerprint(&mut self, places: Range<u64>) -> Result<u32> {
+        let index = self.group_of(places.start).context("the file is shorter")?.index;
+        if let Some((_, known)) = self.fingerprint.filter(|&(group, _)| group == index) {
+            return Ok(known);
+        }
+        let chunks = self.metadata.metadata().row_group(index).columns().iter().enumerate();
+        let used = chunks.filter(|&(leaf, _)| self.mask.leaf_included(leaf)).map(|(_, chunk)| {
+            (chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64, chunk.compressed_size() as u64)
+        });
+        let mut all = Mark::default();
+        for (start, length) in used.chain([(self.file.len().saturating_sub(TAIL_BYTES), TAIL_BYTES)]) {
+            all.extend(&Mark::of(self.file.get_read(start)?.stream.take(length))?.crc.to_le_bytes());
+        }
+        Ok(self.fingerprint.insert((index, all.crc)).1)
     }
 }
 

@@ -11,6 +11,7 @@ use timely_knn::dynamic::expression::Attributes;
 
 use super::bookmark::Bookmark;
 use super::checked::Checked;
+use super::parcel::Parcel;
 use super::settings::ReaderSettings;
 use crate::clock::Time;
 use crate::source::bytes::meter::Progress;
@@ -24,6 +25,8 @@ pub struct Run {
     /// The whole batch's changes, of which `rows` are this run's.
     pub changes: Arc<Changes>,
     pub rows: Range<usize>,
+    /// More changes, which come after those.
+    pub parcel: Option<Box<Parcel>>,
     pub labels: Vec<LabelChange>,
     /// Lines for the rejects file.
     pub rejects: Vec<String>,
@@ -42,7 +45,7 @@ impl Run {
             record.attributes.iter().for_each(|attributes| changes.attach(attributes.clone()));
         }
         let (rows, labels, rejects) = (0..changes.len(), Vec::new(), Vec::new());
-        Self { changes: Arc::new(changes), rows, labels, rejects, records: 1, merged_ticks: 0 }
+        Self { changes: Arc::new(changes), rows, parcel: None, labels, rejects, records: 1, merged_ticks: 0 }
     }
 }
 
@@ -52,6 +55,7 @@ struct Counts {
     /// `Time::MIN` in an input that has no stamps of its own.
     tick: Time,
     changes: usize,
+    parcel: Option<Box<Parcel>>,
     labels: usize,
     rejects: usize,
     records: u64,
@@ -93,11 +97,12 @@ impl Batch {
     }
 
     pub fn take_run(&mut self) -> Option<Run> {
-        let Counts { changes, labels, rejects, records, merged_ticks, .. } = self.runs.next()?;
+        let Counts { changes, parcel, labels, rejects, records, merged_ticks, .. } = self.runs.next()?;
         self.next_row += changes;
         Some(Run {
             changes: Arc::clone(&self.changes),
             rows: self.next_row - changes..self.next_row,
+            parcel,
             labels: self.labels.by_ref().take(labels).collect(),
             rejects: self.rejects.by_ref().take(rejects).collect(),
             records,
@@ -181,6 +186,20 @@ impl BatchWriter {
         }
     }
 
+    pub fn push_parcel(&mut self, tick: Time, parcel: Parcel, labels: impl Iterator<Item = LabelChange>) {
+        let (count, first_label) = (parcel.rows.len(), self.labels.len());
+        let last = self.runs.last_mut().filter(|run| run.tick == tick).and_then(|run| run.parcel.as_mut());
+        match last.filter(|last| Arc::ptr_eq(&last.holder, &parcel.holder) && last.rows.end == parcel.rows.start) {
+            Some(last) => last.rows.end = parcel.rows.end,
+            None => self.run_at(tick).parcel = Some(Box::new(parcel)),
+        }
+        self.labels.extend(labels);
+        self.bytes += count * RECORD_BYTES + self.labels[first_label..].iter().map(LabelChange::bytes).sum::<usize>();
+        let run = self.runs.last_mut().expect("it has the parcel");
+        run.records += count as u64;
+        run.labels += self.labels.len() - first_label;
+    }
+
     /// For the change that was pushed last.
     pub fn push_stamp(&mut self, stamp: Time) {
         self.changes.stamps.push(stamp);
@@ -195,7 +214,7 @@ impl BatchWriter {
     #[inline]
     fn run_at(&mut self, tick: Time) -> &mut Counts {
         match self.runs.last_mut() {
-            Some(run) if run.tick == tick => {}
+            Some(run) if run.tick == tick && run.parcel.is_none() => {}
             // The rest of a tick that was partly sent stays at that tick, so that a checkpoint has all of it or none.
             Some(run) if self.merge_ticks && run.tick != self.sent_tick => {
                 run.merged_ticks += u64::from(run.records > 0);

@@ -6,6 +6,7 @@ pub mod checked;
 pub mod checker;
 pub mod entry;
 mod jumps;
+pub mod parcel;
 mod rejects;
 pub mod settings;
 pub mod shared;

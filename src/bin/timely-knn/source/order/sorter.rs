@@ -10,11 +10,12 @@ use super::bookmark::Bookmark;
 use super::checked::Checked;
 use super::entry::{Entry, Origin};
 use super::jumps::Suspects;
+use super::parcel::Parcel;
 use super::rejects::Rejects;
 use super::settings::ReaderSettings;
 use crate::clock::{Lane, ReorderBuffer, StampKind, Time, wall_clock};
 use crate::journal::Journal;
-use crate::table::{Conventions, Cursor, Position, PositionType, Side};
+use crate::table::{Conventions, Cursor, LabelChange, Position, PositionType, Side};
 
 pub struct Sorter {
     settings: Arc<ReaderSettings>,
@@ -55,6 +56,10 @@ impl Sorter {
         })
     }
 
+    pub fn settings(&self) -> &ReaderSettings {
+        &self.settings
+    }
+
     pub fn state(&self) -> &Bookmark {
         &self.state
     }
@@ -72,21 +77,63 @@ impl Sorter {
     /// cost more than reading it. Its label and attributes are taken.
     #[inline]
     pub fn add(&mut self, origin: Origin, record: &mut Checked<Position>, text: impl FnOnce() -> String) -> Result<()> {
-        self.catch_up()?;
-        let stamp = self.stamp_of(record);
-        let is_plain = stamp.is_none_or(|(kind, stamp)| {
-            self.state.kind == Some(kind)
-                && self.order.jumps_by(origin.lane, stamp).is_none()
-                && self.suspects.is_clear(origin.lane)
-                && self.lateness(origin.lane, stamp).is_none()
-        });
-        if is_plain && self.journal.is_none() {
-            self.count(origin);
-            self.accept(origin.lane, stamp.map(|(_, stamp)| stamp), record);
+        if self.journal.is_none() && self.add_if_plain(origin, record)? {
             return Ok(());
         }
-        let text = if is_plain { String::new() } else { text() };
+        self.catch_up()?;
+        let text = if self.is_plain(origin.lane, self.stamp_of(record)) { String::new() } else { text() };
         self.enter(Entry::Record { origin, record: record.held(self.settings.position_type), text })
+    }
+
+    /// As `add`, for an input without a journal. It returns `false`, and leaves the record, if that may be refused.
+    #[inline]
+    pub fn add_if_plain(&mut self, origin: Origin, record: &mut Checked<Position>) -> Result<bool> {
+        self.catch_up()?;
+        let stamp = self.stamp_of(record);
+        let is_plain = self.is_plain(origin.lane, stamp);
+        if is_plain {
+            self.count(origin);
+            self.accept(origin.lane, stamp.map(|(_, stamp)| stamp), record);
+        }
+        Ok(is_plain)
+    }
+
+    /// As `add_if_plain`, for records with ids and one stamp, in an input where none has to wait for later ones.
+    pub fn add_parcel(
+        &mut self,
+        last: Origin,
+        (kind, stamp): (StampKind, Time),
+        parcel: Parcel,
+        labels: impl Iterator<Item = LabelChange>,
+    ) -> Result<bool> {
+        self.catch_up()?;
+        let (count, seen) = (parcel.rows.len() as u64, self.state.seen);
+        // The floor moves at the first record that no earlier run has seen.
+        let straddles =
+            self.settings.saved.as_ref().is_some_and(|saved| (seen + 1..seen + count).contains(&saved.seen));
+        if straddles || !self.is_plain(last.lane, Some((kind, stamp))) {
+            return Ok(false);
+        }
+        self.count_accepted(count, last);
+        self.order.admit(last.lane, stamp);
+        self.move_to(self.settings.timing.tick_of(stamp));
+        if Some(self.tick) > self.settings.resumed_at {
+            self.batches.push_parcel(self.tick, parcel, labels);
+            if self.batches.is_full() {
+                self.send(None);
+            }
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn is_plain(&self, lane: u32, stamp: Option<(StampKind, Time)>) -> bool {
+        stamp.is_none_or(|(kind, stamp)| {
+            self.state.kind == Some(kind)
+                && self.order.jumps_by(lane, stamp).is_none()
+                && self.suspects.is_clear(lane)
+                && self.lateness(lane, stamp).is_none()
+        })
     }
 
     /// The last record's tick, and the numbers of the [bare](crate::table::Record::is_bare) records that would follow it
@@ -109,10 +156,14 @@ impl Sorter {
 
     /// `last` is where the last of them was.
     pub fn count_bare(&mut self, count: u64, last: Origin) {
+        self.count_accepted(count, last);
+        self.order.admit(last.lane, self.state.accepted.into());
+    }
+
+    fn count_accepted(&mut self, count: u64, last: Origin) {
         self.count(last);
         self.state.seen += count - 1;
         self.state.accepted += count;
-        self.order.admit(last.lane, self.state.accepted.into());
     }
 
     /// Journals the entry, and acts on it.

@@ -1,0 +1,60 @@
+//! What process 0 and the others tell each other about reading and writing.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::link::Message;
+use crate::clock::{StampKind, Time};
+use crate::mark::Mark;
+use crate::sink::SavedLabels;
+use crate::source::{Parsed, Task};
+use crate::table::{CellType, LabelChange, Side};
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// With the number that the piece will go by.
+    Parse(u64, Box<Task>),
+    Feed {
+        piece: u64,
+        rows: Range<usize>,
+        tick: Time,
+        first: u64,
+    },
+    Release(u64),
+    Open(Box<PartStart>),
+    /// The ticks before this one have had all their records.
+    Time(Time, Option<StampKind>),
+    Labels(Time, Side, Vec<LabelChange>),
+    /// Complete the tick at `time`, and write those before `end`.
+    Flush {
+        time: Time,
+        end: Time,
+    },
+    /// Put the part on the disk, and answer.
+    Save,
+    /// End the part, and answer.
+    Finish,
+}
+
+/// Where a process takes up its part of the output.
+#[derive(Serialize, Deserialize)]
+pub struct PartStart {
+    pub kept: Option<Mark>,
+    pub labels: SavedLabels,
+    pub types: Vec<CellType>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Parsed(u64, Parsed),
+    Written { mark: Mark, rows: u64 },
+}
+
+impl Message for Order {
+    fn replaces(&self, earlier: &Self) -> bool {
+        matches!((earlier, self), (Self::Time(..), Self::Time(..)))
+    }
+}
+
+impl Message for Report {}

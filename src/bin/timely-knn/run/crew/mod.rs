@@ -1,0 +1,135 @@
+//! The other processes, as far as they read and write.
+//!
+//! Process 0 gives every record its place in time, and tells the others what to do:
+//!
+//! - They all parse pieces of the points' files.
+//! - If the job *delegates*, the rows of a piece stay where they were parsed, and go to the workers from there.
+//! - If it *spreads* its rows, each process writes what its own workers find to its part of the output.
+
+mod link;
+mod messages;
+
+use std::ops::Range;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::{Context, Result, bail};
+use foldhash::HashMap;
+use timely_knn::Connection;
+
+pub use link::{Outbox, listen, lost};
+pub use messages::{Order, PartStart, Report};
+
+use super::settings::RunSettings;
+use crate::clock::Time;
+use crate::mark::Mark;
+use crate::source::{Holder, Parsed, Reply, Site, Task};
+
+/// Process 0's handle on the others.
+#[derive(Clone, Default)]
+pub struct Crew(Vec<Arc<Helper>>);
+
+struct Helper {
+    orders: Outbox<Order>,
+    awaited: Arc<Mutex<Awaited>>,
+    answers: Mutex<Receiver<Report>>,
+}
+
+#[derive(Default)]
+struct Awaited {
+    replies: HashMap<u64, Reply>,
+    next: u64,
+    is_lost: bool,
+}
+
+struct Lease {
+    orders: Outbox<Order>,
+    piece: u64,
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().expect("a panic ends the process")
+}
+
+impl Crew {
+    pub fn new(links: &[Connection], settings: &RunSettings) -> Result<Self> {
+        let helpers = links.iter().map(|link| {
+            let (orders, awaited) = (Outbox::open(link, settings)?, Arc::<Mutex<Awaited>>::default());
+            let ((answer, answers), own_orders, own) = (mpsc::channel(), orders.clone(), Arc::clone(&awaited));
+            listen(link, settings, move |report| match report {
+                Ok(Report::Parsed(number, mut parsed)) => {
+                    if let Parsed::Piece(piece) = &mut parsed
+                        && piece.rows.is_none()
+                    {
+                        piece.holder = Some(Arc::new(Lease { orders: own_orders.clone(), piece: number }));
+                    }
+                    lock(&own)
+                        .replies
+                        .remove(&number)
+                        .into_iter()
+                        .zip([parsed])
+                        .for_each(|(reply, parsed)| reply(parsed));
+                }
+                Ok(report) => drop(answer.send(report)),
+                Err(_) => *lock(&own) = Awaited { is_lost: true, ..Awaited::default() },
+            })?;
+            Ok(Arc::new(Helper { orders, awaited, answers: Mutex::new(answers) }))
+        });
+        helpers.collect::<Result<_>>().map(Self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// All of it if it `is_needed`, and else none.
+    pub fn only_if(&self, is_needed: bool) -> Self {
+        if is_needed { self.clone() } else { Self::default() }
+    }
+
+    pub fn sites(&self) -> impl Iterator<Item = Arc<dyn Site>> {
+        self.0.iter().map(|helper| Arc::clone(helper) as _)
+    }
+
+    /// `order` is given each process's number.
+    pub fn tell(&self, order: impl Fn(usize) -> Order) {
+        (1..).zip(&self.0).for_each(|(process, helper)| helper.orders.send(order(process)));
+    }
+
+    /// Gives an order that is answered, and gives how far each part is written and how many rows this run gave it.
+    pub fn ask(&self, order: fn(usize) -> Order) -> Result<Vec<(Mark, u64)>> {
+        self.tell(order);
+        let answers = (1..).zip(&self.0).map(|(process, helper)| {
+            let answer = lock(&helper.answers).recv().ok();
+            match answer.with_context(|| lost(process))? {
+                Report::Written { mark, rows } => Ok((mark, rows)),
+                Report::Parsed(..) => bail!("internal error: a piece is no answer"),
+            }
+        });
+        answers.collect()
+    }
+}
+
+impl Site for Helper {
+    fn parse(&self, task: Task, reply: Reply) {
+        let mut awaited = lock(&self.awaited);
+        if !awaited.is_lost {
+            let number = awaited.next;
+            awaited.next += 1;
+            awaited.replies.insert(number, reply);
+            self.orders.send(Order::Parse(number, Box::new(task)));
+        }
+    }
+}
+
+impl Holder for Lease {
+    fn feed(&self, rows: Range<usize>, tick: Time, first: u64) {
+        self.orders.send(Order::Feed { piece: self.piece, rows, tick, first });
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.orders.send(Order::Release(self.piece));
+    }
+}

@@ -1,0 +1,153 @@
+//! The loop of a process other than the first: it does as its [orders](super::crew) say.
+
+use std::fs::File;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use timely_knn::dynamic::{self, Member};
+
+use super::crew::{Order, Outbox, Report, listen, lost};
+use super::inputs::start_parsers;
+use super::launch::Launch;
+use super::output::Output;
+use super::row_reader::RowReader;
+use super::settings::RunSettings;
+use super::spec::JobSpec;
+use crate::clock::Time;
+use crate::cluster::Mailbox;
+use crate::source::{Parsed, Site};
+use crate::table::Changes;
+
+/// A piece's rows stay here if there are so many for each of its steps. Process 0 gives an order for each step.
+const ROWS_PER_STEP: usize = 16;
+
+/// The rows of the pieces that stay here, by their numbers.
+type Held = Arc<Mutex<HashMap<u64, Arc<Changes>>>>;
+
+/// It returns when process 0 has stopped the engine.
+pub fn help(launch: Launch, settings: &RunSettings, spec: JobSpec, mailbox: &Mailbox) -> Result<()> {
+    let link = mailbox.links.first().expect("there is a process 0");
+    let (reports, held, (sender, orders)) = (Outbox::open(link, settings)?, Held::default(), mpsc::channel());
+    let (parsers, driver) = (start_parsers(settings, spec)?, thread::current());
+    let (own_reports, own_held) = (reports.clone(), Arc::clone(&held));
+    listen(link, settings, move |order| {
+        let Ok(Order::Parse(number, task)) = order else {
+            drop(sender.send(order));
+            return driver.unpark();
+        };
+        let (reports, held) = (own_reports.clone(), Arc::clone(&own_held));
+        let reply = move |mut parsed| {
+            if let Parsed::Piece(piece) = &mut parsed
+                && let Some(rows) =
+                    piece.rows.take_if(|rows| spec.delegates && rows.len() >= ROWS_PER_STEP * piece.steps.len())
+            {
+                held.lock().expect("a panic ends the process").insert(number, Arc::new(rows));
+            }
+            reports.send(Report::Parsed(number, parsed));
+        };
+        parsers.parse(*task, Box::new(reply));
+    })?;
+    if !spec.has_members() {
+        return launch.assist();
+    }
+    let (member, reader) = launch.join(settings)?;
+    let mut helper = Helper { settings, member, reader, reports, held, part: None };
+    // The others must hear this cause before they hear that a member has left.
+    helper.obey(&orders, spec).inspect_err(|error| mailbox.peers.fail(&format!("{error:#}")))?;
+    Ok(helper.member.finish(drop)?)
+}
+
+struct Helper<'a> {
+    settings: &'a RunSettings,
+    member: Member,
+    reader: RowReader,
+    reports: Outbox<Report>,
+    held: Held,
+    /// With its lock.
+    part: Option<(Output, File)>,
+}
+
+impl Helper<'_> {
+    fn obey(&mut self, orders: &Receiver<Result<Order>>, spec: JobSpec) -> Result<()> {
+        // Process 0 waits for the restored tick to be complete.
+        spec.resumed_at.map_or(Ok(()), |tick| self.move_to(self.settings.timing.tick_of(tick + 1)))?;
+        loop {
+            for order in orders.try_iter() {
+                if !self.carry_out(order.with_context(|| lost(0))?)? {
+                    return Ok(());
+                }
+            }
+            self.receive()?;
+            thread::park();
+        }
+    }
+
+    /// Returns `false` after the last.
+    fn carry_out(&mut self, order: Order) -> Result<bool> {
+        let held = || self.held.lock().expect("a panic ends the process");
+        match order {
+            Order::Parse(..) => unreachable!("the link's thread takes those"),
+            Order::Feed { piece, rows, tick, first } => {
+                let changes = Arc::clone(&held()[&piece]);
+                for (sequence, row) in (first..).zip(rows) {
+                    self.member.send_point(tick, self.reader.point(&changes, row).with_sequence(sequence))?;
+                }
+                self.receive()?;
+            }
+            Order::Release(piece) => drop(held().remove(&piece)),
+            Order::Open(start) => {
+                let (folder, process) = (self.settings.output.folder.as_ref(), self.settings.cluster.process);
+                let folder = folder.context("internal error: the output is no folder")?;
+                folder.create()?;
+                self.part = Some((Output::of_part(self.settings, *start)?, folder.hold(process)?));
+            }
+            Order::Time(tick, kind) => {
+                kind.map_or(Ok(()), |kind| self.settings.timing.settle(kind, "process 0 has such stamps"))?;
+                self.move_to(tick)?;
+            }
+            Order::Labels(tick, side, mut labels) => {
+                self.part.iter_mut().for_each(|(part, _)| part.add_labels(tick, side, &mut labels));
+            }
+            Order::Flush { time, end } if time >= self.member.time() => {
+                self.move_to(time)?;
+                while self.receive()? < time {
+                    thread::park();
+                }
+                let results = self.member.flush()?;
+                self.write(results, end)?;
+            }
+            Order::Flush { .. } => {}
+            Order::Save => self.answer(|part| part.printer.sync())?,
+            Order::Finish => return self.answer(|part| part.printer.finish()).map(|()| false),
+        }
+        Ok(true)
+    }
+
+    fn move_to(&mut self, tick: Time) -> Result<()> {
+        Ok(self.member.send_time(tick.max(self.member.time()))?)
+    }
+
+    /// Writes the ticks that are complete, and gives the first that is not.
+    fn receive(&mut self) -> Result<Time> {
+        let results = self.member.receive()?;
+        let end = results.complete_before;
+        self.write(results, end).map(|()| end)
+    }
+
+    fn write(&mut self, results: dynamic::Output, end: Time) -> Result<()> {
+        match &mut self.part {
+            Some((part, _)) => part.write(results, end),
+            None => Output::check(&results),
+        }
+    }
+
+    fn answer(&mut self, first: fn(&mut Output) -> Result<()>) -> Result<()> {
+        let part = self.part.as_mut().map(|(part, _)| first(part).map(|()| (part.printer.mark(), part.printer.rows)));
+        let (mark, rows) = part.transpose()?.unwrap_or_default();
+        self.reports.send(Report::Written { mark, rows });
+        Ok(())
+    }
+}
