@@ -86,11 +86,25 @@ impl<T: Time, R: Timed<T>> RowQueue<T, R> {
 
     /// The rows of all complete times, in no order.
     pub fn take(&mut self, is_complete: impl Fn(&T) -> bool) -> Vec<R> {
+        let mut lists = self.take_lists(is_complete).into_iter();
+        let mut due = lists.next().unwrap_or_default();
+        due.reserve(lists.as_slice().iter().map(Vec::len).sum());
+        lists.for_each(|mut rows| due.append(&mut rows));
+        due
+    }
+
+    /// As `take`, in the lists that they were pushed in.
+    pub fn take_lists(&mut self, is_complete: impl Fn(&T) -> bool) -> Vec<Vec<R>> {
         let mut due = Vec::new();
         while let Some(first) = self.lists.first_entry().filter(|first| is_complete(first.key())) {
             for mut rows in first.remove() {
-                due.extend(rows.drain(..rows.partition_point(|row| is_complete(row.time()))));
-                self.push_sorted(rows);
+                match rows.partition_point(|row| is_complete(row.time())) {
+                    all if all == rows.len() => due.push(rows.into()),
+                    some => {
+                        due.push(rows.drain(..some).collect());
+                        self.push_sorted(rows);
+                    }
+                }
             }
         }
         due

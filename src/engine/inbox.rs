@@ -123,8 +123,8 @@ impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
         self.completed = frontier;
         let is_complete = |moment: &Moment| *moment < frontier;
         let all: [Rows<Q, K, G>; 7] = [
-            Rows::Changes(self.changes.take(is_complete)),
-            Rows::Events(self.events.take(is_complete)),
+            Rows::Changes(self.pool.concat(self.changes.take_lists(is_complete))),
+            Rows::Events(self.pool.concat(self.events.take_lists(is_complete))),
             Rows::Alerts(self.alerts.take(is_complete)),
             Rows::Counts(self.counts.take(is_complete)),
             Rows::Answers(self.answers.take(is_complete)),
@@ -140,9 +140,9 @@ impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
             let ready = &mut self.ready;
             match rows {
                 Rows::Changes(rows) => {
-                    ready.changes.extend(rows.into_iter().map(|(pair, at, diff)| (pair, at.time(), diff)))
+                    self.pool.extend(&mut ready.changes, rows, |(pair, at, diff)| (pair, at.time(), diff))
                 }
-                Rows::Events(rows) => ready.events.extend(rows.into_iter().map(|(event, at)| (event, at.time()))),
+                Rows::Events(rows) => self.pool.extend(&mut ready.events, rows, |(event, at)| (event, at.time())),
                 Rows::Alerts(rows) => ready.alerts.extend(rows.into_iter().map(|(alert, at)| (alert, at.time()))),
                 Rows::Counts(rows) => {
                     ready.counts.extend(rows.into_iter().map(|([joined, left], at)| (at.time(), joined, left)))

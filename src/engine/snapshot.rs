@@ -27,7 +27,8 @@ pub(super) fn write_start(writer: &mut impl Write, time: i128, extra: &[u8], ter
 }
 
 pub(super) fn write_frame(writer: &mut impl Write, kind: u8, value: &impl Serialize) -> Result<(), EngineError> {
-    let body = bincode::serialize(value).map_err(io::Error::other)?;
+    let mut body = Vec::new();
+    bincode::serialize_into(&mut body, value).map_err(io::Error::other)?;
     let head = [&[kind][..], &(body.len() as u64).to_le_bytes()].concat();
     [&head[..], &body, &checksum(&head, &body)].iter().try_for_each(|bytes| writer.write_all(bytes))?;
     Ok(())

@@ -33,6 +33,20 @@ struct Others {
     lost_ties: usize,
 }
 
+impl Others {
+    fn add_tie(&mut self, tie: Scored, want: usize) {
+        if self.ties.first().is_some_and(|earlier| earlier.distance > tie.distance) {
+            self.ties.clear();
+            self.lost_ties = 0;
+        }
+        if self.ties.len() < TIES_PER_WANT * want {
+            self.ties.push(tie);
+        } else {
+            self.lost_ties += 1;
+        }
+    }
+}
+
 impl Best {
     pub fn new(query: u32, want: u32, within: f64, filtered: bool) -> Self {
         Self { query, bound: within, filtered, full: false, want: want as usize, steady: SmallVec::new(), others: None }
@@ -71,9 +85,19 @@ impl Best {
         match self.role(point, keys) {
             Role::Hidden => false,
             Role::Steady => {
-                self.steady.push(Scored { distance, point });
-                // Selecting now and then costs less than a heap.
-                (self.steady.len() == self.want || self.steady.len() > self.want + self.want / 4) && self.settle(keys)
+                let (offered, last) = (Scored { distance, point }, self.steady.get(self.want - 1));
+                if last.is_some_and(|last| last.distance == distance && offered.rank(last, keys).is_gt()) {
+                    self.others.get_or_insert_default().add_tie(offered, self.want);
+                    return false;
+                }
+                self.steady.push(offered);
+                // Selecting now and then costs less than a heap. Among ties the bound seldom falls, and the extras can wait.
+                let is_due = self.steady.len() == self.want || self.steady.len() > self.want + self.want / 4;
+                let has_fallen = is_due && self.select(keys);
+                if has_fallen {
+                    self.thin();
+                }
+                has_fallen
             }
             Role::Extra(presence) => {
                 let others = self.others.get_or_insert_default();
@@ -86,24 +110,26 @@ impl Best {
 
     /// Makes the bound as low as the points so far allow, and says whether it fell.
     pub fn settle(&mut self, keys: &dyn PointFacts) -> bool {
+        self.select(keys) | self.thin()
+    }
+
+    /// Keeps the `want` nearest steady points, with the farthest of them last. Says whether the bound fell.
+    fn select(&mut self, keys: &dyn PointFacts) -> bool {
         let before = self.bound;
         if self.steady.len() >= self.want {
             let (_, last, beaten) = self.steady.select_nth_unstable_by(self.want - 1, |a, b| a.rank(b, keys));
             (self.bound, self.full) = (last.distance, true);
             for tie in beaten.iter().filter(|beaten| beaten.distance == self.bound) {
-                let others = self.others.get_or_insert_default();
-                if others.ties.first().is_some_and(|earlier| earlier.distance > tie.distance) {
-                    others.ties.clear();
-                    others.lost_ties = 0;
-                }
-                if others.ties.len() < TIES_PER_WANT * self.want {
-                    others.ties.push(*tie);
-                } else {
-                    others.lost_ties += 1;
-                }
+                self.others.get_or_insert_default().add_tie(*tie, self.want);
             }
             self.steady.truncate(self.want);
         }
+        self.bound < before
+    }
+
+    /// Drops the extras that cannot matter, and says whether the bound fell.
+    fn thin(&mut self) -> bool {
+        let before = self.bound;
         if let Some(others) = self.others.as_mut().filter(|others| !others.extras.is_empty()) {
             let mut steady = std::mem::take(&mut self.steady).into_vec();
             if let Some(bound) = thin(&mut steady, &mut others.extras, self.want, self.bound) {

@@ -78,6 +78,12 @@ pub(super) fn thin(steady: &mut Vec<Scored>, extras: &mut Vec<Extra>, want: usiz
     if weight < want {
         return None;
     }
+    // If too few are nearer than `within`, it is the bound at every step, and nothing is dropped.
+    let nearer = steady.iter().filter(|scored| scored.distance < within).count()
+        + extras.iter().filter(|(scored, _)| scored.distance < within).map(|(_, it)| it.weight as usize).sum::<usize>();
+    if nearer < want && steady.len() >= want {
+        return Some(within);
+    }
     let mut nearest = Nearest { by_distance: BinaryHeap::with_capacity(steady.len() + 2), weight: 0, want };
     steady.iter().for_each(|scored| nearest.add(scored.distance, 1));
     extras.sort_unstable_by(|a, b| a.1.birth.cmp(&b.1.birth).then(a.0.distance.total_cmp(&b.0.distance)));

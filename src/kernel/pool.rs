@@ -1,5 +1,8 @@
 //! The optional threads that a scan, a tree build or a merge may be spread over.
 
+#[cfg(feature = "rayon")]
+use rayon::prelude::*;
+
 use crate::ConfigError;
 
 #[derive(Clone, Default)]
@@ -30,11 +33,49 @@ impl Pool {
         1
     }
 
+    /// The threads, if a pass over so many items is worth waking them.
+    #[cfg(feature = "rayon")]
+    fn for_pass(&self, items: usize) -> Option<&rayon::ThreadPool> {
+        self.threads.as_deref().filter(|_| items > 16_384)
+    }
+
+    /// The lists end to end.
+    pub fn concat<V: Clone + Send + Sync>(&self, mut lists: Vec<Vec<V>>) -> Vec<V> {
+        let total = lists.iter().map(Vec::len).sum();
+        #[cfg(feature = "rayon")]
+        if let Some(pool) = self.for_pass(total) {
+            let starts: Vec<_> =
+                lists.iter().scan(0, |end, list| Some(std::mem::replace(end, *end + list.len()))).collect();
+            let item = |list: &mut usize, place: usize| {
+                if !(starts[*list]..starts[*list] + lists[*list].len()).contains(&place) {
+                    *list = starts.partition_point(|&start| start <= place) - 1;
+                }
+                lists[*list][place - starts[*list]].clone()
+            };
+            return pool.install(|| (0..total).into_par_iter().with_min_len(4_096).map_init(|| 0, item).collect());
+        }
+        if lists.len() == 1 {
+            return lists.remove(0);
+        }
+        let mut all = Vec::with_capacity(total);
+        lists.iter_mut().for_each(|list| all.append(list));
+        all
+    }
+
+    /// Appends what `convert` makes of each item.
+    pub fn extend<V: Send, W: Send>(&self, all: &mut Vec<W>, items: Vec<V>, convert: impl Fn(V) -> W + Send + Sync) {
+        #[cfg(feature = "rayon")]
+        if let Some(pool) = self.for_pass(items.len()) {
+            return pool.install(|| all.par_extend(items.into_par_iter().with_min_len(4_096).map(convert)));
+        }
+        all.extend(items.into_iter().map(convert));
+    }
+
     /// A stable sort, which is quick on runs that are sorted already.
     pub fn sort_by<V: Send>(&self, items: &mut [V], compare: impl Fn(&V, &V) -> std::cmp::Ordering + Send + Sync) {
         #[cfg(feature = "rayon")]
-        if let Some(pool) = self.threads.as_ref().filter(|_| items.len() > 16_384) {
-            return pool.install(|| rayon::slice::ParallelSliceMut::par_sort_by(items, compare));
+        if let Some(pool) = self.for_pass(items.len()) {
+            return pool.install(|| items.par_sort_by(compare));
         }
         items.sort_by(compare);
     }
@@ -50,7 +91,6 @@ impl Pool {
     pub fn sum<V: Send>(&self, items: &mut [V], least: usize, work: impl Fn(&mut [V]) -> u64 + Send + Sync) -> u64 {
         #[cfg(feature = "rayon")]
         if let Some(pool) = self.threads.as_ref().filter(|_| items.len() > least) {
-            use rayon::prelude::*;
             let part = self.part(items.len(), least);
             return pool.install(|| items.par_chunks_mut(part).map(work).sum());
         }

@@ -78,13 +78,17 @@ impl Survey {
         }
         let mut places: Vec<_> = self.recent.iter().flatten().copied().collect();
         self.until_review = places.len().min(PLACES_PER_WORKER * self.workers).div_ceil(2);
-        let fresh = CellMap::over(&mut places, self.workers);
-        let busiest = |cells: &CellMap| {
+        let busiest = |cells: &CellMap, places: &[Projected]| {
             let mut loads = vec![0u32; self.workers];
             places.iter().for_each(|place| loads[cells.worker_at(place)] += 1);
             f64::from(loads.into_iter().max().unwrap_or(0))
         };
-        let due = self.cells.as_ref().is_none_or(|cells| busiest(cells) > IMBALANCE * busiest(&fresh));
-        due.then(|| Arc::clone(self.cells.insert(Arc::new(fresh))))
+        let now = self.cells.as_ref().map_or(f64::INFINITY, |cells| busiest(cells, &places));
+        // No cells beat an even share, and drawing them is most of a review's cost.
+        if now <= IMBALANCE * (places.len() / self.workers) as f64 {
+            return None;
+        }
+        let fresh = CellMap::over(&mut places, self.workers);
+        (now > IMBALANCE * busiest(&fresh, &places)).then(|| Arc::clone(self.cells.insert(Arc::new(fresh))))
     }
 }

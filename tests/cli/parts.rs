@@ -75,3 +75,30 @@ fn an_input_is_never_taken_for_an_old_part() {
     folder.run("watch --points part-00003.csv --self --output ./ --format jsonl");
     assert_eq!(folder.read("part-00000.jsonl").lines().count(), 2);
 }
+
+#[test]
+fn a_resumed_run_keeps_the_labels_of_points_that_stand_still() {
+    let (cluster, line) = (Cluster::new(2), "watch --points p.csv --queries q.csv -k 40 --window 5 --keep kind");
+    let rows = fleet(|number, [_, time, x, y]| format!("{number},{time},{x},{y},{}\n", x % 3));
+    cluster.folder.write("p.csv", format!("id,time,x,y,kind\n{rows}"));
+    cluster.folder.write("q.csv", QUERIES);
+    let saving = format!("{line} --output out/ --checkpoint state --checkpoint-every 700");
+    for _ in 0..6 {
+        let ends = cluster.start_some(2, &format!("TIMELY_KNN_CRASH_AT=commit-done:1 {saving}"));
+        ends.into_iter().for_each(|process| _ = process.finish().crashed(&["asked for a crash"]));
+    }
+    cluster.run(2, &saving);
+    assert_eq!(check_parts(&cluster.folder, line), 2);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_output_that_cannot_be_written_ends_every_process() {
+    let cluster = cluster();
+    // Without a header, the first write is of rows.
+    let ends = cluster.start_some(2, &format!("{WATCH} --format jsonl --output /dev/full"));
+    ends.into_iter().for_each(|process| _ = process.finish().failed(&["/dev/full"]));
+    std::fs::create_dir_all(cluster.folder.path("out/part-00001.csv")).unwrap();
+    let ends = cluster.start_some(2, &format!("{WATCH} --output out/"));
+    ends.into_iter().for_each(|process| _ = process.finish().failed(&["part-00001.csv"]));
+}

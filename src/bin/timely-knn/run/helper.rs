@@ -33,7 +33,7 @@ pub fn help(launch: Launch, settings: &RunSettings, spec: JobSpec, mailbox: &Mai
     let (reports, held, (sender, orders)) = (Outbox::open(link, settings)?, Held::default(), mpsc::channel());
     let (parsers, driver) = (start_parsers(settings, spec)?, thread::current());
     let (own_reports, own_held) = (reports.clone(), Arc::clone(&held));
-    listen(link, settings, move |order| {
+    listen((link, 0), mailbox.peers.clone(), settings, move |order| {
         let Ok(Order::Parse(number, task)) = order else {
             drop(sender.send(order));
             return driver.unpark();

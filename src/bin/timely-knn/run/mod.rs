@@ -86,7 +86,7 @@ fn lead(
     let opened = Inputs::open(settings, service.as_ref().map(|service| service.posted()).unwrap_or_default());
     let own_names = settings.points.columns.conditions.own_names.get();
     mailbox.send(&opened.as_ref().ok().map(|(_, spec)| (spec, own_names)));
-    let ((mut inputs, spec), crew) = (opened?, Crew::new(&mailbox.links, settings)?);
+    let ((mut inputs, spec), crew) = (opened?, Crew::new(mailbox, settings)?);
     service.as_mut().map_or(Ok(()), |service| service.join(&mut inputs, spec))?;
     let launch = Launch::new(settings, &spec, Terms::of(settings), Some(cluster), stats)?;
     let earlier = inputs.earlier_terms(settings)?.map(|terms| Launch::new(settings, &spec, terms, None, stats));

@@ -103,6 +103,14 @@ impl RunningJob {
         output.write(self.engine.flush()?, end)
     }
 
+    /// After a failure. A member that waits for this process's workers would never come to its last order.
+    pub fn release_members(&mut self) {
+        if !self.members.is_empty() {
+            self.members.tell(|_| Order::Flush { time: self.engine.time(), end: Time::MIN });
+            drop(self.engine.flush());
+        }
+    }
+
     /// Writes ticks as they complete, while `is_busy` holds of the engine and the first tick that is not complete.
     fn write_while(&mut self, output: &mut Output, is_busy: fn(&Engine, Time) -> bool) -> Result<()> {
         loop {

@@ -14,6 +14,7 @@ use super::order::entry::{Entry, Origin};
 use super::order::settings::ReaderSettings;
 use super::pieces::{Parsed, Piece, PlainFile, Reply, Site, Step, StepKind, Task};
 use crate::fault::Fault;
+use crate::limits;
 use crate::table::{Changes, Findings, GroupCensus, Op, Record, Records, Schema};
 
 /// A thread remembers the headers of so many files.
@@ -126,7 +127,8 @@ impl Parser {
             }
         }
         let end = records.cursor().filter(|_| records.conventions() == task.conventions)?;
-        let cuts = records.cuts()?;
+        // The lead passes over an overlong line without holding it, and a fingerprint would not.
+        let cuts = records.cuts().filter(|_| end.bytes - start.bytes <= limits::RECORD_BYTES as u64)?;
         let fingerprint = cuts.guess(task.places.start).and_then(|_| cuts.fingerprint(start.bytes..end.bytes)).ok()?;
         let (found, groups, has_ids, rows) = (self.findings.found(), self.census.take(), self.has_ids, Some(rows));
         Some(Piece { start, end, fingerprint, found, groups, steps, has_ids, labels, rows, holder: None })

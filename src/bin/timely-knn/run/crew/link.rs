@@ -1,6 +1,6 @@
 //! Carries messages between process 0 and one other, in bincode. `None` says that the sender is alive.
 
-use std::io::{BufReader, BufWriter, Write};
+use std::io::{BufReader, BufWriter, ErrorKind, Write};
 use std::net::Shutdown;
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use timely_knn::Connection;
+use timely_knn::{Connection, Peers};
 
 use crate::run::settings::RunSettings;
 
@@ -63,7 +63,8 @@ impl<M: Message> Outbox<M> {
 
 /// Hands `take` each message, on a thread of its own, and at last the error that has ended the link.
 pub fn listen<M: DeserializeOwned>(
-    link: &Connection,
+    (link, process): (&Connection, usize),
+    peers: Peers,
     settings: &RunSettings,
     mut take: impl FnMut(Result<M>) + Send + 'static,
 ) -> Result<()> {
@@ -76,6 +77,12 @@ pub fn listen<M: DeserializeOwned>(
                 Err(error) => break error,
             }
         };
+        // A link that merely ends may be that of a process which has finished.
+        if let bincode::ErrorKind::Io(error) = &*error
+            && error.kind() == ErrorKind::InvalidData
+        {
+            peers.fail(&format!("the connection to process {process} has failed: {error}"));
+        }
         drop(reader.get_ref().socket().shutdown(Shutdown::Both));
         thread::sleep(GRACE);
         take(Err(error.into()));

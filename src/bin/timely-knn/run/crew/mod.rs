@@ -15,13 +15,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
-use timely_knn::Connection;
 
 pub use link::{Outbox, listen, lost};
 pub use messages::{Order, PartStart, Report};
 
 use super::settings::RunSettings;
 use crate::clock::Time;
+use crate::cluster::Mailbox;
 use crate::mark::Mark;
 use crate::source::{Holder, Parsed, Reply, Site, Task};
 
@@ -52,11 +52,11 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Crew {
-    pub fn new(links: &[Connection], settings: &RunSettings) -> Result<Self> {
-        let helpers = links.iter().map(|link| {
+    pub fn new(mailbox: &Mailbox, settings: &RunSettings) -> Result<Self> {
+        let helpers = mailbox.links.iter().zip(1..).map(|(link, process)| {
             let (orders, awaited) = (Outbox::open(link, settings)?, Arc::<Mutex<Awaited>>::default());
             let ((answer, answers), own_orders, own) = (mpsc::channel(), orders.clone(), Arc::clone(&awaited));
-            listen(link, settings, move |report| match report {
+            listen((link, process), mailbox.peers.clone(), settings, move |report| match report {
                 Ok(Report::Parsed(number, mut parsed)) => {
                     if let Parsed::Piece(piece) = &mut parsed
                         && piece.rows.is_none()

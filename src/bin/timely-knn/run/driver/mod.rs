@@ -89,6 +89,9 @@ impl<'a> Driver<'a> {
             true => self.feeds.all.drain(..).try_for_each(Feed::suspend),
             false => self.feeds.all.iter().try_for_each(|feed| feed.sorter.sync()),
         };
+        if outcome.is_err() {
+            self.job.release_members();
+        }
         let parts = self.job.members.ask(|_| Order::Finish);
         outcome.and(kept).and(self.output.printer.finish())?;
         let rows = self.output.printer.rows + parts?.iter().map(|(_, rows)| rows).sum::<u64>();

@@ -50,6 +50,7 @@ pub struct Parquet {
     /// The row group whose fingerprint was taken last, and that.
     fingerprint: Option<(usize, u32)>,
     /// For the current row group.
+    group_end: u64,
     reader: Option<ParquetRecordBatchReader>,
     far_reader: Option<ParquetRecordBatchReader>,
     vector_readers: Vec<VectorReader>,
@@ -85,6 +86,7 @@ pub fn open(bytes: Bytes) -> Result<Parquet> {
         mask: ProjectionMask::all(),
         groups: Vec::new(),
         fingerprint: None,
+        group_end: 0,
         reader: None,
         vectors: Vec::new(),
         vector_readers: Vec::new(),
@@ -174,14 +176,14 @@ impl Batches for Parquet {
                 self.move_to(self.rows_read + batch.num_rows() as u64);
                 return Ok(Some(batch));
             }
-            let is_between = self.groups.binary_search_by_key(&self.rows_read, |group| group.rows.end).is_ok();
             let claimed = self.groups.last().map_or(0, |last| last.rows.end);
-            ensure!(is_between || self.reader.is_none(), "the Parquet data is damaged: it claims {claimed} rows");
+            let is_whole = self.reader.take().is_none() || self.rows_read == self.group_end;
+            ensure!(is_whole, "the Parquet data is damaged: it claims {claimed} rows");
             let Some(&Group { index: group, ref rows, row_bytes }) = self.group_of(self.rows_read) else {
                 return Ok(None);
             };
-            let (skipped, rows) =
-                (self.rows_read - rows.start, (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize);
+            let (end, skipped, rows) =
+                (rows.end, self.rows_read - rows.start, (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize);
             let build = |metadata: &ArrowReaderMetadata| {
                 let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), metadata.clone());
                 let builder = builder.with_row_groups(vec![group]).with_projection(self.mask.clone());
@@ -190,6 +192,7 @@ impl Batches for Parquet {
             };
             (self.reader, self.far_reader) =
                 (Some(build(&self.metadata)?), self.far_dates.as_ref().map(build).transpose()?);
+            self.group_end = end;
             let group = self.metadata.metadata().row_group(group);
             let reader = |&(_, leaf): &(usize, usize)| {
                 let chunk = group.column(leaf);

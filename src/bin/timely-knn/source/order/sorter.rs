@@ -122,6 +122,8 @@ impl Sorter {
             if self.batches.is_full() {
                 self.send(None);
             }
+        } else {
+            labels.for_each(drop);
         }
         Ok(true)
     }
