@@ -175,7 +175,7 @@ fn relay(target: String, passes: impl Fn(usize, &mut [u8]) -> bool + Clone + Sen
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     thread::spawn(move || {
-        for (number, near) in listener.incoming().flatten().take(2).enumerate() {
+        for (number, near) in listener.incoming().flatten().take(3).enumerate() {
             let mut far = None;
             wait_until(|| TcpStream::connect(&target).map(|socket| far = Some(socket)).is_ok());
             let far = far.unwrap();
