@@ -73,9 +73,9 @@ pub use alerts::{Alert, AlertKind, CrossingSide, SavedAlert};
 pub use choices::{Backend, Index, Routing};
 pub use dealt_tree::{Dealing, Supersteps};
 pub use derived::{Summary, Values};
-#[cfg(feature = "cluster")]
-pub use engine::Member;
 pub use engine::{Detail, Detector, Engine, EngineBuilder, Output, Part, Reporting, Snapshot};
+#[cfg(feature = "cluster")]
+pub use engine::{Member, ShareTicket};
 pub use error::ConfigError;
 pub use index::sat::Construction;
 pub use kernel::gpu::{Device, devices};

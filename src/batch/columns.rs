@@ -124,10 +124,12 @@ pub(crate) struct Saved<T, K, G> {
     pub expiries: Vec<Expiry<T>>,
     /// How many records the window that gave these holds in all.
     pub live: usize,
+    /// They are saved by the process that has them.
+    pub stays: bool,
 }
 
 impl<T, K, G> Default for Saved<T, K, G> {
     fn default() -> Self {
-        Self { batch: Batch::default(), expiries: Vec::new(), live: 0 }
+        Self { batch: Batch::default(), expiries: Vec::new(), live: 0, stays: false }
     }
 }

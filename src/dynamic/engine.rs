@@ -165,6 +165,12 @@ impl Engine {
         with_keys!(&mut self.keyed, |engine| engine.save(writer, extra))
     }
 
+    /// As [`save`](Self::save), but each [member](super::Member::save) writes its own points, with this ticket.
+    #[cfg(feature = "cluster")]
+    pub fn save_in_shares(&mut self, writer: &mut dyn Write, extra: &[u8]) -> Result<crate::ShareTicket, EngineError> {
+        with_keys!(&mut self.keyed, |engine| engine.save_in_shares(writer, extra))
+    }
+
     /// As [`save`](Self::save), but it only copies the state, and leaves the slower encoding and writing to another thread.
     pub fn save_later(
         &mut self,

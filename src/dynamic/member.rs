@@ -3,7 +3,7 @@
 use super::engine::{misfit, narrowed};
 use super::keys::{ByKeys, IdKey, with_keys};
 use super::{Id, Job, Output, Position, Update};
-use crate::{EngineError, Rejected};
+use crate::{EngineError, Rejected, ShareTicket};
 
 type Keyed<K, G> = crate::Member<K, K, Position, G>;
 
@@ -48,6 +48,11 @@ impl Member {
     /// Moves past this process's time, and waits for the output of that time.
     pub fn flush(&mut self) -> Result<Output, EngineError> {
         Ok(with_misfits(with_keys!(&mut self.keyed, |member| IdKey::with_ids(member.flush()?)), &mut self.misfits))
+    }
+
+    /// Writes this process's share of a snapshot.
+    pub fn save(&mut self, ticket: ShareTicket, writer: &mut dyn std::io::Write) -> Result<(), EngineError> {
+        with_keys!(&mut self.keyed, |member| member.save(ticket, writer))
     }
 
     /// Says that no more points will come, and hands `take` the output until process 0 stops the engine.

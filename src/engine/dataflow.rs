@@ -96,6 +96,7 @@ pub(super) fn build<Q: Key, K: Key, G: Key>(
     let (here, workers, is_spread) = (scope.index(), scope.peers(), blueprint.receives_everywhere);
     let addressed = rows.flat_map(move |rows| {
         let homes = match rows.audience() {
+            Audience::Here => here..here + 1,
             Audience::Own if is_spread => here..here + 1,
             Audience::All if is_spread => here % local..workers,
             _ if here < local => here..here + 1,
@@ -173,8 +174,9 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
     let (moments, reported) = match (blueprint.alerts.clone(), blueprint.report) {
         (Some(rules), _) => {
             // The caller sends these in a message of their own moment.
-            let snapshots =
-                orders.flat_map(|(worker, (order, _))| matches!(order, Order::Snapshot).then_some(worker as u64));
+            let snapshots = orders.flat_map(|(worker, (order, _))| {
+                matches!(order, Order::Snapshot | Order::Share).then_some(worker as u64)
+            });
             stages.snapshots = Some(snapshots.exchange(|&worker| worker).map(drop));
             let (has_crossings, radius) =
                 (rules.has_crossings, blueprint.self_join.as_ref().and_then(|own| own.limit.radius()));

@@ -1,15 +1,14 @@
 //! The handle that the other processes of a cluster have on process 0's engine.
 
 use super::moment::Moment;
-use super::{Engine, Output};
+use super::{Engine, Output, ShareTicket};
 use crate::{ConfigError, EngineError, Key, Rejected, Update};
 
 /// Another process's handle on the [`Engine`] in process 0. It sends points straight to the workers, and under
 /// [`receive_everywhere`](crate::EngineBuilder::receive_everywhere) it gets its share of the rows.
 ///
 /// Each process has its own time, and **a time is complete once all of them have passed it**. So a call that waits in
-/// process 0, a restore too, returns only when every member has moved past its time. Queries, searches and saving stay in
-/// process 0.
+/// process 0, a restore too, returns only when every member has moved past its time. Queries and searches stay in process 0.
 ///
 /// End it with [`finish`](Self::finish). Dropping it before the engine has stopped fails the job, since its points and
 /// rows would be lost.
@@ -73,6 +72,15 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Member<Q, K, P, G> {
         self.engine.dispatch()?;
         self.engine.link.wait_while(|link| link.inbox.completed <= Moment::start_of(time))?;
         self.check_first().map(|()| self.engine.link.inbox.take())
+    }
+
+    /// Writes this process's share of what [`Engine::save_in_shares`] has saved. Call it once for each ticket, before
+    /// the engine saves again. [`Snapshot::with_share`](crate::Snapshot::with_share) reads it.
+    pub fn save(&mut self, ticket: ShareTicket, writer: impl std::io::Write) -> Result<(), EngineError>
+    where
+        P: serde::Serialize,
+    {
+        self.engine.save_share(ticket, writer)
     }
 
     /// Says that no more points will come, and hands `take` the output until process 0 stops the engine.

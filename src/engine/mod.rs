@@ -31,6 +31,8 @@ pub use builder::EngineBuilder;
 pub use member::Member;
 pub use output::{Detail, Output, Reporting};
 pub use part::Part;
+#[cfg(feature = "cluster")]
+pub use save::ShareTicket;
 pub use snapshot::Snapshot;
 
 use crate::operators::Extent;

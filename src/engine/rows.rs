@@ -37,6 +37,8 @@ pub(super) enum Rows<Q, K, G> {
 /// Which processes get a batch, if all of them receive.
 pub(super) enum Audience {
     First,
+    /// The process that has made them, even if the others get no rows.
+    Here,
     Own,
     All,
 }
@@ -83,6 +85,7 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
             Self::Changes(_) | Self::Events(_) | Self::Alerts(_) | Self::Summaries(_) => Audience::Own,
             // Any process may have the rows that these are about.
             Self::Points(_) | Self::Moments(_) | Self::Restored(_) => Audience::All,
+            Self::Saved(saved) if saved.stays => Audience::Here,
             _ => Audience::First,
         }
     }

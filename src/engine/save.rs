@@ -15,6 +15,11 @@ use crate::{Key, Plan, SavedAlert, SavedPoint};
 
 const QUERIES_PER_FRAME: usize = 4096;
 
+/// Says which snapshot a [`Member`](super::Member) is to save its share of.
+#[cfg(feature = "cluster")]
+#[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
+pub struct ShareTicket(Moment);
+
 /// A [`Part`] as the workers gave it.
 enum PackedPart<Q, K, G> {
     Points(Saved<Moment, K, G>),
@@ -75,16 +80,17 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         mut take: impl FnMut(Part<Q, K, P, G>) -> Result<(), EngineError>,
     ) -> Result<(), EngineError> {
         let plan = self.intake.plan.clone();
-        self.try_packed_parts(&mut |part| take(part.unpack(&plan)))
+        self.try_packed_parts(Order::Snapshot, &mut |part| take(part.unpack(&plan)))
     }
 
     fn try_packed_parts(
         &mut self,
+        order: Order<K>,
         take: &mut dyn FnMut(PackedPart<Q, K, G>) -> Result<(), EngineError>,
     ) -> Result<(), EngineError> {
         self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
         self.dispatch()?;
-        self.intake.order_all(Order::Snapshot);
+        self.intake.order_all(order);
         self.end_call();
         self.dispatch()?;
         // After an error the rest is still drained, so that the engine can go on.
@@ -116,6 +122,40 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         write_end(&mut writer, self.intake.standing(None).into_iter().flatten())
     }
 
+    /// As [`save`](Self::save), for an engine whose other processes are all [members](super::Member). Their points stay
+    /// with them. Pass each the ticket, with which it [saves its share](super::Member::save).
+    #[cfg(feature = "cluster")]
+    pub fn save_in_shares(&mut self, mut writer: impl Write, extra: &[u8]) -> Result<ShareTicket, EngineError>
+    where
+        P: Serialize,
+    {
+        self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
+        let (ticket, plan) = (ShareTicket(self.intake.now), self.intake.plan.clone());
+        write_start(&mut writer, self.time(), extra, &self.terms)?;
+        write_frame(&mut writer, super::snapshot::SHARES, &(self.link.processes.1 as u64 - 1))?;
+        self.try_packed_parts(Order::Share, &mut |part| write_part(&mut writer, part.unpack(&plan)))?;
+        write_end(&mut writer, self.intake.standing(None).into_iter().flatten()).map(|()| ticket)
+    }
+
+    /// In a member. The share's own bytes are the process's number, by which shares are told apart.
+    #[cfg(feature = "cluster")]
+    pub(super) fn save_share(
+        &mut self,
+        ShareTicket(moment): ShareTicket,
+        mut writer: impl Write,
+    ) -> Result<(), EngineError>
+    where
+        P: Serialize,
+    {
+        self.dispatch()?;
+        self.link.wait_while(|link| link.inbox.completed <= moment)?;
+        write_start(&mut writer, moment.time(), &self.link.processes.0.to_le_bytes(), &self.terms)?;
+        for saved in self.link.inbox.saved.drain(..) {
+            write_part(&mut writer, PackedPart::<Q, K, G>::Points(saved).unpack(&self.intake.plan))?;
+        }
+        write_end(&mut writer, std::iter::empty::<()>())
+    }
+
     /// As `save`, but it only copies the state.
     #[cfg(feature = "dynamic")]
     pub(crate) fn save_later(&mut self) -> Result<WriteLater, EngineError>
@@ -123,7 +163,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         P: Serialize,
     {
         let mut parts = Vec::new();
-        self.try_packed_parts(&mut |part| {
+        self.try_packed_parts(Order::Snapshot, &mut |part| {
             parts.push(part);
             Ok(())
         })?;

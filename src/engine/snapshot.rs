@@ -20,6 +20,7 @@ pub(super) const QUERIES: u8 = 2;
 pub(super) const END: u8 = 3;
 pub(super) const ALERTS: u8 = 4;
 pub(super) const DETECTOR: u8 = 5;
+pub(super) const SHARES: u8 = 6;
 
 pub(super) fn write_start(writer: &mut impl Write, time: i128, extra: &[u8], terms: &Terms) -> Result<(), EngineError> {
     writer.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
@@ -71,6 +72,23 @@ pub struct Snapshot<R> {
     extra: Vec<u8>,
     /// Version 1 has none.
     pub(super) terms: Option<Terms>,
+    shares: Vec<Snapshot<ShareReader>>,
+    /// Their turn has come.
+    reads_shares: bool,
+}
+
+struct ShareReader(Box<dyn Read + Send + Sync>);
+
+impl Read for ShareReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl std::fmt::Debug for ShareReader {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a share")
+    }
 }
 
 impl<R: Read> Snapshot<R> {
@@ -89,14 +107,40 @@ impl<R: Read> Snapshot<R> {
             }
             None => return Err(EngineError::Snapshot("this is not one".to_owned())),
         };
-        Ok(Self { reader, time, extra: extra.into_vec(), terms })
+        Ok(Self { reader, time, extra: extra.into_vec(), terms, shares: Vec::new(), reads_shares: false })
+    }
+
+    /// Adds what one member has saved of it. A snapshot that was saved in shares needs each of them once.
+    pub fn with_share(mut self, reader: impl Read + Send + Sync + 'static) -> Result<Self, EngineError> {
+        let share = Snapshot::open(ShareReader(Box::new(reader)))?;
+        if share.time != self.time || self.shares.iter().any(|other| other.extra == share.extra) {
+            return Err(EngineError::Snapshot("a share is of another time, or is given twice".to_owned()));
+        }
+        self.shares.push(share);
+        Ok(self)
     }
 
     /// Reads the next batch, or gives `None` after the last. The types are those of the engine that saved it.
     pub fn next_part<Q: Key, K: Key, P: DeserializeOwned, G: Key>(
         &mut self,
     ) -> Result<Option<Part<Q, K, P, G>>, EngineError> {
+        while let Some(share) = self.shares.last_mut().filter(|_| self.reads_shares) {
+            match share.next_part()? {
+                None => drop(self.shares.pop()),
+                part => return Ok(part),
+            }
+        }
+        let misfit =
+            |count| EngineError::Snapshot(format!("it has {count} shares, and {} are given", self.shares.len()));
         Ok(Some(match read_frame(&mut self.reader)? {
+            (SHARES, body) => match decode::<u64>(&body)? {
+                count if count != self.shares.len() as u64 => return Err(misfit(count)),
+                _ => {
+                    self.reads_shares = true;
+                    return self.next_part();
+                }
+            },
+            (END, _) if !self.shares.is_empty() => return Err(misfit(0)),
             (POINTS, body) => Part::Points(decode(&body)?),
             (ALERTS, body) => Part::Alerts(decode(&body)?),
             (QUERIES, body) => Part::Queries(decode(&body)?),

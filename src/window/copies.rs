@@ -10,13 +10,14 @@ pub(super) struct Copying<T, K> {
     pub finds: Vec<Option<K>>,
     /// Of a snapshot.
     pub next_slot: Option<u32>,
+    pub stays: bool,
 }
 
 impl<T: Clone + Ord + 'static, K: Key, G: Key> Register<T, K, G> {
     /// The next batch, with its time.
     pub fn save(&mut self) -> Option<(T, Saved<T, K, G>)> {
         let mut copying = self.copying.take()?;
-        let mut saved = Saved { live: self.slots.in_use(), ..Saved::default() };
+        let mut saved = Saved { live: self.slots.in_use(), stays: copying.stays, ..Saved::default() };
         if copying.finds.is_empty() {
             copying.next_slot = copying.next_slot.and_then(|first| self.copy_from(first, &mut saved));
         }

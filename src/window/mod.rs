@@ -139,9 +139,13 @@ impl<T: Clone + Ord + 'static, K: Key, G: Key> Register<T, K, G> {
             let resizes = orders.as_mut().map_or(&mut [][..], |orders| &mut orders.resizes);
             let added = self.apply((&time, times.len() as Step), resizes, &mut scratch, &mut delta);
             spent += 1 + scratch.order.len();
-            self.copying = (orders.filter(|orders| orders.snapshot || !orders.finds.is_empty())).map(|orders| {
-                Copying { time: time.clone(), finds: orders.finds, next_slot: orders.snapshot.then_some(0) }
-            });
+            self.copying =
+                (orders.filter(|orders| orders.snapshot || !orders.finds.is_empty())).map(|orders| Copying {
+                    time: time.clone(),
+                    finds: orders.finds,
+                    next_slot: orders.snapshot.then_some(0),
+                    stays: orders.stays,
+                });
             times.extend((added || delta.removed.len() > removed).then_some(time));
         }
         // A count window that grows before a time keeps more of that time's upserts.

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Order<K> {
     Snapshot,
+    /// As `Snapshot`, and the records stay in the worker's process.
+    Share,
     /// Gives this key's record if it is live, as a snapshot would. With no key, it gives only the count of the live ones.
     Find(Option<K>),
     Resize(Resize),
@@ -26,6 +28,7 @@ pub(super) struct Agenda<T, K>(BTreeMap<T, Orders<K>>);
 
 pub(super) struct Orders<K> {
     pub snapshot: bool,
+    pub stays: bool,
     pub finds: Vec<Option<K>>,
     pub resizes: Vec<Resize>,
 }
@@ -36,9 +39,15 @@ impl<T: Clone + Ord, K> Agenda<T, K> {
     }
 
     pub fn add(&mut self, time: T, order: Order<K>) {
-        let orders = self.0.entry(time).or_insert(Orders { snapshot: false, finds: Vec::new(), resizes: Vec::new() });
+        let orders = self.0.entry(time).or_insert(Orders {
+            snapshot: false,
+            stays: false,
+            finds: Vec::new(),
+            resizes: Vec::new(),
+        });
         match order {
             Order::Snapshot => orders.snapshot = true,
+            Order::Share => (orders.snapshot, orders.stays) = (true, true),
             Order::Find(key) => orders.finds.push(key),
             Order::Resize(resize) => orders.resizes.push(resize),
         }

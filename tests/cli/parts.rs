@@ -77,7 +77,7 @@ fn an_input_is_never_taken_for_an_old_part() {
 }
 
 #[test]
-fn a_resumed_run_keeps_the_labels_of_points_that_stand_still() {
+fn a_resumed_run_keeps_its_labels_and_outlives_a_lost_share() {
     let (cluster, line) = (Cluster::new(2), "watch --points p.csv --queries q.csv -k 40 --window 5 --keep kind");
     let rows = fleet(|number, [_, time, x, y]| format!("{number},{time},{x},{y},{}\n", x % 3));
     cluster.folder.write("p.csv", format!("id,time,x,y,kind\n{rows}"));
@@ -87,7 +87,11 @@ fn a_resumed_run_keeps_the_labels_of_points_that_stand_still() {
         let ends = cluster.start_some(2, &format!("TIMELY_KNN_CRASH_AT=commit-done:1 {saving}"));
         ends.into_iter().for_each(|process| _ = process.finish().crashed(&["asked for a crash"]));
     }
-    cluster.run(2, &saving);
+    let shares: Vec<_> = std::fs::read_dir(cluster.folder.path("state/shares")).unwrap().flatten().collect();
+    let newest = shares.iter().max_by_key(|folder| folder.metadata().unwrap().modified().unwrap()).unwrap();
+    std::fs::remove_file(newest.path().join("1")).unwrap();
+    let notes: String = cluster.start_some(2, &saving).into_iter().map(|process| process.finish().stderr).collect();
+    assert!(shares.len() == 2 && notes.contains("going back to the previous one"), "{notes}");
     assert_eq!(check_parts(&cluster.folder, line), 2);
 }
 

@@ -4,7 +4,8 @@ use std::net::TcpListener;
 use std::thread;
 
 use timely_knn::{
-    Cluster, Engine, EngineBuilder, EngineError, Euclidean, Limit, Neighbor, Output, Plan, Query, Update, Window,
+    Cluster, Engine, EngineBuilder, EngineError, Euclidean, Limit, Neighbor, Output, Plan, Query, Snapshot, Update,
+    Window,
 };
 
 type Builder = EngineBuilder<u64, u64, [f64; 1]>;
@@ -65,4 +66,35 @@ fn a_member_that_leaves_fails_the_job() {
     let (pushed, ()) =
         on_two(|builder| builder.start()?.push(1, points(1, 0)), |builder| drop(builder.join().unwrap()));
     assert!(matches!(pushed, Err(EngineError::Failed(_))));
+}
+
+#[test]
+fn a_snapshot_in_shares_needs_them_all() {
+    let ((tickets, ticket), (done, is_done)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel());
+    let lead = |builder: Builder| {
+        let (mut engine, mut saved) = (builder.start().unwrap(), Vec::new());
+        engine.push(1, points(1, 0).chain(points(1, 1))).unwrap();
+        tickets.send(engine.save_in_shares(&mut saved, &[]).unwrap()).unwrap();
+        is_done.recv().unwrap();
+        saved
+    };
+    let follow = move |builder: Builder| {
+        let (mut member, mut share) = (builder.join().unwrap(), Vec::new());
+        member.send_time(1).and_then(|()| member.flush()).unwrap();
+        let saved = loop {
+            if let Ok(ticket) = ticket.try_recv() {
+                break member.save(ticket, &mut share);
+            }
+            drop(member.receive());
+        };
+        done.send(()).unwrap();
+        saved.and_then(|()| member.finish(drop)).map(|()| share).unwrap()
+    };
+    let (saved, share) = on_two(lead, follow);
+    let (open, share) = (|| Snapshot::open(&saved[..]).unwrap(), || std::io::Cursor::new(share.clone()));
+    assert!(matches!(builder().restore(open()), Err(EngineError::Snapshot(_))));
+    assert!(open().with_share(share()).unwrap().with_share(share()).is_err());
+    let mut count = 0;
+    builder().restore(open().with_share(share()).unwrap()).unwrap().points(|points| count += points.len()).unwrap();
+    assert_eq!(count, 18);
 }

@@ -121,6 +121,13 @@ impl Helper<'_> {
             }
             Order::Flush { .. } => {}
             Order::Save => self.answer(|part| part.printer.sync())?,
+            Order::SaveShare(shares, ticket) => {
+                let directory = self.settings.checkpoint.as_ref().context("internal error: there is no checkpoint")?;
+                shares.write(directory, self.settings.cluster.process, |writer| {
+                    Ok(self.member.save(ticket, writer)?)
+                })?;
+                self.answer(|_| Ok(()))?;
+            }
             Order::Finish => return self.answer(|part| part.printer.finish()).map(|()| false),
         }
         Ok(true)

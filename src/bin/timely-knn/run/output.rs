@@ -38,7 +38,7 @@ pub struct Output {
     /// The ticks that have had records, and are not written yet.
     fed: VecDeque<(Time, TickLabels)>,
     /// The other processes that write parts.
-    writers: Crew,
+    pub writers: Crew,
     /// As the checkpoint has them, and never empty if the output is a folder.
     parts: Vec<Mark>,
 }

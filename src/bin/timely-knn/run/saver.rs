@@ -1,11 +1,13 @@
 //! Decides when a checkpoint is due, and takes it.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 
+use super::crew::Order;
 use super::feeds::Feeds;
 use super::output::Output;
 use super::running::RunningJob;
@@ -13,7 +15,7 @@ use super::service::ServiceState;
 use super::settings::Interval;
 use crate::clock::Time;
 use crate::source::Feed;
-use crate::store::{Checkpoint, Store};
+use crate::store::{Checkpoint, Shares, Store};
 
 pub struct Saver {
     store: Arc<Store>,
@@ -68,7 +70,7 @@ impl Saver {
         let mut checkpoint = Checkpoint { tick, inputs, service, ..self.blank.clone() };
         checkpoint.reading.inputs = feeds.all.iter_mut().map(|feed| feed.save(tick)).collect();
         // The files reach the disk before the checkpoint that vouches for them.
-        let checkpoint = output.save(checkpoint)?;
+        let mut checkpoint = output.save(checkpoint)?;
         if let Some(sync) = sync {
             // Clients wait for every tick, so this is written while the job goes on. That takes a copy in memory.
             let (store, write) = (Arc::clone(&self.store), job.engine.save_later()?);
@@ -76,7 +78,16 @@ impl Saver {
             let started = thread::Builder::new().name("checkpoint".into()).spawn(commit);
             self.writing = Some(started.context("cannot start a thread")?);
         } else {
-            self.store.commit(&checkpoint, Box::new(|writer| Ok(job.engine.save(writer, &[])?)))?;
+            // Processes that write parts of the output see the checkpoint's directory too.
+            let others = &output.writers;
+            let shares = (!others.is_empty()).then(|| Shares::new(others.len())).transpose()?;
+            let write = |writer: &mut dyn Write| {
+                let Some(shares) = shares else { return Ok(job.engine.save(writer, &[])?) };
+                let ticket = job.engine.save_in_shares(writer, &[])?;
+                others.ask(|_| Order::SaveShare(shares, ticket)).map(drop)
+            };
+            checkpoint.reading.shares = shares;
+            self.store.commit(&checkpoint, Box::new(write))?;
             self.taken = Some(Instant::now());
         }
         // This keeps what the checkpoint before needs, so the new one need not be whole yet.

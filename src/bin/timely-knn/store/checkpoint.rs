@@ -10,6 +10,7 @@ use timely_knn::dynamic::{Id, Keys};
 
 use super::asked;
 use super::contents::Contents;
+use super::shares::Shares;
 use crate::clock::Time;
 use crate::flags::Flags;
 use crate::mark::Mark;
@@ -65,6 +66,8 @@ pub struct Reading {
     pub output_topic: Option<String>,
     /// If the output is a folder: by process, for all that any run has had.
     pub parts: Vec<Mark>,
+    /// If other processes have saved their own points.
+    pub shares: Option<Shares>,
 }
 
 /// What the job was built on, of an input whose start will not be seen again.
@@ -134,7 +137,7 @@ impl Checkpoint {
             }
             _ => bail!("it has format version {version}, and this release reads up to {VERSION}"),
         };
-        let contents = Contents { file: body, keys: checkpoint.keys };
+        let contents = Contents { file: body, keys: checkpoint.keys, shares: Vec::new() };
         Ok((Self { version, ..checkpoint }, contents))
     }
 

@@ -14,6 +14,7 @@ use crate::drill::Step;
 pub struct Contents {
     pub(super) file: BufReader<File>,
     pub(super) keys: Keys,
+    pub(super) shares: Vec<BufReader<File>>,
 }
 
 impl Read for Contents {
@@ -26,8 +27,9 @@ impl Read for Contents {
 impl Contents {
     /// If the job `has_single_inputs`, version 2 has its positions as `f32`.
     pub fn restore(mut self, builder: Builder, job: &Job, has_single_inputs: bool) -> Result<Engine, EngineError> {
-        let keys = self.keys;
-        let snapshot = Snapshot::open(&mut self as &mut dyn Read)?;
+        let (keys, shares) = (self.keys, std::mem::take(&mut self.shares));
+        let snapshot =
+            shares.into_iter().try_fold(Snapshot::open(&mut self as &mut dyn Read)?, Snapshot::with_share)?;
         if Job::saved_in(&snapshot).is_some() {
             return builder.restore(snapshot);
         }

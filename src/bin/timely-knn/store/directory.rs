@@ -1,27 +1,23 @@
 //! The checkpoint directory. Wherever a commit is cut short, it holds a whole checkpoint if it held one before.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, Write};
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::checkpoint::{Checkpoint, VERSION};
 use super::contents::Contents;
 use super::notes::{FileQueries, Note, WrittenNote};
+use super::sealed::{self, unseal};
+use super::shares::Shares;
 use crate::console::Console;
 use crate::disk;
 use crate::drill::Step;
-use crate::mark::Mark;
 use crate::table::Found;
 
-const MAGIC: &[u8; 8] = b"TKNNCKPT";
-const SEAL_BYTES: u64 = 12;
-const BUFFER_BYTES: usize = 1 << 16;
-
-/// A journal's sync waits behind whatever else the disk is writing, so a checkpoint goes there in pieces of this size.
-const SYNC_BYTES: u64 = 4 << 20;
 const CURRENT: &str = "current";
 const PREVIOUS: &str = "previous";
 const NEXT: &str = "next";
@@ -34,6 +30,8 @@ pub struct Store {
     directory: PathBuf,
     /// An earlier run has left a checkpoint.
     pub was_begun: bool,
+    /// Those of the current checkpoint.
+    shares: Mutex<Option<Shares>>,
     /// The system releases the lock however the process ends.
     _lock: File,
 }
@@ -43,7 +41,9 @@ impl Store {
         disk::create_directory(directory)?;
         let lock = File::create(directory.join("lock"))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { directory: directory.to_owned(), was_begun: false, _lock: lock }),
+            Ok(()) => {
+                Ok(Self { directory: directory.to_owned(), was_begun: false, shares: Mutex::default(), _lock: lock })
+            }
             Err(TryLockError::WouldBlock) => bail!("another run has locked it"),
             Err(TryLockError::Error(error)) => Err(error.into()),
         }
@@ -88,14 +88,19 @@ impl Store {
                 damaged.push(path.display().to_string());
                 continue;
             };
-            let checkpoint = Checkpoint::read(version, body).context("its contents cannot be decoded")?;
+            let (checkpoint, contents) = Checkpoint::read(version, body).context("its contents cannot be decoded")?;
+            let shares = checkpoint.reading.shares.map_or(Ok(Some(Vec::new())), |shares| shares.open(&self.directory));
+            let Some(shares) = shares.context("cannot read its shares")? else {
+                damaged.push(format!("a share of {}", path.display()));
+                continue;
+            };
             if let Some(current) = damaged.first() {
                 console.note(&format!("the checkpoint {current} is damaged: going back to the previous one"));
                 // Otherwise the next commit would put it in the place of the good one.
                 fs::remove_file(self.directory.join(CURRENT))?;
             }
-            self.was_begun = true;
-            return Ok(Some(checkpoint));
+            (self.was_begun, self.shares) = (true, Mutex::new(checkpoint.reading.shares));
+            return Ok(Some((checkpoint, Contents { shares, ..contents })));
         }
         ensure!(damaged.is_empty(), "it is damaged (the checksum fails in {})", damaged.join(" and "));
         // A journal has no entry until there is a checkpoint.
@@ -114,16 +119,11 @@ impl Store {
     fn replace(&self, checkpoint: &Checkpoint, save_engine: SaveEngine) -> Result<()> {
         let [current, previous, next] = [CURRENT, PREVIOUS, NEXT].map(|name| self.directory.join(name));
         Step::CommitBegun.reach();
-        let mut writer =
-            BufWriter::with_capacity(BUFFER_BYTES, Summed { file: File::create(&next)?, mark: Mark::default() });
-        writer.write_all(MAGIC)?;
-        writer.write_all(&VERSION.to_le_bytes())?;
-        bincode::serialize_into(&mut writer, checkpoint)?;
-        save_engine(&mut writer)?;
-        let Summed { mut file, mark } = writer.into_inner().map_err(io::IntoInnerError::into_error)?;
-        Step::CommitHalfWritten.reach();
-        file.write_all(&seal(mark))?;
-        file.sync_all()?;
+        checkpoint.reading.shares.iter().try_for_each(|shares| shares.prepare(&self.directory))?;
+        sealed::write(&next, VERSION, |writer| {
+            bincode::serialize_into(&mut *writer, checkpoint)?;
+            save_engine(writer)
+        })?;
         Step::CommitWritten.reach();
         if current.exists() {
             fs::rename(&current, previous)?;
@@ -131,48 +131,10 @@ impl Store {
         Step::CommitRotated.reach();
         fs::rename(next, &current)?;
         disk::sync_name(&current)?;
+        let shares = checkpoint.reading.shares;
+        let earlier = std::mem::replace(&mut *self.shares.lock().expect("a panic ends the process"), shares);
+        Shares::remove_all_but([earlier, shares], &self.directory);
         Step::CommitDone.reach();
         Ok(())
-    }
-}
-
-/// The length and checksum of all that comes before it.
-fn seal(mark: Mark) -> Vec<u8> {
-    [&mark.bytes.to_le_bytes()[..], &mark.crc.to_le_bytes()].concat()
-}
-
-/// The version and what follows it, unless the file is damaged. It is read twice, so that it need not fit in memory.
-fn unseal(file: File) -> io::Result<Option<(u32, BufReader<File>)>> {
-    let (mut start, mut version, mut found) = ([0; MAGIC.len()], [0; 4], Vec::new());
-    let sealed = file.metadata()?.len().saturating_sub(SEAL_BYTES);
-    let (mut reader, mut mark) = (BufReader::with_capacity(BUFFER_BYTES, file), Mark::default());
-    io::copy(&mut reader.by_ref().take(sealed), &mut mark)?;
-    reader.read_to_end(&mut found)?;
-    if seal(mark) != found {
-        return Ok(None);
-    }
-    reader.rewind()?;
-    reader.read_exact(&mut start)?;
-    reader.read_exact(&mut version)?;
-    Ok((start == *MAGIC).then_some((u32::from_le_bytes(version), reader)))
-}
-
-struct Summed {
-    file: File,
-    mark: Mark,
-}
-
-impl Write for Summed {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (count, before) = (self.file.write(bytes)?, self.mark.bytes);
-        self.mark.extend(&bytes[..count]);
-        if before / SYNC_BYTES < self.mark.bytes / SYNC_BYTES {
-            self.file.sync_data()?;
-        }
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
     }
 }

@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use timely_knn::ShareTicket;
 
 use super::link::Message;
 use crate::clock::{StampKind, Time};
 use crate::mark::Mark;
 use crate::sink::SavedLabels;
 use crate::source::{Parsed, Task};
+use crate::store::Shares;
 use crate::table::{CellType, LabelChange, Side};
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +35,8 @@ pub enum Order {
     },
     /// Put the part on the disk, and answer.
     Save,
+    /// Write the points of a checkpoint, and answer.
+    SaveShare(Shares, ShareTicket),
     /// End the part, and answer.
     Finish,
 }

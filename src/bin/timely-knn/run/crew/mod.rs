@@ -4,7 +4,8 @@
 //!
 //! - They all parse pieces of the points' files.
 //! - If the job *delegates*, the rows of a piece stay where they were parsed, and go to the workers from there.
-//! - If it *spreads* its rows, each process writes what its own workers find to its part of the output.
+//! - If it *spreads* its rows, each process writes what its own workers find to its part of the output, and
+//!   saves their points.
 
 mod link;
 mod messages;
@@ -78,6 +79,10 @@ impl Crew {
         helpers.collect::<Result<_>>().map(Self)
     }
 
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -97,7 +102,7 @@ impl Crew {
     }
 
     /// Gives an order that is answered, and gives how far each part is written and how many rows this run gave it.
-    pub fn ask(&self, order: fn(usize) -> Order) -> Result<Vec<(Mark, u64)>> {
+    pub fn ask(&self, order: impl Fn(usize) -> Order) -> Result<Vec<(Mark, u64)>> {
         self.tell(order);
         let answers = (1..).zip(&self.0).map(|(process, helper)| {
             let answer = lock(&helper.answers).recv().ok();
