@@ -66,6 +66,8 @@ impl Topic {
         wait_until(|| finish(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).is_ok());
         let mut writing = config.clone();
         writing.set("transactional.id", &name).set("compression.type", "zstd");
+        // Or else it could bring back a topic that a test has just deleted.
+        writing.set("allow.auto.create.topics", "false");
         let producer: BaseProducer = writing.set("topic.metadata.refresh.interval.ms", "200").create().unwrap();
         producer.init_transactions(PATIENCE).unwrap();
         Self { url: format!("kafka://{address}/{name}"), name, partitions, config, admin, producer }
