@@ -1,7 +1,7 @@
 """How a fleet's work divides over workers and processes, and what a round trip between processes costs.
 
-A few cores cannot time many workers, so the shares are counted in processor time. The round trips are timed, on a job
-that is small enough for the processors not to be the limit. It needs Linux.
+A few cores cannot time many workers, so the shares are counted in processor time. The round trips are timed, with ticks
+of 100 moves. Among few objects each tick is a span of its own, and among many a span has dozens. It needs Linux.
 
 Usage: python benches/scale.py BINARY
 """
@@ -24,13 +24,13 @@ FILES = 8
 JOB = "watch --queries q.csv -k 10"
 
 
-def write_fleet(folder: Path, objects: int, ticks: int) -> None:
-    """A tenth of the objects move at each tick. `all.csv` has the records, and `in` has them again in several files."""
+def write_fleet(folder: Path, objects: int, moving: int, ticks: int) -> None:
+    """Some of the objects move at each tick. `all.csv` has the records, and `in` has them again in several files."""
     rng = np.random.default_rng(1)
     places = rng.random((objects, 2))
     batches = [np.column_stack([np.arange(objects), np.zeros(objects), places])]
     for tick in range(1, ticks + 1):
-        ids = rng.permutation(objects)[: objects // 10]
+        ids = rng.choice(objects, moving, replace=False)
         places[ids] += rng.normal(0, 0.2 / objects**0.5, (len(ids), 2))
         batches.append(np.column_stack([ids, np.full(len(ids), tick), places[ids]]))
     rows = np.vstack(batches)
@@ -115,7 +115,7 @@ class Relay:
 
 
 def shares(folder: Path) -> None:
-    write_fleet(folder, 300_000, 90)
+    write_fleet(folder, 300_000, 30_000, 90)
     for name, flags in [("no window", "--points all.csv"), ("a count window", "--points all.csv --last 250000")]:
         lone, thread = seconds_of(start(folder, flags)), busiest_thread(start(folder, f"{flags} -w 16"))
         print(f"scale, {name}: {lone:.2f} s on one worker, {lone / thread:.1f}x the busiest thread with 16 workers")
@@ -129,16 +129,15 @@ def shares(folder: Path) -> None:
         )
 
 
-def round_trips(folder: Path) -> None:
-    ticks = 2_000
-    write_fleet(folder, 1_000, ticks)
+def round_trips(folder: Path, objects: int, ticks: int) -> None:
+    write_fleet(folder, objects, 100, ticks)
     for milliseconds in [0, 1, 20]:
         ports = free_ports(16)
         relay, begun = Relay(ports, milliseconds / 2_000), time.perf_counter()
         busy = sum(run_cluster(folder, "--points in --output out/", ports, relay.ports))
         took = time.perf_counter() - begun
         print(
-            f"scale, 16 processes, a round trip of {milliseconds} ms: {ticks / took:.0f} ticks/s "
+            f"scale, 16 processes, {objects} objects, a round trip of {milliseconds} ms: {ticks / took:.0f} ticks/s "
             f"({took:.1f} s, with {busy:.1f} s of processor time)"
         )
 
@@ -146,4 +145,5 @@ def round_trips(folder: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         shares(Path(scratch) / "large")
-        round_trips(Path(scratch) / "small")
+        round_trips(Path(scratch) / "short spans", 1_000, 100)
+        round_trips(Path(scratch) / "long spans", 100_000, 2_000)
