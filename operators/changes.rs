@@ -1,13 +1,12 @@
 //! Unpacks the owners' outcomes, and nets the two halves of the change to a query that went on in another slot.
 
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::InputCapability;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
-use timely::dataflow::operators::vec::Map;
 
 use super::Time;
-use super::plumbing::{Pending, send, wake_only_with_work};
+use super::plumbing::{Pending, Stateless, ToWorker, send, wake_only_with_work};
 use crate::answers::{Change, Outcome};
 use crate::{Answer, Key};
 
@@ -19,9 +18,9 @@ pub(crate) fn changes<'s, T: Time, Q: Key, K: Key>(
     let here = outcomes.scope().index();
     let mut builder = OperatorBuilder::new("Changes".into(), outcomes.scope());
     let meeting =
-        move |outcome: &Outcome<T, Q, K>| if let &Outcome::Halves(worker, _) = outcome { worker } else { here } as u64;
+        move |outcome: &Outcome<T, Q, K>| if let &Outcome::Halves(worker, _) = outcome { worker } else { here };
     let (mut local, mut exchanged) = match by_cell {
-        true => (None, Some(builder.new_input(outcomes, Exchange::new(meeting)))),
+        true => (None, Some(builder.new_input(outcomes, ToWorker(meeting)))),
         false => (Some(builder.new_input(outcomes, Pipeline)), None),
     };
     let (mut output, changes) = builder.new_output();

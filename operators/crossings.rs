@@ -5,10 +5,9 @@ use std::collections::VecDeque;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
-use timely::dataflow::operators::vec::Broadcast;
 
 use super::Time;
-use super::plumbing::{Earliest, RowQueue, is_complete, send, wake_only_with_work};
+use super::plumbing::{Earliest, RowQueue, Stateless, addressed, is_complete, send, wake_only_with_work};
 use super::revisions::revisions;
 use super::stages::Stages;
 use super::standing::Standing;
@@ -32,7 +31,7 @@ pub(super) fn passes<'s, T: Time, Q: Key, K: Key, G: Key>(
     });
 
     let mut builder = OperatorBuilder::new("Crossings".into(), gates.scope());
-    let mut gates = builder.new_input(gates.broadcast(), Pipeline);
+    let mut gates = builder.new_input(gates.for_all(stages.deltas.scope().peers()), addressed());
     let mut points = builder.new_input(stages.deltas.clone(), Pipeline);
     let (mut output, stream) = builder.new_output();
     wake_only_with_work(&mut builder);
@@ -44,7 +43,7 @@ pub(super) fn passes<'s, T: Time, Q: Key, K: Key, G: Key>(
         move |frontiers| {
             gates.for_each(|message, rows| {
                 earliest.cover(&message);
-                waiting_gates.push(std::mem::take(rows));
+                waiting_gates.push(rows.drain(..).map(|(_, gate)| gate).collect());
             });
             points.for_each(|message, data| {
                 earliest.cover(&message);

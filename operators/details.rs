@@ -6,10 +6,9 @@ use std::sync::Arc;
 use timely::ExchangeData;
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::Concat;
-use timely::dataflow::operators::vec::Map;
 
 use super::Time;
-use super::plumbing::in_time_order;
+use super::plumbing::{Stateless, in_time_order};
 use super::revisions::revisions;
 use super::stages::Stages;
 use super::standing::Standing;

@@ -6,11 +6,10 @@ use differential_dataflow::VecCollection;
 use foldhash::HashMap;
 use timely::ExchangeData;
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
-use super::plumbing::{Pending, send, wake_only_with_work};
+use super::plumbing::{Pending, ToWorker, send, wake_only_with_work};
 use crate::routing::worker_of;
 use crate::{Key, Query, Update};
 
@@ -83,7 +82,7 @@ fn upserts<'s, T: Time, K: Key, V: ExchangeData + Ord + Clone, R: 'static>(
 ) -> StreamVec<'s, T, R> {
     let workers = changes.scope().peers();
     let mut builder = OperatorBuilder::new("CollectionUpserts".into(), changes.scope());
-    let by_key = Exchange::new(move |((key, _), ..): &((K, V), T, isize)| worker_of(key, workers) as u64);
+    let by_key = ToWorker(move |((key, _), ..): &((K, V), T, isize)| worker_of(key, workers));
     let mut input = builder.new_input(changes, by_key);
     let (mut output, stream) = builder.new_output();
     wake_only_with_work(&mut builder);

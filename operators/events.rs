@@ -4,11 +4,10 @@
 use foldhash::HashMap;
 use timely::ExchangeData;
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
-use super::plumbing::{Earliest, RowQueue, Timed, is_complete, send, wake_only_with_work};
+use super::plumbing::{Earliest, RowQueue, Timed, ToWorker, is_complete, send, sort_by_time, wake_only_with_work};
 use super::revisions::revisions;
 use super::window::Deltas;
 use crate::answers::Change;
@@ -65,7 +64,7 @@ pub(super) struct CauseTable<'a, T, F>(HashMap<&'a F, smallvec::SmallVec<[(&'a T
 
 impl<'a, T: Time, F: Key> CauseTable<'a, T, F> {
     fn new(causes: &'a mut [((F, Cause), T)]) -> Self {
-        causes.sort_by(|a, b| a.1.cmp(&b.1));
+        sort_by_time(causes);
         let mut table = HashMap::<_, smallvec::SmallVec<_>>::with_capacity_and_hasher(causes.len(), Default::default());
         causes.iter().for_each(|((key, cause), time)| table.entry(key).or_default().push((time, *cause)));
         Self(table)
@@ -87,8 +86,8 @@ pub(super) fn with_causes<'s, T: Time, D: ExchangeData + Timed<T>, F: Key, R: 's
 ) -> StreamVec<'s, T, R> {
     let workers = records.scope().peers();
     let mut builder = OperatorBuilder::new(name.into(), records.scope());
-    let mut records = builder.new_input(records, Exchange::new(move |record| worker_of(key(record), workers) as u64));
-    let by_key = Exchange::new(move |((key, _), _): &((F, Cause), T)| worker_of(key, workers) as u64);
+    let mut records = builder.new_input(records, ToWorker(move |record: &D| worker_of(key(record), workers)));
+    let by_key = ToWorker(move |((key, _), _): &((F, Cause), T)| worker_of(key, workers));
     let mut causes = builder.new_input(causes, by_key);
     let (mut output, stream) = builder.new_output();
     wake_only_with_work(&mut builder);

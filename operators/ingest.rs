@@ -16,7 +16,7 @@ pub(super) type Refused<'s, T, K> = StreamVec<'s, T, (K, Reason)>;
 
 /// Records before `start` take effect then.
 pub(super) fn ingest<'s, T: Time, K: Key, P: 'static, G: Key>(
-    records: StreamVec<'s, T, impl Record<K, P, G>>,
+    records: StreamVec<'s, T, impl Record<K, P, G> + 'static>,
     plan: &Plan<P>,
     accepts: Accepts,
     start: T,

@@ -2,9 +2,9 @@
 
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::Concat;
-use timely::dataflow::operators::vec::{Broadcast, Map};
 
 use super::ingest::{Refused, ingest};
+use super::plumbing::{Addressed, Stateless};
 use super::snapshot::{Restoring, restore, saved_points};
 use super::stages::Stages;
 use super::window::{Orders, WindowInputs, Windowed, hold_queries};
@@ -56,7 +56,7 @@ pub struct Live<'s, T: Time, K: 'static, P: 'static, G: 'static = ()> {
     pub(super) stretch: Option<Stretch<T>>,
     pub(super) orders: Option<Orders<'s, T, K>>,
     pub(super) plan: Plan<P>,
-    snapshots: Option<StreamVec<'s, T, ()>>,
+    snapshots: Option<Addressed<'s, T, ()>>,
     resumed: Option<(T, SavedPoints<'s, T, K, P, G>)>,
     repeats_answers: bool,
 }
@@ -78,7 +78,8 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// and `saved_queries` of the result. The job stores them as it likes. This keeps a second copy of each key, and
     /// of each position that is shorter than about 100 bytes or is a string.
     pub fn snapshot_on(self, requests: StreamVec<'s, T, ()>) -> Self {
-        Self { snapshots: Some(requests.broadcast()), ..self }
+        let workers = requests.scope().peers();
+        Self { snapshots: Some(requests.for_all(workers)), ..self }
     }
 
     /// Starts from the snapshot that was taken at `time`, on any number of workers.

@@ -3,11 +3,9 @@
 use std::num::NonZero;
 
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::Pipeline;
-use timely::dataflow::operators::vec::Map;
-use timely::dataflow::operators::{Concat, Operator};
+use timely::dataflow::operators::Concat;
 
-use super::plumbing::{in_time_order, time_of};
+use super::plumbing::{Stateless, in_time_order, time_of};
 use super::window::Extent;
 use super::{Live, Time};
 use crate::window::{Adwin, Order, Resize, Stretch};
@@ -72,20 +70,14 @@ impl<'s, T: Time, K: Key, P, G: Key> Live<'s, T, K, P, G> {
 
     fn with_resizes(mut self, resizes: StreamVec<'s, T, (Resize, T)>) -> Self {
         let workers = resizes.scope().peers();
-        let to_all =
-            move |(resize, time): (Resize, T)| (0..workers).map(move |to| (to, (Order::Resize(resize), time.clone())));
-        self.orders = self.orders.take().into_iter().chain([resizes.flat_map(to_all)]).reduce(Concat::concat);
+        let orders = resizes.map(|(resize, time)| (Order::Resize(resize), time)).for_all(workers);
+        self.orders = self.orders.take().into_iter().chain([orders]).reduce(Concat::concat);
         self
     }
 }
 
 fn timed<'s, T: Time, D: 'static>(records: StreamVec<'s, T, D>) -> StreamVec<'s, T, (D, T)> {
-    records.unary(Pipeline, "Timed", |_, _| {
-        move |input, output| {
-            input.for_each(|message, records| {
-                let mut rows: Vec<_> = records.drain(..).map(|record| (record, time_of(&message).clone())).collect();
-                output.session(&message).give_container(&mut rows);
-            });
-        }
+    records.map_messages("Timed", |message, records| {
+        records.into_iter().map(|record| (record, time_of(message).clone())).collect()
     })
 }

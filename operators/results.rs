@@ -5,12 +5,11 @@ use std::sync::Arc;
 use timely::ExchangeData;
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::operator::empty;
-use timely::dataflow::operators::vec::Map;
 
 use super::Time;
 use super::events::{causes, events};
 use super::live::Opened;
-use super::plumbing::at_own_times;
+use super::plumbing::{Stateless, at_own_times};
 use super::revisions::revisions;
 use super::stages::Stages;
 use super::standing::Standing;

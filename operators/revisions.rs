@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::Pipeline;
-use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Time;
-use super::plumbing::{ignore_frontiers, send};
+use super::plumbing::Stateless;
 use super::window::Deltas;
 use crate::batch::{Batch, Removal, Removed, Step, TimedDelta};
 use crate::slots::put;
@@ -49,41 +47,30 @@ pub(super) fn revisions<'s, T: Time, K: Key, G: Key, R: 'static, Rs: IntoIterato
     deltas: Deltas<'s, T, K, G>,
     mut read: impl FnMut(Revision<'_, K, G>) -> Rs + 'static,
 ) -> StreamVec<'s, T, (R, T)> {
-    let mut builder = OperatorBuilder::new("Revisions".into(), deltas.scope());
-    let mut input = builder.new_input(deltas, Pipeline);
-    let (mut output, stream) = builder.new_output();
-    ignore_frontiers(&mut builder);
-
     let mut keys = Vec::<K>::new();
-    builder.build(|_| {
-        move |_| {
-            input.for_each(|message, deltas| {
-                for TimedDelta { times, delta } in deltas.drain(..) {
-                    let mut rows = Vec::new();
-                    let mut note = |key: &K, cause, record: Option<Record<'_, K, G>>, step: Step| {
-                        let made = read(Revision { key, cause, record }).into_iter();
-                        rows.extend(made.map(|row| (row, times[usize::from(step)].clone())));
-                    };
-                    let mut removed = delta.removed.iter().filter(|it| it.why != Removal::Replaced).peekable();
-                    let added =
-                        delta.added.iter().flat_map(|batch| (0..batch.entries.len()).map(move |at| (batch, at)));
-                    for next in added.map(Some).chain([None]) {
-                        let until = next.map_or(Step::MAX, |(batch, index)| batch.entries[index].step);
-                        while let Some(&Removed { slot, step, why }) = removed.next_if(|it| it.step <= until) {
-                            let cause = if why == Removal::Deleted { Cause::Deleted } else { Cause::Expired };
-                            note(&keys[slot as usize], Some(cause), None, step);
-                        }
-                        if let Some((batch, index)) = next {
-                            let entry = &batch.entries[index];
-                            let cause = entry.fresh.then_some(if entry.continues { Cause::Moved } else { Cause::New });
-                            note(&entry.key, cause, Some(Record(batch, index)), entry.step);
-                            put(&mut keys, entry.slot, entry.key.clone());
-                        }
-                    }
-                    send(&mut output, &message, rows);
+    deltas.map_messages("Revisions", move |_, deltas| {
+        let mut rows = Vec::new();
+        for TimedDelta { times, delta } in deltas {
+            let mut note = |key: &K, cause, record: Option<Record<'_, K, G>>, step: Step| {
+                let made = read(Revision { key, cause, record }).into_iter();
+                rows.extend(made.map(|row| (row, times[usize::from(step)].clone())));
+            };
+            let mut removed = delta.removed.iter().filter(|it| it.why != Removal::Replaced).peekable();
+            let added = delta.added.iter().flat_map(|batch| (0..batch.entries.len()).map(move |at| (batch, at)));
+            for next in added.map(Some).chain([None]) {
+                let until = next.map_or(Step::MAX, |(batch, index)| batch.entries[index].step);
+                while let Some(&Removed { slot, step, why }) = removed.next_if(|it| it.step <= until) {
+                    let cause = if why == Removal::Deleted { Cause::Deleted } else { Cause::Expired };
+                    note(&keys[slot as usize], Some(cause), None, step);
                 }
-            });
+                if let Some((batch, index)) = next {
+                    let entry = &batch.entries[index];
+                    let cause = entry.fresh.then_some(if entry.continues { Cause::Moved } else { Cause::New });
+                    note(&entry.key, cause, Some(Record(batch, index)), entry.step);
+                    put(&mut keys, entry.slot, entry.key.clone());
+                }
+            }
         }
-    });
-    stream
+        rows
+    })
 }

@@ -4,13 +4,12 @@ use timely::ExchangeData;
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::generic::operator::empty;
-use timely::dataflow::operators::vec::Map;
 
 use super::Time;
 use super::details::pairs_of;
 use super::events::causes;
 use super::live::Opened;
-use super::plumbing::{at_own_times, in_time_order};
+use super::plumbing::{Stateless, at_own_times, in_time_order};
 use super::stages::Stages;
 use super::window::Deltas;
 use crate::answers::Mode;

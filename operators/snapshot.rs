@@ -3,10 +3,9 @@
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
-use timely::dataflow::operators::vec::Map;
 
 use super::Time;
-use super::plumbing::{Addressed, ignore_frontiers, send, time_of};
+use super::plumbing::{Addressed, Stateless, ignore_frontiers, send, time_of};
 use crate::batch::Saved;
 use crate::packer::{pack_saved, unpack_saved};
 use crate::records::Expiry;

@@ -4,11 +4,10 @@
 use std::sync::Arc;
 
 use timely::dataflow::StreamVec;
-use timely::dataflow::operators::vec::{Filter, Map};
 
 use super::Time;
 use super::ingest::Packed;
-use super::plumbing::Timed;
+use super::plumbing::{Addressed, Stateless, Timed};
 use super::questions::{Deferred, Questions};
 use super::window::{Deltas, WindowInputs, Windowed, hold_queries, window};
 use crate::answers::Mode;
@@ -30,7 +29,7 @@ pub(crate) struct Stages<'s, T: Time, K: 'static, G: 'static> {
     pub start: T,
     /// Nothing is reported at this time or before.
     pub silent_until: Option<T>,
-    pub snapshots: Option<StreamVec<'s, T, ()>>,
+    pub snapshots: Option<Addressed<'s, T, ()>>,
     /// The updates on their way into the window.
     updates: Packed<'s, T, K, G>,
     pub(super) retention: Retention<T>,

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use timely::dataflow::channels::pact::Pipeline;
-use timely::dataflow::operators::vec::Map;
-use timely::dataflow::operators::{Concat, Operator};
+use timely::dataflow::operators::Concat;
 
 use super::Time;
-use super::plumbing::in_time_order;
+use super::plumbing::{Stateless, in_time_order};
 use super::questions::{Deferred, Questions};
 use super::revisions::revisions;
 use super::stages::{SelfQueries, Stages};
@@ -129,17 +127,13 @@ impl<'s, T: Time, K: Key, G: Key> Stages<'s, T, K, G> {
             followers.apply(inputs, emit)
         });
 
-        let updates = placements.unary(Pipeline, "Pack", |_, _| {
-            let mut packer = Packer::new(Accepts::Anything, 0, workers);
-            move |input, output| {
-                input.for_each(|message, placements| {
-                    for ((query, placed), time) in placements.drain(..) {
-                        let record = placed.as_ref().map(|(group, row, limit)| (group.clone(), &row[..], *limit));
-                        packer.push_row(&time, query, u64::from(record.is_some()), record);
-                    }
-                    output.session(&message).give_container(&mut packer.take());
-                });
+        let mut packer = Packer::new(Accepts::Anything, 0, workers);
+        let updates = placements.map_messages("Pack", move |_, placements| {
+            for ((query, placed), time) in placements {
+                let record = placed.as_ref().map(|(group, row, limit)| (group.clone(), &row[..], *limit));
+                packer.push_row(&time, query, u64::from(record.is_some()), record);
             }
+            packer.take()
         });
         hold_queries(updates, (Mode::Standing, true), Anatomy::default(), None).deltas
     }

@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::operators::Concatenate;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
-use timely::dataflow::operators::vec::Map;
-use timely::dataflow::operators::{Concatenate, Operator};
 
 use super::Time;
 use super::crossings::passes;
 use super::details::Pairs;
 use super::events::{causes, with_causes};
-use super::plumbing::{Earliest, RowQueue, is_complete, send, time_of, wake_only_with_work};
+use super::plumbing::{
+    Addressed, Earliest, RowQueue, Stateless, ToWorker, addressed, is_complete, send, sort_by_time, time_of,
+    wake_only_with_work,
+};
 use super::revisions::revisions;
 use super::stages::Stages;
 use super::standing::Standing;
@@ -60,15 +61,9 @@ pub(crate) fn track<'s, T: Time, Q: Key, K: Key, G: Key>(
     inputs.extend(has_crossings.then(|| passes(stages, standing)));
     // Those that come before the start take effect at it.
     inputs.extend(restored.map(|restored| {
-        restored.unary(Pipeline, "RestoreAlerts", |_, _| {
-            move |input, output| {
-                input.for_each(|message, saved| {
-                    let time = time_of(&message).max(&start);
-                    let mut inputs: Vec<_> =
-                        saved.drain(..).map(|saved| (Input::Restored(saved), time.clone())).collect();
-                    output.session(&message).give_container(&mut inputs);
-                });
-            }
+        restored.map_messages("RestoreAlerts", move |message, saved| {
+            let time = time_of(message).max(&start);
+            saved.into_iter().map(|saved| (Input::Restored(saved), time.clone())).collect()
         })
     }));
     let rules = Rules { dwell: Rc::new(dwell), until: stages.retention.until.clone(), radius };
@@ -97,14 +92,14 @@ pub(crate) fn pairs_inside<'s, T: Time, Q: Key, K: Key>(alerts: AlertRows<'s, T,
 
 fn tracker<'s, T: Time, Q: Key, K: Key>(
     inputs: StreamVec<'s, T, (Input<T, Q, K>, T)>,
-    snapshots: Option<StreamVec<'s, T, ()>>,
+    snapshots: Option<Addressed<'s, T, ()>>,
     mut tracker: Tracker<T, Q, K>,
 ) -> (AlertRows<'s, T, Q, K>, SavedAlerts<'s, T, Q, K>) {
     let workers = inputs.scope().peers();
     let mut builder = OperatorBuilder::new("Alerts".into(), inputs.scope());
-    let by_query = move |(input, _): &(Input<T, Q, K>, T)| worker_of(input.query(), workers) as u64;
-    let mut inputs = builder.new_input(inputs, Exchange::new(by_query));
-    let mut snapshots = snapshots.map(|snapshots| builder.new_input(snapshots, Pipeline));
+    let by_query = move |(input, _): &(Input<T, Q, K>, T)| worker_of(input.query(), workers);
+    let mut inputs = builder.new_input(inputs, ToWorker(by_query));
+    let mut snapshots = snapshots.map(|snapshots| builder.new_input(snapshots, addressed()));
     let (mut alerts_out, alerts) = builder.new_output();
     let (mut saved_out, saved) = builder.new_output();
     wake_only_with_work(&mut builder);
@@ -126,7 +121,7 @@ fn tracker<'s, T: Time, Q: Key, K: Key>(
             }
             let (Some(at), is_complete) = (earliest.get(), |time: &T| is_complete(frontiers, time)) else { return };
             let mut due = waiting.take(is_complete);
-            due.sort_by(|a, b| a.1.cmp(&b.1));
+            sort_by_time(&mut due);
             let (mut due, mut alerts) = (due.into_iter().peekable(), Vec::new());
             loop {
                 let times = [due.peek().map(|(_, time)| time), tracker.next_time(), requests.first()];

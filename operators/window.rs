@@ -4,14 +4,14 @@ use std::rc::Rc;
 
 use timely::PartialOrder;
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
-use timely::dataflow::operators::vec::Map;
 use timely::progress::PathSummary;
 
 use super::Time;
 use super::ingest::Packed;
-use super::plumbing::{Addressed, Earliest, Log, addressed, is_complete, send, time_of, wake_only_with_work};
+use super::plumbing::{
+    Addressed, Earliest, Log, Stateless, addressed, is_complete, send, time_of, wake_only_with_work,
+};
 use super::rank::rank;
 use crate::answers::Mode;
 use crate::batch::{Saved, TimedDelta};
@@ -92,8 +92,8 @@ pub(crate) type Deltas<'s, T, K, G> = StreamVec<'s, T, TimedDelta<T, K, G>>;
 pub(crate) struct WindowInputs<'s, T: Time, K, G> {
     pub updates: Packed<'s, T, K, G>,
     pub restored: Option<Addressed<'s, T, Saved<T, K, G>>>,
-    /// On every worker.
-    pub snapshots: Option<StreamVec<'s, T, ()>>,
+    /// Each goes to every worker.
+    pub snapshots: Option<Addressed<'s, T, ()>>,
     pub orders: Option<Orders<'s, T, K>>,
     /// Without copies, no snapshot may be asked for, and no record.
     pub keeps_copies: bool,
@@ -115,7 +115,7 @@ pub(crate) fn hold_queries<'s, T: Time, Q: Key, G: Key>(
     updates: Packed<'s, T, Q, G>,
     (mode, keyed): (Mode, bool),
     anatomy: Anatomy,
-    snapshots: Option<StreamVec<'s, T, ()>>,
+    snapshots: Option<Addressed<'s, T, ()>>,
 ) -> Windowed<'s, T, Q, G> {
     let (lifetime, snapshots) = match mode {
         Mode::Standing => (Lifetime::Forever, snapshots),
@@ -140,7 +140,7 @@ pub(crate) fn window<'s, T: Time, K: Key, G: Key>(
     let mut updates = builder.new_input(updates, addressed());
     let mut ranks = ranks.map(|ranks| builder.new_input(ranks, addressed()));
     let mut restored = restored.map(|restored| builder.new_input(restored, addressed()));
-    let mut snapshots = snapshots.map(|snapshots| builder.new_input(snapshots, Pipeline));
+    let mut snapshots = snapshots.map(|snapshots| builder.new_input(snapshots, addressed()));
     let mut orders = orders.map(|orders| builder.new_input(orders, addressed()));
     let (mut deltas_out, records) = builder.new_output();
     let (mut saved_out, saved) = builder.new_output();

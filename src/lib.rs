@@ -81,7 +81,7 @@ pub use index::sat::Construction;
 pub use kernel::gpu::{Device, devices};
 pub use logging::{Counts, LOGGER, LogEvent, Stage};
 #[cfg(feature = "shapes")]
-pub use metric::shapes::Shapes;
+pub use metric::Shapes;
 pub use metric::{
     Ahead, Carrying, Conditioned, Coordinates, Cosine, Dot, Euclidean, Hamming, Haversine, Jaccard, Levenshtein,
     Manhattan, Metric, Osa, Scalar, Track,

@@ -1,6 +1,8 @@
 //! Checks records, and packs them into chunks for the workers whose windows have their keys.
 //! Nothing after this knows the type of a position.
 
+use std::borrow::Borrow;
+
 use crate::batch::{Entry, Saved, Turn, Updates};
 use crate::metric::Side;
 use crate::records::Expiry;
@@ -8,17 +10,17 @@ use crate::routing::worker_of;
 use crate::{Key, Limit, Plan, Query, Reason, SavedPoint, Update};
 
 /// A point's update or a query's.
-pub(crate) trait Record<K, P, G>: 'static {
+pub(crate) trait Record<K, P, G> {
     fn parts(self) -> (Update<K, P, G>, Option<Limit>);
 }
 
-impl<K: 'static, P: 'static, G: 'static> Record<K, P, G> for Update<K, P, G> {
+impl<K, P, G> Record<K, P, G> for Update<K, P, G> {
     fn parts(self) -> (Self, Option<Limit>) {
         (self, None)
     }
 }
 
-impl<K: 'static, P: 'static, G: 'static> Record<K, P, G> for Query<K, P, G> {
+impl<K, P, G> Record<K, P, G> for Query<K, P, G> {
     fn parts(self) -> (Update<K, P, G>, Option<Limit>) {
         (self.update, Some(self.limit))
     }
@@ -54,16 +56,21 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
         Self { accepts, arrival, open: vec![Updates::default(); workers], sealed: Vec::new() }
     }
 
-    /// Gives the number of words that the position took.
+    /// Gives the number of words that the position took. A large one may be lent, which spares copying it from call to call.
     #[inline]
-    pub fn push<P>(&mut self, plan: &Plan<P>, time: &T, record: impl Record<K, P, G>) -> Result<usize, (K, Reason)> {
+    pub fn push<P, B: Borrow<P>>(
+        &mut self,
+        plan: &Plan<P>,
+        time: &T,
+        record: impl Record<K, B, G>,
+    ) -> Result<usize, (K, Reason)> {
         let (update, limit) = record.parts();
         self.arrival += 1;
         let turn = Turn { sequence: update.sequence, arrival: if update.is_unordered { 0 } else { self.arrival } };
         let worker = worker_of(&update.key, self.open.len());
         let chunk = &mut self.open[worker];
         if !chunk.takes(time) {
-            self.sealed.push((worker, std::mem::take(chunk)));
+            self.sealed.push((worker, chunk.take()));
         }
         let words = chunk.data.upserts.rows.words();
         match update.place {
@@ -76,7 +83,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
                     None => Ok(()),
                 };
                 let (batch, side) = (&mut chunk.data.upserts, if limit.is_some() { Side::Query } else { Side::Point });
-                if let Err(reason) = checked.and_then(|()| plan.encode(position, side, &mut batch.rows)) {
+                if let Err(reason) = checked.and_then(|()| plan.encode(position.borrow(), side, &mut batch.rows)) {
                     return Err((update.key, reason));
                 }
                 batch.entries.push(entry_of(update, turn));
@@ -92,7 +99,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
         let (worker, turn) = (worker_of(&key, self.open.len()), Turn::unordered(sequence));
         let chunk = &mut self.open[worker];
         if !chunk.takes(time) {
-            self.sealed.push((worker, std::mem::take(chunk)));
+            self.sealed.push((worker, chunk.take()));
         }
         match record {
             Some((group, row, limit)) => chunk.data.upserts.push(Entry::new(key, group, turn), row, Some(limit)),
@@ -104,7 +111,7 @@ impl<T: Clone + Ord, K: Key, G: Key> Packer<T, K, G> {
     /// The chunks so far, each with its worker.
     pub fn take(&mut self) -> Vec<(usize, Updates<T, K, G>)> {
         let started = self.open.iter_mut().enumerate().filter(|(_, chunk)| !chunk.runs.is_empty());
-        self.sealed.extend(started.map(|(worker, chunk)| (worker, std::mem::take(chunk))));
+        self.sealed.extend(started.map(|(worker, chunk)| (worker, chunk.take())));
         std::mem::take(&mut self.sealed)
     }
 }

@@ -102,10 +102,9 @@ impl<P> Plan<P> {
     }
 
     /// Appends the position to `rows` if it is good.
+    #[inline]
     pub(crate) fn encode(&self, position: &P, side: Side, rows: &mut Rows) -> Result<(), Reason> {
-        self.codec.check_as(position, side)?;
-        rows.push_with(|words| self.codec.encode(position, words));
-        Ok(())
+        rows.try_push_with(|words| self.codec.encode_if_good(position, side, words))
     }
 }
 

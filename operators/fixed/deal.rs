@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
-use timely::dataflow::operators::vec::Map;
 
 use crate::batch::Archive;
 use crate::dealt_tree::{self, Share};
 use crate::operators::Time;
-use crate::operators::plumbing::{Log, addressed, send, wake_only_with_work};
+use crate::operators::plumbing::{Log, Stateless, addressed, send, wake_only_with_work};
 use crate::operators::window::Deltas;
 use crate::plan::Settings;
 use crate::{Key, Stage, Supersteps};

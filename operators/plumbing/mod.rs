@@ -1,12 +1,13 @@
 //! What the operators share.
 
+mod channel;
 mod earliest;
 mod log;
 mod ordered;
 mod pending;
 mod rows;
+mod stateless;
 
-use timely::dataflow::channels::pact::{Exchange, ParallelizationContract};
 use timely::dataflow::channels::pushers::Output;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::{CapabilityTrait, InputCapability};
@@ -14,24 +15,18 @@ use timely::progress::Timestamp;
 use timely::progress::frontier::MutableAntichain;
 use timely::progress::operate::FrontierInterest;
 
+pub(crate) use channel::{ToWorker, addressed};
 pub(crate) use earliest::Earliest;
 pub(crate) use log::Log;
 pub(crate) use ordered::in_time_order;
 pub(crate) use pending::Pending;
-pub(crate) use rows::{RowQueue, Timed, at_own_times};
+pub(crate) use rows::{RowQueue, Timed, at_own_times, sort_by_time};
+pub(crate) use stateless::Stateless;
 
 use super::Time;
 
 /// Messages, each with the worker that it is for.
 pub(crate) type Addressed<'s, T, M> = timely::dataflow::StreamVec<'s, T, (usize, M)>;
-
-/// Delivers each `(worker, message)` to that worker. Sending one to several means sending several.
-pub(super) fn addressed<T: Timestamp, M>() -> impl ParallelizationContract<T, Vec<(usize, M)>>
-where
-    M: timely::ExchangeData,
-{
-    Exchange::new(|(worker, _): &(usize, M)| *worker as u64)
-}
 
 pub(super) fn send<T: Timestamp, D: 'static>(
     output: &mut Output<T, Vec<D>>,

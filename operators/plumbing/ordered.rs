@@ -2,10 +2,9 @@
 
 use timely::ExchangeData;
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
-use super::{Earliest, RowQueue, Time, is_complete, send, wake_only_with_work};
+use super::{Earliest, RowQueue, Time, ToWorker, is_complete, send, sort_by_time, wake_only_with_work};
 
 /// Rows carry their times as a column. `worker` gives the one that gets an input, out of so many.
 pub(crate) fn in_time_order<'s, T: Time, I: ExchangeData, O: 'static>(
@@ -16,7 +15,7 @@ pub(crate) fn in_time_order<'s, T: Time, I: ExchangeData, O: 'static>(
 ) -> StreamVec<'s, T, (O, T)> {
     let workers = inputs.scope().peers();
     let mut builder = OperatorBuilder::new(name.into(), inputs.scope());
-    let mut inputs = builder.new_input(inputs, Exchange::new(move |(input, _): &(I, T)| worker(input, workers) as u64));
+    let mut inputs = builder.new_input(inputs, ToWorker(move |(input, _): &(I, T)| worker(input, workers)));
     let (mut output, stream) = builder.new_output();
     wake_only_with_work(&mut builder);
 
@@ -29,7 +28,7 @@ pub(crate) fn in_time_order<'s, T: Time, I: ExchangeData, O: 'static>(
             });
             let Some(at) = earliest.get() else { return };
             let mut due = waiting.take(|time| is_complete(frontiers, time));
-            due.sort_by(|a, b| a.1.cmp(&b.1));
+            sort_by_time(&mut due);
             let (mut due, mut now, mut rows) = (due.into_iter().peekable(), Vec::new(), Vec::new());
             while let Some(time) = due.peek().map(|(_, time)| time.clone()) {
                 now.extend(std::iter::from_fn(|| due.next_if(|(_, at)| *at == time)).map(|(input, _)| input));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::rows::room_like;
 use super::{Rows, Step};
 use crate::Limit;
 use crate::records::Expiry;
@@ -60,6 +61,10 @@ impl<K, G> Default for Batch<K, G> {
 }
 
 impl<K, G> Batch<K, G> {
+    pub(super) fn empty_like(&self) -> Self {
+        Self { entries: room_like(&self.entries), rows: self.rows.empty_like(), limits: room_like(&self.limits) }
+    }
+
     pub fn is_full(&self) -> bool {
         self.entries.len() >= 1 << 14 || self.rows.is_full()
     }

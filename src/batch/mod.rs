@@ -16,6 +16,6 @@ pub(crate) use backlog::{Backlog, Due, Run, Runs};
 pub(crate) use columns::{Batch, Entry, Saved, Turn, push_chunked};
 pub(crate) use delta::{Delta, DeltaQueue, Edit, Removal, Removed, TimedDelta};
 pub(crate) use protocol::{Ask, Candidate, Cut, Guard, Hit, Orders, Reply, Report};
-pub(crate) use rows::{Row, Rows};
+pub(crate) use rows::{Row, Rows, append_words};
 pub(crate) use step::{Life, NEVER, Step};
 pub(crate) use updates::{Records, Updates};

@@ -8,6 +8,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 /// One encoded position on its own. Up to three coordinates need no allocation.
 pub(crate) type Row = smallvec::SmallVec<[u64; 3]>;
 
+/// A copy of unknown length is a call, which would cost more than a position in the plane does.
+#[inline(always)]
+pub(crate) fn append_words(words: &mut Vec<u64>, more: &[u64]) {
+    if let &[x, y] = more { words.extend([x, y]) } else { words.extend_from_slice(more) }
+}
+
 /// Positions end to end in one buffer. On the wire it is two plain copies, with no work per position.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Rows {
@@ -17,25 +23,40 @@ pub(crate) struct Rows {
     shared: Vec<Arc<[u64]>>,
 }
 
+/// An empty column with room for a little more than this one has.
+pub(super) fn room_like<V>(column: &[V]) -> Vec<V> {
+    Vec::with_capacity(column.len() + column.len() / 16)
+}
+
 impl Rows {
     /// From this many words, a row is worth an allocation that several holders share.
     pub const LONG: usize = 12;
     /// Batches are cut at about 2 MiB, so that a large time is freed piece by piece as it is used.
     pub const FULL: usize = 1 << 18;
 
+    pub(super) fn empty_like(&self) -> Self {
+        Self { ends: room_like(&self.ends), words: room_like(&self.words), shared: Vec::new() }
+    }
+
     pub fn is_full(&self) -> bool {
         self.words.len() >= Self::FULL
     }
 
+    /// `write` must leave the words as they were if it fails.
     #[inline]
-    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u64>)) {
-        write(&mut self.words);
-        self.ends.push(u32::try_from(self.words.len()).expect("a batch is cut long before 32 GiB"));
+    pub fn try_push_with<E>(&mut self, write: impl FnOnce(&mut Vec<u64>) -> Result<(), E>) -> Result<(), E> {
+        write(&mut self.words).map(|()| self.end_row())
     }
 
     #[inline]
     pub fn push(&mut self, row: &[u64]) {
-        self.push_with(|words| words.extend_from_slice(row));
+        append_words(&mut self.words, row);
+        self.end_row();
+    }
+
+    #[inline]
+    fn end_row(&mut self) {
+        self.ends.push(u32::try_from(self.words.len()).expect("a batch is cut long before 32 GiB"));
     }
 
     #[inline]

@@ -24,6 +24,12 @@ impl<T: Clone + Ord, K, G> Updates<T, K, G> {
         self.data.upserts.entries.len() + self.data.deletes.len()
     }
 
+    /// Leaves an empty chunk with room for about as much again, so that filling it copies nothing.
+    pub fn take(&mut self) -> Self {
+        let data = Records { upserts: self.data.upserts.empty_like(), deletes: Vec::new() };
+        std::mem::replace(self, Self { runs: Vec::new(), data })
+    }
+
     /// Whether a record at `time` may be appended.
     #[inline]
     pub fn takes(&self, time: &T) -> bool {

@@ -27,8 +27,17 @@ pub struct Engine {
     misfits: Vec<Rejected<Id, Id>>,
 }
 
+/// The update with the job's keys, if it fits them. Its position is large, and so is only lent.
 #[inline]
-pub(super) fn narrowed<K: IdKey, G: IdKey>(update: Update, keys: Keys) -> Option<crate::Update<K, Position, G>> {
+pub(super) fn narrowed<K: IdKey, G: IdKey>(update: &Update, keys: Keys) -> Option<crate::Update<K, &Position, G>> {
+    let place = match &update.place {
+        Some((position, group)) => Some((position, keys.group(*group)?)),
+        None => None,
+    };
+    Some(crate::Update::new(K::of(update.key)?, update.sequence, place))
+}
+
+fn into_narrowed<K: IdKey, G: IdKey>(update: Update, keys: Keys) -> Option<crate::Update<K, Position, G>> {
     update.try_map(K::of, |_, position| position, |group| keys.group(group))
 }
 
@@ -95,8 +104,8 @@ impl Engine {
     #[inline]
     pub fn send_point(&mut self, time: i128, point: Update) -> Result<(), EngineError> {
         let id = point.key;
-        let sent = with_keys!(&mut self.keyed, |engine| narrowed(point, self.job.keys)
-            .map(|point| engine.send_point(time, point)));
+        let sent = with_keys!(&mut self.keyed, |engine| narrowed(&point, self.job.keys)
+            .map(|point| engine.send_lent_point(time, point)));
         sent.unwrap_or_else(|| self.reject(time, Rejected::Point(id, misfit())))
     }
 
@@ -113,7 +122,7 @@ impl Engine {
             return self.reject(time, Rejected::Query(id, reason));
         }
         let Query { update, limit } = query;
-        let sent = with_keys!(&mut self.keyed, |engine| narrowed(update, self.job.keys)
+        let sent = with_keys!(&mut self.keyed, |engine| into_narrowed(update, self.job.keys)
             .map(|update| engine.send_query(time, crate::Query { update, limit })));
         sent.unwrap_or_else(|| self.reject(time, Rejected::Query(id, misfit())))
     }
@@ -124,15 +133,15 @@ impl Engine {
         if update.position().is_some_and(|position| position.attributes().extras().follow.is_some()) {
             return self.reject(time, Rejected::Query(id, Reason::Custom("a search cannot follow a point".to_owned())));
         }
-        let sent = with_keys!(&mut self.keyed, |engine| narrowed(update, self.job.keys)
-            .map(|update| engine.send_search(time, crate::Query { update, limit })));
+        let sent = with_keys!(&mut self.keyed, |engine| narrowed(&update, self.job.keys)
+            .map(|update| engine.send_lent_search(time, crate::Query { update, limit })));
         sent.unwrap_or_else(|| self.reject(time, Rejected::Query(id, misfit())))
     }
 
     /// Has a point search the window as it is just before that point comes, and then adds it. It does not wait either.
     pub fn send_search_then_point(&mut self, time: i128, point: Update, limit: Limit) -> Result<(), EngineError> {
         let id = point.key;
-        let sent = with_keys!(&mut self.keyed, |engine| narrowed(point, self.job.keys)
+        let sent = with_keys!(&mut self.keyed, |engine| into_narrowed(point, self.job.keys)
             .map(|point| engine.send_search_then_point(time, point, limit)));
         sent.unwrap_or_else(|| self.reject(time, Rejected::Point(id, misfit())))
     }

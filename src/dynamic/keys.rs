@@ -61,10 +61,14 @@ pub(super) trait IdKey: crate::Key + Copy {
             rows.into_iter().map(convert).collect()
         }
         let pair = |pair: Neighbor<Self, Self>| Neighbor::new(pair.query.id(), pair.point.id(), pair.distance);
-        let answer = |Answer { query, neighbors }: Answer<Self, Self>| Answer {
-            query: query.id(),
-            neighbors: neighbors.iter().map(|&(point, distance)| (point.id(), distance)).collect(),
-        };
+        // Answers have been sorted, so their lists lie anywhere in memory.
+        let (mut keyed, mut answers) = (output.answers.into_iter(), Vec::new());
+        answers.reserve_exact(keyed.len());
+        while let Some((Answer { query, neighbors }, time)) = keyed.next() {
+            keyed.as_slice().get(8).inspect(|(ahead, _)| crate::kernel::prefetch(&ahead.neighbors));
+            let neighbors = neighbors.iter().map(|&(point, distance)| (point.id(), distance)).collect();
+            answers.push((Answer { query: query.id(), neighbors }, time));
+        }
         Output {
             changes: each(output.changes, |(neighbor, time, diff)| (pair(neighbor), time, diff)),
             events: each(output.events, |(Event { neighbor, entered, cause }, time)| {
@@ -80,7 +84,7 @@ pub(super) trait IdKey: crate::Key + Copy {
                 let query = summary.query.id();
                 (summary.with_key(query), time)
             }),
-            answers: each(output.answers, |(found, time)| (answer(found), time)),
+            answers,
             points: each(output.points, |(key, cause, time)| (key.id(), cause, time)),
             rejected: each(output.rejected, |rejected| match rejected {
                 Rejected::Point(key, reason) => Rejected::Point(key.id(), reason),

@@ -30,8 +30,8 @@ impl Member {
     #[inline]
     pub fn send_point(&mut self, time: i128, point: Update) -> Result<(), EngineError> {
         let id = point.key;
-        let sent = with_keys!(&mut self.keyed, |member| narrowed(point, self.job.keys)
-            .map(|point| member.send_point(time, point)));
+        let sent = with_keys!(&mut self.keyed, |member| narrowed(&point, self.job.keys)
+            .map(|point| member.send_lent_point(time, point)));
         sent.unwrap_or_else(|| self.send_time(time).map(|()| self.misfits.push(Rejected::Point(id, misfit()))))
     }
 

@@ -119,17 +119,17 @@ impl Engine {
     }
 
     fn ask_as(&mut self, queries: impl IntoIterator<Item = Query>, are_own: bool) -> Result<Output, EngineError> {
-        let (mut queries, mut rejected, keys) = (Vec::from_iter(queries), Vec::new(), self.job.keys);
-        queries.retain_mut(|query| {
-            prepare(&self.job, query).map_err(|why| rejected.push(Rejected::Query(*query.key(), why))).is_ok()
-        });
+        let (mut queries, mut rejected) = (Vec::from_iter(queries), Vec::new());
         let mut output = with_keys!(&mut self.keyed, |engine| {
-            let narrow = |Query { update, limit }| {
-                let (id, update) = (update.key, narrowed(update, keys));
-                rejected.extend(update.is_none().then(|| Rejected::Query(id, misfit())));
-                Some(crate::Query { update: update?, limit })
-            };
-            IdKey::with_ids(engine.ask(queries.into_iter().filter_map(narrow).collect(), are_own)?)
+            let mut lent = Vec::with_capacity(queries.len());
+            for query in &mut queries {
+                match prepare(&self.job, query).and_then(|()| narrowed(&query.update, self.job.keys).ok_or_else(misfit))
+                {
+                    Ok(update) => lent.push(crate::Query { update, limit: query.limit }),
+                    Err(why) => rejected.push(Rejected::Query(*query.key(), why)),
+                }
+            }
+            IdKey::with_ids(engine.ask(lent, are_own)?)
         });
         output.rejected.append(&mut rejected);
         Ok(output)

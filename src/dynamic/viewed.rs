@@ -59,6 +59,10 @@ impl<V: View, H: Holder> Codec<H> for Viewed<V, H> {
         self.0.encode(&V::view(position.place()).expect("the position was checked"), words);
     }
 
+    fn encode_if_good(&self, position: &H, side: Side, words: &mut Vec<u64>) -> Result<(), Reason> {
+        self.0.encode_if_good(&*V::view(position.place()).ok_or_else(other_kind)?, side, words)
+    }
+
     fn folding(&self) -> Option<&'static str> {
         self.0.folding()
     }

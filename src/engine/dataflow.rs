@@ -3,8 +3,6 @@
 use std::sync::Arc;
 
 use timely::container::CapacityContainerBuilder;
-use timely::dataflow::channels::pact::{Exchange, Pipeline};
-use timely::dataflow::operators::vec::{Filter, Map};
 use timely::dataflow::operators::{Concatenate, Input, Operator, Probe};
 use timely::dataflow::{InputHandleVec, ProbeHandle, Scope, StreamVec};
 
@@ -16,8 +14,8 @@ use crate::batch::{Saved, Updates};
 use crate::derived::carriers;
 use crate::kernel::Pool;
 use crate::operators::{
-    Deltas, ReadExtras, ReadValues, SelfQueries, Stages, Standing, Tracking, WindowInputs, causes, changes, events,
-    hold_queries, pairs_inside, pairs_of, search_fixed, track, whole_answers,
+    Deltas, ReadExtras, ReadValues, SelfQueries, Stages, Standing, Stateless, ToWorker, Tracking, WindowInputs, causes,
+    changes, events, hold_queries, pairs_inside, pairs_of, search_fixed, track, whole_answers,
 };
 use crate::plan::Settings;
 use crate::window::Order;
@@ -75,7 +73,8 @@ pub(super) struct Inlets<Q: Key, K: Key, G: Key> {
     pub orders: Option<AddressedInlet<(Order<K>, Moment)>>,
 }
 
-/// `deliver` gets the rows in the processes that they are for, each of which has `local` workers. The probe passes a moment once it has had all of its rows.
+/// `deliver` gets the rows in the processes that they are for, each of which has `local` workers. The probe passes a
+/// moment once all of its rows have been delivered.
 pub(super) fn build<Q: Key, K: Key, G: Key>(
     scope: Scope<'_, Moment>,
     blueprint: &Blueprint<Q, K, G>,
@@ -105,7 +104,7 @@ pub(super) fn build<Q: Key, K: Key, G: Key>(
         let homes = homes.step_by(local);
         std::iter::repeat_n(rows, homes.len()).zip(homes)
     });
-    let home = Exchange::new(|&(_, home): &(Rows<Q, K, G>, usize)| home as u64);
+    let home = ToWorker(|&(_, home): &(Rows<Q, K, G>, usize)| home);
     let delivered = addressed.unary::<CapacityContainerBuilder<Vec<()>>, _, _, _>(home, "Deliver", |_, _| {
         move |input, _| input.for_each(|_, rows| rows.drain(..).for_each(|(rows, _)| deliver(rows)))
     });
@@ -117,8 +116,6 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
     blueprint: &Blueprint<Q, K, G>,
     inlets: &mut Inlets<Q, K, G>,
 ) -> Vec<StreamVec<'s, Moment, Rows<Q, K, G>>> {
-    use timely::dataflow::operators::Exchange;
-
     let updates = scope.input_from(inlets.points.as_mut().expect("it starts open"));
     let restored = inlets.restored.as_mut().map(|inlet| scope.input_from(inlet));
     let orders = inlets.orders.as_mut().map(|inlet| scope.input_from(inlet));
@@ -174,10 +171,9 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
     let (moments, reported) = match (blueprint.alerts.clone(), blueprint.report) {
         (Some(rules), _) => {
             // The caller sends these in a message of their own moment.
-            let snapshots = orders.flat_map(|(worker, (order, _))| {
-                matches!(order, Order::Snapshot | Order::Share).then_some(worker as u64)
-            });
-            stages.snapshots = Some(snapshots.exchange(|&worker| worker).map(drop));
+            let is_snapshot = |order| matches!(order, Order::Snapshot | Order::Share);
+            stages.snapshots =
+                Some(orders.flat_map(move |(worker, (order, _))| is_snapshot(order).then_some((worker, ()))));
             let (has_crossings, radius) =
                 (rules.has_crossings, blueprint.self_join.as_ref().and_then(|own| own.limit.radius()));
             // A dwell time of 0 would otherwise fall before a later call at the same time.
@@ -233,11 +229,5 @@ fn batches<'s, D: 'static, Q: Key, K: Key, G: Key>(
     stream: StreamVec<'s, Moment, D>,
     batch: fn(Vec<D>) -> Rows<Q, K, G>,
 ) -> StreamVec<'s, Moment, Rows<Q, K, G>> {
-    stream.unary(Pipeline, "Batch", |_, _| {
-        move |input, output| {
-            input.for_each(|message, rows| {
-                output.session(&message).give_container(&mut vec![batch(std::mem::take(rows)).sorted(&Pool::default())])
-            });
-        }
-    })
+    stream.map_messages("Batch", move |_, rows| vec![batch(rows).sorted(&Pool::default())])
 }

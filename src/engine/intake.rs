@@ -1,5 +1,6 @@
 //! Checks and packs records on the caller's thread, so that the workers never know the type of a position.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -26,6 +27,8 @@ pub(super) struct Intake<Q, K, P, G> {
     settled: Moment,
     settled_sequence: u64,
     pub workers: usize,
+    #[cfg(feature = "cluster")]
+    pub processes: usize,
     pub is_fixed: bool,
     /// That of the latest record, or of the latest point that was restored.
     pub sequence: u64,
@@ -64,6 +67,8 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
             settled: Moment::minimum(),
             settled_sequence: 0,
             workers,
+            #[cfg(feature = "cluster")]
+            processes: workers / site.local_workers(),
             is_fixed: blueprint.fixed.is_some(),
             sequence: 0,
             points: Packer::new(Accepts::for_window(blueprint.window.retention().keyed), source, workers),
@@ -83,13 +88,13 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
     }
 
     #[inline]
-    pub fn point(&mut self, update: Update<K, P, G>) -> Result<(), (K, Reason)> {
+    pub fn point(&mut self, update: Update<K, impl Borrow<P>, G>) -> Result<(), (K, Reason)> {
         let sequence = self.next_sequence();
         self.point_with_own_sequence(update.with_sequence(sequence))
     }
 
     #[inline]
-    pub fn point_with_own_sequence(&mut self, update: Update<K, P, G>) -> Result<(), (K, Reason)> {
+    pub fn point_with_own_sequence(&mut self, update: Update<K, impl Borrow<P>, G>) -> Result<(), (K, Reason)> {
         self.points.push(&self.plan, &self.now, update).map(|words| self.add_load(words))
     }
 
@@ -119,7 +124,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
         Ok(())
     }
 
-    pub fn search(&mut self, query: Query<Q, P, G>) -> Result<(), (Q, Reason)> {
+    pub fn search(&mut self, query: Query<Q, impl Borrow<P>, G>) -> Result<(), (Q, Reason)> {
         let query = query.with_sequence(self.next_sequence());
         self.searches.push(&self.plan, &self.now, query).map(|words| self.add_load(words))
     }

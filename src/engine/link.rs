@@ -48,8 +48,8 @@ pub(super) struct Link<Q, K, G> {
     load: usize,
     /// Commands that are no longer in flight.
     done: u64,
-    /// This one's number, and how many there are. The first may end the job.
-    pub processes: (usize, usize),
+    /// This one's number. Process 0 may end the job.
+    pub process: usize,
     interrupt: Option<Interrupt>,
     spinner: Option<Spinner>,
     waker: Waker,
@@ -96,8 +96,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
         let ((commands, orders), (notices, news)) = (mpsc::channel(), mpsc::sync_channel(NOTICES));
         let (large_places, taken_places) = mpsc::sync_channel(LARGE_NOTICES);
         let notifier = Notifier { notices, large_places, waker: Arc::clone(&waker) };
-        let (spinner, processes) =
-            (blueprint.spins.then(Spinner::default), (site.process, site.workers / site.local_workers()));
+        let (spinner, process) = (blueprint.spins.then(Spinner::default), site.process);
         let inbox = Inbox::new(&blueprint, Pool::new(site.local_workers())?);
         let running = spawn(site, blueprint, log, Some(orders), Some(notifier))?;
         let on_failure = Arc::clone(&waker);
@@ -111,7 +110,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
             in_flight: VecDeque::new(),
             load: 0,
             done: 0,
-            processes,
+            process,
             interrupt,
             spinner,
             waker,
@@ -208,7 +207,7 @@ impl<Q: Key, K: Key, G: Key> Link<Q, K, G> {
     /// The workers have gone, or are going.
     fn failed(&mut self) -> EngineError {
         match self.stop() {
-            Ok(()) if self.processes.0 > 0 => EngineError::Stopped,
+            Ok(()) if self.process > 0 => EngineError::Stopped,
             Ok(()) => EngineError::Failed("the workers have ended".to_owned()),
             Err(error) => error,
         }

@@ -1,5 +1,7 @@
 //! The handle that the other processes of a cluster have on process 0's engine.
 
+use std::borrow::Borrow;
+
 use super::moment::Moment;
 use super::{Engine, Output, ShareTicket};
 use crate::{ConfigError, EngineError, Key, Rejected, Update};
@@ -44,6 +46,15 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Member<Q, K, P, G> {
     /// counts, and of equals the last one sent by the last process. See [`Engine::reserve`].
     #[inline]
     pub fn send_point(&mut self, time: i128, point: Update<K, P, G>) -> Result<(), EngineError> {
+        self.send_lent_point(time, point)
+    }
+
+    #[inline]
+    pub(crate) fn send_lent_point(
+        &mut self,
+        time: i128,
+        point: Update<K, impl Borrow<P>, G>,
+    ) -> Result<(), EngineError> {
         if self.engine.adaptation.is_some() {
             return Err(ConfigError::Choice("a window that adapts takes its points from process 0 alone").into());
         }

@@ -35,6 +35,8 @@ pub use part::Part;
 pub use save::ShareTicket;
 pub use snapshot::Snapshot;
 
+use std::borrow::Borrow;
+
 use crate::operators::Extent;
 use crate::runtime::EngineError;
 use crate::window::{Order, Resize};
@@ -144,6 +146,15 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     /// Sends one update to a point, without waiting for its changes.
     #[inline]
     pub fn send_point(&mut self, time: i128, point: Update<K, P, G>) -> Result<(), EngineError> {
+        self.send_lent_point(time, point)
+    }
+
+    #[inline]
+    pub(crate) fn send_lent_point(
+        &mut self,
+        time: i128,
+        point: Update<K, impl Borrow<P>, G>,
+    ) -> Result<(), EngineError> {
         self.send_time(time)?;
         if self.adaptation.is_some() {
             self.catch_up_on_votes()?;
@@ -165,9 +176,14 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     }
 
     /// For a window that may adapt, and a point that may have searched.
-    fn send_watched(&mut self, point: Update<K, P, G>, searched_at: Option<Moment>) -> Result<(), EngineError> {
+    fn send_watched(
+        &mut self,
+        point: Update<K, impl Borrow<P>, G>,
+        searched_at: Option<Moment>,
+    ) -> Result<(), EngineError> {
         let watched = self.adaptation.as_ref().zip(point.position());
-        let sample = watched.map(|(adaptation, position)| adaptation.sample(point.key(), position, searched_at));
+        let sample =
+            watched.map(|(adaptation, position)| adaptation.sample(point.key(), position.borrow(), searched_at));
         let sent = self.intake.point(point);
         if let Some((adaptation, sample)) = self.adaptation.as_mut().zip(sample).filter(|_| sent.is_ok()) {
             adaptation.add(sample);
@@ -204,6 +220,14 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     /// As [`send_point`](Self::send_point), for a one-shot search. It sees all that is sent at its time before the next
     /// [`flush`](Self::flush).
     pub fn send_search(&mut self, time: i128, query: Query<Q, P, G>) -> Result<(), EngineError> {
+        self.send_lent_search(time, query)
+    }
+
+    pub(crate) fn send_lent_search(
+        &mut self,
+        time: i128,
+        query: Query<Q, impl Borrow<P>, G>,
+    ) -> Result<(), EngineError> {
         self.send_time(time)?;
         let sent = self.intake.search(query);
         self.sent(sent, Rejected::Query)

@@ -1,5 +1,7 @@
 //! Reads single points and current answers. Each call completes all that has been sent, and keeps its output for later.
 
+use std::borrow::Borrow;
+
 use foldhash::HashMap;
 
 use super::{Engine, Output};
@@ -76,10 +78,14 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
 
     /// The answers that these queries would have if they stood, by key, and nothing else. If they `are_own`, each is the
     /// point with its key, and leaves that out.
-    pub(crate) fn ask(&mut self, queries: Vec<Query<Q, P, G>>, are_own: bool) -> Result<Output<Q, K>, EngineError> {
-        let left_out = |query: &Query<Q, P, G>| match self.self_join.filter(|_| are_own) {
+    pub(crate) fn ask<B: Borrow<P>>(
+        &mut self,
+        queries: Vec<Query<Q, B, G>>,
+        are_own: bool,
+    ) -> Result<Output<Q, K>, EngineError> {
+        let left_out = |query: &Query<Q, B, G>| match self.self_join.filter(|_| are_own) {
             Some((_, as_point)) => Some(as_point(query.key()).clone()),
-            None => self.extras.as_ref()?(query.key(), query.position()?).followed,
+            None => self.extras.as_ref()?(query.key(), query.position()?.borrow()).followed,
         };
         let left_out: HashMap<_, _> =
             queries.iter().filter_map(|query| Some((query.key().clone(), (left_out(query)?, query.limit)))).collect();
@@ -94,14 +100,16 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         let earlier = self.link.inbox.take();
         let (mut unplaced, anatomy) = (Vec::new(), self.intake.plan.settings.anatomy());
         let sent = queries.into_iter().try_for_each(|mut query| {
-            let Some((point, limit)) = left_out.get(query.key()) else { return self.send_search(self.time(), query) };
+            let Some((point, limit)) = left_out.get(query.key()) else {
+                return self.send_lent_search(self.time(), query);
+            };
             query.limit = limit.with_room_for_itself();
             match (followed.get(point), query.update.place.take_if(|_| !are_own)) {
-                (_, None) => return self.send_search(self.time(), query),
+                (_, None) => return self.send_lent_search(self.time(), query),
                 (None, _) => unplaced.push(Answer { query: query.update.key, neighbors: Vec::new() }),
                 (Some(point), Some((position, group))) => {
                     let (mut template, mut row) = (Vec::new(), Vec::new());
-                    self.intake.plan.codec.encode(&position, &mut template);
+                    self.intake.plan.codec.encode(position.borrow(), &mut template);
                     anatomy.append_moved(anatomy.without_payload(&template), anatomy.without_payload(point), &mut row);
                     if anatomy.has_payloads {
                         append_part(&(), 0, PAYLOAD, &mut row);

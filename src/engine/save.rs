@@ -132,7 +132,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
         let (ticket, plan) = (ShareTicket(self.intake.now), self.intake.plan.clone());
         write_start(&mut writer, self.time(), extra, &self.terms)?;
-        write_frame(&mut writer, super::snapshot::SHARES, &(self.link.processes.1 as u64 - 1))?;
+        write_frame(&mut writer, super::snapshot::SHARES, &(self.intake.processes as u64 - 1))?;
         self.try_packed_parts(Order::Share, &mut |part| write_part(&mut writer, part.unpack(&plan)))?;
         write_end(&mut writer, self.intake.standing(None).into_iter().flatten()).map(|()| ticket)
     }
@@ -149,7 +149,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     {
         self.dispatch()?;
         self.link.wait_while(|link| link.inbox.completed <= moment)?;
-        write_start(&mut writer, moment.time(), &self.link.processes.0.to_le_bytes(), &self.terms)?;
+        write_start(&mut writer, moment.time(), &self.link.process.to_le_bytes(), &self.terms)?;
         for saved in self.link.inbox.saved.drain(..) {
             write_part(&mut writer, PackedPart::<Q, K, G>::Points(saved).unpack(&self.intake.plan))?;
         }

@@ -28,7 +28,7 @@ pub(crate) mod sliced;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use pool::Pool;
+pub(crate) use pool::{Pool, end_to_end};
 
 use balls::BallBlock;
 use int8::{Panels, Range, RowTile, Survivor};

@@ -136,11 +136,11 @@ impl<const D: usize, const L: usize> Packet<D, L> {
         self.keys[..DEPTH].copy_from_slice(&kept);
     }
 
-    /// Up to `count` of a lane's points, about nearest first, each as a block's number and a place in it.
+    /// Each lane's point of this rank, about nearest first, as a block's number and a place in it. A lane that has run out
+    /// of points gives the block [`MOST_BLOCKS`].
     #[inline(always)]
-    pub fn nearest(&self, lane: usize, count: usize) -> impl Iterator<Item = (usize, usize)> {
-        let names = self.keys[..count].iter().map(move |row| row[lane] & NAME).take_while(|&name| name != NAME);
-        names.map(|name| (name as usize / BLOCK, name as usize % BLOCK))
+    pub fn ranked(&self, rank: usize) -> [(usize, usize); L] {
+        self.keys[rank].map(|key| ((key & NAME) as usize / BLOCK, key as usize % BLOCK))
     }
 
     /// No point but those `count` is this near, where `count` is below the depth. It may be NaN.

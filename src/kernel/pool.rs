@@ -5,6 +5,15 @@ use rayon::prelude::*;
 
 use crate::ConfigError;
 
+/// Joins the lists. A lone one is not copied.
+pub(crate) fn end_to_end<V>(lists: Vec<Vec<V>>) -> Vec<V> {
+    let mut lists = lists.into_iter();
+    let mut all = lists.next().unwrap_or_default();
+    all.reserve(lists.as_slice().iter().map(Vec::len).sum());
+    lists.for_each(|mut list| all.append(&mut list));
+    all
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Pool {
     #[cfg(feature = "rayon")]
@@ -39,11 +48,12 @@ impl Pool {
         self.threads.as_deref().filter(|_| items > 16_384)
     }
 
-    /// The lists end to end.
-    pub fn concat<V: Clone + Send + Sync>(&self, mut lists: Vec<Vec<V>>) -> Vec<V> {
-        let total = lists.iter().map(Vec::len).sum();
+    /// As [`end_to_end`], on all threads.
+    pub fn concat<V: Clone + Send + Sync>(&self, lists: Vec<Vec<V>>) -> Vec<V> {
         #[cfg(feature = "rayon")]
-        if let Some(pool) = self.for_pass(total) {
+        if let total = lists.iter().map(Vec::len).sum()
+            && let Some(pool) = self.for_pass(total)
+        {
             let starts: Vec<_> =
                 lists.iter().scan(0, |end, list| Some(std::mem::replace(end, *end + list.len()))).collect();
             let item = |list: &mut usize, place: usize| {
@@ -54,12 +64,7 @@ impl Pool {
             };
             return pool.install(|| (0..total).into_par_iter().with_min_len(4_096).map_init(|| 0, item).collect());
         }
-        if lists.len() == 1 {
-            return lists.remove(0);
-        }
-        let mut all = Vec::with_capacity(total);
-        lists.iter_mut().for_each(|list| all.append(list));
-        all
+        end_to_end(lists)
     }
 
     /// Appends what `convert` makes of each item.

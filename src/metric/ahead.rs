@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::ground::Ground;
-use super::haversine::{METRES_PER_DEGREE, sin_cos};
+use super::sphere::{METRES_PER_DEGREE, sin_cos};
 use super::tracks::{LARGEST_SPEED, Tracks};
 use super::{Codec, Encoding, Metric, Sealed, Side, Space};
 use crate::kernel::Isa;

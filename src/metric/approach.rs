@@ -2,9 +2,9 @@
 //! bounds the true distance from below bounds this too.
 
 use super::ground::{Ground, Motion, Xyz};
-use super::haversine::sin_cos;
 #[cfg(feature = "shapes")]
 use super::shapes::Shape;
+use super::sphere::sin_cos;
 
 /// Beyond this latitude, or over this many degrees of longitude, no one plane fits the globe.
 const POLAR: f64 = 80.0;

@@ -1,11 +1,8 @@
-//! Metrics on vectors. A row is the coordinates, as given or [`compact`], then for cosine and dot their squared norm.
+//! Distances between vectors. A row is the coordinates, as given or [`compact`], then for cosine and dot their squared norm.
 
-mod compact;
+pub(super) mod compact;
 
-use std::marker::PhantomData;
-use std::sync::Arc;
-
-use super::{Codec, Coordinates, Encoding, Metric, Scalar, Sealed, Space, append_padded};
+use super::{Coordinates, Scalar};
 use crate::kernel::{Isa, exact, quick};
 use crate::{ConfigError, Reason};
 use compact::{Compact, Widened};
@@ -13,8 +10,6 @@ use compact::{Compact, Widened};
 const MOST_DIMENSIONS: usize = 1 << 16;
 /// Squared differences of 65,536 such coordinates still add up to a finite number.
 pub(super) const LARGEST_COORDINATE: f64 = 1e150;
-/// The product of two squared norms in this range neither overflows nor underflows.
-const SQUARED_NORMS: std::ops::RangeInclusive<f64> = 1e-150..=1e150;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
@@ -34,22 +29,22 @@ pub(crate) struct Dense {
 }
 
 impl Dense {
-    fn of<P: Coordinates>(form: Form, dims: usize, isa: Isa) -> Self {
+    pub(super) fn of<P: Coordinates>(form: Form, dims: usize, isa: Isa) -> Self {
         Self { form, dims, single: size_of::<P::Scalar>() == 4, isa }
     }
 
-    fn has_norm(&self) -> bool {
+    pub(super) fn has_norm(&self) -> bool {
         matches!(self.form, Form::Cosine | Form::Dot)
     }
 
     #[inline]
-    fn scalars<'r, S: Scalar>(&self, row: &'r [u64]) -> &'r [S] {
+    pub(super) fn scalars<'r, S: Scalar>(&self, row: &'r [u64]) -> &'r [S] {
         &bytemuck::cast_slice(row)[..self.dims]
     }
 
     /// The coordinates of a row of `f32`. `room` holds them if the row is compact.
     #[inline]
-    fn singles<'r>(&self, row: &'r [u64], room: &'r mut Widened) -> &'r [f32] {
+    pub(super) fn singles<'r>(&self, row: &'r [u64], room: &'r mut Widened) -> &'r [f32] {
         let Some(compact) = Compact::of(row) else { return self.scalars(row) };
         compact.widen(self.isa, row, self.dims, room);
         room
@@ -100,7 +95,7 @@ impl Dense {
         }
     }
 
-    fn measure<S: Scalar>(&self, a: &[S], b: &[S], squared_norms: impl FnOnce() -> f64) -> f64 {
+    pub(super) fn measure<S: Scalar>(&self, a: &[S], b: &[S], squared_norms: impl FnOnce() -> f64) -> f64 {
         match self.form {
             Form::Euclidean => self.isa.run(
                 #[inline(always)]
@@ -116,7 +111,7 @@ impl Dense {
         }
     }
 
-    fn dot<S: Scalar>(&self, a: &[S], b: &[S]) -> f64 {
+    pub(super) fn dot<S: Scalar>(&self, a: &[S], b: &[S]) -> f64 {
         self.isa.run(
             #[inline(always)]
             || exact::dot(a, b),
@@ -169,100 +164,3 @@ pub(super) fn check_dimensions<P: Coordinates>(dims: usize) -> Result<(), Config
     let fits = (1..=MOST_DIMENSIONS).contains(&dims) && P::DIMENSIONS.is_none_or(|fixed| fixed == dims);
     if fits { Ok(()) } else { Err(ConfigError::Dimensions(dims)) }
 }
-
-impl<P: Coordinates> Codec<P> for Dense {
-    fn check(&self, position: &P) -> Result<(), Reason> {
-        let coordinates = position.coordinates();
-        self.isa.run(
-            #[inline(always)]
-            || check_coordinates(coordinates, self.dims),
-        )?;
-        if !self.has_norm() || SQUARED_NORMS.contains(&self.dot(coordinates, coordinates)) {
-            return Ok(());
-        }
-        match (coordinates.iter().all(|&x| x.into() == 0.0), self.form) {
-            (true, Form::Dot) => Ok(()),
-            (true, _) => Err(Reason::ZeroVector),
-            (false, _) => Err(Reason::Magnitude),
-        }
-    }
-
-    fn encode(&self, position: &P, words: &mut Vec<u64>) {
-        let coordinates = position.coordinates();
-        if !(self.single && Compact::append(self.isa, bytemuck::cast_slice(coordinates), words)) {
-            append_padded(words, coordinates);
-        }
-        if self.has_norm() {
-            words.push(self.dot(coordinates, coordinates).to_bits());
-        }
-    }
-
-    fn decode(&self, row: &[u64]) -> P {
-        if self.single {
-            P::from_coordinates(bytemuck::cast_slice(self.singles(row, &mut Widened::new())))
-        } else {
-            P::from_coordinates(self.scalars(row))
-        }
-    }
-}
-
-macro_rules! vector_metric {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug)]
-        pub struct $name<P> {
-            dims: usize,
-            position: PhantomData<fn(P)>,
-        }
-
-        impl<P: Coordinates> $name<P> {
-            /// For positions with this many coordinates. Others are rejected.
-            pub fn new(dimensions: usize) -> Self {
-                Self { dims: dimensions, position: PhantomData }
-            }
-
-            fn dense(&self, isa: Isa) -> Dense {
-                Dense::of::<P>(Form::$name, self.dims, isa)
-            }
-        }
-
-        impl<P: Coordinates> Metric for $name<P> {
-            type Point = P;
-
-            fn distance(&self, a: &P, b: &P) -> f64 {
-                let (dense, a, b) = (self.dense(Isa::best()), a.coordinates(), b.coordinates());
-                dense.measure(a, b, || dense.dot(a, a) * dense.dot(b, b))
-            }
-
-            fn obeys_triangle_inequality(&self) -> bool {
-                matches!(Form::$name, Form::Euclidean | Form::Manhattan)
-            }
-
-            fn check(&self, position: &P) -> Result<(), Reason> {
-                self.dense(Isa::best()).check(position)
-            }
-
-            fn into_space(self, Sealed(isa): Sealed) -> Result<Encoding<P>, ConfigError> {
-                check_dimensions::<P>(self.dims)?;
-                Ok(Encoding { space: Space::Dense(self.dense(isa)), codec: Arc::new(self.dense(isa)) })
-            }
-        }
-    };
-}
-
-vector_metric!(
-    /// The straight-line distance.
-    Euclidean
-);
-vector_metric!(
-    /// The sum of the absolute differences.
-    Manhattan
-);
-vector_metric!(
-    /// One minus the cosine of the angle, from 0 to 2. Zero vectors are rejected.
-    Cosine
-);
-vector_metric!(
-    /// Minus the inner product, so that the largest product is the nearest. A radius may be negative.
-    Dot
-);

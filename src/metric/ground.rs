@@ -2,7 +2,7 @@
 
 #[cfg(feature = "shapes")]
 use super::shapes::{Outline, Surface};
-use super::{Dense, haversine};
+use super::{Dense, sphere};
 use crate::kernel::exact;
 
 /// x, y and z. On the globe that is the longitude and the latitude in degrees. Unused axes are 0.
@@ -81,7 +81,7 @@ impl Ground {
     #[inline]
     pub fn between(self, a: Xyz, b: Xyz) -> f64 {
         match self.is_globe() {
-            true => haversine::arc(&haversine::unit_vector(&[a[1], a[0]]), &haversine::unit_vector(&[b[1], b[0]])),
+            true => sphere::arc(&sphere::unit_vector(&[a[1], a[0]]), &sphere::unit_vector(&[b[1], b[0]])),
             false => exact::euclidean(&a, &b),
         }
     }

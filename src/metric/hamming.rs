@@ -3,7 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 
-use super::sketch::{self, Layout, Measure, Sketched};
+use super::encoding::sketched_distance;
+use super::sketch::{Layout, Measure, Sketched};
 use super::{Codec, Encoding, Metric, Sealed, append_padded};
 use crate::kernel::Isa;
 use crate::kernel::sliced::differing_bits;
@@ -45,7 +46,7 @@ macro_rules! hash_metric {
             type Point = $position;
 
             fn distance(&self, a: &$position, b: &$position) -> f64 {
-                sketch::distance(&Bits { length: self.length, isa: Isa::Portable }, a, b)
+                sketched_distance(&Bits { length: self.length, isa: Isa::Portable }, a, b)
             }
 
             fn obeys_triangle_inequality(&self) -> bool {

@@ -8,7 +8,8 @@ use std::ops::RangeInclusive;
 
 use xxhash_rust::xxh64::xxh64;
 
-use super::sketch::{self, Layout, Measure, Sketched, gap, tally};
+use super::encoding::sketched_distance;
+use super::sketch::{Layout, Measure, Sketched, gap, tally};
 use super::{Codec, Encoding, Metric, Sealed, append_padded};
 use crate::{ConfigError, Reason};
 
@@ -36,7 +37,7 @@ impl Metric for Jaccard {
     type Point = String;
 
     fn distance(&self, a: &String, b: &String) -> f64 {
-        sketch::distance(self, a, b)
+        sketched_distance(self, a, b)
     }
 
     fn obeys_triangle_inequality(&self) -> bool {

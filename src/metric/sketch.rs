@@ -5,11 +5,8 @@
 //! So a new metric of this kind is one file, which implements [`Sketched`] and proves its bound.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
-
-use super::{Codec, Encoding, Space};
 
 /// How a sketch is made. Only sketches of one layout can be compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,23 +56,6 @@ pub(crate) trait Sketched: Send + Sync {
     fn trial_bounds(&self) -> &'static [f64] {
         &[]
     }
-}
-
-impl<P> Encoding<P> {
-    pub(super) fn sketched(metric: impl Sketched + Codec<P> + 'static) -> Self {
-        let metric = Arc::new(metric);
-        Self { space: Space::Sketched(metric.clone()), codec: metric }
-    }
-}
-
-/// The canonical distance between two positions that are not yet rows.
-pub(super) fn distance<P>(metric: &(impl Sketched + Codec<P>), a: &P, b: &P) -> f64 {
-    let [a, b] = [a, b].map(|position| {
-        let mut row = Vec::new();
-        metric.encode(position, &mut row);
-        row
-    });
-    metric.measure_from(&a)(&b, f64::INFINITY)
 }
 
 impl Layout {

@@ -3,15 +3,21 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::custom::Custom;
 #[cfg(feature = "shapes")]
 use super::shapes::{Outline, Surface, place_in};
-use super::{Dense, Form, Ground, Measure, Sketched, Tracks, haversine};
+use super::{Dense, Form, Ground, Measure, Sketched, Tracks, sphere};
 
 /// Covers the rounding of a canonical distance and of an embedding, in up to 65,536 dimensions.
 const RELATIVE_ERROR: f64 = 1e-10;
 /// Below this the int8 filter saves less than it costs, where a tree could serve instead.
 const FEWEST_QUANTIZED_DIMENSIONS: usize = 8;
+
+/// A user's metric with its position type erased, so that the indexes are compiled once.
+pub(crate) trait Custom: Send + Sync {
+    fn item(&self, row: &[u64]) -> Arc<dyn Any + Send + Sync>;
+    fn distance(&self, a: &dyn Any, b: &dyn Any) -> f64;
+    fn obeys_triangle_inequality(&self) -> bool;
+}
 
 #[derive(Clone)]
 pub(crate) enum Space {
@@ -132,7 +138,7 @@ impl Space {
     pub fn row_distance(&self, a: &[u64], b: &[u64]) -> f64 {
         match self {
             Self::Dense(dense) => dense.distance(a, b),
-            Self::Sphere => haversine::arc(bytemuck::cast_slice(a), bytemuck::cast_slice(b)),
+            Self::Sphere => sphere::arc(bytemuck::cast_slice(a), bytemuck::cast_slice(b)),
             Self::Sketched(metric) => metric.measure_from(a)(b, f64::INFINITY),
             #[cfg(feature = "shapes")]
             &Self::Shapes(surface) => Outline::read(surface, a).distance(place_in(b)),
@@ -203,7 +209,7 @@ impl Space {
     #[inline]
     pub fn reach(&self, distance: f64) -> f64 {
         let reach = match self {
-            Self::Sphere => haversine::chord(distance) + 1e-14,
+            Self::Sphere => sphere::chord(distance) + 1e-14,
             Self::Dense(dense) if dense.form == Form::Cosine => (2.0 * (distance + Self::cosine_error(dense))).sqrt(),
             // Its square must not underflow.
             _ => distance + 1e-150,

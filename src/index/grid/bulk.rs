@@ -3,9 +3,10 @@
 //! That is several times faster where queries are about as dense as points, as when everything moves or a window fills.
 //! It is only a try: a query that it cannot settle gets a search of its own.
 
-use super::point_tree::PointTree;
+use super::point_tree::{Bucket, PointTree, term};
+use crate::index::Scored;
 use crate::kernel::Isa;
-use crate::kernel::packet::{MOST_BLOCKS, Packet};
+use crate::kernel::packet::{DEEPEST, MOST_BLOCKS, Packet};
 
 /// Costs are in leaves that a packet visits. A search of one query costs about this many.
 const SINGLE_COST: i32 = 6;
@@ -29,25 +30,37 @@ impl Account {
     }
 }
 
-pub(super) struct Walk<const D: usize, const L: usize> {
+pub(super) struct Walk<'a, const D: usize, const L: usize> {
     pub packet: Packet<D, L>,
     /// Those that the packet has been offered, by their numbers in it.
-    pub leaves: Vec<u32>,
+    pub leaves: Vec<&'a Bucket<D>>,
     stack: Vec<u32>,
     /// Points looked at, over all walks.
     pub tested: u64,
+    /// By rank and lane: the points that were kept, and their distances in `f64`.
+    points: [[u32; L]; DEEPEST],
+    distances: [[f64; L]; DEEPEST],
+    counts: [usize; L],
 }
 
-impl<const D: usize, const L: usize> Walk<D, L> {
+impl<'a, const D: usize, const L: usize> Walk<'a, D, L> {
     pub fn new() -> Self {
-        Self { packet: Packet::new(), leaves: Vec::new(), stack: Vec::new(), tested: 0 }
+        let (points, distances, counts) = ([[0; L]; DEEPEST], [[0.0; L]; DEEPEST], [0; L]);
+        Self { packet: Packet::new(), leaves: Vec::new(), stack: Vec::new(), tested: 0, points, distances, counts }
+    }
+
+    /// Up to `most` of a lane's points, about nearest first, at the distances between the embeddings.
+    #[inline(always)]
+    pub fn nearest(&self, lane: usize, most: usize) -> impl Iterator<Item = Scored> {
+        let ranks = self.distances.iter().zip(&self.points).take(self.counts[lane].min(most));
+        ranks.map(move |(distances, points)| Scored { distance: distances[lane], point: points[lane] })
     }
 
     /// Starts the packet, and offers it all that may matter to it. Gives false if that is too much.
     pub fn search(
         &mut self,
         isa: Isa,
-        tree: &PointTree<D>,
+        tree: &'a PointTree<D>,
         (places, depth): (&[([f64; D], f64); L], usize),
         homes: &[u32],
     ) -> bool {
@@ -65,13 +78,31 @@ impl<const D: usize, const L: usize> Walk<D, L> {
             #[inline(always)]
             || {
                 self.packet.start(places, depth);
-                self.visit_all(tree, homes)
+                let is_complete = self.visit_all(tree, homes);
+                self.measure(places, depth - 1);
+                is_complete
             },
         )
     }
 
+    /// Takes a rank of all lanes at a time, so that their roots share instructions.
     #[inline(always)]
-    fn visit_all(&mut self, tree: &PointTree<D>, homes: &[u32]) -> bool {
+    fn measure(&mut self, places: &[([f64; D], f64); L], ranks: usize) {
+        self.counts = [0; L];
+        for rank in 0..ranks {
+            for (lane, (block, place)) in self.packet.ranked(rank).into_iter().enumerate() {
+                let Some(bucket) = self.leaves.get(block) else { continue };
+                let difference = |axis: usize| places[lane].0[axis] - bucket.coordinates[axis][place];
+                self.distances[rank][lane] = (0..D).fold(0.0, |sum, axis| sum + term::<false>(difference(axis)));
+                self.points[rank][lane] = bucket.slots[place];
+                self.counts[lane] += 1;
+            }
+        }
+        self.distances[..ranks].as_flattened_mut().iter_mut().for_each(|size| *size = size.sqrt());
+    }
+
+    #[inline(always)]
+    fn visit_all(&mut self, tree: &'a PointTree<D>, homes: &[u32]) -> bool {
         while let Some(entry) = self.stack.pop() {
             let id = entry & !HOME;
             let (node, bounds) = (&tree.nodes[id as usize], &tree.bounds[id as usize]);
@@ -87,7 +118,7 @@ impl<const D: usize, const L: usize> Walk<D, L> {
                 }
                 self.packet.offer(self.leaves.len(), &tree.bucket(node).coordinates, node.lanes());
                 self.tested += u64::from(node.lanes().count_ones());
-                self.leaves.push(id);
+                self.leaves.push(tree.bucket(node));
             }
         }
         true

@@ -5,7 +5,6 @@ use smallvec::SmallVec;
 use super::GridIndex;
 use super::bulk::{Account, Walk};
 use super::nearest::{Nearest, Search};
-use super::point_tree::term;
 use crate::Counts;
 use crate::index::extras::thin;
 use crate::index::{EVERYTHING, Extra, Found, PointFacts, Pull, Reply, Role, Scored};
@@ -107,13 +106,13 @@ impl<const D: usize> GridIndex<D> {
     }
 
     /// Searches for the queries together, if that is likely to pay. Gives how many points each may then have.
-    fn walk<const L: usize>(
-        &self,
+    fn walk<'a, const L: usize>(
+        &'a self,
         pulls: &[Pull],
         together: &[Located],
         usual_range: usize,
         account: &mut Account,
-        walk: &mut Walk<D, L>,
+        walk: &mut Walk<'a, D, L>,
     ) -> Option<usize> {
         let mut homes = SmallVec::<[u32; 16]>::new();
         together.iter().for_each(|located| homes.extend(Some(located.home).filter(|home| !homes.contains(home))));
@@ -142,28 +141,20 @@ impl<const D: usize> GridIndex<D> {
     fn read_lane<const L: usize>(
         &self,
         pull: &Pull,
-        (walk, lane, kept): (&Walk<D, L>, usize, usize),
+        (walk, lane, kept): (&Walk<'_, D, L>, usize, usize),
         keys: &dyn PointFacts,
         Results { steady, extras, distances, .. }: &mut Results,
     ) -> Option<f64> {
         let (at, want) = (&self.guards.ordered[pull.query as usize].at, pull.want as usize);
-        let from_size = self.rows.is_none() && !self.tiny;
         steady.clear();
         extras.clear();
-        for (block, place) in walk.packet.nearest(lane, kept.min(want)) {
-            let bucket = self.points.bucket(&self.points.nodes[walk.leaves[block] as usize]);
-            let point = bucket.slots[place];
-            if pull.filtered && keys.role(pull.query, point) != Role::Steady {
-                return None;
-            }
-            let size = || (0..D).fold(0.0, |sum, axis| sum + term::<false>(at[axis] - bucket.coordinates[axis][place]));
-            steady.push(Scored {
-                distance: if from_size { size() } else { self.distance(pull.query, at, point) },
-                point,
-            });
+        steady.extend(walk.nearest(lane, want));
+        if pull.filtered && steady.iter().any(|scored| keys.role(pull.query, scored.point) != Role::Steady) {
+            return None;
         }
-        // In a loop of their own, the roots overlap.
-        steady.iter_mut().filter(|_| from_size).for_each(|scored| scored.distance = scored.distance.sqrt());
+        if self.rows.is_some() || self.tiny {
+            steady.iter_mut().for_each(|scored| scored.distance = self.distance(pull.query, at, scored.point));
+        }
         *distances += steady.len() as u64;
         put_in_order(steady, pull.within, keys);
         let bound = steady.get(want - 1).map_or(pull.within, |last| last.distance);

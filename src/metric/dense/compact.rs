@@ -19,10 +19,10 @@ const LEAST_STEP: f32 = 1.0 / (1 << 24) as f32;
 const REBIAS: u32 = (127 - 15) << 23;
 
 /// Room for a compact row's coordinates as `f32`.
-pub(super) type Widened = SmallVec<[f32; 1024]>;
+pub(in crate::metric) type Widened = SmallVec<[f32; 1024]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Compact {
+pub(in crate::metric) enum Compact {
     Unsigned,
     Signed,
     Half,

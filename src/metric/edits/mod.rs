@@ -53,7 +53,7 @@ macro_rules! edit_metric {
             type Point = String;
 
             fn distance(&self, a: &String, b: &String) -> f64 {
-                super::sketch::distance(&Edits::<$swaps>, a, b)
+                super::encoding::sketched_distance(&Edits::<$swaps>, a, b)
             }
 
             fn obeys_triangle_inequality(&self) -> bool {

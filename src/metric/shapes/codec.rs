@@ -9,7 +9,7 @@ use super::surface::Surface;
 use crate::Reason;
 use crate::metric::dense::check_coordinates;
 
-pub(super) const MOST_CORNERS: usize = 4_000_000;
+pub(in crate::metric) const MOST_CORNERS: usize = 4_000_000;
 
 fn kind_of(geometry: &Geometry) -> Option<Kind> {
     Some(match geometry {
@@ -70,7 +70,7 @@ fn check_path(surface: Surface, kind: Kind, path: &[Coord]) -> Result<(), Reason
 }
 
 #[inline]
-pub(super) fn check(surface: Surface, geometry: &Geometry) -> Result<(), Reason> {
+pub(in crate::metric) fn check(surface: Surface, geometry: &Geometry) -> Result<(), Reason> {
     match geometry {
         Geometry::Point(point) => check_place(surface, point.0),
         _ => check_shape(surface, geometry),
@@ -93,7 +93,7 @@ fn check_shape(surface: Surface, geometry: &Geometry) -> Result<(), Reason> {
 }
 
 #[inline]
-pub(super) fn encode(geometry: &Geometry, words: &mut Vec<u64>) {
+pub(in crate::metric) fn encode(geometry: &Geometry, words: &mut Vec<u64>) {
     match geometry {
         Geometry::Point(point) => words.extend([point.x().to_bits(), point.y().to_bits()]),
         _ => encode_shape(geometry, words),
@@ -109,7 +109,7 @@ fn encode_shape(geometry: &Geometry, words: &mut Vec<u64>) {
     write(kind, &corners, &paths, words);
 }
 
-pub(super) fn decode(outline: &Outline<'_>) -> Geometry {
+pub(in crate::metric) fn decode(outline: &Outline<'_>) -> Geometry {
     let corner = |index: usize| Coord::from(outline.corners[index]);
     let mut lines = outline.paths().map(|(corners, part)| (corners.map(corner).collect::<LineString>(), part));
     let polygons = |rings: &mut dyn Iterator<Item = (LineString, u32)>| {

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::bounds::{Bounds, Xy, larger, smaller};
 use crate::kernel::exact;
 use crate::metric::dense::LARGEST_COORDINATE;
-use crate::metric::haversine::{EARTH_RADIUS, arc, unit_vector};
+use crate::metric::sphere::{EARTH_RADIUS, arc, unit_vector};
 
 /// Beyond this latitude the meridians bend too fast for the plane that touches the globe.
 const POLAR: f64 = 80.0;

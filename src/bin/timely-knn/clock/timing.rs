@@ -105,7 +105,7 @@ impl Timing {
 
     #[cfg(feature = "kafka")]
     pub fn has_integers(&self) -> bool {
-        matches!(self.kind.get(), Some((StampKind::Integer, _)))
+        self.kind() == Some(StampKind::Integer)
     }
 
     /// The first tick at or after the stamp.
