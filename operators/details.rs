@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use timely::ExchangeData;
 use timely::dataflow::StreamVec;
-use timely::dataflow::operators::Concat;
 
 use super::Time;
 use super::plumbing::{Stateless, in_time_order};
@@ -30,13 +29,14 @@ pub(crate) type Pairs<'s, T, Q, K> = StreamVec<'s, T, (Neighbor<Q, K>, T)>;
 /// Finds a point's values in its whole row.
 pub(crate) type ReadValues = Arc<dyn Fn(&[u64]) -> Values + Send + Sync>;
 
-pub(crate) fn pairs_of<'s, T: Time, Q: Key, K: Key>(
+/// What `make` makes of each pair in the answers.
+pub(crate) fn pairs_of<'s, T: Time, Q: Key, K: Key, R: 'static>(
     answers: StreamVec<'s, T, (Answer<Q, K>, T)>,
-) -> Pairs<'s, T, Q, K> {
-    answers.flat_map(|(Answer { query, neighbors }, time)| {
-        neighbors
-            .into_iter()
-            .map(move |(point, distance)| (Neighbor::new(query.clone(), point, distance), time.clone()))
+    make: fn(Neighbor<Q, K>) -> R,
+) -> StreamVec<'s, T, (R, T)> {
+    answers.flat_map(move |(Answer { query, neighbors }, time)| {
+        let pair = move |(point, distance)| (make(Neighbor::new(query.clone(), point, distance)), time.clone());
+        neighbors.into_iter().map(pair)
     })
 }
 
@@ -52,7 +52,7 @@ impl<'s, T: Time, K: Key, G: Key> Stages<'s, T, K, G> {
         });
         let (mut carriers, worker) =
             (Carriers::new(), |input: &Input<Q, K, D>, workers| worker_of(input.point(), workers));
-        in_time_order("Payloads", pairs.concat(points), worker, move |inputs, emit| carriers.apply(inputs, emit))
+        in_time_order("Payloads", vec![pairs, points], worker, move |inputs, emit| carriers.apply(inputs, emit))
     }
 
     pub fn with_values<Q: Key>(
@@ -82,7 +82,7 @@ impl<'s, T: Time, K: Key, G: Key> Stages<'s, T, K, G> {
         });
         let worker = |input: &approaches::Input<Q, K>, workers| worker_of(input.query(), workers);
         let mut approaches = Approaches::new(tracks, mode == Mode::Once);
-        Some(in_time_order("Approaches", pairs.concat(queries), worker, move |inputs, emit| {
+        Some(in_time_order("Approaches", vec![pairs, queries], worker, move |inputs, emit| {
             approaches.apply(inputs, emit)
         }))
     }
@@ -120,7 +120,7 @@ impl<'s, T: Time, Q: Key, K: Key, G: Key> Standing<'s, T, Q, K, G> {
         let queries =
             revisions(self.given.clone(), |it| Some(tallies::Input::Stands(it.key.clone(), it.record.is_some())));
         let (mut tallies, worker) = (Tallies::new(), |input: &tallies::Input<Q, K>, all| worker_of(input.query(), all));
-        in_time_order("Tallies", changes.concat(queries), worker, move |inputs, emit| {
+        in_time_order("Tallies", vec![changes, queries], worker, move |inputs, emit| {
             tallies.apply(inputs, |query, tally, stands| report(query, tally, stands).into_iter().for_each(&mut *emit));
         })
     }

@@ -58,7 +58,7 @@ pub(crate) use changes::{changes, whole_answers};
 pub(crate) use details::{ReadValues, pairs_of};
 pub(crate) use events::{causes, events};
 pub(crate) use fixed::search_fixed;
-pub(crate) use plumbing::{RowQueue, Stateless, ToWorker};
+pub(crate) use plumbing::{RowQueue, Stateless, addressed, ignore_frontiers, send};
 pub(crate) use stages::{SelfQueries, Stages};
 pub(crate) use standing::{Extras, ReadExtras, Standing};
 pub(crate) use tracking::{Tracking, pairs_inside, track};

@@ -56,7 +56,7 @@ impl<'s, T: Time, K: Key, P, G: Key> Live<'s, T, K, P, G> {
         };
         let cuts = in_time_order(
             "Adapt",
-            timed(values),
+            vec![timed(values)],
             |_, _| 0,
             move |values, emit| {
                 values.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));

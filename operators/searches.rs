@@ -2,7 +2,6 @@
 
 use timely::ExchangeData;
 use timely::dataflow::StreamVec;
-use timely::dataflow::operators::Concat;
 use timely::dataflow::operators::generic::operator::empty;
 
 use super::Time;
@@ -69,13 +68,12 @@ impl<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key> Searches<'s, T, Q, K, P, G
         &self,
         read: impl Fn(&P) -> D + 'static,
     ) -> StreamVec<'s, T, (Answer<Q, K>, Vec<D>)> {
-        let (plan, pairs) =
-            (self.plan.clone(), pairs_of(self.rows.clone()).map(|(pair, time)| (Input::Found(pair), time)));
+        let (plan, pairs) = (self.plan.clone(), pairs_of(self.rows.clone(), Input::Found));
         let loaded = self.stages.with_payloads(pairs, move |row| read(&plan.codec.decode(row)));
         let pairs =
             loaded.map(|((pair, payload, _), time)| ((pair.query, Some((pair.distance, pair.point, payload))), time));
         // An answer may have no pairs.
-        let parts = self.rows.clone().map(|(answer, time)| ((answer.query, None), time)).concat(pairs);
+        let parts = vec![self.rows.clone().map(|(answer, time)| ((answer.query, None), time)), pairs];
         let worker = |(query, _): &(Q, Option<(f64, K, D)>), workers| worker_of(query, workers);
         let whole = in_time_order("Gather", parts, worker, |parts, emit| {
             parts.sort_by(|a, b| a.0.cmp(&b.0));
@@ -92,8 +90,11 @@ impl<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key> Searches<'s, T, Q, K, P, G
 
     /// As [`Answers::closest_at`](crate::Answers::closest_at), for each pair in each answer.
     pub fn closest_at(&self) -> StreamVec<'s, T, (Neighbor<Q, K>, i128)> {
-        let moments =
-            self.stages.closest_moments(|| pairs_of(self.rows.clone()), self.queries.clone(), (Mode::Once, false));
+        let moments = self.stages.closest_moments(
+            || pairs_of(self.rows.clone(), |pair| pair),
+            self.queries.clone(),
+            (Mode::Once, false),
+        );
         moments.map_or_else(|| empty(self.rows.scope()), |moments| at_own_times(moments, |(row, _)| row))
     }
 

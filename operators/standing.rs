@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use timely::dataflow::operators::Concat;
 
 use super::Time;
 use super::plumbing::{Stateless, in_time_order};
@@ -123,7 +122,7 @@ impl<'s, T: Time, K: Key, G: Key> Stages<'s, T, K, G> {
             Input::Placed(query, _) => worker_of(query, workers),
         };
         let mut followers = Followers::new(anatomy);
-        let placements = in_time_order("Followers", queries.concat(points), worker, move |inputs, emit| {
+        let placements = in_time_order("Followers", vec![queries, points], worker, move |inputs, emit| {
             followers.apply(inputs, emit)
         });
 

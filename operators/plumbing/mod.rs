@@ -28,7 +28,7 @@ use super::Time;
 /// Messages, each with the worker that it is for.
 pub(crate) type Addressed<'s, T, M> = timely::dataflow::StreamVec<'s, T, (usize, M)>;
 
-pub(super) fn send<T: Timestamp, D: 'static>(
+pub(crate) fn send<T: Timestamp, D: 'static>(
     output: &mut Output<T, Vec<D>>,
     at: &impl CapabilityTrait<T>,
     mut records: Vec<D>,
@@ -52,6 +52,6 @@ pub(super) fn wake_only_with_work<T: Timestamp>(builder: &mut OperatorBuilder<'_
 }
 
 /// For an operator that acts on each message as it comes.
-pub(super) fn ignore_frontiers<T: Timestamp>(builder: &mut OperatorBuilder<'_, T>) {
+pub(crate) fn ignore_frontiers<T: Timestamp>(builder: &mut OperatorBuilder<'_, T>) {
     (0..builder.shape().inputs()).for_each(|input| builder.set_notify_for(input, FrontierInterest::Never));
 }

@@ -1,21 +1,21 @@
 //! An engine's dataflow: the operators over packed records, and a stream of rows from every worker to the caller.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use timely::container::CapacityContainerBuilder;
-use timely::dataflow::operators::{Concatenate, Input, Operator, Probe};
+use timely::dataflow::operators::{Concat, Concatenate, Input};
 use timely::dataflow::{InputHandleVec, ProbeHandle, Scope, StreamVec};
 
 use super::moment::Moment;
+use super::outlet::{Batches, batches, outlet};
 use super::output::Reporting;
-use super::rows::{Audience, Rows};
+use super::rows::Rows;
 use crate::answers::Mode;
 use crate::batch::{Saved, Updates};
 use crate::derived::carriers;
-use crate::kernel::Pool;
 use crate::operators::{
-    Deltas, ReadExtras, ReadValues, SelfQueries, Stages, Standing, Stateless, ToWorker, Tracking, WindowInputs, causes,
-    changes, events, hold_queries, pairs_inside, pairs_of, search_fixed, track, whole_answers,
+    Deltas, ReadExtras, ReadValues, SelfQueries, Stages, Standing, Stateless, Tracking, WindowInputs, causes, changes,
+    events, hold_queries, pairs_inside, pairs_of, search_fixed, track, whole_answers,
 };
 use crate::plan::Settings;
 use crate::window::Order;
@@ -73,8 +73,7 @@ pub(super) struct Inlets<Q: Key, K: Key, G: Key> {
     pub orders: Option<AddressedInlet<(Order<K>, Moment)>>,
 }
 
-/// `deliver` gets the rows in the processes that they are for, each of which has `local` workers. The probe passes a
-/// moment once all of its rows have been delivered.
+/// `local` and `deliver` are for the [`outlet`].
 pub(super) fn build<Q: Key, K: Key, G: Key>(
     scope: Scope<'_, Moment>,
     blueprint: &Blueprint<Q, K, G>,
@@ -90,39 +89,24 @@ pub(super) fn build<Q: Key, K: Key, G: Key>(
         restored_at: blueprint.receives_everywhere.then(Inlet::new),
         orders: blueprint.fixed.is_none().then(Inlet::new),
     };
-    let restored = inlets.restored_at.as_mut().map(|inlet| scope.input_from(inlet).map(Rows::Restored));
-    let rows = scope.concatenate(questions(scope, blueprint, &mut inlets).into_iter().chain(restored));
-    let (here, workers, is_spread) = (scope.index(), scope.peers(), blueprint.receives_everywhere);
-    let addressed = rows.flat_map(move |rows| {
-        let homes = match rows.audience() {
-            Audience::Here => here..here + 1,
-            Audience::Own if is_spread => here..here + 1,
-            Audience::All if is_spread => here % local..workers,
-            _ if here < local => here..here + 1,
-            _ => here % local..local,
-        };
-        let homes = homes.step_by(local);
-        std::iter::repeat_n(rows, homes.len()).zip(homes)
-    });
-    let home = ToWorker(|&(_, home): &(Rows<Q, K, G>, usize)| home);
-    let delivered = addressed.unary::<CapacityContainerBuilder<Vec<()>>, _, _, _>(home, "Deliver", |_, _| {
-        move |input, _| input.for_each(|_, rows| rows.drain(..).for_each(|(rows, _)| deliver(rows)))
-    });
-    (inlets, delivered.probe().0)
+    let restored = inlets.restored_at.as_mut().map(|inlet| scope.input_from(inlet));
+    let mut streams = questions(scope, blueprint, &mut inlets);
+    streams.extend(restored.map(|restored| batches(restored, |moments| Rows::Restored(moments[0]))));
+    (inlets, outlet(scope, streams, (local, blueprint.receives_everywhere), Rc::new(deliver)))
 }
 
 fn questions<'s, Q: Key, K: Key, G: Key>(
     scope: Scope<'s, Moment>,
     blueprint: &Blueprint<Q, K, G>,
     inlets: &mut Inlets<Q, K, G>,
-) -> Vec<StreamVec<'s, Moment, Rows<Q, K, G>>> {
+) -> Vec<Batches<'s, Q, K, G>> {
     let updates = scope.input_from(inlets.points.as_mut().expect("it starts open"));
     let restored = inlets.restored.as_mut().map(|inlet| scope.input_from(inlet));
     let orders = inlets.orders.as_mut().map(|inlet| scope.input_from(inlet));
     let inputs =
         WindowInputs { updates, restored, snapshots: None, orders: orders.clone(), keeps_copies: blueprint.copies };
     let mut stages = Stages::new(&blueprint.settings, inputs, Moment::retention(&blueprint.window));
-    let mut rows = Vec::from_iter(blueprint.copies.then(|| stages.saved.clone().map(Rows::Saved)));
+    let mut rows = Vec::from_iter(blueprint.copies.then(|| batches(stages.saved.clone(), Rows::Saved)));
     if let Some(wanted) = blueprint.point_changes {
         rows.push(batches(causes(stages.deltas.clone()).filter(move |((key, _), _)| wanted(key)), Rows::Points));
     }
@@ -208,26 +192,19 @@ fn report_searches<'s, Q: Key, K: Key, G: Key>(
     blueprint: &Blueprint<Q, K, G>,
     stages: &Stages<'s, Moment, K, G>,
     answered: Vec<Answered<'s, Q, K, G>>,
-) -> Vec<StreamVec<'s, Moment, Rows<Q, K, G>>> {
-    let (mut rows, scope) = (Vec::new(), stages.deltas.scope());
+) -> Vec<Batches<'s, Q, K, G>> {
+    let mut rows = Vec::new();
     if blueprint.searches_give_values() {
-        let pairs = pairs_of(scope.concatenate(answered.iter().map(|(_, answers)| answers.clone())));
-        let loaded =
-            stages.with_values(pairs.map(|(pair, at)| (carriers::Input::Found(pair), at)), blueprint.values.clone());
-        rows.push(batches(loaded.map(|((pair, values, _), at)| ((pair, values), at)), Rows::Values));
+        let pairs = answered.iter().map(|(_, answers)| pairs_of(answers.clone(), carriers::Input::Found));
+        let pairs = pairs.reduce(Concat::concat).expect("every engine takes searches");
+        rows.push(batches(stages.with_values(pairs, blueprint.values.clone()), |loaded| {
+            Rows::Values(loaded.into_iter().map(|((pair, values, _), at)| ((pair, values), at)).collect())
+        }));
     }
     for (queries, answers) in answered {
-        let moments = stages.closest_moments(|| pairs_of(answers.clone()), queries, (Mode::Once, false));
+        let moments = stages.closest_moments(|| pairs_of(answers.clone(), |pair| pair), queries, (Mode::Once, false));
         rows.extend(moments.map(|moments| batches(moments, Rows::Moments)));
         rows.push(batches(answers, Rows::Answers));
     }
     rows
-}
-
-/// Makes each message one batch, on the worker that has it.
-fn batches<'s, D: 'static, Q: Key, K: Key, G: Key>(
-    stream: StreamVec<'s, Moment, D>,
-    batch: fn(Vec<D>) -> Rows<Q, K, G>,
-) -> StreamVec<'s, Moment, Rows<Q, K, G>> {
-    stream.map_messages("Batch", move |_, rows| vec![batch(rows).sorted(&Pool::default())])
 }

@@ -104,7 +104,7 @@ impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
             Rows::Moments(rows) => self.moments.as_mut().expect("the engine looks ahead").push(rows),
             Rows::Values(rows) => self.values.as_mut().expect("the engine has values").push(rows),
             Rows::Holders(pairs) => self.holders.extend(pairs),
-            Rows::Saved(saved) => self.saved.push(saved),
+            Rows::Saved(saved) => self.saved.extend(saved),
             Rows::SavedAlerts(saved) => self.saved_alerts.push(saved),
             Rows::Restored(moment) => self.restored_at = Some(moment),
         }

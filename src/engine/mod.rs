@@ -14,6 +14,7 @@ mod link;
 #[cfg(feature = "cluster")]
 mod member;
 mod moment;
+mod outlet;
 mod output;
 mod part;
 mod reading;

@@ -28,7 +28,7 @@ pub(super) enum Rows<Q, K, G> {
     Moments(OfPairs<Q, K, i128>),
     Values(OfPairs<Q, K, Carried>),
     Holders(Vec<Neighbor<Q, K>>),
-    Saved(Saved<Moment, K, G>),
+    Saved(Vec<Saved<Moment, K, G>>),
     SavedAlerts(Vec<SavedAlert<Moment, Q, K>>),
     /// The engine is restored at this moment, whose rows are no news.
     Restored(Moment),
@@ -85,7 +85,7 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
             Self::Changes(_) | Self::Events(_) | Self::Alerts(_) | Self::Summaries(_) => Audience::Own,
             // Any process may have the rows that these are about.
             Self::Points(_) | Self::Moments(_) | Self::Restored(_) => Audience::All,
-            Self::Saved(saved) if saved.stays => Audience::Here,
+            Self::Saved(saved) if saved.iter().all(|saved| saved.stays) => Audience::Here,
             _ => Audience::First,
         }
     }
