@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use timely_knn::dynamic::expression::{Attributes, Cell};
 use timely_knn::dynamic::{Builder, Checks, Engine, Id, Job, Output, Pairs, Part, Position, Query, Update};
-use timely_knn::{Cause, EngineError, Snapshot};
+use timely_knn::{Cause, EngineError, Reporting, Snapshot};
 
 use crate::batch::{Batch, id_key};
 use crate::columns::{Column, Times};
@@ -21,6 +21,7 @@ use crate::wants::Wants;
 
 /// The workers cannot leave off a round of searches, so an interrupted call leaves at most this many running.
 const SEARCHES_AT_ONCE: usize = 2048;
+const FEW_ROWS: usize = 64;
 
 pub fn exception(error: impl Into<EngineError>) -> PyErr {
     match error.into() {
@@ -132,20 +133,32 @@ impl Driver {
         self.engine.time().try_into().ok()
     }
 
-    /// Sends rows until they end or a signal comes, and waits for their output.
+    /// Sends rows until they end or a signal comes.
     #[inline]
     fn send(
         &mut self,
         (rows, times): (usize, &Times),
         mut send_row: impl FnMut(&mut Self, i128, usize) -> Result<(), EngineError>,
-    ) -> PyResult<Output> {
+    ) -> PyResult<()> {
         let latest = self.engine.time();
         self.engine.send_time(times.of(0, latest)).map_err(exception)?;
         while self.sent < rows && !self.signals.has_raised() {
             send_row(self, times.of(self.sent, latest), self.sent).map_err(exception)?;
             self.sent += 1;
         }
-        accepted(self.engine.flush())
+        Ok(())
+    }
+
+    /// Waits for all that was sent, and gives its changes.
+    fn finish(&mut self) -> PyResult<Changes> {
+        accepted(self.engine.flush()).map(|output| self.changes(output))
+    }
+
+    /// Whether points that are pushed now cause no output, and mean the same if they share a round with the next call.
+    fn pushes_are_silent(&self) -> bool {
+        let job = self.engine.job();
+        let is_plain = job.report == Reporting::Changes && job.ahead.is_none() && job.adapt.is_none();
+        is_plain && !self.layout.named && job.self_join.is_none() && self.engine.query_count() == 0
     }
 
     /// The output has all that was sent, so the ids that are gone will not be needed again.
@@ -200,26 +213,31 @@ impl Driver {
 
     pub fn push(&mut self, batch: &Batch, times: &Times) -> PyResult<Changes> {
         self.prepare(batch)?;
-        let output = self.send((batch.len(), times), |driver, time, row| {
+        self.send((batch.len(), times), |driver, time, row| {
             let point = driver.point(batch, row, time);
             driver.engine.send_point(time, point)
         })?;
-        Ok(self.changes(output))
+        // Waking the workers costs far more than a few rows do, so those wait for the next call that needs them.
+        if batch.len() <= FEW_ROWS && self.pushes_are_silent() {
+            Ok(self.changes(Output::default()))
+        } else {
+            self.finish()
+        }
     }
 
     pub fn watch(&mut self, batch: &Batch, times: &Times) -> PyResult<Changes> {
         let layout = self.prepare(batch)?;
-        let output = self.send((batch.len(), times), |driver, time, row| {
+        self.send((batch.len(), times), |driver, time, row| {
             let query = batch.query(row, layout, &driver.checks);
             driver.queries.note(*query.key(), batch.ids.as_ref(), row);
             driver.queries.set_live(*query.key(), true);
             driver.engine.send_query(time, query)
         })?;
-        Ok(self.changes(output))
+        self.finish()
     }
 
     pub fn remove(&mut self, ids: &Column, of_queries: bool, times: &Times) -> PyResult<Changes> {
-        let output = self.send((ids.len(), times), |driver, time, row| match ids.id(row) {
+        self.send((ids.len(), times), |driver, time, row| match ids.id(row) {
             id if id.number().is_none() && !driver.layout.named => driver.engine.send_time(time),
             id if of_queries => {
                 driver.queries.set_live(id, false);
@@ -227,7 +245,7 @@ impl Driver {
             }
             id => driver.engine.send_point(time, Update::delete(id)),
         })?;
-        Ok(self.changes(output))
+        self.finish()
     }
 
     /// The first of these ids that no standing query has.
@@ -263,14 +281,14 @@ impl Driver {
         self.prepare(batch)?;
         let limit = batch.limit(0, &self.checks).map_err(|error| PyValueError::new_err(error.to_string()))?;
         self.scored = (limit.k(), batch.wants.clone());
-        let output = self.send((batch.len(), times), |driver, time, row| {
+        self.send((batch.len(), times), |driver, time, row| {
             let point = driver.point(batch, row, time);
             driver.engine.send_search_then_point(time, point, limit)
         })?;
-        Ok(self.scores(output))
+        self.finish_scores()
     }
 
-    /// Waits for the rows that an interrupted `search_then_push` had sent.
+    /// Waits for the rows that `search_then_push` has sent, even if it was interrupted.
     pub fn finish_scores(&mut self) -> PyResult<(Answers, Changes)> {
         accepted(self.engine.flush()).map(|output| self.scores(output))
     }

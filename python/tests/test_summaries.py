@@ -122,3 +122,23 @@ def test_large_integers_with_gaps_keep_their_digits():
     engine = tk.Engine("euclidean")
     engine.push([[0], [1]], attributes={"serial": pa.array([2**60 + 1, None])})
     assert list(engine.search([[0]], k=2, keep="serial")["point.serial"]) == [2**60 + 1, None]
+
+
+def test_pushes_that_do_not_wait_are_seen_by_every_later_call():
+    places, engine = np.random.default_rng(2).random((60, 3)), tk.Engine("euclidean", last=20)
+    for row in range(50):
+        assert len(engine.push(places[row], time=row // 7)) == 0
+        first = max(0, row - 19)
+        if row % 3 == 0:
+            assert list(engine.search(places[-1], k=4).point) == list(
+                first + nearest(places[first : row + 1], places[-1], 4)
+            )
+        if row % 5 == 0:
+            assert len(engine) == row + 1 - first
+    engine.push(places[50], ids=49)
+    assert len(engine.delete(49)) == 0
+    engine.push(places[51], ids=51)
+    assert list(pickle.loads(pickle.dumps(engine)).points().point) == [*range(32, 49), 51]
+    engine.push(places[52], ids=52)
+    assert list(engine.watch(0, places[52], k=1).point) == [52]
+    assert list(engine.push(places[52], ids=5).point) == [52, 5]

@@ -1,4 +1,6 @@
 //! The running engine: records in, and rows out.
+//!
+//! Inline and generic methods do not touch the keyed engine, since their callers' crates would compile it again.
 
 use std::io::Write;
 
@@ -101,7 +103,6 @@ impl Engine {
     }
 
     /// Adds, moves or deletes a point, without waiting for its changes.
-    #[inline]
     pub fn send_point(&mut self, time: i128, point: Update) -> Result<(), EngineError> {
         let id = point.key;
         let sent = with_keys!(&mut self.keyed, |engine| narrowed(&point, self.job.keys)

@@ -27,7 +27,6 @@ impl Member {
     }
 
     /// Adds, moves or deletes a point. The update keeps its own sequence.
-    #[inline]
     pub fn send_point(&mut self, time: i128, point: Update) -> Result<(), EngineError> {
         let id = point.key;
         let sent = with_keys!(&mut self.keyed, |member| narrowed(&point, self.job.keys)

@@ -115,11 +115,11 @@ impl Engine {
 
     /// The answers that these queries would have if they stood, in the order of their ids, and no other output.
     pub fn ask(&mut self, queries: impl IntoIterator<Item = Query>) -> Result<Output, EngineError> {
-        self.ask_as(queries, false)
+        self.ask_as(Vec::from_iter(queries), false)
     }
 
-    fn ask_as(&mut self, queries: impl IntoIterator<Item = Query>, are_own: bool) -> Result<Output, EngineError> {
-        let (mut queries, mut rejected) = (Vec::from_iter(queries), Vec::new());
+    fn ask_as(&mut self, mut queries: Vec<Query>, are_own: bool) -> Result<Output, EngineError> {
+        let mut rejected = Vec::new();
         let mut output = with_keys!(&mut self.keyed, |engine| {
             let mut lent = Vec::with_capacity(queries.len());
             for query in &mut queries {
@@ -173,7 +173,7 @@ impl Engine {
         let mut asked = asked.into_iter();
         while asked.len() > 0 {
             let mut output =
-                self.ask_as(asked.by_ref().take((NEIGHBORS_AT_ONCE / most).clamp(1, 16_384)), own.is_some())?;
+                self.ask_as(asked.by_ref().take((NEIGHBORS_AT_ONCE / most).clamp(1, 16_384)).collect(), own.is_some())?;
             for place in 0..output.answers.len() {
                 if let Some(points) = entered.get(&output.answers[place].0.query) {
                     output.retain_in(place, |point| points.contains(point));
