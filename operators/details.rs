@@ -21,7 +21,7 @@ use crate::routing::worker_of;
 use crate::{Answer, Key, Neighbor, Summary, Values};
 
 /// A pair with the first moment of its distance.
-type Moments<'s, T, Q, K> = StreamVec<'s, T, ((Neighbor<Q, K>, i128), T)>;
+type ClosestAt<'s, T, Q, K> = StreamVec<'s, T, ((Neighbor<Q, K>, i128), T)>;
 
 /// A pair with its point's payload, and a diff.
 pub(crate) type Loaded<'s, T, Q, K, D> = StreamVec<'s, T, ((Neighbor<Q, K>, D, isize), T)>;
@@ -69,7 +69,7 @@ impl<'s, T: Time, K: Key, G: Key> Stages<'s, T, K, G> {
         pairs: impl FnOnce() -> Pairs<'s, T, Q, K>,
         queries: Deltas<'s, T, Q, G>,
         (mode, has_followers): (Mode, bool),
-    ) -> Option<Moments<'s, T, Q, K>> {
+    ) -> Option<ClosestAt<'s, T, Q, K>> {
         let anatomy = self.settings.anatomy();
         let tracks = anatomy.tracks?;
         let motion =
@@ -93,7 +93,7 @@ impl<'s, T: Time, Q: Key, K: Key, G: Key> Standing<'s, T, Q, K, G> {
         &self,
         stages: &Stages<'s, T, K, G>,
         pairs: impl FnOnce() -> Pairs<'s, T, Q, K>,
-    ) -> Option<Moments<'s, T, Q, K>> {
+    ) -> Option<ClosestAt<'s, T, Q, K>> {
         stages.closest_moments(pairs, self.placed.clone(), (Mode::Standing, self.has_followers))
     }
 

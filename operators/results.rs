@@ -47,7 +47,8 @@ impl<'s, T: Time, Q: Key, K: Key, P: Clone + 'static, G: Key> Answers<'s, T, Q, 
         standing: Standing<'s, T, Q, K, G>,
         Opened { plan, stages, saved, .. }: &Opened<'s, T, K, P, G>,
     ) -> Self {
-        let (changes, saved_points) = (at_own_times(stages.audible(rows.clone()), |change| change), saved.clone());
+        let (changes, saved_points) =
+            (at_own_times(stages.without_restored(rows.clone()), |change| change), saved.clone());
         Self {
             changes,
             rejected,
@@ -82,7 +83,7 @@ impl<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key> Answers<'s, T, Q, K, P, G>
     /// ```
     pub fn events(&self) -> StreamVec<'s, T, Event<Q, K>> {
         let (queries, points) = (causes(self.standing.placed.clone()), causes(self.stages.deltas.clone()));
-        let events = events(self.stages.audible(self.rows.clone()), queries, points);
+        let events = events(self.stages.without_restored(self.rows.clone()), queries, points);
         at_own_times(events, |(event, _)| event)
     }
 
@@ -100,7 +101,7 @@ impl<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key> Answers<'s, T, Q, K, P, G>
             let diff = if revision.record.is_some() { 1 } else { -1 };
             (revision.cause != Some(Cause::Moved)).then(|| (revision.key.clone(), diff))
         });
-        at_own_times(self.stages.audible(keys), |((key, diff), time)| (key, time, diff))
+        at_own_times(self.stages.without_restored(keys), |((key, diff), time)| (key, time, diff))
     }
 
     /// The changes, each with what `read` takes of its point: a [payload](crate::PlanBuilder::payloads), a condition's
@@ -131,7 +132,9 @@ impl<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key> Answers<'s, T, Q, K, P, G>
         let (plan, changes) =
             (self.plan.clone(), self.rows.clone().map(|(pair, time, diff)| (Input::Changed(pair, diff), time)));
         let loaded = self.stages.with_payloads(changes, move |row| read(&plan.codec.decode(row)));
-        at_own_times(self.stages.audible(loaded), |((pair, payload, diff), time)| ((pair, payload), time, diff))
+        at_own_times(self.stages.without_restored(loaded), |((pair, payload, diff), time)| {
+            ((pair, payload), time, diff)
+        })
     }
 
     /// Each query's whole answer, when the query appears and whenever the answer changes. A query that is removed ends
@@ -139,7 +142,7 @@ impl<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key> Answers<'s, T, Q, K, P, G>
     pub fn whole(&self) -> StreamVec<'s, T, Answer<Q, K>> {
         let changes = self.rows.clone().map(|(pair, time, diff)| ((pair, None, diff), time));
         let answers = self.standing.tally(changes, |query, tally, _| Some(tally.answer(query.clone())));
-        at_own_times(self.stages.audible(answers), |(answer, _)| answer)
+        at_own_times(self.stages.without_restored(answers), |(answer, _)| answer)
     }
 
     /// Each query's count, means and votes, when the query appears or goes, and at each time that changes any of them.
@@ -165,14 +168,17 @@ impl<'s, T: Time, Q: Key, K: Key, P: 'static, G: Key> Answers<'s, T, Q, K, P, G>
         let plan = self.plan.clone();
         let read = Arc::new(move |row: &[u64]| read(&plan.codec.decode(row)));
         let summaries = self.standing.summaries(&self.stages, self.rows.clone(), Some(read));
-        at_own_times(self.stages.audible(summaries), |(summary, _)| summary)
+        at_own_times(self.stages.without_restored(summaries), |(summary, _)| summary)
     }
 
     /// Under [`Ahead`](crate::Ahead): each pair that joins an answer, with the first moment of its distance, in the
     /// tracks' time. For a zone, that is the time of arrival. Any other metric gives none.
     pub fn closest_at(&self) -> StreamVec<'s, T, (Neighbor<Q, K>, i128)> {
-        let joining =
-            || self.stages.audible(self.rows.clone()).flat_map(|(pair, time, diff)| (diff > 0).then_some((pair, time)));
+        let joining = || {
+            self.stages
+                .without_restored(self.rows.clone())
+                .flat_map(|(pair, time, diff)| (diff > 0).then_some((pair, time)))
+        };
         let moments = self.standing.closest_moments(&self.stages, joining);
         moments.map_or_else(|| empty(self.rows.scope()), |moments| at_own_times(moments, |(row, _)| row))
     }

@@ -14,7 +14,7 @@ use crate::{Cause, Key, Limit};
 /// What became of one key at one time.
 pub(super) struct Revision<'a, K, G> {
     pub key: &'a K,
-    /// A record that is restored has none.
+    /// A record that is restored has no cause.
     pub cause: Option<Cause>,
     /// `None` if the key is gone.
     pub record: Option<Record<'a, K, G>>,
@@ -36,7 +36,7 @@ impl<'a, K, G> Record<'a, K, G> {
         self.0.rows.shared(self.1)
     }
 
-    /// A point has none.
+    /// A point has no limit.
     pub fn limit(&self) -> Option<Limit> {
         self.0.limits.get(self.1).copied()
     }

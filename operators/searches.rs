@@ -37,7 +37,7 @@ impl<'s, T: Time, Q: Key, K: Key, P: Clone + 'static, G: Key> Searches<'s, T, Q,
         rejected: StreamVec<'s, T, Rejected<Q, K>>,
         Opened { plan, stages, saved, .. }: &Opened<'s, T, K, P, G>,
     ) -> Self {
-        let (rows, saved_points) = (stages.audible(rows), saved.clone());
+        let (rows, saved_points) = (stages.without_restored(rows), saved.clone());
         let answers = at_own_times(rows.clone(), |(answer, _)| answer);
         Self { answers, rejected, saved_points, rows, queries, stages: stages.clone(), plan: plan.clone() }
     }

@@ -89,11 +89,7 @@ impl<'s, T: Time, K: Key, P: Clone + 'static, G: Key> Shared<'s, T, K, P, G> {
         followed: impl Fn(&Q, &P) -> Option<K> + Send + Sync + 'static,
     ) -> Answers<'s, T, Q, K, P, G> {
         let codec = Arc::clone(&self.points.plan.codec);
-        let extras = move |query: &Q, row: &[u64]| Extras {
-            followed: followed(query, &codec.decode(row)),
-            margin: None,
-            dwell: None,
-        };
+        let extras = move |query: &Q, row: &[u64]| Extras::following(followed(query, &codec.decode(row)));
         self.knn_with(queries, Some(Arc::new(extras)))
     }
 

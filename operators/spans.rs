@@ -60,7 +60,7 @@ pub(super) struct SpanGate {
     started: Cell<bool>,
     /// The sequencer has a complete time.
     wanted: Cell<bool>,
-    /// Of the spans that have ended since the sequencer last looked. Only worker 0, which chooses the spans, keeps them.
+    /// The pairs of each span that has ended since the sequencer last looked. Only worker 0 keeps them.
     pairs: Option<RefCell<Vec<u64>>>,
     sequencer: Activator,
 }

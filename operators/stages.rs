@@ -22,7 +22,7 @@ pub(crate) struct Stages<'s, T: Time, K: 'static, G: 'static> {
     pub settings: Arc<Settings>,
     /// Without payloads.
     pub deltas: Deltas<'s, T, K, G>,
-    /// With them.
+    /// With payloads.
     pub records: Deltas<'s, T, K, G>,
     pub saved: StreamVec<'s, T, Saved<T, K, G>>,
     /// Earlier records take effect at this time.
@@ -81,7 +81,7 @@ impl<'s, T: Time, K: Key, G: Key> Stages<'s, T, K, G> {
     }
 
     /// Leaves out the rows that a resumed job starts with. The stages that keep state have seen them.
-    pub fn audible<R: Timed<T>>(&self, rows: StreamVec<'s, T, R>) -> StreamVec<'s, T, R> {
+    pub fn without_restored<R: Timed<T>>(&self, rows: StreamVec<'s, T, R>) -> StreamVec<'s, T, R> {
         match self.silent_until.clone() {
             Some(silent) => rows.filter(move |row| *row.time() > silent),
             None => rows,

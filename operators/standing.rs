@@ -24,6 +24,12 @@ pub(crate) struct Extras<K> {
     pub dwell: Option<i128>,
 }
 
+impl<K> Extras<K> {
+    pub fn following(followed: Option<K>) -> Self {
+        Self { followed, margin: None, dwell: None }
+    }
+}
+
 /// Finds the extras in a query's key and its whole row.
 pub(crate) type ReadExtras<Q, K> = Arc<dyn Fn(&Q, &[u64]) -> Extras<K> + Send + Sync>;
 
@@ -31,9 +37,9 @@ pub(crate) type ReadExtras<Q, K> = Arc<dyn Fn(&Q, &[u64]) -> Extras<K> + Send + 
 pub(crate) struct Standing<'s, T: Time, Q: 'static, K: 'static, G: 'static> {
     /// Present if the queries are the points.
     pub(super) own: Option<SelfQueries<T, Q, K, G>>,
-    /// As they were given, with their payloads.
+    /// The queries as they were given, with their payloads.
     pub(super) given: Deltas<'s, T, Q, G>,
-    /// As the owners get them: with their margins, and with each follower where its point is.
+    /// The queries as the owners get them: with their margins, and with each follower where its point is.
     pub placed: Deltas<'s, T, Q, G>,
     pub(super) extras: Option<ReadExtras<Q, K>>,
     pub(super) has_followers: bool,

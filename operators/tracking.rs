@@ -33,7 +33,7 @@ pub(crate) struct Tracking<F> {
     /// When an entry's dwell alert is due. It is told the query's own dwell time.
     pub dwell: F,
     pub has_crossings: bool,
-    /// That of a self-join, without its margin.
+    /// The radius of a self-join, without its margin.
     pub radius: Option<f64>,
 }
 
@@ -59,7 +59,7 @@ pub(crate) fn track<'s, T: Time, Q: Key, K: Key, G: Key>(
         inputs.push(revisions(standing.placed.clone(), |moved| Some(Input::Placed(moved.key.clone(), None))));
     }
     inputs.extend(has_crossings.then(|| passes(stages, standing)));
-    // Those that come before the start take effect at it.
+    // Saved alerts that come before the start take effect at it.
     inputs.extend(restored.map(|restored| {
         restored.map_messages("RestoreAlerts", move |message, saved| {
             let time = time_of(message).max(&start);
@@ -70,7 +70,7 @@ pub(crate) fn track<'s, T: Time, Q: Key, K: Key, G: Key>(
     let (alerts, saved) = tracker(scope.concatenate(inputs), stages.snapshots.clone(), Tracker::new(rules));
     let alerts = with_causes(
         "AlertCauses",
-        stages.audible(alerts),
+        stages.without_restored(alerts),
         |(alert, _)| &alert.neighbor.point,
         causes(stages.deltas.clone()),
         |mut alerts, causes| {

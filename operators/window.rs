@@ -92,20 +92,20 @@ pub(crate) type Deltas<'s, T, K, G> = StreamVec<'s, T, TimedDelta<T, K, G>>;
 pub(crate) struct WindowInputs<'s, T: Time, K, G> {
     pub updates: Packed<'s, T, K, G>,
     pub restored: Option<Addressed<'s, T, Saved<T, K, G>>>,
-    /// Each goes to every worker.
+    /// Each request goes to every worker.
     pub snapshots: Option<Addressed<'s, T, ()>>,
     pub orders: Option<Orders<'s, T, K>>,
     /// Without copies, no snapshot may be asked for, and no record.
     pub keeps_copies: bool,
 }
 
-/// They carry their times as a column.
+/// Orders to a window, which carry their times as a column.
 pub(crate) type Orders<'s, T, K> = Addressed<'s, T, (Order<K>, T)>;
 
 pub(crate) struct Windowed<'s, T: Time, K, G> {
     /// Without payloads.
     pub deltas: Deltas<'s, T, K, G>,
-    /// With them.
+    /// With payloads.
     pub records: Deltas<'s, T, K, G>,
     pub saved: StreamVec<'s, T, Saved<T, K, G>>,
 }

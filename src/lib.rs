@@ -83,8 +83,8 @@ pub use logging::{Counts, LOGGER, LogEvent, Stage};
 #[cfg(feature = "shapes")]
 pub use metric::Shapes;
 pub use metric::{
-    Ahead, Carrying, Conditioned, Coordinates, Cosine, Dot, Euclidean, Hamming, Haversine, Jaccard, Levenshtein,
-    Manhattan, Metric, Osa, Scalar, Track,
+    Ahead, Conditioned, Coordinates, Cosine, Dot, Euclidean, Hamming, Haversine, Jaccard, Levenshtein, Manhattan,
+    Metric, Osa, Scalar, Track, WithPayloads,
 };
 #[cfg(feature = "fold")]
 pub use metric::{Fold, Folded};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::batch::Rows;
 use crate::choices::{Backend, Index, Routing};
 use crate::kernel::{Isa, Pool, gpu::Gpu};
-use crate::metric::{Anatomy, Carrying, Codec, Condition, Conditioned, Encoding, Metric, Sealed, Side, Space};
+use crate::metric::{Anatomy, Codec, Condition, Conditioned, Encoding, Metric, Sealed, Side, Space, WithPayloads};
 use crate::{Attributes, ConfigError, Limit, Reason, Supersteps};
 
 /// Up to here a tree prunes better than a filtered scan.
@@ -186,8 +186,8 @@ impl<M> PlanBuilder<M> {
     ///
     /// [`Answers::payloads`](crate::Answers::payloads) gives them back. It can also read a condition's attributes, so a
     /// plan needs both only for what its condition does not read. The condition comes first then.
-    pub fn payloads<D: Attributes>(self) -> PlanBuilder<Carrying<M, D>> {
-        self.map(|metric| Carrying(metric, std::marker::PhantomData))
+    pub fn payloads<D: Attributes>(self) -> PlanBuilder<WithPayloads<M, D>> {
+        self.map(|metric| WithPayloads(metric, std::marker::PhantomData))
     }
 
     /// Checks the choices, and opens the GPU if one is wanted.

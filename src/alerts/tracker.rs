@@ -16,7 +16,7 @@ pub(crate) type Dwell<T> = Rc<dyn Fn(&T, Option<i128>) -> Option<T>>;
 /// What holds for one query.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct OwnRules {
-    /// Without one, as under a `k`, whatever is in the answer is inside, and does not dwell.
+    /// Without a radius, as under a `k`, whatever is in the answer is inside, and does not dwell.
     pub radius: Option<f64>,
     pub dwell: Option<i128>,
 }
@@ -32,7 +32,7 @@ pub(crate) struct Rules<T> {
 /// Something that happens to a query at a time.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Input<T, Q, K> {
-    /// It was added, replaced or moved. Without new rules, it keeps those that it has.
+    /// The query was added, replaced or moved. Without new rules, it keeps those that it has.
     Placed(Q, Option<OwnRules>),
     /// A point's path came within its radius.
     Passed(Neighbor<Q, K>, Option<CrossingSide>),

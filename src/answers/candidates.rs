@@ -2,12 +2,13 @@
 
 use super::Outbox;
 use super::cancel::Canceller;
-use super::long::LONG;
 use crate::Key;
 use crate::batch::{Candidate, Hit, Step};
 use crate::index::EVERYTHING;
 use crate::kernel::prefetch_entry;
 
+/// From this `k` on, hits are applied in [runs](super::long). Unit tests take a lower one.
+const LONG: usize = if cfg!(test) { 6 } else { 256 };
 /// How many hits ahead their memory is requested.
 const AHEAD: usize = 24;
 const STRETCH: usize = 16;

@@ -8,8 +8,6 @@ use super::candidates::{Held, Scratch, merge};
 use crate::Key;
 use crate::batch::{Hit, Step};
 
-/// From this `k` on, an answer is long. Unit tests take shorter ones for that.
-pub(super) const LONG: usize = if cfg!(test) { 6 } else { 256 };
 /// The most hits of one run.
 const RUN: usize = 512;
 

@@ -129,7 +129,7 @@ pub(crate) struct Saved<T, K, G> {
     pub expiries: Vec<Expiry<T>>,
     /// How many records the window that gave these holds in all.
     pub live: usize,
-    /// They are saved by the process that has them.
+    /// The records are saved by the process that has them.
     pub stays: bool,
 }
 

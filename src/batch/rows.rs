@@ -98,7 +98,7 @@ impl Rows {
         }
     }
 
-    /// Those in the buffer.
+    /// The number of words in the buffer.
     #[inline]
     pub fn words(&self) -> usize {
         self.words.len()

@@ -25,7 +25,7 @@ pub(crate) enum Input<Q, K, G> {
 }
 
 /// A change to a placed query. One that places it outranks one at the same time that does not.
-pub(crate) type Placement<Q, G> = (Q, Option<(G, Vec<u64>, Limit)>);
+type Placement<Q, G> = (Q, Option<(G, Vec<u64>, Limit)>);
 
 /// The row without its last part, and the point that this names.
 pub(crate) fn followed_in<K: Key>(row: &[u64]) -> (&[u64], Option<K>) {

@@ -41,7 +41,7 @@ pub struct Summary<Q> {
     pub query: Q,
     /// How many points the answer has, unless the query has been deleted.
     pub found: Option<usize>,
-    /// That of the farthest.
+    /// The distance of the farthest point.
     pub distance: Option<f64>,
     /// In each place, the mean of the points' numbers, and the commonest of their texts. Among equally common texts,
     /// that of the nearest point wins.

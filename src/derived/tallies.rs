@@ -11,7 +11,7 @@ use super::exact_sum::ExactSum;
 use super::{Summary, Values};
 use crate::{Answer, Key, Neighbor};
 
-/// Most answers of a job that has no values hold many of these.
+/// A point's values, if the job has any. It is one word, since every pair of an answer holds one.
 pub(crate) type Carried = Option<Arc<Values>>;
 /// Orders as points rank.
 type Rank<K> = Neighbor<(), K>;
@@ -111,7 +111,7 @@ impl<K: Key> Tally<K> {
 }
 
 impl<Q: Clone> Summary<Q> {
-    /// That of a search's answer. `values` are those of its first neighbours, and the others have none.
+    /// The summary of a search's answer. `values` are those of its first neighbours, and the others have none.
     pub fn of<K: Key>(answer: &Answer<Q, K>, values: impl IntoIterator<Item = Values>) -> Self {
         let mut tally = Tally::new();
         for (place, values) in values.into_iter().enumerate() {

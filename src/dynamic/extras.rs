@@ -27,7 +27,7 @@ pub struct Extras {
 }
 
 impl Attributes {
-    /// Those of a query.
+    /// A query's extras.
     pub fn extras(&self) -> Extras {
         if !self.row.has_reserved() {
             return Extras::default();
@@ -40,7 +40,7 @@ impl Attributes {
         }
     }
 
-    /// For a query that has none yet.
+    /// For a query that has no extras yet.
     pub fn add_extras(&mut self, Extras { follow, exit_margin, dwell }: &Extras) {
         let margin = exit_margin.map(|margin| format!("{margin:?}"));
         let cells = [(FOLLOW, follow.clone()), (EXIT_MARGIN, margin), (DWELL, dwell.map(|dwell| dwell.to_string()))];
@@ -52,7 +52,7 @@ impl Attributes {
         Some(self.row.text(DEFINITION)).filter(|text| !text.is_empty())
     }
 
-    /// For a query that has none yet.
+    /// For a query that has no definition yet.
     pub fn add_definition(&mut self, text: &str) {
         self.row.extend([(DEFINITION, Cell::new(text))]);
     }

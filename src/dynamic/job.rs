@@ -1,4 +1,4 @@
-//! What is asked, what it may run on, and the plan for the two.
+//! What is asked, and what it may run on.
 
 use serde::{Deserialize, Serialize};
 
@@ -55,9 +55,9 @@ pub struct Job {
     pub has_own_alerts: bool,
     /// The attributes that are the numbers of each point's [values](crate::EngineBuilder::values).
     pub means: Vec<String>,
-    /// Those that are its texts.
+    /// The attributes that are the texts of those values.
     pub votes: Vec<String>,
-    /// More texts, which follow those.
+    /// More attributes, which are texts after those of `votes`.
     pub keep: Vec<String>,
     /// The attribute that the window [adapts](crate::EngineBuilder::adapt) to. If it is among the `votes`, a point that
     /// searches as it comes is watched for whether [the vote](crate::EngineBuilder::adapt_to_votes) was right.
@@ -111,7 +111,7 @@ impl Job {
     }
 
     /// The rules of its alerts, if it has any.
-    pub fn alert_rules(&self) -> Result<Option<AlertRules<i128>>, ConfigError> {
+    pub(super) fn alert_rules(&self) -> Result<Option<AlertRules<i128>>, ConfigError> {
         let rules = AlertRules::default().exit_margin(self.exit_margin.unwrap_or(0.0))?;
         let rules = self.dwell.into_iter().try_fold(rules, AlertRules::dwell)?;
         Ok((self.exit_margin.is_some() || self.dwell.is_some() || self.crossings || self.has_own_alerts)

@@ -46,7 +46,7 @@ pub(super) struct Adaptation<Q, K, P> {
     /// The window's size.
     pub most: u64,
     pub detector: Detector,
-    /// Each with its place among the untold values.
+    /// The votes that searches should come to, each with its place among the untold values.
     awaited: Vec<(usize, Vote<K>)>,
     latest_search: Option<Moment>,
     has_change: bool,
@@ -97,7 +97,7 @@ impl<Q: Key, K: Key, P> Adaptation<Q, K, P> {
         }
     }
 
-    /// Once all have been judged.
+    /// Gives ADWIN the untold values. All votes must have been judged.
     pub fn tell(&mut self) {
         let Detector { adwin, untold, .. } = &mut self.detector;
         untold.drain(..).for_each(|value| self.has_change |= adwin.add(value, self.most));

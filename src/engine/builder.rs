@@ -120,11 +120,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     /// Has each standing query for which `followed` names a point be wherever that point is, as in
     /// [`knn_following`](crate::Live::knn_following).
     pub fn followers(self, followed: impl Fn(&Q, &P) -> Option<K> + Send + Sync + 'static) -> Self {
-        self.extras(true, move |query, position| Extras {
-            followed: followed(query, position),
-            margin: None,
-            dwell: None,
-        })
+        self.extras(true, move |query, position| Extras::following(followed(query, position)))
     }
 
     pub(crate) fn extras(

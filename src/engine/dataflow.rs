@@ -45,7 +45,7 @@ pub(super) struct Blueprint<Q, K, G> {
 }
 
 impl<Q, K, G> Blueprint<Q, K, G> {
-    /// That takes a second table of the values, which an engine that only sums them up can do without.
+    /// Giving values takes a second table of them, which an engine that only makes summaries can do without.
     pub fn searches_give_values(&self) -> bool {
         self.values.is_some() && (self.report != Reporting::Summaries || self.copies)
     }
@@ -59,7 +59,7 @@ type Inlet<D> = InputHandleVec<Moment, D>;
 type AddressedInlet<D> = Inlet<(usize, D)>;
 
 pub(super) struct Inlets<Q: Key, K: Key, G: Key> {
-    /// A fixed collection's is closed.
+    /// It is closed once a fixed collection is whole.
     pub points: Option<AddressedInlet<Updates<Moment, K, G>>>,
     pub queries: AddressedInlet<Updates<Moment, Q, G>>,
     pub searches: AddressedInlet<Updates<Moment, Q, G>>,
@@ -67,7 +67,7 @@ pub(super) struct Inlets<Q: Key, K: Key, G: Key> {
     pub restored: Option<AddressedInlet<Saved<Moment, K, G>>>,
     /// As `restored`, if there are alerts.
     pub restored_alerts: Option<Inlet<SavedAlert<Moment, Q, K>>>,
-    /// As `restored`, for the moment of that.
+    /// Tells the other processes the moment of a restore. It closes as `restored` does.
     pub restored_at: Option<Inlet<Moment>>,
     /// A fixed collection has none.
     pub orders: Option<AddressedInlet<(Order<K>, Moment)>>,
@@ -181,7 +181,7 @@ fn questions<'s, Q: Key, K: Key, G: Key>(
         }
         _ => (standing.closest_moments(&stages, joining), batches(changes, Rows::Changes)),
     };
-    rows.extend(moments.map(|moments| batches(moments, Rows::Moments)).into_iter().chain([reported]));
+    rows.extend(moments.map(|moments| batches(moments, Rows::ClosestAt)).into_iter().chain([reported]));
     rows
 }
 
@@ -203,7 +203,7 @@ fn report_searches<'s, Q: Key, K: Key, G: Key>(
     }
     for (queries, answers) in answered {
         let moments = stages.closest_moments(|| pairs_of(answers.clone(), |pair| pair), queries, (Mode::Once, false));
-        rows.extend(moments.map(|moments| batches(moments, Rows::Moments)));
+        rows.extend(moments.map(|moments| batches(moments, Rows::ClosestAt)));
         rows.push(batches(answers, Rows::Answers));
     }
     rows

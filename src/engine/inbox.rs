@@ -24,7 +24,7 @@ pub(super) struct Inbox<Q, K, G> {
     answers: Waiting<Answer<Q, K>>,
     points: Waiting<(K, Cause)>,
     summaries: Waiting<Summary<Q>>,
-    /// Each is there if the engine has such rows.
+    /// This and `values` are there if the engine has such rows.
     moments: Option<Waiting<(Neighbor<Q, K>, i128)>>,
     values: Option<Waiting<(Neighbor<Q, K>, Carried)>>,
     pub holders: Vec<Neighbor<Q, K>>,
@@ -63,31 +63,26 @@ impl<Q: Key, K: Key, V: 'static> ByPair<Q, K, V> {
 
 impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
     pub fn new(blueprint: &Blueprint<Q, K, G>, pool: Pool) -> Self {
-        let (changes, events, counts) = (RowQueue::new(), RowQueue::new(), RowQueue::new());
-        let (alerts, answers, points, summaries) = (RowQueue::new(), RowQueue::new(), RowQueue::new(), RowQueue::new());
-        let (holders, saved, saved_alerts, voted, votes, silent, ready) = Default::default();
-        let moments = blueprint.settings.anatomy().tracks.map(|_| RowQueue::new());
-        let values = blueprint.searches_give_values().then(RowQueue::new);
         Self {
-            changes,
-            events,
-            alerts,
-            counts,
-            answers,
-            points,
-            summaries,
-            moments,
-            values,
-            holders,
-            saved,
-            saved_alerts,
-            voted,
-            votes,
-            silent,
+            changes: RowQueue::new(),
+            events: RowQueue::new(),
+            alerts: RowQueue::new(),
+            counts: RowQueue::new(),
+            answers: RowQueue::new(),
+            points: RowQueue::new(),
+            summaries: RowQueue::new(),
+            moments: blueprint.settings.anatomy().tracks.map(|_| RowQueue::new()),
+            values: blueprint.searches_give_values().then(RowQueue::new),
+            holders: Vec::new(),
+            saved: Vec::new(),
+            saved_alerts: Vec::new(),
+            voted: None,
+            votes: Vec::new(),
+            silent: false,
             restored_at: None,
             pool,
             completed: Moment::minimum(),
-            ready,
+            ready: Output::default(),
         }
     }
 
@@ -101,7 +96,7 @@ impl<Q: Key, K: Key, G> Inbox<Q, K, G> {
             Rows::Answers(rows) => self.answers.push(rows),
             Rows::Points(rows) => self.points.push(rows),
             Rows::Summaries(rows) => self.summaries.push(rows),
-            Rows::Moments(rows) => self.moments.as_mut().expect("the engine looks ahead").push(rows),
+            Rows::ClosestAt(rows) => self.moments.as_mut().expect("the engine looks ahead").push(rows),
             Rows::Values(rows) => self.values.as_mut().expect("the engine has values").push(rows),
             Rows::Holders(pairs) => self.holders.extend(pairs),
             Rows::Saved(saved) => self.saved.extend(saved),

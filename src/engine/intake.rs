@@ -10,9 +10,9 @@ use super::Reporting;
 use super::dataflow::{Blueprint, Orders};
 use super::moment::Moment;
 use super::worker::Command;
-use crate::metric::Side;
+use crate::metric::{Side, row_of};
 use crate::packer::{Accepts, Packer};
-use crate::runtime::Site;
+use crate::runtime::{EngineError, Site};
 use crate::window::Order;
 use crate::{Key, Limit, Plan, Query, Reason, Update};
 
@@ -30,7 +30,7 @@ pub(super) struct Intake<Q, K, P, G> {
     #[cfg(feature = "cluster")]
     pub processes: usize,
     pub is_fixed: bool,
-    /// That of the latest record, or of the latest point that was restored.
+    /// The sequence of the latest record, or of the latest point that was restored.
     pub sequence: u64,
     points: Packer<Moment, K, G>,
     queries: Packer<Moment, Q, G>,
@@ -39,18 +39,18 @@ pub(super) struct Intake<Q, K, P, G> {
     orders: Orders<K>,
     searches: Packer<Moment, Q, G>,
     /// The standing queries, unless the engine keeps no copies.
-    standing: Option<HashMap<Q, Standing<G>>>,
+    standing: Option<HashMap<Q, KeptQuery<G>>>,
 }
 
-/// A query as it is kept. A snapshot shares its row.
+/// A snapshot shares the row.
 #[derive(Clone)]
-struct Standing<G> {
+struct KeptQuery<G> {
     row: Arc<[u64]>,
     group: G,
     limit: Limit,
 }
 
-impl<G: Key> Standing<G> {
+impl<G: Key> KeptQuery<G> {
     fn query<Q: Key, P>(&self, key: Q, plan: &Plan<P>) -> Query<Q, P, G> {
         Query::upsert_in(key, plan.codec.decode(&self.row), self.limit, self.group.clone())
     }
@@ -110,12 +110,8 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
             (None, _) => {}
             (Some(standing), None) => _ = standing.remove(query.key()),
             (Some(standing), Some((position, group))) => {
-                let mut row = Vec::new();
-                self.plan.codec.encode(position, &mut row);
-                standing.insert(
-                    query.key().clone(),
-                    Standing { row: row.into(), group: group.clone(), limit: query.limit },
-                );
+                let row = row_of(&*self.plan.codec, position).into();
+                standing.insert(query.key().clone(), KeptQuery { row, group: group.clone(), limit: query.limit });
             }
         }
         if self.follows_queries {
@@ -150,7 +146,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
         self.now != self.settled || self.sequence != self.settled_sequence
     }
 
-    /// They have.
+    /// Notes that the workers have done all that was sent.
     pub fn settle(&mut self) {
         (self.settled, self.settled_sequence) = (self.now, self.sequence);
     }
@@ -160,11 +156,16 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Intake<Q, K, P, G> {
         self.load += 1 + words / 64;
     }
 
-    /// The standing queries with these keys, or all of them. It gives nothing if the engine keeps no copies.
-    pub fn standing(&self, key: Option<&Q>) -> Option<impl Iterator<Item = Query<Q, P, G>> + use<'_, Q, K, P, G>> {
-        let standing = self.standing.as_ref()?;
-        let (one, all) = (key.and_then(|key| standing.get_key_value(key)), key.is_none().then_some(standing));
-        Some(one.into_iter().chain(all.into_iter().flatten()).map(|(key, kept)| kept.query(key.clone(), &self.plan)))
+    pub fn check_copies(&self) -> Result<(), EngineError> {
+        self.standing.is_some().then_some(()).ok_or(EngineError::NoCopies)
+    }
+
+    /// The standing query with this key, or all of them. An engine without copies has none.
+    pub fn standing(&self, key: Option<&Q>) -> impl Iterator<Item = Query<Q, P, G>> + use<'_, Q, K, P, G> {
+        let standing = self.standing.as_ref();
+        let one = standing.zip(key).and_then(|(standing, key)| standing.get_key_value(key));
+        let all = standing.filter(|_| key.is_none()).into_iter().flatten();
+        one.into_iter().chain(all).map(|(key, kept)| kept.query(key.clone(), &self.plan))
     }
 
     /// The standing queries as they are now. They are decoded only as they are read.

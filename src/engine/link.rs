@@ -48,7 +48,7 @@ pub(super) struct Link<Q, K, G> {
     load: usize,
     /// Commands that are no longer in flight.
     done: u64,
-    /// This one's number. Process 0 may end the job.
+    /// This process's number. Process 0 may end the job.
     pub process: usize,
     interrupt: Option<Interrupt>,
     spinner: Option<Spinner>,

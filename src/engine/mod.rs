@@ -202,7 +202,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         Ok(())
     }
 
-    /// Gives false if it was interrupted first.
+    /// Gives false if the wait was interrupted.
     fn wait_until_idle(&mut self) -> Result<bool, EngineError> {
         let is_idle = self.link.wait_while(|link| !link.is_idle())?;
         if let Some(adaptation) = self.adaptation.as_mut().filter(|_| is_idle) {
@@ -370,7 +370,7 @@ impl<K: Key, P: Clone + 'static, G: Key> Engine<K, K, P, G> {
 impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     /// The standing query with this key, or all of them in no order. An engine without copies has none.
     pub(crate) fn standing(&self, key: Option<&Q>) -> impl Iterator<Item = Query<Q, P, G>> + use<'_, Q, K, P, G> {
-        self.intake.standing(key).into_iter().flatten()
+        self.intake.standing(key)
     }
 
     pub(crate) fn standing_keys(&self) -> impl Iterator<Item = &Q> {

@@ -54,20 +54,18 @@ pub struct Output<Q, K> {
 
 impl<Q, K> Default for Output<Q, K> {
     fn default() -> Self {
-        let (changes, events, alerts, counts, answers, points, rejected) = Default::default();
-        let (closest_at, summaries, details, complete_before) = (Vec::new(), Vec::new(), Vec::new(), i128::MIN);
         Self {
-            changes,
-            events,
-            alerts,
-            closest_at,
-            summaries,
-            counts,
-            answers,
-            details,
-            points,
-            rejected,
-            complete_before,
+            changes: Vec::new(),
+            events: Vec::new(),
+            alerts: Vec::new(),
+            closest_at: Vec::new(),
+            summaries: Vec::new(),
+            counts: Vec::new(),
+            answers: Vec::new(),
+            details: Vec::new(),
+            points: Vec::new(),
+            rejected: Vec::new(),
+            complete_before: i128::MIN,
         }
     }
 }
@@ -78,7 +76,7 @@ impl<Q, K> Default for Output<Q, K> {
 pub struct Detail {
     /// Under [`Ahead`](crate::Ahead), the first moment of that distance.
     pub closest_at: Option<i128>,
-    /// The point's own.
+    /// The point's [values](crate::EngineBuilder::values).
     pub values: Values,
 }
 

@@ -4,23 +4,22 @@ use std::borrow::Borrow;
 
 use foldhash::HashMap;
 
+use super::moment::Moment;
+use super::save::unpack_points;
 use super::{Engine, Output};
 use crate::batch::Saved;
-use crate::metric::{PAYLOAD, append_part};
-use crate::packer::unpack_saved;
-use crate::records::Expiry;
+use crate::metric::{PAYLOAD, append_part, row_of};
 use crate::routing::worker_of;
 use crate::runtime::EngineError;
 use crate::window::Order;
 use crate::{Answer, ConfigError, Key, Neighbor, Query, SavedPoint};
 
-use super::moment::Moment;
-
 impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     /// The current answer of a standing query, nearest first, or `None` if there is no such query. It costs one search.
     /// Under a self-join, a key that no other query has names a live point.
     pub fn answer(&mut self, query: &Q) -> Result<Option<Vec<(K, f64)>>, EngineError> {
-        let standing = self.intake.standing(Some(query)).ok_or(EngineError::NoCopies)?.next();
+        self.intake.check_copies()?;
+        let standing = self.intake.standing(Some(query)).next();
         let (is_own, asked) = match (standing, self.self_join) {
             (None, Some((limit, as_point))) => {
                 let place = self.point(as_point(query))?.and_then(|point| point.update.place);
@@ -34,13 +33,12 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
 
     /// The live point with this key. It costs one lookup, or in an append-only window a pass over one worker's points.
     pub fn point(&mut self, key: &K) -> Result<Option<SavedPoint<i128, K, P, G>>, EngineError> {
-        let point = |update, _, expiry: Expiry<Moment>| SavedPoint { update, expiry: expiry.map(Moment::time) };
-        Ok(self.find([key.clone()])?.pop().and_then(|saved| unpack_saved(saved, &self.intake.plan, point).pop()))
+        Ok(self.find([key.clone()])?.pop().and_then(|saved| unpack_points(saved, &self.intake.plan).pop()))
     }
 
     /// How many points are live.
     pub fn point_count(&mut self) -> Result<usize, EngineError> {
-        self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
+        self.intake.check_copies()?;
         self.intake.order_all(Order::Find(None));
         Ok(self.found()?.iter().map(|saved| saved.live).sum())
     }
@@ -58,7 +56,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     }
 
     fn find(&mut self, keys: impl IntoIterator<Item = K>) -> Result<Vec<Saved<Moment, K, G>>, EngineError> {
-        self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
+        self.intake.check_copies()?;
         for key in keys {
             self.intake.order(worker_of(&key, self.intake.workers), Order::Find(Some(key)));
         }
@@ -108,8 +106,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
                 (_, None) => return self.send_lent_search(self.time(), query),
                 (None, _) => unplaced.push(Answer { query: query.update.key, neighbors: Vec::new() }),
                 (Some(point), Some((position, group))) => {
-                    let (mut template, mut row) = (Vec::new(), Vec::new());
-                    self.intake.plan.codec.encode(position.borrow(), &mut template);
+                    let (template, mut row) = (row_of::<P>(&*self.intake.plan.codec, position.borrow()), Vec::new());
                     anatomy.append_moved(anatomy.without_payload(&template), anatomy.without_payload(point), &mut row);
                     if anatomy.has_payloads {
                         append_part(&(), 0, PAYLOAD, &mut row);

@@ -24,8 +24,8 @@ pub(super) enum Rows<Q, K, G> {
     Answers(Vec<(Answer<Q, K>, Moment)>),
     Points(Vec<((K, Cause), Moment)>),
     Summaries(Vec<(Summary<Q>, Moment)>),
-    /// These two belong to rows of the other kinds.
-    Moments(OfPairs<Q, K, i128>),
+    /// This and `Values` add details to rows of the other kinds.
+    ClosestAt(OfPairs<Q, K, i128>),
     Values(OfPairs<Q, K, Carried>),
     Holders(Vec<Neighbor<Q, K>>),
     Saved(Vec<Saved<Moment, K, G>>),
@@ -37,8 +37,9 @@ pub(super) enum Rows<Q, K, G> {
 /// Which processes get a batch, if all of them receive.
 pub(super) enum Audience {
     First,
-    /// The process that has made them, even if the others get no rows.
+    /// The process that has made the batch, even if only process 0 gets rows.
     Here,
+    /// The process that has made the batch.
     Own,
     All,
 }
@@ -84,7 +85,7 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
         match self {
             Self::Changes(_) | Self::Events(_) | Self::Alerts(_) | Self::Summaries(_) => Audience::Own,
             // Any process may have the rows that these are about.
-            Self::Points(_) | Self::Moments(_) | Self::Restored(_) => Audience::All,
+            Self::Points(_) | Self::ClosestAt(_) | Self::Restored(_) => Audience::All,
             Self::Saved(saved) if saved.iter().all(|saved| saved.stays) => Audience::Here,
             _ => Audience::First,
         }
@@ -98,7 +99,7 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
             Self::Alerts(rows) => rows.len(),
             Self::Answers(rows) => rows.iter().map(|(answer, _)| answer.neighbors.len()).sum(),
             Self::Summaries(rows) => rows.len(),
-            Self::Moments(rows) => rows.len(),
+            Self::ClosestAt(rows) => rows.len(),
             Self::Values(rows) => rows.len(),
             Self::Counts(_) | Self::Points(_) | Self::Holders(_) | Self::SavedAlerts(_) | Self::Restored(_) => 0,
             Self::Saved(_) => usize::MAX,

@@ -20,6 +20,10 @@ const QUERIES_PER_FRAME: usize = 4096;
 #[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
 pub struct ShareTicket(Moment);
 
+pub(super) fn unpack_points<K, P, G>(saved: Saved<Moment, K, G>, plan: &Plan<P>) -> Vec<SavedPoint<i128, K, P, G>> {
+    unpack_saved(saved, plan, |update, _, expiry| SavedPoint { update, expiry: expiry.map(Moment::time) })
+}
+
 /// A [`Part`] as the workers gave it.
 enum PackedPart<Q, K, G> {
     Points(Saved<Moment, K, G>),
@@ -29,11 +33,9 @@ enum PackedPart<Q, K, G> {
 
 impl<Q: Key, K: Key, G: Key> PackedPart<Q, K, G> {
     fn unpack<P>(self, plan: &Plan<P>) -> Part<Q, K, P, G> {
-        let point =
-            |update, _, expiry: crate::records::Expiry<Moment>| SavedPoint { update, expiry: expiry.map(Moment::time) };
         match self {
             Self::Detector(detector) => Part::Detector(detector),
-            Self::Points(saved) => Part::Points(unpack_saved(saved, plan, point)),
+            Self::Points(saved) => Part::Points(unpack_points(saved, plan)),
             Self::Alerts(saved) => Part::Alerts(saved.into_iter().map(|alert| alert.map_time(Moment::time)).collect()),
         }
     }
@@ -88,7 +90,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
         order: Order<K>,
         take: &mut dyn FnMut(PackedPart<Q, K, G>) -> Result<(), EngineError>,
     ) -> Result<(), EngineError> {
-        self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
+        self.intake.check_copies()?;
         self.dispatch()?;
         self.intake.order_all(order);
         self.end_call();
@@ -116,10 +118,10 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     where
         P: Serialize,
     {
-        self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
+        self.intake.check_copies()?;
         write_start(&mut writer, self.time(), extra, &self.terms)?;
         self.try_parts(|part| write_part(&mut writer, part))?;
-        write_end(&mut writer, self.intake.standing(None).into_iter().flatten())
+        write_end(&mut writer, self.intake.standing(None))
     }
 
     /// As [`save`](Self::save), for an engine whose other processes are all [members](super::Member). Their points stay
@@ -129,15 +131,15 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
     where
         P: Serialize,
     {
-        self.intake.standing(None).map(drop).ok_or(EngineError::NoCopies)?;
+        self.intake.check_copies()?;
         let (ticket, plan) = (ShareTicket(self.intake.now), self.intake.plan.clone());
         write_start(&mut writer, self.time(), extra, &self.terms)?;
         write_frame(&mut writer, super::snapshot::SHARES, &(self.intake.processes as u64 - 1))?;
         self.try_packed_parts(Order::Share, &mut |part| write_part(&mut writer, part.unpack(&plan)))?;
-        write_end(&mut writer, self.intake.standing(None).into_iter().flatten()).map(|()| ticket)
+        write_end(&mut writer, self.intake.standing(None)).map(|()| ticket)
     }
 
-    /// In a member. The share's own bytes are the process's number, by which shares are told apart.
+    /// Writes a member's share. The share's own bytes are the process's number, by which shares are told apart.
     #[cfg(feature = "cluster")]
     pub(super) fn save_share(
         &mut self,

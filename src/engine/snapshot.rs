@@ -73,7 +73,7 @@ pub struct Snapshot<R> {
     /// Version 1 has none.
     pub(super) terms: Option<Terms>,
     shares: Vec<Snapshot<ShareReader>>,
-    /// Their turn has come.
+    /// The next parts come from the shares.
     reads_shares: bool,
 }
 

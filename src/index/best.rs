@@ -29,7 +29,7 @@ struct Others {
     thin_at: usize,
     /// Steady points at one distance, which lost on their keys.
     ties: Vec<Scored>,
-    /// How many more there were, which are not kept.
+    /// How many more ties there were, which are not kept.
     lost_ties: usize,
 }
 

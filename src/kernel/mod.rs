@@ -170,6 +170,28 @@ pub(crate) fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Unlike `f64::max`, this is one instruction.
+#[inline(always)]
+pub(crate) fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+pub(crate) fn smaller(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+/// As `whole as f64`. From 128 bits that is a slow call, which the optimiser would make for small numbers too.
+#[inline]
+pub(crate) fn to_f64(whole: i128) -> f64 {
+    #[cold]
+    #[inline(never)]
+    fn wide(whole: i128) -> f64 {
+        whole as f64
+    }
+    i64::try_from(whole).map_or_else(|_| wide(whole), |small| small as f64)
+}
+
 /// Ends a loop over running sums. If the compiler sees how they are folded afterwards, it cuts the loop's vectors to
 /// fit the fold, down to two lanes.
 #[inline(always)]

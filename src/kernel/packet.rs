@@ -25,7 +25,7 @@ pub(crate) struct Packet<const D: usize, const L: usize> {
     at: [[f32; L]; D],
     /// Ascending in each lane, as far as `depth`.
     keys: [[u32; L]; DEEPEST],
-    /// Those of a block that some lane has a use for.
+    /// The keys of a block that some lane has a use for.
     fresh: [[u32; L]; BLOCK],
     origin: [f64; D],
     depth: usize,

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::ground::Ground;
 use super::sphere::{METRES_PER_DEGREE, sin_cos};
 use super::tracks::{LARGEST_SPEED, Tracks};
-use super::{Codec, Encoding, Metric, Sealed, Side, Space};
+use super::{Codec, Encoding, Metric, Sealed, Side, Space, row_of};
 use crate::kernel::Isa;
 use crate::{ConfigError, Reason};
 
@@ -107,11 +107,7 @@ impl<M: Metric + Clone> Metric for Ahead<M> {
 
     fn distance(&self, a: &Self::Point, b: &Self::Point) -> f64 {
         let Ok(Encoding { space, codec }) = self.clone().into_space(Sealed(Isa::best())) else { return f64::INFINITY };
-        let [a, b] = [a, b].map(|track| {
-            let mut row = Vec::new();
-            codec.encode(track, &mut row);
-            row
-        });
+        let [a, b] = [a, b].map(|track| row_of(&*codec, track));
         space.row_distance(&a, &b).min(space.row_distance(&b, &a))
     }
 

@@ -67,16 +67,10 @@ impl Target {
     }
 }
 
-/// From one time to another. The conversion from 128 bits is a slow call.
+/// The time from one moment to another.
 #[inline]
 pub(crate) fn span(from: i128, to: i128) -> f64 {
-    #[cold]
-    #[inline(never)]
-    fn wide(span: i128) -> f64 {
-        span as f64
-    }
-    let span = to.saturating_sub(from);
-    i64::try_from(span).map_or_else(|_| wide(span), |small| small as f64)
+    crate::kernel::to_f64(to.saturating_sub(from))
 }
 
 /// When `offset + closing * time` is shortest, from 0 to `length`.

@@ -1,6 +1,7 @@
 //! A metric with a condition on attributes.
 
 use std::any::TypeId;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::tagged_codec::TaggedCodec;
@@ -11,7 +12,8 @@ use crate::{Attributes, ConfigError, Reason, Tagged};
 /// A metric with a condition `F` on attributes. [`PlanBuilder::condition`](crate::PlanBuilder::condition) makes one.
 pub struct Conditioned<M, A, B, F> {
     metric: M,
-    test: Test<A, B, F>,
+    holds: Arc<F>,
+    attributes: PhantomData<fn(A, B)>,
 }
 
 /// The user's condition, with the types that it takes.
@@ -22,7 +24,7 @@ struct Test<A, B, F> {
 
 impl<M, A, B, F> Conditioned<M, A, B, F> {
     pub(crate) fn new(metric: M, condition: F) -> Self {
-        Self { metric, test: Test { holds: Arc::new(condition), analysis: None } }
+        Self { metric, holds: Arc::new(condition), attributes: PhantomData }
     }
 }
 
@@ -51,7 +53,7 @@ where
     }
 
     fn into_space(self, sealed: Sealed) -> Result<Encoding<Self::Point>, ConfigError> {
-        self.metric.into_space(sealed)?.conditioned(self.test.holds, self.test.analysis)
+        self.metric.into_space(sealed)?.conditioned(self.holds, None)
     }
 }
 

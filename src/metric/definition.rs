@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::encoding::check_round_trip;
 use super::space::Custom;
 use super::{Codec, Encoding, Sealed, Space, append_padded};
 use crate::{ConfigError, Reason};
@@ -63,9 +64,7 @@ struct Erased<M>(M);
 impl<M: Metric> Codec<M::Point> for Erased<M> {
     fn check(&self, position: &M::Point) -> Result<(), Reason> {
         self.0.check(position)?;
-        // Some serde attributes encode but do not decode in bincode. That must be a reject here, not a panic later.
-        let round_trip = bincode::serialize(position).and_then(|bytes| bincode::deserialize::<M::Point>(&bytes));
-        round_trip.map(drop).map_err(|error| Reason::Custom(format!("bincode cannot carry the position: {error}")))
+        check_round_trip(position, "position")
     }
 
     fn encode(&self, position: &M::Point, words: &mut Vec<u64>) {

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use super::{Condition, Sketched, Space};
 use crate::Reason;
 use crate::batch::append_words;
@@ -34,7 +36,7 @@ pub trait Codec<P>: Send + Sync {
     /// Appends a position that passed `check`.
     fn encode(&self, position: &P, words: &mut Vec<u64>);
 
-    /// Both, in one dynamic call.
+    /// `check_as` and then `encode`, in one dynamic call.
     fn encode_if_good(&self, position: &P, side: Side, words: &mut Vec<u64>) -> Result<(), Reason> {
         self.check_as(position, side).map(|()| self.encode(position, words))
     }
@@ -62,13 +64,22 @@ impl<P> Encoding<P> {
     }
 }
 
+/// The row of a position that passed `check`.
+pub(crate) fn row_of<P>(codec: &(impl Codec<P> + ?Sized), position: &P) -> Vec<u64> {
+    let mut row = Vec::new();
+    codec.encode(position, &mut row);
+    row
+}
+
+/// Some serde attributes encode but do not decode in bincode. That must be a reject here, not a panic later.
+pub(super) fn check_round_trip<V: Serialize + DeserializeOwned>(value: &V, what: &str) -> Result<(), Reason> {
+    let round_trip = bincode::serialize(value).and_then(|bytes| bincode::deserialize::<V>(&bytes));
+    round_trip.map(drop).map_err(|error| Reason::Custom(format!("bincode cannot carry the {what}: {error}")))
+}
+
 /// The canonical distance between two positions that are not yet rows.
 pub(super) fn sketched_distance<P>(metric: &(impl Sketched + Codec<P>), a: &P, b: &P) -> f64 {
-    let [a, b] = [a, b].map(|position| {
-        let mut row = Vec::new();
-        metric.encode(position, &mut row);
-        row
-    });
+    let [a, b] = [a, b].map(|position| row_of(metric, position));
     metric.measure_from(&a)(&b, f64::INFINITY)
 }
 

@@ -42,6 +42,7 @@ pub use definition::Metric;
 pub(crate) use dense::{Dense, Form};
 pub use edits::{Levenshtein, Osa};
 use encoding::append_padded;
+pub(crate) use encoding::row_of;
 pub use encoding::{Codec, Encoding, Sealed, Side};
 #[cfg(feature = "fold")]
 pub use fold::{Fold, Folded};
@@ -51,7 +52,7 @@ pub(crate) use ground::{Ground, Motion, Xyz};
 pub use hamming::Hamming;
 pub use haversine::Haversine;
 pub use jaccard::Jaccard;
-pub use payloads::Carrying;
+pub use payloads::WithPayloads;
 pub(crate) use sketch::{Layout, Measure, Sketched};
 pub(crate) use space::{Item, Space};
 pub(crate) use sphere::METRES_PER_DEGREE;

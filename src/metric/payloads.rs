@@ -9,9 +9,9 @@ use crate::{Attributes, ConfigError, Reason, Tagged};
 
 /// A metric whose points carry a `D`. [`PlanBuilder::payloads`](crate::PlanBuilder::payloads) makes one.
 #[derive(Debug)]
-pub struct Carrying<M, D>(pub(crate) M, pub(crate) PhantomData<fn(D)>);
+pub struct WithPayloads<M, D>(pub(crate) M, pub(crate) PhantomData<fn(D)>);
 
-impl<M: Metric, D: Attributes> Metric for Carrying<M, D> {
+impl<M: Metric, D: Attributes> Metric for WithPayloads<M, D> {
     type Point = Tagged<M::Point, D, ()>;
 
     fn distance(&self, a: &Self::Point, b: &Self::Point) -> f64 {

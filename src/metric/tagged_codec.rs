@@ -3,30 +3,25 @@
 use std::sync::Arc;
 
 use super::anatomy::{OF_A_QUERY, PAYLOAD};
+use super::encoding::check_round_trip;
 use super::{Codec, Condition, Side, append_part, decode_part, split_row};
 use crate::records::Tag;
 use crate::{Attributes, Reason, Tagged};
 
 pub(super) struct TaggedCodec<P> {
     pub codec: Arc<dyn Codec<P>>,
-    /// Without one, the attributes are payloads.
+    /// Without a condition, the attributes are payloads.
     pub test: Option<Arc<dyn Condition>>,
     /// The attributes are of our own type, which bincode carries.
     pub is_trusted: bool,
-}
-
-/// Some serde attributes encode but do not decode in bincode. That must be a reject here, not a panic later.
-fn check_round_trip<A: Attributes>(attributes: &A) -> Result<(), Reason> {
-    let round_trip = bincode::serialize(attributes).and_then(|bytes| bincode::deserialize::<A>(&bytes));
-    round_trip.map(drop).map_err(|error| Reason::Custom(format!("bincode cannot carry the attributes: {error}")))
 }
 
 impl<A: Attributes, B: Attributes> Tag<A, B> {
     fn check(&self, is_trusted: bool) -> Result<(), Reason> {
         match self {
             _ if is_trusted => Ok(()),
-            Self::Point(attributes) => check_round_trip(attributes),
-            Self::Query(attributes) => check_round_trip(attributes),
+            Self::Point(attributes) => check_round_trip(attributes, "attributes"),
+            Self::Query(attributes) => check_round_trip(attributes, "attributes"),
         }
     }
 }

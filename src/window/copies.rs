@@ -4,15 +4,6 @@ use super::Register;
 use crate::Key;
 use crate::batch::{Rows, Saved};
 
-/// What is left to give of one time's records. The window stands still meanwhile.
-pub(super) struct Copying<T, K> {
-    pub time: T,
-    pub finds: Vec<Option<K>>,
-    /// Of a snapshot.
-    pub next_slot: Option<u32>,
-    pub stays: bool,
-}
-
 impl<T: Clone + Ord + 'static, K: Key, G: Key> Register<T, K, G> {
     /// The next batch, with its time.
     pub fn save(&mut self) -> Option<(T, Saved<T, K, G>)> {

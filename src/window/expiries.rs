@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::orders::Resize;
+use super::agenda::Resize;
 use crate::records::Expiry;
 use crate::slots::put;
 
@@ -102,7 +102,7 @@ impl<T: Clone + Ord + 'static> Expiries<T> {
         Ordinals { first, ranks: ranks.map(|(own, _)| &own[own.len() - upserts..]) }
     }
 
-    /// After the time's upserts have been numbered. Of several new sizes, the least counts.
+    /// Call it once the time's upserts have been numbered. Of several new sizes, the least counts.
     pub fn resize(&mut self, time: &T, resizes: &mut [Resize]) {
         resizes.sort_unstable();
         match (&mut self.lifetime, &mut self.stretch, resizes[0]) {

@@ -1,11 +1,11 @@
 //! Turns updates by key into additions and removals by slot, and expires records.
 
 mod adwin;
+mod agenda;
 mod copies;
 mod expiries;
 mod keys;
 mod order;
-mod orders;
 mod ranks;
 #[cfg(test)]
 mod tests;
@@ -13,8 +13,8 @@ mod velocities;
 mod waiting;
 
 pub(crate) use adwin::{Adwin, PERIOD};
+pub(crate) use agenda::{Order, Resize};
 pub(crate) use expiries::{Lifetime, Stretch};
-pub(crate) use orders::{Order, Resize};
 pub(crate) use ranks::{Ranker, Ranks, Tickets, tickets};
 pub(crate) use velocities::Velocities;
 
@@ -23,11 +23,10 @@ use crate::batch::{
     Archive, Backlog, Delta, Due, Records, Removal, Removed, Runs, Saved, Step, TimedDelta, Updates, push_chunked,
 };
 use crate::slots::{NONE, Slots};
-use copies::Copying;
+use agenda::{Agenda, Copying};
 use expiries::Expiries;
 use keys::{Claim, Keys};
 use order::InChunk;
-use orders::Agenda;
 use waiting::{DueChunks, Waiting};
 
 /// One call applies no more times once it has seen this many times and records, so that the worker stays responsive.

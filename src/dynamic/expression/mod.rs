@@ -1,6 +1,6 @@
 //! Conditions as text, in the language of SQL's `WHERE`.
 //!
-//! `docs/conditions.md` defines the language. A front end parses an [`Expression`], reads the cells that it
+//! `docs/conditions.md` defines the language. A front end parses an [`Expression`], and reads the cells that it
 //! [mentions](Expression::mentions) into each record's [`Attributes`].
 
 mod attributes;

@@ -33,14 +33,8 @@ impl Number {
 
     #[inline]
     pub fn rounded(self) -> f64 {
-        // From 128 bits the conversion is a slow call, which the optimiser would make for small numbers too.
-        #[cold]
-        #[inline(never)]
-        fn wide(whole: i128) -> f64 {
-            whole as f64
-        }
         match self {
-            Self::Whole(whole) => i64::try_from(whole).map_or_else(|_| wide(whole), |small| small as f64),
+            Self::Whole(whole) => crate::kernel::to_f64(whole),
             Self::Float(float) => float,
         }
     }

@@ -17,7 +17,7 @@ pub struct System {
 
 impl System {
     /// The system of GPS, and the default of the formats that have one.
-    pub fn wgs_84() -> Self {
+    pub(super) fn wgs_84() -> Self {
         Self { code: "EPSG:4326".into(), is_degrees: true }
     }
 

@@ -55,7 +55,7 @@ struct List {
 #[derive(Default)]
 struct Group {
     arrivals: u64,
-    /// Those without a selector.
+    /// The listed classes that have no selector.
     listed: Vec<u32>,
 }
 

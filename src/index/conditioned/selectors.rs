@@ -39,7 +39,7 @@ struct Column {
 struct PointsByValue {
     entries: Vec<(u64, u32)>,
     sorted: usize,
-    /// How many of the others have been looked through.
+    /// How many unsorted entries have been looked through.
     scanned: usize,
     stale_at: usize,
 }

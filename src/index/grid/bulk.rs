@@ -32,7 +32,7 @@ impl Account {
 
 pub(super) struct Walk<'a, const D: usize, const L: usize> {
     pub packet: Packet<D, L>,
-    /// Those that the packet has been offered, by their numbers in it.
+    /// The leaves that the packet has been offered, by their numbers in it.
     pub leaves: Vec<&'a Bucket<D>>,
     stack: Vec<u32>,
     /// Points looked at, over all walks.

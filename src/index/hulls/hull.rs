@@ -4,6 +4,7 @@
 //! later. So a hull also has the range of its tracks' times and velocities, and grows by their product, as a node of a
 //! TPR-tree does.
 
+use crate::kernel::{larger, smaller};
 use crate::metric::{Ground, METRES_PER_DEGREE, Motion, Target};
 
 pub(super) const LANES: usize = 8;
@@ -21,16 +22,6 @@ pub(crate) struct Hull<const D: usize> {
     last: f64,
     /// The square of the distance within which its owner wants to be found.
     reach: f64,
-}
-
-#[inline(always)]
-fn larger(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
-}
-
-#[inline(always)]
-fn smaller(a: f64, b: f64) -> f64 {
-    if a < b { a } else { b }
 }
 
 /// At most the sine of an angle from 0 to a right one, in degrees, and at most 1 beyond that.

@@ -31,7 +31,7 @@ struct Forest<const D: usize> {
     tiers: Vec<Vec<Tree<D>>>,
     loose: Vec<Member>,
     live: usize,
-    /// Those that have left count too.
+    /// Members that have left count too.
     stored: usize,
 }
 

@@ -4,11 +4,12 @@
 //! gap between two runs, so all of it is inside or all of it is outside, and a place there needs no test. A place in a
 //! run starts from the gap to its right, and counts only the run's own crossings.
 
-use super::bounds::{Xy, larger, smaller};
+use super::bounds::Xy;
 use super::crossing::{Crossing, crossing};
 use super::outline::Outline;
 use super::ruler::Ruler;
 use crate::kernel::prefetch;
+use crate::kernel::{larger, smaller};
 
 /// On an edge in a run's list: it is the last there of its polygon.
 const LAST: u32 = 1 << 31;

@@ -1,5 +1,7 @@
 //! Places, and boxes whose sides are parallel to the axes.
 
+use crate::kernel::{larger, smaller};
+
 /// `[x, y]`, which on the globe is `[longitude, latitude]` in degrees.
 pub(crate) type Xy = [f64; 2];
 
@@ -8,17 +10,6 @@ pub(crate) type Xy = [f64; 2];
 pub(crate) struct Bounds {
     pub low: Xy,
     pub high: Xy,
-}
-
-/// Unlike `f64::max`, this is one instruction.
-#[inline(always)]
-pub(super) fn larger(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
-}
-
-#[inline(always)]
-pub(super) fn smaller(a: f64, b: f64) -> f64 {
-    if a < b { a } else { b }
 }
 
 impl Bounds {

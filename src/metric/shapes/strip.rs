@@ -1,8 +1,9 @@
 //! The part of the plane between two parallel lines. A slanting route fills little of its box, and much of its strip.
 
-use super::bounds::{Xy, larger, smaller};
+use super::bounds::Xy;
 use super::outline::Outline;
 use super::surface::Surface;
+use crate::kernel::{larger, smaller};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Strip {

@@ -99,7 +99,7 @@ impl Atlas {
         }
     }
 
-    /// With the fences that are marked for it.
+    /// Starts afresh, with the fences that are marked as mapped.
     pub fn start(&mut self, surface: Surface, fences: &Fences) {
         *self = Self::default();
         self.add_sheet(0, [0; 2], 0, false);

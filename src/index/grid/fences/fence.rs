@@ -6,15 +6,15 @@ use crate::metric::shapes::{Bounds, Shape, Strip, Surface};
 
 pub(super) struct Fence {
     pub shape: Shape,
-    /// No other fence has had it.
+    /// No other fence has had this number.
     pub serial: u64,
-    /// Negative while there is none.
+    /// Negative while there is no guard.
     pub guard: f64,
     /// It has every place within the guard. It is narrowed when the fence joins the atlas.
     pub strip: Strip,
     /// The atlas has it with this guard.
     pub is_mapped: bool,
-    /// While it is not: how many more of the points that its balls caught were in vain than twice the others.
+    /// While it is not mapped: how many more of the points that its balls caught were in vain than twice the others.
     pub waste: i32,
     pub group: u32,
     /// As in its last pull.

@@ -27,7 +27,7 @@ struct Pair {
     point: u32,
     /// The shape is known to hold the point.
     inside: bool,
-    /// Unless it was found by its box.
+    /// The sheet that the pair was found in, unless it was found by its box.
     sheet: Option<u32>,
 }
 

@@ -24,13 +24,23 @@ pub(crate) enum Resize {
 }
 
 /// The orders of the times that have not been applied.
-pub(super) struct Agenda<T, K>(BTreeMap<T, Orders<K>>);
+pub(super) struct Agenda<T, K>(BTreeMap<T, DueOrders<K>>);
 
-pub(super) struct Orders<K> {
+/// The orders of one time.
+pub(super) struct DueOrders<K> {
     pub snapshot: bool,
     pub stays: bool,
     pub finds: Vec<Option<K>>,
     pub resizes: Vec<Resize>,
+}
+
+/// What is left to give of one time's records. The window stands still meanwhile.
+pub(super) struct Copying<T, K> {
+    pub time: T,
+    pub finds: Vec<Option<K>>,
+    /// Where a snapshot goes on.
+    pub next_slot: Option<u32>,
+    pub stays: bool,
 }
 
 impl<T: Clone + Ord, K> Agenda<T, K> {
@@ -39,7 +49,7 @@ impl<T: Clone + Ord, K> Agenda<T, K> {
     }
 
     pub fn add(&mut self, time: T, order: Order<K>) {
-        let orders = self.0.entry(time).or_insert(Orders {
+        let orders = self.0.entry(time).or_insert(DueOrders {
             snapshot: false,
             stays: false,
             finds: Vec::new(),
@@ -59,7 +69,7 @@ impl<T: Clone + Ord, K> Agenda<T, K> {
     }
 
     #[inline]
-    pub fn take(&mut self, time: &T) -> Option<Orders<K>> {
+    pub fn take(&mut self, time: &T) -> Option<DueOrders<K>> {
         self.0.first_entry().filter(|first| first.key() == time).map(|first| first.remove())
     }
 }
