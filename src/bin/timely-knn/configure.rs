@@ -16,6 +16,8 @@ use crate::console::Console;
 use crate::flags::Flags;
 use crate::kafka::{KafkaSettings, Topic};
 use crate::run::RunSettings;
+#[cfg(feature = "serve")]
+use crate::serve::{ServeSettings, TOKEN_VARIABLES, WEBHOOK_SECRET_VARIABLE, Webhook};
 use crate::sink::{Folder, Mode, OutputFormat, OutputSettings};
 use crate::source::{Format, InputSettings};
 use crate::table::{ColumnChoice, ConditionChoice, LimitChoice, Side, VelocityChoice, expand_number_ranges, normal};
@@ -67,8 +69,7 @@ pub fn run_settings(
     if input.speed.is_some() {
         timing.settle(StampKind::Date, "--speed is for dates")?;
     }
-    let format_is_given =
-        matches.subcommand().and_then(|(_, flags)| flags.value_source("format")) == Some(ValueSource::CommandLine);
+    let format_is_given = is_given(matches, "format");
     let format = output.output.as_deref().filter(|_| !format_is_given).map_or(Ok(output.format), format_by_name)?;
     let kafka = KafkaSettings::new(
         (input.kafka_config.as_deref(), &input.kafka_option),
@@ -152,6 +153,11 @@ pub fn run_settings(
     })
 }
 
+/// Whether the flag was typed, even with its default value.
+fn is_given(matches: &ArgMatches, flag: &str) -> bool {
+    matches.subcommand().and_then(|(_, flags)| flags.value_source(flag)) == Some(ValueSource::CommandLine)
+}
+
 fn format_by_name(path: &Path) -> Result<OutputFormat> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     match Format::of(path) {
@@ -179,13 +185,11 @@ pub fn serve_settings(
     parser: &clap::Command,
     matches: &ArgMatches,
     console: Arc<dyn Console>,
-) -> Result<(crate::serve::ServeSettings, RunSettings)> {
+) -> Result<(ServeSettings, RunSettings)> {
     ensure!(mode != Mode::Final, "a server has no last tick for --emit final: read an answer with GET /queries/ID");
     let takes_points = args.input.points.is_none();
-    let is_given =
-        |flag| matches.subcommand().and_then(|(_, flags)| flags.value_source(flag)) == Some(ValueSource::CommandLine);
     ensure!(
-        !(is_given("query_clock") && args.time.query_clock == Clock::Event),
+        !(is_given(matches, "query_clock") && args.time.query_clock == Clock::Event),
         "a server's queries always come on the arrival clock: drop --query-clock"
     );
     args.time.query_clock = Clock::Arrival;
@@ -193,7 +197,7 @@ pub fn serve_settings(
         let time = &mut args.time;
         let reorders = time.sort || time.lateness.is_some() || time.max_jump.is_some();
         ensure!(
-            !(reorders || is_given("clock") && time.clock == Clock::Event),
+            !(reorders || is_given(matches, "clock") && time.clock == Clock::Event),
             "without --points the clock is the wall's: drop --clock, --sort, --lateness and --max-jump"
         );
         time.clock = Clock::Arrival;
@@ -222,13 +226,11 @@ pub fn serve_settings(
         "--webhook needs a state to keep its rows in: give --checkpoint"
     );
     let variable = |name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
-    let settings = crate::serve::ServeSettings {
+    let settings = ServeSettings {
         listen,
-        tokens: crate::serve::TOKEN_VARIABLES.map(variable),
+        tokens: TOKEN_VARIABLES.map(variable),
         origins: allow_origin,
-        webhook: webhook
-            .map(|url| crate::serve::Webhook::new(&url, variable(crate::serve::WEBHOOK_SECRET_VARIABLE)))
-            .transpose()?,
+        webhook: webhook.map(|url| Webhook::new(&url, variable(WEBHOOK_SECRET_VARIABLE))).transpose()?,
         retain,
         takes_points,
         is_demo: false,

@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::console::Console;
@@ -22,11 +21,11 @@ use crate::disk;
 const FRAME_BYTES: usize = 8;
 const BUFFER_BYTES: usize = 1 << 16;
 
-/// An enum, whose first bytes in bincode are thus below its count of variants.
+/// The type of a journal's entries. It is an enum, so in bincode each entry starts with a number below `VARIANTS`.
 pub trait Journalled: Serialize + DeserializeOwned {
     const VARIANTS: u32;
 
-    /// How far it moves a journal's offset.
+    /// How far this entry moves a journal's offset.
     #[cfg(feature = "serve")]
     fn journalled_bytes(&self) -> u64 {
         FRAME_BYTES as u64 + bincode::serialized_size(self).expect("any entry has a size")
@@ -139,7 +138,7 @@ impl<E: Journalled> Journal<E> {
         self.record(written).map(|()| Arc::clone(&self.file))
     }
 
-    /// Unless the last one is empty.
+    /// Goes on in a new segment, unless the last one is empty.
     pub fn start_segment(&mut self) -> Result<()> {
         if self.starts.last() != Some(&self.offset) {
             let next = self.flush()?.sync_data().and_then(|()| append_to(&self.directory, self.offset));
@@ -162,7 +161,7 @@ impl<E: Journalled> Journal<E> {
 
 #[cfg(feature = "serve")]
 impl<E: Journalled> Journal<E> {
-    /// Oldest first, each with its offsets.
+    /// The segments, oldest first, each with its offsets.
     pub fn segments(&self) -> impl Iterator<Item = (PathBuf, std::ops::Range<u64>)> {
         let ends = self.starts[1..].iter().chain([&self.offset]);
         self.starts.iter().zip(ends).map(|(&start, &end)| (segment(&self.directory, start), start..end))
@@ -175,13 +174,12 @@ impl<E: Journalled> Journal<E> {
         self.record(truncated).map(|()| self.offset = offset)
     }
 
-    /// Reads the entry at this byte of a segment, and gives its size too. `None` if no whole entry starts there.
-    pub fn read(segment: &Path, byte: u64) -> io::Result<Option<(E, u64)>> {
+    /// Reads the entry at this byte of a segment. `None` if no whole entry starts there.
+    pub fn read(segment: &Path, byte: u64) -> io::Result<Option<E>> {
         let (mut file, mut body) = (File::open(segment)?, Vec::new());
         file.seek(SeekFrom::Start(byte))?;
         let left = file.metadata()?.len().saturating_sub(byte);
-        let entry = read_frame(&mut file, left, &mut body)?.then(|| bincode::deserialize(&body).ok());
-        Ok(entry.flatten().map(|entry| (entry, (FRAME_BYTES + body.len()) as u64)))
+        Ok(read_frame(&mut file, left, &mut body)?.then(|| bincode::deserialize(&body).ok()).flatten())
     }
 }
 

@@ -15,7 +15,7 @@ use super::timing::Timing;
 pub struct Lane {
     /// The latest stamp that was admitted.
     pub latest: Option<Time>,
-    /// It holds nothing back.
+    /// An idle lane holds back no records of other lanes.
     pub idle: bool,
 }
 

@@ -16,9 +16,9 @@ pub struct StampFormat {
     pub pattern: Option<String>,
 }
 
+#[derive(Default)]
 pub struct StampReader {
-    unit: Option<Unit>,
-    pattern: Option<String>,
+    format: StampFormat,
     pub dates: Dates,
     /// Neighbouring records often share a stamp.
     last: Option<(StampKind, Time)>,
@@ -27,13 +27,7 @@ pub struct StampReader {
 
 impl StampReader {
     pub fn new(format: &StampFormat) -> Self {
-        Self {
-            unit: format.unit,
-            pattern: format.pattern.clone(),
-            dates: Dates::default(),
-            last: None,
-            last_text: Vec::new(),
-        }
+        Self { format: format.clone(), ..Self::default() }
     }
 
     pub fn read(&mut self, text: &[u8]) -> Result<(StampKind, Time), Fault> {
@@ -48,7 +42,7 @@ impl StampReader {
 
     /// Reads a cell that is stored as an integer.
     pub fn read_integer(&mut self, number: i64) -> Result<(StampKind, Time), Fault> {
-        if self.unit.is_none() && self.pattern.is_none() {
+        if self.format.unit.is_none() && self.format.pattern.is_none() {
             return Ok((StampKind::Integer, number.into()));
         }
         self.read(itoa::Buffer::new().format(number).as_bytes())
@@ -59,15 +53,15 @@ impl StampReader {
             return Err(bad!("the time is empty"));
         }
         // A pattern such as %Y%m%d makes dates of what look like numbers.
-        let by_pattern = self.pattern.as_ref().map(|pattern| (pattern, dates::by_pattern(pattern, text)));
+        let by_pattern = self.format.pattern.as_ref().map(|pattern| (pattern, dates::by_pattern(pattern, text)));
         if let Some((_, Ok(date))) = by_pattern {
             return Ok((StampKind::Date, date));
         }
-        let digits = self.unit.map_or(0, Unit::digits);
-        match (scaled(text, digits), self.unit) {
+        let digits = self.format.unit.map_or(0, Unit::digits);
+        match (scaled(text, digits), self.format.unit) {
             (Some((time, _)), Some(_)) if dates::civil(time).is_some() => Ok((StampKind::Date, time)),
             (Some(_), Some(_)) => Err(bad!("the time {} is beyond the year 9999: check --time-unit", quoted(text))),
-            (Some(_), None) if self.pattern.is_none() => match whole_number(text) {
+            (Some(_), None) if self.format.pattern.is_none() => match whole_number(text) {
                 Some(time) => Ok((StampKind::Integer, time)),
                 None => Err(bad!("the time {} is not a plain integer: for Unix times, use --time-unit", quoted(text))),
             },
@@ -87,7 +81,7 @@ impl StampReader {
 
     /// Reads a cell of any column, if it is a date.
     pub fn read_date(&mut self, text: &str) -> Result<Option<Time>, Fault> {
-        let given = self.pattern.as_ref().and_then(|pattern| dates::by_pattern(pattern, text).ok());
+        let given = self.format.pattern.as_ref().and_then(|pattern| dates::by_pattern(pattern, text).ok());
         match given.map_or_else(|| self.dates.read(text), Ok) {
             Ok(date) => Ok(Some(date)),
             Err(Unread::NoDate) => Ok(None),

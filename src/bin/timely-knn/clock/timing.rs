@@ -25,13 +25,13 @@ pub struct Timing {
     pub window: Option<Time>,
     pub lateness: Time,
     pub max_jump: Option<Time>,
-    /// Rounded up, so that it ends at a tick.
+    /// The dwell time, rounded up so that it ends at a tick.
     pub dwell: Option<Time>,
     pub ahead: Option<Time>,
     pub sort: bool,
     pub arrival: bool,
     pub slide: Time,
-    /// It was given, so that each of its multiples is a tick, whether or not anything happens then.
+    /// `--slide` was given, so each multiple of `slide` is a tick, whether or not anything happens then.
     pub has_slide: bool,
     /// The kind of all stamps, and the flag or input that settled it.
     kind: OnceLock<(StampKind, String)>,
@@ -40,7 +40,7 @@ pub struct Timing {
 impl Timing {
     pub fn new(settings: &TimeSettings) -> Result<Self> {
         let TimeSettings { window, arrival, .. } = *settings;
-        let length = |span: Option<TimeLength>| span.map(|span| span.length);
+        let length = |duration: Option<TimeLength>| duration.map(|duration| duration.length);
         let mut timing = Self {
             window: length(window),
             lateness: length(settings.lateness).unwrap_or(0),
@@ -58,7 +58,7 @@ impl Timing {
             ensure!(!reorders, "--clock arrival puts records in order itself: drop --sort, --lateness and --max-jump");
             timing.settle(StampKind::Date, "the arrival clock gives dates")?;
         }
-        let spans = [
+        let durations = [
             ("--window", window),
             ("--slide", settings.slide),
             ("--lateness", settings.lateness),
@@ -66,8 +66,8 @@ impl Timing {
             ("--dwell", settings.dwell),
             ("--ahead", settings.ahead),
         ];
-        for (flag, span) in spans {
-            span.map_or(Ok(()), |span| timing.admit(span, flag))?;
+        for (flag, duration) in durations {
+            duration.map_or(Ok(()), |duration| timing.admit(duration, flag))?;
         }
         ensure!(timing.slide > 0 && timing.window != Some(0), "--window and --slide must be more than 0");
         ensure!(timing.window.unwrap_or(0) % timing.slide == 0, "--window must be a multiple of --slide");
@@ -76,8 +76,12 @@ impl Timing {
     }
 
     /// Fails if the duration is for another kind of stamps than the run's. `what` names it.
-    pub fn admit(&self, span: TimeLength, what: &str) -> Result<()> {
-        if span.length == 0 { Ok(()) } else { self.settle(span.kind, &format!("{what} is for {}", span.kind.plural())) }
+    pub fn admit(&self, duration: TimeLength, what: &str) -> Result<()> {
+        if duration.length == 0 {
+            Ok(())
+        } else {
+            self.settle(duration.kind, &format!("{what} is for {}", duration.kind.plural()))
+        }
     }
 
     pub fn default_slide(arrival: bool) -> Time {
@@ -120,13 +124,13 @@ impl Timing {
         dates::rfc_3339(time).context("a time falls after the year 9999: use a shorter --slide or --ahead")
     }
 
-    /// The moment of a closest approach, as it is told.
+    /// The moment of a closest approach as rows have it: a date is rounded to the millisecond.
     pub fn rounded(&self, moment: Time) -> Time {
         if self.has_dates() { speeds::nearest_millisecond(moment) } else { moment }
     }
 
     /// A difference of stamps, as a flag would take it.
-    pub fn format_span(&self, span: Time) -> String {
-        if self.has_dates() { format!("{}s", (span + SECOND - 1) / SECOND) } else { span.to_string() }
+    pub fn format_span(&self, duration: Time) -> String {
+        if self.has_dates() { format!("{}s", (duration + SECOND - 1) / SECOND) } else { duration.to_string() }
     }
 }

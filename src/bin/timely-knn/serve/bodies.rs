@@ -22,7 +22,7 @@ use crate::table::{Axes, Catalog, ColumnChoice, Found, Op, Record, Schema, Side}
 pub struct Body {
     pub bytes: Bytes,
     pub encoding: Option<&'static Encoding>,
-    /// Its part of the limit on all bodies. It goes where the bytes go, which may outlast their connection.
+    /// Counts the bytes against the limit on all bodies for as long as they are held, which may outlast the connection.
     pub _share: Option<Arc<OwnedSemaphorePermit>>,
 }
 
@@ -34,20 +34,20 @@ impl From<Vec<u8>> for Body {
 
 #[derive(Default)]
 pub struct Records {
-    /// Empty if they did not fit in the room that they were given.
+    /// Empty if the records were only counted, since they take more than the `room` that the reader was given.
     pub good: Vec<Checked>,
     pub accepted: usize,
-    /// What the good ones take in memory.
+    /// The memory that the good records take.
     pub bytes: usize,
     pub bad: Vec<BadRecord>,
-    /// The place of each bad one among all, from 1.
+    /// The number of each bad record among the body's records, from 1.
     pub bad_numbers: Vec<usize>,
     pub skipped: usize,
 }
 
 pub struct Inlets {
     pub spec: JobSpec,
-    /// `None` if they come from `--points`.
+    /// `None` if the points come from `--points`.
     pub points: Option<Inlet>,
     pub queries: Inlet,
     pub file_record: Arc<FileRecord>,
@@ -65,7 +65,7 @@ pub(super) enum Purpose {
     Standing { among_ranges: bool },
 }
 
-/// Refuses a body that has had so many records and bad ones, if that is beyond a limit.
+/// Refuses a body once its count of `records`, or of `bad` ones, is beyond a limit.
 pub(super) fn check_counts(records: usize, bad: usize, last_bad: Option<&BadRecord>) -> Result<(), Refusal> {
     if let Some(BadRecord { line, reason, .. }) = last_bad.filter(|_| bad > limits::REJECTS) {
         let most = limits::REJECTS;
@@ -80,8 +80,10 @@ pub(super) fn check_counts(records: usize, bad: usize, last_bad: Option<&BadReco
 
 impl Inlets {
     pub fn new(
-        (points, queries): (Option<Inlet>, Inlet),
-        (findings_note, file_record): (Option<Note<Found>>, Arc<FileRecord>),
+        points: Option<Inlet>,
+        queries: Inlet,
+        findings_note: Option<Note<Found>>,
+        file_record: Arc<FileRecord>,
         spec: JobSpec,
         settings: &ServeSettings,
         run: &RunSettings,
@@ -113,10 +115,10 @@ impl Inlets {
     pub fn read_points(&self, body: &Body, format: Format, room: usize) -> Result<Records, Refusal> {
         let body = Body { encoding: body.encoding.or(self.encoding), ..body.clone() };
         let inlet = self.points.as_ref().expect("the server takes points");
-        self.read(inlet, body, format, &self.of_points, (Purpose::Standing { among_ranges: false }, room))
+        self.read(inlet, body, format, &self.of_points, Purpose::Standing { among_ranges: false }, room)
     }
 
-    /// So that later requests are judged alike after a restart.
+    /// Stores what the posted records have shown, so that later requests are judged alike after a restart.
     pub fn save_findings(&self) -> anyhow::Result<()> {
         self.of_points.findings.save(|found| self.findings_note.iter().try_for_each(|note| note.replace(found)))
     }
@@ -136,7 +138,8 @@ impl Inlets {
         body: Body,
         format: Format,
         choice: &ColumnChoice,
-        (purpose, room): (Purpose, usize),
+        purpose: Purpose,
+        room: usize,
     ) -> Result<Records, Refusal> {
         let unreadable = |error: anyhow::Error| Refusal::bad(format!("{error:#}"));
         let (mut records, schema) = open_body(body.bytes, format, body.encoding, choice).map_err(unreadable)?;
@@ -146,8 +149,8 @@ impl Inlets {
         let (mut checker, mut record, mut all) = (inlet.checker(&schema), Record::default(), Records::default());
         checker.is_search = purpose == Purpose::Search;
         checker.has_radii |= purpose == Purpose::Standing { among_ranges: true };
-        let (mut unfolded, needs_ids) =
-            (0, choice.side == Side::Points && !schema.has_ids && choice.findings.has_ids(false));
+        let needs_ids = choice.side == Side::Points && !schema.has_ids && choice.findings.has_ids();
+        let mut unfolded = 0;
         for number in 1.. {
             let outcome = match records.read(&mut record) {
                 Ok(false) => break,
@@ -155,7 +158,13 @@ impl Inlets {
                 Ok(true) if needs_ids && record.op == Op::Upsert => {
                     Err(bad!("the point has no id, and earlier ones have: it could never be moved or deleted"))
                 }
-                Ok(true) => checker.check(self.fit(&mut record, &schema)).map(Some),
+                Ok(true) => {
+                    // The job's order of the axes was fixed before this body was seen.
+                    if schema.axes == Axes::LatLon && !self.spec.latitude_first {
+                        record.numbers.reverse();
+                    }
+                    checker.check(&mut record).map(Some)
+                }
                 Err(fault) => Err(fault),
             };
             match outcome {
@@ -180,15 +189,7 @@ impl Inlets {
             }
             check_counts(number, all.bad.len(), all.bad.last())?;
         }
-        choice.findings.has_ids(choice.side == Side::Points && schema.has_ids && all.accepted > 0);
+        choice.findings.note_ids(choice.side == Side::Points && schema.has_ids && all.accepted > 0);
         Ok(all)
-    }
-
-    /// The job was laid out before this body was seen, where a file would have had a say.
-    fn fit<'a>(&self, record: &'a mut Record, schema: &Schema) -> &'a mut Record {
-        if schema.axes == Axes::LatLon && !self.spec.latitude_first {
-            record.numbers.reverse();
-        }
-        record
     }
 }

@@ -12,19 +12,20 @@ use timely_knn::geo_types::{Geometry, LineString, Polygon};
 
 use crate::run::{JobSpec, RunSettings};
 use crate::sink::Labels;
-use crate::table::{ColumnChoice, normal};
+use crate::table::{ColumnChoice, is_within, normal};
 
+/// The text that the query came as, if it has kept one.
 pub fn stored(query: &Query) -> Option<Box<RawValue>> {
     RawValue::from_string(query.position()?.point_attributes()?.definition()?).ok()
 }
 
-pub struct Speller<'a> {
+pub struct RecordBuilder<'a> {
     pub spec: JobSpec,
     pub run: &'a RunSettings,
     pub of_queries: &'a ColumnChoice,
 }
 
-impl Speller<'_> {
+impl RecordBuilder<'_> {
     pub fn point(&self, point: &Update, id: &str) -> Value {
         let (position, columns) = (point.position().expect("it is live"), &self.run.points.columns);
         let mut record = Map::new();
@@ -32,12 +33,8 @@ impl Speller<'_> {
             let of_flags = columns.conditions.names.iter().map(|mention| mention.name.clone());
             // A field comes after the object that holds it, and says nothing more.
             for name in columns.findings.names().into_iter().chain(columns.keep.clone()).chain(of_flags) {
-                let is_within = |other: &String| {
-                    name.to_lowercase()
-                        .strip_prefix(&other.to_lowercase())
-                        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-                };
-                if let Some(cell) = cell(&attributes.row, &name).filter(|_| !record.keys().any(is_within)) {
+                let is_covered = |outer: &String| is_within(&name.to_lowercase(), &outer.to_lowercase());
+                if let Some(cell) = cell(&attributes.row, &name).filter(|_| !record.keys().any(is_covered)) {
                     record.insert(name, cell);
                 }
             }
@@ -66,7 +63,7 @@ impl Speller<'_> {
             record.insert(name.clone(), Labels::default().text(group).into());
         }
         let dwell =
-            |span| if self.run.timing.has_dates() { json!(format!("{}s", span as f64 / 1e9)) } else { json!(span) };
+            |time| if self.run.timing.has_dates() { json!(format!("{}s", time as f64 / 1e9)) } else { json!(time) };
         let place = if extras.follow.is_some() { Vec::new() } else { self.place(position.position().at_rest()) };
         let settings = [
             ("id", json!(id)),
@@ -87,7 +84,7 @@ impl Speller<'_> {
         to_raw_value(&record).expect("it is JSON")
     }
 
-    /// The members that say where it is.
+    /// The members of a record that give this place.
     fn place(&self, place: &Place) -> Vec<(&'static str, Value)> {
         let numbers: Vec<Value> = match place {
             Place::Shape(shape) => return vec![("geometry", geo_json(shape))],
@@ -111,7 +108,7 @@ impl Speller<'_> {
     }
 }
 
-/// A cell that reads as JSON is given as such. A number only is if that keeps its digits.
+/// A cell whose text is JSON becomes that value. A number stays a text if parsing would change its digits.
 fn cell(row: &Row, name: &str) -> Option<Value> {
     let text = Some(row.text(ColumnKey::of(name))).filter(|text| !text.is_empty())?;
     let is_faithful = |value: &Value| match value {

@@ -15,13 +15,13 @@ type Stamp = (StampKind, Time);
 #[derive(Default)]
 pub struct Fixes {
     latest: HashMap<Id, Fix>,
-    /// Those that are not known to be live. Under `--last`, a point may come and go within a tick, unreported.
+    /// The ids that are not known to be live. Under `--last`, a point may come and go within a tick, unreported.
     unconfirmed: Vec<Id>,
 }
 
 struct Fix {
     stamp: Stamp,
-    /// When it takes effect.
+    /// When the record takes effect.
     tick: Time,
     is_live: bool,
 }
@@ -42,7 +42,7 @@ impl Fixes {
         Ok(Self { latest: latest.collect(), unconfirmed: Vec::new() })
     }
 
-    /// Once the journal is replayed. What it held takes effect by the tick `now`.
+    /// Call it once the journal is replayed. The journal's records take effect by the tick `now`.
     pub fn start(&mut self, live: &HashSet<Id>, now: Time) {
         self.unconfirmed.clear();
         let clock = wall_clock();
@@ -60,7 +60,7 @@ impl Fixes {
         self.latest.get(&id).is_some_and(|fix| fix.stamp.0 == kind && stamp < fix.stamp.1)
     }
 
-    /// For a record that takes effect at `tick`.
+    /// Remembers the stamp of a record that takes effect at `tick`.
     pub fn note(&mut self, record: &Checked, tick: Time) {
         let Some((id, change)) = record.id.zip(record.change.as_ref()) else { return };
         let Some(stamp) = record.stamp.filter(|_| change.position.is_some()) else {
@@ -74,7 +74,8 @@ impl Fixes {
         (fix.stamp, fix.tick) = (stamp, tick);
     }
 
-    /// Each change is an id, and whether it is then live. They are all that there are before `end`.
+    /// Forgets the times of points that are gone. `changes` are all those of the ticks before `end`: each is an id, and
+    /// whether it is then live.
     pub fn follow(&mut self, changes: impl Iterator<Item = (Id, bool)>, end: Time) {
         if self.latest.is_empty() {
             return self.unconfirmed.clear();

@@ -10,7 +10,7 @@ use super::refusal::Refusal;
 
 const PAGE_BYTES: usize = 256 << 10;
 
-/// The queries that stood at its start. Each is as it is when its page is written, and is left out if it is gone.
+/// The queries that stood when the listing started. Each is shown as it is when its page is written, unless it is gone.
 pub struct Listing {
     client: Client,
     ids: Arc<[Id]>,

@@ -6,7 +6,8 @@ use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::{counter::ConstCounter, gauge::ConstGauge, histogram::Histogram};
 use prometheus_client::registry::Registry;
 
-use super::events::{Place, Progress};
+use super::events::{Boundary, Progress};
+use crate::clock::wall_clock;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -40,7 +41,7 @@ impl Metrics {
         self.latencies.0.observe(latency.as_secs_f64());
     }
 
-    pub fn text(&self, subscribers: usize, webhook: Option<Progress>, end: Place) -> String {
+    pub fn text(&self, subscribers: usize, webhook: Option<Progress>, end: Boundary) -> String {
         let (mut registry, mut text) = (Registry::with_prefix("timely_knn"), String::new());
         for (name, help, count) in [
             ("records", "Good records of points and queries", self.records),
@@ -59,7 +60,7 @@ impl Metrics {
         ] {
             registry.register(name, help, ConstGauge::new(count as i64));
         }
-        let lag = self.watermark.map(|watermark| (crate::clock::wall_clock() as f64 / 1e9 - watermark).max(0.0));
+        let lag = self.watermark.map(|watermark| (wall_clock() as f64 / 1e9 - watermark).max(0.0));
         let age = self.checkpointed.map(|at| at.elapsed().as_secs_f64());
         for (name, help, seconds) in [
             ("watermark_lag_seconds", "From the last complete tick to now", lag),
@@ -70,7 +71,7 @@ impl Metrics {
         if let Some(progress) = webhook {
             let waiting = end.rows.saturating_sub(progress.settled);
             let since = progress.waiting_since.filter(|_| waiting > 0);
-            let lag = since.map_or(0.0, |since| (crate::clock::wall_clock() - since).max(0) as f64 / 1e9);
+            let lag = since.map_or(0.0, |since| (wall_clock() - since).max(0) as f64 / 1e9);
             let webhook = registry.sub_registry_with_prefix("webhook");
             webhook.register("lag_rows", "Rows that wait for the receiver", ConstGauge::new(waiting as i64));
             webhook.register("lag_seconds", "The age of the oldest of those", ConstGauge::new(lag));

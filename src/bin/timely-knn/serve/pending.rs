@@ -17,11 +17,11 @@ pub struct PendingQuery {
     pub upsert: Option<Arc<Run>>,
     /// Empty unless the id is a hash.
     pub id_text: Box<str>,
-    /// Its tick, and whose it is. Of two with one id, the greater counts.
+    /// The query's tick and its sender. Of two queries with one id, the one with the greater turn counts.
     turn: (Time, Sender),
 }
 
-/// In the order in which their queries apply within a tick.
+/// Who wrote a query. Within a tick, the file's queries apply before a client's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sender {
     File,
@@ -31,20 +31,22 @@ pub enum Sender {
 #[derive(Default)]
 pub struct Pending {
     pub queries: HashMap<Id, PendingQuery>,
-    /// How many there have been.
+    /// How many queries have ever been added.
     pub added: u64,
-    /// None is before this tick.
+    /// No pending query has a tick before this one.
     forgotten_before: Option<Time>,
 }
 
 impl Pending {
     pub fn add(&mut self, record: &Checked, spec: JobSpec, turn: (Time, Sender)) {
-        let is_latest = |id| self.queries.get(&id).is_none_or(|other| other.turn <= turn);
-        let Some(change) = record.id.filter(|&id| is_latest(id)).and(record.change.as_ref()) else { return };
+        let Some((id, change)) = record.id.zip(record.change.as_ref()) else { return };
+        if self.queries.get(&id).is_some_and(|other| other.turn > turn) {
+            return;
+        }
         let upsert = change.position.is_some().then(|| Arc::new(Run::of(record, spec.position_type())));
         let label = record.label.as_ref().and_then(|change| change.label.as_ref());
         let id_text = label.map(|label| label.id_text.clone()).unwrap_or_default();
-        self.queries.insert(record.id.unwrap_or(change.id), PendingQuery { upsert, id_text, turn });
+        self.queries.insert(id, PendingQuery { upsert, id_text, turn });
         self.added += 1;
     }
 

@@ -8,6 +8,7 @@ use timely_knn::dynamic::meaning::is_one_edit;
 
 use super::refusal::Refusal;
 use crate::fault::quoted;
+use crate::source::Checked;
 use crate::table::{ColumnChoice, normal};
 
 /// A member that is one edit from one of these would pass for an attribute, and leave the query asking something else.
@@ -21,7 +22,7 @@ type Members = BTreeMap<String, Box<RawValue>>;
 
 #[derive(Clone)]
 pub struct QueryBody {
-    /// Unless it is a plain object.
+    /// `None` for a plain object.
     geometry: Option<Box<RawValue>>,
     members: Members,
     /// The outermost members, as they came.
@@ -64,30 +65,32 @@ impl QueryBody {
         Ok(Self { geometry, members, written })
     }
 
-    /// Unless it is null or empty.
+    /// A member that is null or empty counts as missing.
     fn member(&self, name: &str) -> Option<&RawValue> {
         let (name, mut members) = (normal(name), self.members.iter());
         members.find(|(other, _)| normal(other) == name).map(|(_, value)| &**value).filter(|value| !is_blank(value))
     }
 
-    /// For one of many, which may lack the column that the `flag` names.
+    /// The name that the `flag` gives, or else the `usual` one, if the query has such a member.
+    fn name_for<'a>(&self, flag: &'a Option<String>, usual: &'a str) -> Option<&'a str> {
+        flag.as_deref().into_iter().chain([usual]).find(|name| self.member(name).is_some())
+    }
+
+    /// The id of a query in a list, which may lack the column that the `flag` names.
     pub fn id(&self, flag: Option<&str>) -> Option<String> {
         let id = flag.iter().flat_map(|&name| [PUT_AS, name]).chain(["id"]).find_map(|name| self.member(name))?.get();
         serde_json::from_str(id).ok().or_else(|| id.parse::<serde_json::Number>().ok().map(|_| id.to_owned()))
     }
 
-    /// Whether it is a change, of which one id may well have several.
+    /// Whether the query has an operation, in which case its id may come again in the same list.
     pub fn has_op(&self, flags: &ColumnChoice) -> bool {
         self.member(flags.op.as_deref().unwrap_or("op")).is_some()
     }
 
-    /// Whether it has its own `k`, and whether it is a range.
+    /// Whether the query has its own `k`, and whether it is a range.
     pub fn limits(&self, flags: &ColumnChoice) -> (bool, bool) {
-        let has = |flag: &Option<String>, usual| {
-            flag.iter().map(String::as_str).chain([usual]).any(|name| self.member(name).is_some())
-        };
         let is_shape = self.geometry.as_ref().is_some_and(|it| !is_blank(it) && !it.get().contains("\"Point\""));
-        (has(&flags.k, "k"), is_shape || has(&flags.radius, "radius"))
+        (self.name_for(&flags.k, "k").is_some(), is_shape || self.name_for(&flags.radius, "radius").is_some())
     }
 
     /// Takes out a member that has had no effect, and says whether there was one.
@@ -117,23 +120,13 @@ impl QueryBody {
         on_one_line(&format!("{{\"id\":{}{comma}{}", raw(&id), &raw(&written).get()[1..]))
     }
 
-    /// Queries that have the same can be read as one table.
+    /// Queries that have the same layout can be read as one table.
     pub fn layout(&self, flags: &ColumnChoice) -> (Vec<String>, bool, bool) {
-        (self.members.keys().cloned().collect(), self.geometry.is_some(), self.followed(flags).is_some())
+        let follows = self.name_for(&flags.follow, "follow").is_some();
+        (self.members.keys().cloned().collect(), self.geometry.is_some(), follows)
     }
 
-    /// The name of the member that has the point to follow, if there is one.
-    fn followed(&self, flags: &ColumnChoice) -> Option<String> {
-        flags
-            .follow
-            .iter()
-            .map(String::as_str)
-            .chain(["follow"])
-            .find(|name| self.member(name).is_some())
-            .map(Into::into)
-    }
-
-    /// A member that a flag or the condition names is meant as it is.
+    /// Refuses a member that is one edit from a [setting](SETTINGS), unless a flag or the condition names it.
     fn refuse_slips(&self, flags: &ColumnChoice) -> Result<(), Refusal> {
         let condition = self.members.iter().find(|(name, _)| normal(name) == "where");
         let condition = condition.map(|(_, text)| text.get().to_lowercase()).unwrap_or_default();
@@ -158,7 +151,8 @@ impl QueryBody {
         self.members.insert("id".to_owned(), raw(&id));
 
         self.refuse_slips(flags)?;
-        let mut choice = ColumnChoice { follow: self.followed(flags), ..flags.clone() };
+        let follow = self.name_for(&flags.follow, "follow").map(Into::into);
+        let mut choice = ColumnChoice { follow, ..flags.clone() };
         if choice.follow.is_some() {
             self.geometry.take_if(|geometry| is_blank(geometry));
         }
@@ -179,6 +173,15 @@ impl QueryBody {
         };
         Ok((on_one_line(record.get()).into_bytes(), choice))
     }
+}
+
+/// Stores a query's [definition](QueryBody::definition) in its record. Unless the query or a flag gave the `k`, the
+/// default is written out: a list that also has ranges would be refused for a query without a limit.
+pub fn add_definition(record: &mut Checked, mut definition: String, has_k: bool) {
+    if let Some(k) = record.change.as_ref().and_then(|change| change.limit?.k()).filter(|_| !has_k) {
+        definition.insert_str(definition.len() - 1, &format!(",\"k\":{k}"));
+    }
+    record.attributes.iter_mut().for_each(|attributes| attributes.add_definition(&definition));
 }
 
 fn is_blank(value: &RawValue) -> bool {

@@ -10,8 +10,7 @@ use timely_knn::dynamic::Id;
 use xxhash_rust::xxh64::xxh64;
 
 use super::locks::lock;
-use super::query_body::QueryBody;
-use super::query_reader::add_definition;
+use super::query_body::{QueryBody, add_definition};
 use crate::clock::Time;
 use crate::fault::Fault;
 use crate::run::QueryFile;
@@ -31,7 +30,7 @@ impl FileRecord {
         Ok(Self { queries: Mutex::new(note.as_ref().map(Note::read).transpose()?.flatten()), note })
     }
 
-    /// For ids that a client is about to put.
+    /// Notes ids that a client is about to put, so that their queries stay when the file loses them.
     pub fn take_over(&self, ids: impl Iterator<Item = Id>) -> Result<()> {
         let mut queries = lock(&self.queries);
         let Some((note, queries)) = self.note.as_ref().zip(queries.as_mut()) else { return Ok(()) };
@@ -40,15 +39,18 @@ impl FileRecord {
         if queries.taken_over.len() > before { note.replace(queries) } else { Ok(()) }
     }
 
-    /// `edited` sees each change to the queries of an earlier run, with its tick.
+    /// `columns` and `has_default_k` are what the flags say. `edited` sees each change to the queries of an earlier
+    /// run, with its tick.
     pub fn load(
         &self,
         file: QueryFile,
         inlet: &Inlet,
-        flags: &QueryFlags,
+        columns: &ColumnChoice,
+        has_default_k: bool,
         mut edited: impl FnMut(&Checked, Time),
     ) -> Result<()> {
-        let ((mut records, bad), mut known) = (read(file.opened, inlet, flags)?, lock(&self.queries));
+        let (mut records, bad) = read(file.opened, inlet, columns, has_default_k)?;
+        let mut known = lock(&self.queries);
         let earlier = known.take().or_else(|| {
             let seen = &records[..records.len().min(inlet.seen() as usize)];
             file.was_read.then(|| FileQueries { hashes: hashes(seen), ..FileQueries::default() })
@@ -82,13 +84,11 @@ impl FileRecord {
     }
 }
 
-/// What the flags say of a query's columns, and whether they give a `k`.
-pub type QueryFlags = (ColumnChoice, bool);
-
 fn read(
     opened: Opened,
     inlet: &Inlet,
-    (columns, has_default_k): &QueryFlags,
+    columns: &ColumnChoice,
+    has_default_k: bool,
 ) -> Result<(Vec<Checked>, Vec<BadRecord>)> {
     let (settings, mut checker) = (inlet.settings(), inlet.checker(&opened.schema));
     let (mut records, mut record) = (opened.into_records().expect("it is a file"), Record::default());
@@ -106,23 +106,19 @@ fn read(
                     let id = label
                         .filter(|_| id.is_hashed())
                         .map_or_else(|| Labels::default().text(id), |it| it.id_text.to_string());
-                    // A request means these by their names, and a file only by a flag.
+                    // In a request these members always count. In a file they count only if a flag names them.
                     for (name, flag) in [("where", &columns.conditions.own), ("follow", &columns.follow)] {
                         if flag.as_deref().is_none_or(|named| normal(named) != name)
                             && written.remove(name)
                             && told.insert(name)
                         {
-                            let file = &settings.name;
-                            settings
-                                .console
-                                .warn(&format!("{name} in {file} has no effect without --query-{name} {name}"));
+                            let warning =
+                                format!("{name} in {} has no effect without --query-{name} {name}", settings.name);
+                            settings.console.warn(&warning);
                         }
                     }
-                    add_definition(
-                        &mut checked,
-                        written.definition(&id, columns.id.as_deref()),
-                        written.limits(columns).0 || *has_default_k,
-                    );
+                    let has_k = written.limits(columns).0 || has_default_k;
+                    add_definition(&mut checked, written.definition(&id, columns.id.as_deref()), has_k);
                 }
                 good.push(checked);
             }
@@ -137,7 +133,7 @@ fn read(
     }
 }
 
-/// Of each id's last record.
+/// The hash of each id's last record.
 fn hashes(records: &[Checked]) -> HashMap<Id, u64> {
     let hash = |record: &Checked| xxh64(&bincode::serialize(record).expect("a vector takes any bytes"), 0);
     records.iter().filter_map(|record| Some((record.id?, hash(record)))).collect()

@@ -1,12 +1,11 @@
 //! From the body of a request to checked queries, each with its definition.
 
-use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use timely_knn::dynamic::{Id, Metric};
 
 use super::bodies::{Body, Inlets, Purpose, Records, check_counts};
 use super::limits;
-use super::query_body::QueryBody;
+use super::query_body::{QueryBody, add_definition};
 use super::refusal::Refusal;
 use crate::fault::quoted;
 use crate::source::{BadRecord, Checked, Format, for_each_object};
@@ -35,8 +34,10 @@ impl Inlets {
             (id.map(|id| query.definition(id, self.query_id.as_deref())), query.limits(&self.of_queries));
         let (bytes, choice) = query.into_record(id.unwrap_or("search"), &self.of_queries)?;
         let purpose = if id.is_some() { Purpose::Standing { among_ranges: false } } else { Purpose::Search };
-        let mut read = self.read(&self.queries, bytes.into(), Format::JsonLines, &choice, (purpose, usize::MAX))?;
-        read.bad.pop().map_or(Ok(()), |bad| Err(Refusal::bad(bad.reason)))?;
+        let mut read = self.read(&self.queries, bytes.into(), Format::JsonLines, &choice, purpose, usize::MAX)?;
+        if let Some(bad) = read.bad.pop() {
+            return Err(Refusal::bad(bad.reason));
+        }
         let record = read.good.pop().filter(|query| query.change.as_ref().is_some_and(|change| change.limit.is_some()));
         let mut record = record.ok_or_else(|| Refusal::bad("the body has to be a query: to remove one, use DELETE"))?;
         self.finish(&mut record, definition, has_k).map_err(Refusal::bad)?;
@@ -81,10 +82,9 @@ impl Inlets {
         }
 
         let mut good = Vec::new();
-        for mut table in tables.into_values() {
-            let listed = std::mem::take(&mut table.listed);
-            let outcomes = self.read_table(table, listed.len(), among_ranges)?;
-            for (Listed { number, line, definition, has_k }, outcome) in listed.into_iter().zip(outcomes) {
+        for table in tables.into_values() {
+            let outcomes = self.read_table(table.lines, &table.choice, table.listed.len(), among_ranges)?;
+            for (Listed { number, line, definition, has_k }, outcome) in table.listed.into_iter().zip(outcomes) {
                 let finish = |mut record| self.finish(&mut record, Some(definition.clone()), has_k).map(|()| record);
                 match outcome.and_then(finish) {
                     Ok(record) => good.push((number, record)),
@@ -100,16 +100,16 @@ impl Inlets {
         Ok(Records { good, accepted, bad, bad_numbers, ..Records::default() })
     }
 
-    /// Gives each of its `count` records, or why that is bad.
+    /// Gives the record of each of the `count` lines, or why it is bad.
     fn read_table(
         &self,
-        table: Table,
+        lines: Vec<u8>,
+        choice: &ColumnChoice,
         count: usize,
         among_ranges: bool,
     ) -> Result<Vec<Result<Checked, String>>, Refusal> {
-        let body = Body { bytes: Bytes::from(table.lines), encoding: None, _share: None };
-        let purpose = (Purpose::Standing { among_ranges }, usize::MAX);
-        let read = match self.read(&self.queries, body, Format::JsonLines, &table.choice, purpose) {
+        let purpose = Purpose::Standing { among_ranges };
+        let read = match self.read(&self.queries, lines.into(), Format::JsonLines, choice, purpose, usize::MAX) {
             Err(why) if why.status == hyper::StatusCode::BAD_REQUEST && count <= limits::REJECTS => {
                 return Ok((0..count).map(|_| Err(why.message.clone())).collect());
             }
@@ -133,12 +133,4 @@ impl Inlets {
         }
         Ok(())
     }
-}
-
-/// A `k` that neither the query nor a flag `has` is written out. In a list among ranges, its lack would look like a slip.
-pub fn add_definition(record: &mut Checked, mut definition: String, has_k: bool) {
-    if let Some(k) = record.change.as_ref().and_then(|change| change.limit?.k()).filter(|_| !has_k) {
-        definition.insert_str(definition.len() - 1, &format!(",\"k\":{k}"));
-    }
-    record.attributes.iter_mut().for_each(|attributes| attributes.add_definition(&definition));
 }

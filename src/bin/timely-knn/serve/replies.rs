@@ -6,8 +6,9 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::events::{Filter, Place};
+use super::events::{Boundary, Filter};
 use super::limits;
+use super::locks::lock;
 use super::refusal::Refusal;
 
 struct Held {
@@ -23,14 +24,11 @@ impl AsRef<[u8]> for Owner {
     }
 }
 
-/// Each with the place that a stream goes on from.
-type Snapshots = HashMap<Filter, (Weak<Held>, Place)>;
-
 pub struct Replies {
     /// A permit for each byte.
     room: Arc<Semaphore>,
-    /// The latest ones.
-    snapshots: Mutex<Snapshots>,
+    /// The latest snapshot for each filter, with the boundary that its stream goes on from.
+    snapshots: Mutex<HashMap<Filter, (Weak<Held>, Boundary)>>,
 }
 
 impl Replies {
@@ -49,17 +47,17 @@ impl Replies {
         self.count(bytes).map(|held| Bytes::from_owner(Owner(held)))
     }
 
-    pub fn hold_snapshot(&self, filter: &Filter, bytes: Vec<u8>, place: Place) -> Result<Bytes, Refusal> {
-        let (held, mut snapshots) = (self.count(bytes)?, self.snapshots.lock().expect("a panic ends the process"));
+    pub fn hold_snapshot(&self, filter: &Filter, bytes: Vec<u8>, place: Boundary) -> Result<Bytes, Refusal> {
+        let (held, mut snapshots) = (self.count(bytes)?, lock(&self.snapshots));
         snapshots.retain(|_, (held, _)| held.strong_count() > 0);
         snapshots.insert(filter.clone(), (Arc::downgrade(&held), place));
         Ok(Bytes::from_owner(Owner(held)))
     }
 
     /// A snapshot that is still being sent, if replies are piling up. Subscribers that stall then share one copy.
-    pub fn shared_snapshot(&self, filter: &Filter) -> Option<(Bytes, Place)> {
+    pub fn shared_snapshot(&self, filter: &Filter) -> Option<(Bytes, Boundary)> {
         let is_crowded = limits::REPLIES_BYTES - self.room.available_permits() > limits::CROWDED_BYTES;
-        let snapshots = self.snapshots.lock().expect("a panic ends the process");
+        let snapshots = lock(&self.snapshots);
         let (held, place) = snapshots.get(filter).filter(|_| is_crowded)?;
         Some((Bytes::from_owner(Owner(held.upgrade()?)), *place))
     }

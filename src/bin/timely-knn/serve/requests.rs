@@ -145,7 +145,8 @@ impl Client {
         .await
     }
 
-    /// A source decides when its tick ends, so then the queries are only made safe, and are pending until that time.
+    /// Returns once the queries have taken effect. With `--points` their tick may stay open for long, so it then returns
+    /// once they are on the disk, and they are pending until that tick ends.
     async fn write_queries(
         &self,
         records: Vec<Checked>,
@@ -178,9 +179,12 @@ fn push_points(shared: &Shared, mut records: Records) -> Result<(Time, Bytes), R
     let (good, mut outdated) = (std::mem::take(&mut records.good), 0);
     let is_current = |record: &Checked, tick| {
         let mut fixes = lock(&shared.fixes);
-        let is_outdated = fixes.is_outdated(record);
-        outdated += usize::from(is_outdated);
-        (!is_outdated).then(|| fixes.note(record, tick)).is_some()
+        if fixes.is_outdated(record) {
+            outdated += 1;
+            return false;
+        }
+        fixes.note(record, tick);
+        true
     };
     let inlet = shared.inlets().points.as_ref().expect("the server takes points");
     shared.inlets().save_findings()?;

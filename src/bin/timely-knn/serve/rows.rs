@@ -17,7 +17,7 @@ pub fn time(timing: &Timing, time: Time) -> Value {
     }
 }
 
-pub struct Form<'a> {
+pub struct RowFormat<'a> {
     run: &'a RunSettings,
     labels: &'a Labels,
     /// The names of the points' attributes that are kept.
@@ -26,15 +26,15 @@ pub struct Form<'a> {
 
 /// A point in an answer.
 pub struct Pair<'a> {
-    form: &'a Form<'a>,
+    form: &'a RowFormat<'a>,
     query: Option<&'a str>,
     pub point: Id,
     distance: f64,
     closest_at: Option<Time>,
 }
 
-impl<'a> Form<'a> {
-    /// `labels` are the points'.
+impl<'a> RowFormat<'a> {
+    /// `labels` are those of the points.
     pub fn new(run: &'a RunSettings, labels: &'a Labels) -> Self {
         let kept = run.output.point_attributes.iter().map(|name| format!("point.{}", name.trim())).collect();
         Self { run, labels, kept }
@@ -63,7 +63,7 @@ impl<'a> Form<'a> {
 
 impl Serialize for Pair<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (mut object, Form { run, labels, kept }) = (serializer.serialize_map(None)?, self.form);
+        let (mut object, RowFormat { run, labels, kept }) = (serializer.serialize_map(None)?, self.form);
         self.query.iter().try_for_each(|query| object.serialize_entry("query", query))?;
         object.serialize_entry("point", &labels.text(self.point))?;
         object.serialize_entry("distance", &self.distance)?;

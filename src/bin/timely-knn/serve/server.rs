@@ -9,7 +9,7 @@ use timely_knn::Cause;
 use timely_knn::dynamic::Position;
 
 use super::bodies::Inlets;
-use super::events::{Courier, Log};
+use super::events::{Delivery, Log};
 use super::fixes::Fixes;
 use super::locks::lock;
 use super::pending::Sender;
@@ -21,7 +21,6 @@ use crate::clock::Time;
 use crate::run::{Inputs, JobSpec, Posted, RunningJob, Service, ServiceState, Status};
 use crate::sink::Printer;
 use crate::source::{Checked, Load};
-use crate::store::Note;
 use crate::table::{Schema, Side};
 
 /// The longest that the start waits for the wall clock to end a tick.
@@ -30,7 +29,7 @@ const SHORT_TICK: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Loading,
-    /// All has been taken in, and the last of it takes effect at this tick.
+    /// All the saved records have been taken in, and the last of them takes effect at this tick.
     Loaded(Time),
     /// The live points are to be counted. From then on, their changes keep the count.
     Counting,
@@ -40,13 +39,13 @@ enum Stage {
 pub struct Server {
     shared: Arc<Shared>,
     questions: Arc<Questions>,
-    /// Of the points, if they are posted.
+    /// The points' schema, if they are posted.
     schema: Option<Schema>,
     stage: Stage,
-    /// The state is from a release that kept none, so the live points have to tell.
+    /// The state is from a release that stored no findings, so they are rebuilt from the live points.
     lacks_findings: bool,
     started: Instant,
-    /// From the latest round.
+    /// These three are from the latest round's [`Status`].
     now: Time,
     last_tick: Time,
     complete_before: Time,
@@ -121,17 +120,17 @@ impl Service for Server {
         let (run, shared) = (&self.shared.run, Arc::clone(&self.shared));
         self.shared.phase.send_replace(Phase::Loading);
         if let Some(store) = &inputs.store {
-            let Shared { settings, history, courier, .. } = &*self.shared;
+            let Shared { settings, history, delivery, .. } = &*self.shared;
             history.go_on_from(Log::open(store, settings.retain, &*run.console)?);
             if let Some(webhook) = settings.webhook.clone() {
                 let started =
-                    Courier::start(webhook, Arc::clone(history), store.webhook_note(), Arc::clone(&run.console))?;
-                courier.get_or_init(|| started);
+                    Delivery::start(webhook, Arc::clone(history), store.webhook_note(), Arc::clone(&run.console))?;
+                delivery.get_or_init(|| started);
             }
         }
         *lock(&self.shared.fixes) = Fixes::restore(inputs.service_state())?;
-        let fixed = Box::new(move |record: &Checked, tick| lock(&shared.fixes).note(record, tick));
-        let points = self.schema.is_some().then(|| inputs.inlet((Side::Points, None), run, spec, fixed, None));
+        let note_fix = Box::new(move |record: &Checked, tick| lock(&shared.fixes).note(record, tick));
+        let points = self.schema.is_some().then(|| inputs.inlet((Side::Points, None), run, spec, note_fix, None));
         let points = points.transpose()?;
         let pend = |sender| {
             let shared = Arc::clone(&self.shared);
@@ -142,25 +141,22 @@ impl Service for Server {
         if !inputs.has_live_queries() {
             let (file, record) = (inputs.query_file.take(), Arc::clone(&record));
             let (name, edited) = (file.as_ref().map(|file| file.opened.name.clone()), pend(Sender::File));
-            let flags = (self.shared.settings.of_queries.clone(), run.limit.k.is_some());
+            let (columns, has_k) = (self.shared.settings.of_queries.clone(), run.limit.k.is_some());
             let load: Load =
-                Box::new(move |inlet| file.map_or(Ok(()), |file| record.load(file, inlet, &flags, edited)));
+                Box::new(move |inlet| file.map_or(Ok(()), |file| record.load(file, inlet, &columns, has_k, edited)));
             inputs.inlet((Side::Queries, name), run, spec, pend(Sender::File), Some(load))?;
         }
         let queries = inputs.inlet((Side::Queries, None), run, spec, pend(Sender::Client), None)?;
         let note = inputs.store.as_ref().map(|store| store.findings_note());
         self.lacks_findings = inputs.resumed.as_ref().is_some_and(|(checkpoint, _)| checkpoint.version == 2);
-        if let Some(earlier) = note.as_ref().filter(|_| inputs.resumed.is_some()).map(Note::read).transpose()?.flatten()
+        if let Some(note) = note.as_ref().filter(|_| inputs.resumed.is_some())
+            && let Some(earlier) = note.read()?
         {
-            run.points
-                .columns
-                .findings
-                .restore(earlier)
-                .map_err(|reason| anyhow!("an input does not fit the state: {reason}"))?;
+            let restored = run.points.columns.findings.restore(earlier);
+            restored.map_err(|reason| anyhow!("an input does not fit the state: {reason}"))?;
         }
-        self.shared
-            .inlets
-            .get_or_init(|| Inlets::new((points, queries), (note, record), spec, &self.shared.settings, run));
+        let inlets = Inlets::new(points, queries, note, record, spec, &self.shared.settings, run);
+        self.shared.inlets.get_or_init(|| inlets);
         Ok(())
     }
 

@@ -15,9 +15,9 @@ const PLACE_DIMENSIONS: usize = 3;
 
 pub struct ServeSettings {
     pub listen: String,
-    /// The one that allows everything, and the one that allows reading.
+    /// The token that allows everything, and the one that allows reading.
     pub tokens: [Option<String>; 2],
-    /// Those whose pages may call the server.
+    /// The sites whose pages may call the server.
     pub origins: Vec<String>,
     pub webhook: Option<Webhook>,
     pub retain: Duration,

@@ -8,7 +8,7 @@ use timely_knn::dynamic::Id;
 use tokio::sync::{Semaphore, watch};
 
 use super::bodies::Inlets;
-use super::events::{Courier, History};
+use super::events::{Delivery, History};
 use super::fixes::Fixes;
 use super::limits;
 use super::metrics::Metrics;
@@ -32,12 +32,12 @@ pub enum Phase {
 pub struct Shared {
     pub settings: ServeSettings,
     pub run: Arc<RunSettings>,
-    /// By the wall clock. It tells this run from others.
+    /// When this run started, by the wall clock. The map tells one run from another by it.
     pub started: Time,
     pub history: Arc<History>,
-    pub courier: OnceLock<Arc<Courier>>,
+    pub delivery: OnceLock<Arc<Delivery>>,
     pub phase: watch::Sender<Phase>,
-    /// It is set before the phase is `Loading`.
+    /// Set before the phase is `Running`.
     pub inlets: OnceLock<Inlets>,
     /// When the driver last came round.
     pub last_round: Mutex<Instant>,
@@ -45,7 +45,7 @@ pub struct Shared {
     /// The tick of each live point's latest record, if that came in this run.
     pub arrivals: Mutex<HashMap<Id, Time>>,
     pub pending: Mutex<Pending>,
-    /// A write of queries holds it from its check until they are pending.
+    /// A request that writes queries holds this lock from its check of the id until the queries are pending.
     pub query_turn: Arc<tokio::sync::Mutex<()>>,
     pub metrics: Mutex<Metrics>,
     pub subscribers: Arc<Semaphore>,
@@ -61,7 +61,7 @@ impl Shared {
             run,
             started: wall_clock(),
             history,
-            courier: OnceLock::new(),
+            delivery: OnceLock::new(),
             phase: watch::Sender::new(Phase::Opening),
             inlets: OnceLock::new(),
             last_round: Mutex::new(Instant::now()),

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use timely_knn::dynamic::{Found, Id, Pairs, Query};
 use timely_knn::{Answer, Detail};
 
-use super::definitions::{self, Speller};
-use super::events::{Filter, Place};
+use super::definitions::{self, RecordBuilder};
+use super::events::{Boundary, Filter};
 use super::limits;
 use super::locks::lock;
 use super::pending::PendingQuery;
 use super::refusal::Refusal;
-use super::rows::{self, Form, Pair};
+use super::rows::{self, Pair, RowFormat};
 use super::shared::Shared;
 use crate::clock::Time;
 use crate::run::RunningJob;
@@ -30,7 +30,7 @@ pub struct View<'a> {
     pub point_labels: &'a Labels,
     pub query_labels: &'a Labels,
     pub last_tick: Time,
-    /// Subscribers often come together, as after a restart.
+    /// The snapshot without a filter, kept because subscribers often come together, as after a restart.
     whole_snapshot: Option<Result<Bytes, Refusal>>,
 }
 
@@ -58,7 +58,7 @@ impl<'a> View<'a> {
         Some((query, if id.is_hashed() { pending.id_text.into() } else { self.query_labels.text(id) }))
     }
 
-    /// Those that [`query`](Self::query) knows, with their texts, in no order.
+    /// The ids that [`query`](Self::query) knows, with their texts, in no order.
     pub fn query_ids(&self) -> Vec<(Id, String)> {
         let (pending, mut ids) = (&lock(&self.shared.pending).queries, self.job.engine.query_ids());
         ids.retain(|id| !pending.contains_key(id));
@@ -70,15 +70,19 @@ impl<'a> View<'a> {
         ids.into_iter().map(|id| (id, text(id))).collect()
     }
 
-    fn speller(&self) -> Speller<'_> {
-        Speller { spec: self.shared.inlets().spec, run: &self.shared.run, of_queries: &self.shared.settings.of_queries }
+    fn record_builder(&self) -> RecordBuilder<'_> {
+        RecordBuilder {
+            spec: self.shared.inlets().spec,
+            run: &self.shared.run,
+            of_queries: &self.shared.settings.of_queries,
+        }
     }
 
     pub fn definition(&self, id: Id) -> Option<Box<RawValue>> {
         let (query, text) = self.query(id)?;
         let has_label = !self.shared.settings.of_queries.keep.is_empty() && self.pending(id).is_none();
         let kept = if has_label { &self.query_labels.of(id).kept[..] } else { &[] };
-        Some(definitions::stored(&query).unwrap_or_else(|| self.speller().query(&query, &text, kept)))
+        Some(definitions::stored(&query).unwrap_or_else(|| self.record_builder().query(&query, &text, kept)))
     }
 
     /// `None` if there is no such query.
@@ -120,23 +124,23 @@ impl<'a> View<'a> {
             #[serde(skip_serializing_if = "<[_]>::is_empty")]
             unknown_names: &'a [String],
         }
-        let form = Form::new(&self.shared.run, self.point_labels);
+        let form = RowFormat::new(&self.shared.run, self.point_labels);
         let neighbors = form.pairs(None, (&found.0, &found.1)).collect();
         let reply = Reply { time: self.time(), query, neighbors, unknown_names };
         self.shared.replies.hold(serde_json::to_vec(&reply).expect("a vector takes any bytes"))
     }
 
-    /// Its record and the answers that hold it, if it is live.
+    /// A point's record and the answers that hold it, if it is live.
     pub fn point(&mut self, id: Id) -> Result<Option<Value>, Refusal> {
         let Some(point) = self.job.engine.point(id)? else { return Ok(None) };
         let holder = |(query, distance)| json!({ "query": self.query_labels.text(query), "distance": distance });
         let queries: Value = self.job.engine.holders(id, Pairs::InRange)?.into_iter().map(holder).collect();
-        let record = self.speller().point(&point, &self.point_labels.text(id));
+        let record = self.record_builder().point(&point, &self.point_labels.text(id));
         Ok(Some(json!({ "time": self.time(), "point": record, "queries": queries })))
     }
 
-    /// The first event of a stream, and the place that it goes on from. Pending queries come with a later tick.
-    pub fn snapshot(&mut self, filter: &Filter) -> Result<(Bytes, Place), Refusal> {
+    /// The first event of a stream, and the boundary that it goes on from. Pending queries come with a later tick.
+    pub fn snapshot(&mut self, filter: &Filter) -> Result<(Bytes, Boundary), Refusal> {
         let (history, place) = (&self.shared.history, self.shared.history.end());
         if let Some(shared) = self.shared.replies.shared_snapshot(filter).filter(|&(_, from)| history.holds(from)) {
             return Ok(shared);
@@ -148,7 +152,7 @@ impl<'a> View<'a> {
         Ok((self.whole_snapshot.insert(whole).clone()?, place))
     }
 
-    /// Those that may have rows which pass. `None` stands for all.
+    /// The queries that may have rows which pass the filter. `None` stands for all.
     fn queries_for(&mut self, filter: &Filter) -> Result<Vec<Option<Id>>, Refusal> {
         let mut queries = filter.queries.clone();
         if queries.is_empty() {
@@ -161,14 +165,14 @@ impl<'a> View<'a> {
         Ok(queries.into_iter().map(Some).chain((*filter == Filter::default()).then_some(None)).collect())
     }
 
-    fn write_snapshot(&mut self, filter: &Filter, place: Place) -> Result<Bytes, Refusal> {
+    fn write_snapshot(&mut self, filter: &Filter, place: Boundary) -> Result<Bytes, Refusal> {
         fn add(event: &mut Vec<u8>, row: &impl serde::Serialize) -> ControlFlow<()> {
             event.extend((event.last() != Some(&b'[')).then_some(b','));
             serde_json::to_writer(&mut *event, row).expect("a vector takes any bytes");
             if event.len() > limits::SNAPSHOT_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         }
         let (mut event, run) = (place.event_head("snapshot").into_bytes(), &self.shared.run);
-        let form = Form::new(run, self.point_labels);
+        let form = RowFormat::new(run, self.point_labels);
         for only in self.queries_for(filter)? {
             self.job.engine.answers(only, Pairs::Reported, &mut |found: Found| {
                 let query = self.query_labels.text(found.0.query);
@@ -184,7 +188,7 @@ impl<'a> View<'a> {
                 return Err(Refusal::too_much(beyond));
             }
         }
-        event.extend(Place::EVENT_END.bytes());
+        event.extend(Boundary::EVENT_END.bytes());
         self.shared.replies.hold_snapshot(filter, event, place)
     }
 }

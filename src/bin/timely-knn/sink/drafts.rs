@@ -10,8 +10,9 @@ use super::rows::RowWriter;
 use super::text::TextWriter;
 use crate::clock::Time;
 
-/// A thread is started for no fewer rows than the first of these, and gets no more than the second.
-const SHARE: (usize, usize) = (2_048, 16_384);
+/// How many rows a thread is given.
+const FEWEST_ROWS: usize = 2_048;
+const MOST_ROWS: usize = 16_384;
 /// A thread stops once its rows take this much, since one label may be very long.
 const DRAFT_BYTES: usize = 4 << 20;
 
@@ -19,7 +20,7 @@ const DRAFT_BYTES: usize = 4 << 20;
 pub trait RowAt: Fn(usize) -> (Time, PairRow) + Sync {}
 impl<F: Fn(usize) -> (Time, PairRow) + Sync> RowAt for F {}
 
-/// Writers without a file, one for each thread that may be used.
+/// A *draft* is a writer without a file, which formats rows in memory. There is one for each thread that may be used.
 pub struct Drafts(pub Vec<TextWriter>);
 
 impl Drafts {
@@ -31,8 +32,8 @@ impl Drafts {
         mut rows: Range<usize>,
         row_at: &impl RowAt,
     ) -> Result<Range<usize>> {
-        let threads = (rows.len() / SHARE.0).clamp(1, self.0.len());
-        let (size, all) = (rows.len().div_ceil(threads).min(SHARE.1), rows.clone());
+        let threads = (rows.len() / FEWEST_ROWS).clamp(1, self.0.len());
+        let (size, all) = (rows.len().div_ceil(threads).min(MOST_ROWS), rows.clone());
         let share = |thread: usize| all.start + thread * size..all.end.min(all.start + (thread + 1) * size);
         let draft = |thread, draft: &mut TextWriter| {
             write_rows(draft, layout, share(thread), row_at, |draft| draft.bytes().len() < DRAFT_BYTES)

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::disk;
 use crate::mark::Mark;
 
+#[derive(Default)]
 pub struct OutputFile {
     pub mark: Mark,
     name: String,
@@ -28,16 +29,7 @@ const OTHER_ROWS: &str = "the checkpoint is from a release that read these input
 
 impl OutputFile {
     pub fn standard_output() -> Self {
-        Self {
-            mark: Mark::default(),
-            name: "standard output".to_owned(),
-            file: None,
-            ahead: 0,
-            vouched: 0,
-            header: Vec::new(),
-            is_durable: false,
-            failure: None,
-        }
+        Self { name: "standard output".to_owned(), ..Self::default() }
     }
 
     /// Goes on from `kept`, or else starts an empty file. A `durable` one has its name on the disk.
@@ -52,7 +44,7 @@ impl OutputFile {
         let opened =
             open().and_then(|opened| if durable { disk::sync_name(path).map(|()| opened) } else { Ok(opened) });
         let (file, ahead) = opened.with_context(|| format!("cannot write {name}"))?;
-        Ok(Self { mark, name, file: Some(file), ahead, is_durable: durable, ..Self::standard_output() })
+        Ok(Self { mark, name, file: Some(file), ahead, is_durable: durable, ..Self::default() })
     }
 
     /// Goes on after whatever the file has. Its mark then means nothing.
@@ -60,7 +52,7 @@ impl OutputFile {
         let name = path.display().to_string();
         let file =
             File::options().create(true).append(true).open(path).with_context(|| format!("cannot write {name}"))?;
-        Ok(Self { name, file: Some(file), ..Self::standard_output() })
+        Ok(Self { name, file: Some(file), ..Self::default() })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -68,7 +60,7 @@ impl OutputFile {
         if bytes.is_empty() {
             return Ok(());
         }
-        if self.was_emptied().with_context(|| format!("cannot write {}", self.name))? {
+        if self.was_emptied().with_context(|| self.cannot_write())? {
             (self.mark, self.ahead, self.vouched) = Default::default();
             self.write(&self.header.clone())?;
         }
@@ -81,10 +73,14 @@ impl OutputFile {
         self.mark.extend(bytes);
         // The file may now end in part of a row, so nothing may follow.
         self.failure = written.as_ref().err().map(ToString::to_string);
-        written.with_context(|| format!("cannot write {}", self.name))
+        written.with_context(|| self.cannot_write())
     }
 
-    /// Tools that rotate logs do that. The next write would leave zeros where the old rows were.
+    fn cannot_write(&self) -> String {
+        format!("cannot write {}", self.name)
+    }
+
+    /// Tools that rotate logs empty a file in place. The next write would then leave zeros where the old rows were.
     fn was_emptied(&mut self) -> io::Result<bool> {
         let Some(file) = self.file.as_mut().filter(|_| self.mark.bytes > 0) else { return Ok(false) };
         let metadata = file.metadata()?;
@@ -95,17 +91,12 @@ impl OutputFile {
     pub fn drop_stale(&mut self) -> Result<()> {
         ensure!(self.mark.bytes >= self.vouched, "cannot write {}: {OTHER_ROWS}", self.name);
         let stale = self.file.as_ref().filter(|_| std::mem::take(&mut self.ahead) > 0);
-        stale
-            .map_or(Ok(()), |file| file.set_len(self.mark.bytes))
-            .with_context(|| format!("cannot write {}", self.name))
+        stale.map_or(Ok(()), |file| file.set_len(self.mark.bytes)).with_context(|| self.cannot_write())
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.file
-            .as_ref()
-            .filter(|_| self.is_durable)
-            .map_or(Ok(()), File::sync_data)
-            .with_context(|| format!("cannot write {}", self.name))
+        let file = self.file.as_ref().filter(|_| self.is_durable);
+        file.map_or(Ok(()), File::sync_data).with_context(|| self.cannot_write())
     }
 }
 

@@ -8,7 +8,7 @@ use crate::table::{Label, LabelChange};
 #[derive(Default)]
 pub struct Labels {
     labels: HashMap<Id, Label>,
-    /// The current tick's rows may still need these.
+    /// Ids that are no longer live, and whose labels the current tick's rows may still need.
     unused: HashSet<Id>,
 }
 

@@ -25,7 +25,7 @@ pub struct ParquetWriter {
     encoder: Option<ArrowWriter<Vec<u8>>>,
     tick: Time,
     times: Vec<Option<Time>>,
-    /// Those after the time.
+    /// The columns after the time.
     columns: Vec<Column>,
     next_column: usize,
     text_bytes: usize,

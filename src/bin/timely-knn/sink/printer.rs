@@ -36,7 +36,7 @@ pub struct SavedLabels {
 }
 
 pub struct Printer {
-    /// Changes, events or neighbours.
+    /// How many changes, events or neighbours have been reported.
     pub rows: u64,
     writer: Box<dyn RowWriter>,
     mode: Mode,
@@ -99,7 +99,7 @@ impl Printer {
         Ok(Self { rows: 0, writer, mode: settings.mode, layout, drafts, unused_tick: None })
     }
 
-    /// Those of the points, and those of the queries.
+    /// The labels of the points, and those of the queries.
     pub fn labels(&self) -> (&Labels, &Labels) {
         (&self.layout.points, self.layout.asking())
     }
@@ -176,7 +176,7 @@ impl Printer {
         self.layout.write_pair(&mut *self.writer, row)
     }
 
-    /// These rows have their own ticks.
+    /// Writes many rows, each with the tick that `row_at` gives it.
     pub fn write_pairs(&mut self, mut rows: Range<usize>, row_at: &impl RowAt) -> Result<()> {
         self.rows += rows.len() as u64;
         while !rows.is_empty() {

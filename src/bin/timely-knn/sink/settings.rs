@@ -46,7 +46,7 @@ pub enum OutputFormat {
 pub struct OutputSettings {
     /// `None` is standard output, unless there is a listener.
     pub path: Option<PathBuf>,
-    /// If there is one, the path is this process's part in it.
+    /// If the output is a folder, `path` is this process's part in it.
     pub folder: Option<Folder>,
     /// What the path names, if that is no file.
     pub topic: Option<Arc<Topic>>,
@@ -58,19 +58,19 @@ pub struct OutputSettings {
     /// The names of the attributes that are printed.
     pub point_attributes: Vec<String>,
     pub query_attributes: Vec<String>,
-    /// Those that scores sum up.
+    /// The attributes whose means and votes a row of scores has.
     pub means: Vec<String>,
     pub votes: Vec<String>,
     /// A pair has the moment of its closest approach, and the side of its crossing.
     pub has_moments: bool,
     pub has_sides: bool,
     pub marks_ticks: bool,
-    /// So many format the rows.
+    /// How many threads format the rows.
     pub threads: usize,
 }
 
 impl OutputSettings {
-    /// Those between the time and the attributes.
+    /// The columns between the time and the attributes.
     pub fn columns(&self) -> Vec<(String, CellType)> {
         let (integer, float) = (CellType::Integer { bits: 64, signed: true }, CellType::Float { bits: 64 });
         let usual: &[_] = match self.mode {

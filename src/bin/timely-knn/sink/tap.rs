@@ -11,7 +11,7 @@ use crate::mark::Mark;
 
 const PART_BYTES: usize = 32 << 10;
 
-/// It is called for each tick that has rows, once all are written.
+/// Called for each tick that has rows, once all are written.
 pub type Listener = Arc<dyn Fn(TickRows) -> Result<()> + Send + Sync>;
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl TickRows {
 
 pub struct Tap {
     listener: Listener,
-    /// It has no file.
+    /// Formats each row for the listener, and has no file.
     json: TextWriter,
     output: Option<Box<dyn RowWriter>>,
     rows: TickRows,

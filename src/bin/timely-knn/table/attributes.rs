@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use timely_knn::dynamic::expression::{Attributes, Cell, ColumnKey, Expression, Mention, Owner, Row};
 use timely_knn::dynamic::meaning::{check_name, dates, list_names};
 
-use super::catalog::{Catalog, Found, overlap};
+use super::catalog::{Catalog, Lookup, overlap};
 use super::cells::{Table, Typed};
 use super::choice::{ColumnChoice, Side};
 use super::columns::Columns;
@@ -43,12 +43,12 @@ pub struct AttributeReader {
     shared: Keyed,
     /// A cell that has to hold a number, with its name.
     number: Option<(ColumnKey, String)>,
-    /// Their conditions would be wrong if a date were read the other way round.
+    /// A condition compares dates, so one whose day and month could be either way round is refused.
     needs_moments: bool,
     skip: Vec<Expression>,
     skip_columns: Keyed,
     /// Every column but the bulk, if queries have conditions of their own.
-    all: Option<Everything>,
+    all: Option<AllColumns>,
     own: Option<OwnConditions>,
     /// The flags' names that no record has had so far, each with its flag and its column.
     awaited: Vec<(Mention, &'static str, usize)>,
@@ -58,7 +58,7 @@ pub struct AttributeReader {
     has_begun: bool,
 }
 
-struct Everything {
+struct AllColumns {
     columns: Keyed,
     /// The one cell that is the position, in normal form.
     bulk: Option<String>,
@@ -104,15 +104,16 @@ impl AttributeReader {
 
         let mut resolve = |mention: &Mention, flag: &'static str| {
             let name = &*mention.name;
-            let found =
-                catalog.find(name, flag).or_else(|lack| if choice.is_fragment { Ok(Found::Unseen) } else { Err(lack) });
+            let found = catalog
+                .find(name, flag)
+                .or_else(|lack| if choice.is_fragment { Ok(Lookup::Unseen) } else { Err(lack) });
             let column = match found.map_err(Error::msg)? {
-                Found::Column(column) => Some(column),
+                Lookup::Column(column) => Some(column),
                 // A record's number is given by the reader, and only once the record is accepted.
-                Found::Id if columns.id.is_none() && flag == "--where" => return Ok(None),
-                Found::Id => columns.id,
-                Found::Field => table.reserve(name),
-                Found::Unseen => {
+                Lookup::Id if columns.id.is_none() && flag == "--where" => return Ok(None),
+                Lookup::Id => columns.id,
+                Lookup::Field => table.reserve(name),
+                Lookup::Unseen => {
                     let checked = match choice.side {
                         Side::Points => choice.findings.check_name(mention, &catalog.names()),
                         Side::Queries => check_name(mention, catalog.names().into_iter()),
@@ -138,12 +139,10 @@ impl AttributeReader {
         }
         let skip_columns = skip_names.clone().filter_map(|name| resolve(name, "--skip").transpose());
         let skip_columns: Keyed = skip_columns.collect::<Result<_>>()?;
-        let own_column = conditions
-            .own
-            .as_ref()
-            .map(|name| resolve(&plain(name, Owner::Query), "--query-where"))
-            .transpose()?
-            .flatten();
+        let own_column = match &conditions.own {
+            Some(name) => resolve(&plain(name, Owner::Query), "--query-where")?,
+            None => None,
+        };
 
         let all = (conditions.keeps_all || own_column.is_some()).then(|| {
             let names = table.names().iter().map(|name| normal(name)).enumerate();
@@ -154,7 +153,7 @@ impl AttributeReader {
             let kept = names.filter(|(column, name)| !is_bulk(*column, name));
             let kept = kept.map(|(column, name)| (ColumnKey::of(&name), column));
             let columns = kept.chain(columns.id.map(|id| (ColumnKey::of("id"), id))).collect();
-            Everything { columns, bulk: one_cell, told: HashSet::default(), named: Arc::clone(&conditions.own_names) }
+            AllColumns { columns, bulk: one_cell, told: HashSet::default(), named: Arc::clone(&conditions.own_names) }
         });
         let used = shared.iter().chain(&skip_columns).chain(&own_column).chain(all.iter().flat_map(|all| &all.columns));
         columns.attributes = used.map(|&(_, column)| column).collect();
@@ -189,20 +188,20 @@ impl AttributeReader {
     /// Whether the row is to be left out. Every row comes here first.
     #[inline]
     pub fn skips(&mut self, table: &impl Table, readers: &mut Readers) -> Result<bool, Fault> {
-        let tell = |name: &str| (self.side == Side::Points).then(|| self.findings.add_name(name));
+        let findings = Some(&self.findings).filter(|_| self.side == Side::Points);
         if !std::mem::replace(&mut self.has_begun, true) {
-            self.catalog.names().into_iter().for_each(|name| _ = tell(name));
-            table
-                .names()
-                .iter()
-                .filter(|_| self.side == Side::Points)
-                .for_each(|name| self.findings.add_spelling(name));
-            if let Some(Everything { columns, named, .. }) = &mut self.all {
+            if let Some(findings) = findings {
+                self.catalog.names().into_iter().for_each(|name| findings.add_name(name));
+                table.names().iter().for_each(|name| findings.add_spelling(name));
+            }
+            if let Some(AllColumns { columns, named, .. }) = &mut self.all {
                 columns.retain(|(key, _)| named.get().is_none_or(|named| named.contains(key)));
             }
         }
         let has_come = |(.., column): &mut (_, _, usize)| !table.cell(*column).is_ok_and(|cell| cell.is_empty());
-        self.awaited.extract_if(.., has_come).for_each(|(mention, ..)| _ = tell(&mention.name));
+        for (mention, ..) in self.awaited.extract_if(.., has_come) {
+            findings.inspect(|findings| findings.add_name(&mention.name));
+        }
         if self.skip.is_empty() {
             return Ok(false);
         }
@@ -214,14 +213,14 @@ impl AttributeReader {
         !self.awaited.is_empty()
     }
 
-    /// For an input that has been read from its start to its end.
+    /// Fails if no record had a name that a flag needs. The input must have been read from its start to its end.
     pub fn check_awaited(&self) -> Result<(), Fault> {
         let Some((mention, flag, _)) = self.awaited.first().filter(|_| self.has_begun) else { return Ok(()) };
         let (name, names) = (quoted(&mention.name), list_names(self.catalog.names().into_iter()));
         Err(anyhow!("the input has ended, and no record had {name} for {flag}. The first ones have {names}").into())
     }
 
-    /// For an upsert.
+    /// Reads an upsert's attributes.
     pub fn read(&mut self, table: &impl Table, readers: &mut Readers, record: &mut Record) -> Result<(), Fault> {
         let mut row = cells(table, &self.shared, readers, self.needs_moments).collect::<Result<Row, _>>()?;
         if let Some((key, name)) = self.number.as_ref().filter(|(key, _)| row.number(*key).is_none())
@@ -248,7 +247,7 @@ impl AttributeReader {
     }
 }
 
-impl Everything {
+impl AllColumns {
     fn read(
         &mut self,
         table: &impl Table,
@@ -297,7 +296,7 @@ impl OwnConditions {
                 Owner::Point => (&self.of_points, "the points in this query's condition"),
                 Owner::Query => (&self.of_queries, "the query in its own condition"),
             };
-            if let Found::Unseen = catalog.find(&mention.name, user).map_err(Fault::Bad)? {
+            if let Lookup::Unseen = catalog.find(&mention.name, user).map_err(Fault::Bad)? {
                 // The findings grow as the points are read, so a file's queries must not depend on them.
                 let checked = match mention.owner {
                     Owner::Point if self.is_fragment => findings.check_name(mention, &[]),
@@ -318,7 +317,7 @@ impl OwnConditions {
     }
 }
 
-/// In order.
+/// The columns of the bulk, in order.
 fn bulk_columns(columns: &Columns) -> Vec<usize> {
     let mut bulk = columns.position.clone();
     bulk.sort_unstable();
@@ -358,13 +357,11 @@ fn cells<'a>(
                 .or_else(|fault| if needs_moments { Err(fault) } else { Ok(None) })?,
             false => None,
         };
-        Ok((
-            key,
-            match moment {
-                Some(moment) => Cell::with_moment(text, moment),
-                None if readers.numbers.has_decimal_comma(text) => Cell::with_decimal_comma(text),
-                None => Cell::new(text),
-            },
-        ))
+        let cell = match moment {
+            Some(moment) => Cell::with_moment(text, moment),
+            None if readers.numbers.has_decimal_comma(text) => Cell::with_decimal_comma(text),
+            None => Cell::new(text),
+        };
+        Ok((key, cell))
     })
 }

@@ -60,7 +60,7 @@ pub struct Changes {
     groups: Vec<Id>,
     limits: Vec<Option<Limit>>,
     attributes: Vec<Attributes>,
-    /// For each change, if the job looks ahead.
+    /// The stamp of each change, if the job looks ahead.
     pub stamps: Vec<Time>,
 }
 
@@ -136,7 +136,7 @@ impl Changes {
         self.ids.push(change.id);
     }
 
-    /// For the change that was pushed last.
+    /// Gives these attributes to the change that was pushed last.
     pub fn attach(&mut self, attributes: Attributes) {
         self.attributes.resize_with(self.ids.len() - 1, Attributes::default);
         self.attributes.push(attributes);

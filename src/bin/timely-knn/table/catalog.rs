@@ -28,7 +28,8 @@ pub struct Catalog {
     kept_anyway: HashSet<String>,
 }
 
-pub enum Found {
+/// What a name refers to.
+pub enum Lookup {
     Column(usize),
     /// A path into a nested cell.
     Field,
@@ -66,18 +67,18 @@ impl Catalog {
     }
 
     /// `user` is what names the column, for a message.
-    pub fn find(&self, name: &str, user: &str) -> Result<Found, String> {
+    pub fn find(&self, name: &str, user: &str) -> Result<Lookup, String> {
         let wanted = normal(name);
         if self.left_out.iter().any(|column| overlap(&wanted, column)) && !self.kept_anyway.contains(&wanted) {
             let name = quoted(name);
             return Err(format!("{name} is part of the position, and is kept for {user} only if --where names it too"));
         }
         match self.columns.get(&wanted) {
-            Some(Some(column)) => Ok(Found::Column(*column)),
+            Some(Some(column)) => Ok(Lookup::Column(*column)),
             Some(None) => Err(format!("two columns are called {}: rename one for {user}", quoted(name))),
-            None if wanted == "id" => Ok(Found::Id),
-            None if self.paths.contains(&path_pattern(&wanted)) => Ok(Found::Field),
-            None if self.open => Ok(Found::Unseen),
+            None if wanted == "id" => Ok(Lookup::Id),
+            None if self.paths.contains(&path_pattern(&wanted)) => Ok(Lookup::Field),
+            None if self.open => Ok(Lookup::Unseen),
             None => Err(self.lacks(name, user)),
         }
     }

@@ -38,7 +38,7 @@ pub struct ColumnChoice {
     pub coords: Vec<String>,
     /// For the queries, the points' `coords`.
     pub inherited_coords: Vec<String>,
-    /// Each is a name, or a list of them.
+    /// Each entry is a column's name, or a list of names.
     pub group: Vec<String>,
     pub keep: Vec<String>,
     pub metric: Option<Metric>,
@@ -66,10 +66,10 @@ pub struct ConditionChoice {
     pub names: Vec<Mention>,
     /// The points' columns that are summed up or watched, each with its flag.
     pub values: Vec<(String, &'static str)>,
-    /// One of those, which has to hold numbers.
+    /// The one among the `values` that has to hold numbers.
     pub number: Option<String>,
     pub skip: Vec<Expression>,
-    /// The points' columns that those conditions name, if all are known before the first point is read.
+    /// The points' columns that the queries' own conditions name, if all are known before the first point is read.
     pub own_names: Arc<OnceLock<HashSet<ColumnKey>>>,
     /// The column with each query's own condition.
     pub own: Option<String>,

@@ -32,7 +32,7 @@ pub struct Columns {
     pub shape: Option<usize>,
     pub hemispheres: Vec<usize>,
     pub keep: Vec<usize>,
-    /// Those that conditions read.
+    /// The columns that conditions read.
     pub attributes: Vec<usize>,
     /// There is a column of radii, or one that looks like it.
     pub has_radii: bool,
@@ -69,18 +69,15 @@ impl Columns {
         ensure!(time.len() <= 2, "{} takes one column, or a date and a time of day", choice.flag("time"));
         let group =
             choice.group.iter().filter(|_| !only_deletes).map(|names| header.listed(names, &choice.flag("group")));
-        // A request may lack the column that a flag names, and so may the queries that of the points' operations.
+        // A request may lack the column that a flag names, and the queries may lack that of --op.
         let chosen = |given: &Option<String>, usual: &str, is_needed: bool| match given {
             Some(name) if is_needed || header.find(&[&normal(name)]).is_some() => {
                 header.named(name, &choice.flag(usual)).map(Some)
             }
             _ => header.usual(&[usual]),
         };
-        let op = chosen(
-            &choice.op,
-            "op",
-            choice.side == Side::Points && !choice.is_fragment && table.has_shown_all_names(),
-        )?;
+        let needs_op = choice.side == Side::Points && !choice.is_fragment && table.has_shown_all_names();
+        let op = chosen(&choice.op, "op", needs_op)?;
         // A coordinate that happens to be called k is not a limit.
         let of_queries = |given, usual| match choice.side {
             Side::Queries => {
@@ -113,13 +110,12 @@ impl Columns {
             } else {
                 [None; 2]
             },
-            velocity: Vec::new(),
             keep: keep.collect::<Result<_>>()?,
-            attributes: Vec::new(),
             shape: found.shape,
             hemispheres: found.hemispheres,
             position: found.columns,
             axes: found.axes,
+            ..Self::default()
         })
     }
 

@@ -10,7 +10,7 @@ use super::numbers::DecimalMark;
 /// A place between two rows of a file.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Cursor {
-    /// Of the text once it is unpacked and in UTF-8. In Parquet, the rows.
+    /// How many bytes come before it, once the text is unpacked and in UTF-8. In Parquet, how many rows.
     pub bytes: u64,
     pub lines: u64,
     /// A line feed that comes next is no line of its own.

@@ -16,7 +16,7 @@ use super::cursor::{Conventions, Cursor, Cuts};
 use super::groups::{GROUPS_COMPARED, GroupCensus};
 use super::header::Header;
 use super::numbers::{NumberReader, Radius};
-use super::places::Places;
+use super::places::PositionReader;
 use super::record::{Label, LabelChange, Op, Record, Records, Schema};
 use super::velocities::VelocityChoice;
 use crate::clock::{StampKind, StampReader, Time, whole_number};
@@ -52,22 +52,23 @@ struct Decoder<T> {
     columns: Columns,
     side: Side,
     labelled: bool,
-    is_time_optional: bool,
-    places: Places,
+    /// As [`ColumnChoice::is_fragment`].
+    is_fragment: bool,
+    places: PositionReader,
     velocity: VelocityChoice,
     /// The header could not show that the velocity's columns exist, and no record has had them yet.
     awaits_velocity: bool,
     readers: Readers,
     /// The ids so far, in an input where a second record would hide the first.
     ids: Option<HashSet<Id>>,
-    /// It is a whole input, and this run reads it from its start.
+    /// The table is a whole input, and this run reads it from its start.
     is_whole: bool,
     census: GroupCensus,
     counted_groups: HashSet<Id>,
     /// Several cells as one text.
     joined: String,
     attributes: Option<AttributeReader>,
-    /// What was read in looking for the first row that is not skipped: how many were, and how the look ended.
+    /// `decode` may look for the first row that is not skipped: how many rows it skipped, and how its last read ended.
     skipped_ahead: u64,
     row_ahead: Option<Result<bool, Fault>>,
 }
@@ -84,7 +85,7 @@ pub fn decode<T: Table>(
     let mut columns = if table.names().is_empty() { Columns::default() } else { Columns::find(&table, choice)? };
     let names = table.names().len();
     if names > 0 {
-        columns.velocity = choice.velocity.find(&mut table, choice)?;
+        columns.velocity = choice.velocity.find(&mut table, choice.is_fragment)?;
     }
     let awaits_velocity = !choice.is_fragment && columns.velocity.iter().any(|&column| column >= names);
     let header = Header::new(table.names());
@@ -131,7 +132,7 @@ pub fn decode<T: Table>(
             Err(_) => early,
         })
     };
-    let places = Places::new(&mut table, &columns, choice, &mut schema, &mut first_cell)?;
+    let places = PositionReader::new(&mut table, &columns, choice, &mut schema, &mut first_cell)?;
     let decoder = Decoder {
         places,
         velocity: choice.velocity.clone(),
@@ -143,7 +144,7 @@ pub fn decode<T: Table>(
         columns,
         side: choice.side,
         labelled: choice.labelled,
-        is_time_optional: choice.is_fragment,
+        is_fragment: choice.is_fragment,
         census: census.clone(),
         counted_groups: HashSet::default(),
         joined: String::new(),
@@ -244,7 +245,7 @@ impl<T: Table> Decoder<T> {
         }
         if record.follow.is_none() {
             self.places.read(&self.table, &mut self.readers.numbers, record)?;
-        } else if self.is_time_optional && self.places.read(&self.table, &mut self.readers.numbers, record).is_ok() {
+        } else if self.is_fragment && self.places.read(&self.table, &mut self.readers.numbers, record).is_ok() {
             return Err(bad!("the query has a position, and also follows a point: give it one of the two"));
         }
         if !self.columns.velocity.is_empty() {
@@ -302,7 +303,7 @@ impl<T: Table> Decoder<T> {
     fn read_stamp(&mut self) -> Result<Option<(StampKind, Time)>, Fault> {
         Ok(Some(match self.columns.time[..] {
             [] => return Ok(None),
-            [first, ..] if self.is_time_optional && self.table.cell(first)?.is_empty() => return Ok(None),
+            [first, ..] if self.is_fragment && self.table.cell(first)?.is_empty() => return Ok(None),
             [column] => match self.table.typed(column) {
                 Some(Typed::Date(date)) => (StampKind::Date, date),
                 Some(Typed::Integer(number)) => self.readers.stamps.read_integer(number)?,
@@ -331,12 +332,10 @@ impl<T: Table> Records for Decoder<T> {
                 let (names, flag) = (self.velocity.columns.join(" and "), self.velocity.flag(0));
                 return Err(anyhow::anyhow!("the input has ended, and no record had {names} for {flag}").into());
             }
-            return self
-                .attributes
-                .iter()
-                .filter(|_| self.is_whole)
-                .try_for_each(AttributeReader::check_awaited)
-                .map(|()| false);
+            if let Some(attributes) = self.attributes.as_ref().filter(|_| self.is_whole) {
+                attributes.check_awaited()?;
+            }
+            return Ok(false);
         }
         if let Some(attributes) = &mut self.attributes
             && attributes.skips(&self.table, &mut self.readers)?

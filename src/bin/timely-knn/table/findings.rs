@@ -29,11 +29,11 @@ struct State {
 /// A server stores this.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Found {
-    /// Of the points' attributes, as patterns.
+    /// The names of the points' attributes, each as its [`path_pattern`].
     names: BTreeSet<String>,
-    /// How those with capitals were first written.
+    /// How the names with capitals were first written.
     spellings: BTreeMap<String, String>,
-    /// Of the attributes of points that an earlier release stored, which kept no names.
+    /// The keys of the attributes in a state from release 0.2, which stored no names.
     keys: BTreeSet<ColumnKey>,
     /// A posted point has had an id.
     has_ids: bool,
@@ -105,23 +105,26 @@ impl Findings {
 
 #[cfg_attr(not(feature = "serve"), allow(dead_code))]
 impl Findings {
-    /// Of the points' attributes, as they were first written.
+    /// The names of the points' attributes, as they were first written.
     pub fn names(&self) -> Vec<String> {
         let Found { names, spellings, .. } = &self.lock().found;
         names.iter().map(|name| spellings.get(name).unwrap_or(name).clone()).collect()
     }
 
-    /// Takes note of a posted point that `has_id`, and gives whether any has had one.
-    pub fn has_ids(&self, has_id: bool) -> bool {
+    /// Whether any posted point has had an id.
+    pub fn has_ids(&self) -> bool {
+        self.lock().found.has_ids
+    }
+
+    pub fn note_ids(&self, has_ids: bool) {
         let state = &mut *self.lock();
-        state.has_news |= has_id && !state.found.has_ids;
-        state.found.has_ids |= has_id;
-        state.found.has_ids
+        state.has_news |= has_ids && !state.found.has_ids;
+        state.found.has_ids |= has_ids;
     }
 
     /// For a point that was stored without findings.
     pub fn add_stored_point(&self, id: Id, attributes: Option<&Attributes>) {
-        self.has_ids(id.number().is_none());
+        self.note_ids(id.number().is_none());
         let state = &mut *self.lock();
         let room = MOST_NAMES.saturating_sub(state.found.keys.len());
         state.found.keys.extend(attributes.iter().flat_map(|attributes| attributes.row.keys()).take(room));
@@ -133,12 +136,12 @@ impl Findings {
         earlier.system.iter().try_for_each(|system| self.agree_on(system))?;
         earlier.names.iter().for_each(|name| self.add_name(name));
         earlier.spellings.values().for_each(|name| self.add_spelling(name));
-        self.has_ids(earlier.has_ids);
+        self.note_ids(earlier.has_ids);
         self.lock().found.keys = earlier.keys;
         Ok(())
     }
 
-    /// Calls `save` if there is more than at its last success.
+    /// Calls `save` if anything has been found since it last succeeded.
     pub fn save(&self, save: impl FnOnce(&Found) -> Result<()>) -> Result<()> {
         let mut state = self.lock();
         if state.has_news { save(&state.found).map(|()| state.has_news = false) } else { Ok(()) }

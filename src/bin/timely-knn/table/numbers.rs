@@ -48,18 +48,7 @@ impl NumberReader {
     }
 
     fn read_unusual(&mut self, text: &str, what: &str) -> Result<f64, Fault> {
-        let plain: String = text
-            .chars()
-            .map(|c| {
-                if c == ',' {
-                    '.'
-                } else if c == '\u{2212}' {
-                    '-'
-                } else {
-                    c
-                }
-            })
-            .collect();
+        let plain = text.replace(',', ".").replace('\u{2212}', "-");
         let Ok(number) = plain.parse() else {
             return Err(if text.is_empty() {
                 bad!("{what} is empty")
@@ -111,7 +100,7 @@ fn could_be_thousands(plain: &str) -> bool {
 #[derive(Clone, Copy)]
 pub struct Radius {
     pub value: f64,
-    /// It came with a unit of length, which only haversine has.
+    /// The radius came with a unit of length, which only haversine has.
     pub in_metres: bool,
 }
 

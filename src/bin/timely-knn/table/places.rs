@@ -24,7 +24,7 @@ use crate::limits;
 /// Gives an early cell of a column that a test accepts.
 pub type Peek<'a, T> = &'a mut dyn FnMut(&mut T, usize, &dyn Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>>;
 
-pub struct Places {
+pub struct PositionReader {
     columns: Vec<usize>,
     axes: Axes,
     shape: Option<usize>,
@@ -36,16 +36,16 @@ pub struct Places {
     single: bool,
     hashes: Option<HashCells>,
     declared: Declared,
-    /// The latest that a cell has named and that was good.
+    /// The latest SRID that a cell has named, and that was accepted.
     srid: u32,
     findings: Arc<Findings>,
     /// The sum of the first coordinate over the rows so far, and their number.
     pub totals: (f64, u64),
-    /// Those are of one piece alone.
+    /// The reader gets pieces of a file, so its `totals` lack the rows before them.
     reads_pieces: bool,
 }
 
-impl Places {
+impl PositionReader {
     /// Looks at the first rows for what the names do not tell, and fills in the schema's part.
     pub fn new<T: Table>(
         table: &mut T,
@@ -167,10 +167,13 @@ impl Places {
                     return Err(bad!("the text is empty"));
                 }
             }
-            (Axes::Geometry(_), &[column]) => match self.read_geometry(table, column)? {
-                Geometry::Point(point) => record.numbers.extend([point.x(), point.y()]),
-                other => record.shape = Some(Arc::new(Shape(other))),
-            },
+            (Axes::Geometry(_), &[column]) => {
+                let (geometry, srid) = self.parse(table, column)?;
+                match self.check(geometry, srid)? {
+                    Geometry::Point(point) => record.numbers.extend([point.x(), point.y()]),
+                    other => record.shape = Some(Arc::new(Shape(other))),
+                }
+            }
             (_, &[column]) if self.is_vector => {
                 if !table.append_list(column, &mut record.numbers) {
                     NumberReader::read_list(&table.cell(column)?, self.single, &mut record.numbers)?;
@@ -216,10 +219,6 @@ impl Places {
             other => record.shape = Some(Arc::new(Shape(other))),
         }
         Ok(true)
-    }
-
-    fn read_geometry(&mut self, table: &impl Table, column: usize) -> Result<Geometry, Fault> {
-        self.parse(table, column).and_then(|(geometry, srid)| self.check(geometry, srid))
     }
 
     fn parse(&self, table: &impl Table, column: usize) -> Result<(Geometry, u32), Fault> {

@@ -18,7 +18,7 @@ pub const SHAPE: &[&str] = &[
     "geometry", "wkt", "geom", "wkb", "ewkt", "ewkb", "geog", "geography", "geojson", "polygon", "multipolygon",
     "boundary", "outline", "footprint", "shape",
 ];
-/// With one of these as its last word, it only describes a shape.
+/// A column whose name ends in one of these, such as `shape_area`, only describes a shape.
 const ABOUT_A_SHAPE: &[&str] = &["id", "area", "len", "leng", "length", "type", "kind", "name", "source"];
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub struct PositionColumns {
     pub axes: Axes,
     /// Beside a query's two coordinates, a geometry that takes their place where it is more than a point.
     pub shape: Option<usize>,
-    /// These may say on which side of the globe a coordinate is.
+    /// The columns that may say on which side of the globe a coordinate is.
     pub hemispheres: Vec<usize>,
 }
 
@@ -41,7 +41,7 @@ impl PositionColumns {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HeaderMatch {
     No,
-    /// It has words that a title could have too.
+    /// The line names a position, but only by words such as `text` that a title could have too.
     Likely,
     Sure,
 }

@@ -54,7 +54,7 @@ pub struct Record {
 }
 
 impl Record {
-    /// For two coordinates.
+    /// Swaps two coordinates, and the two parts of a velocity along them.
     pub fn swap_axes(&mut self) {
         self.numbers.reverse();
         if !self.velocity.is_course {
@@ -121,7 +121,7 @@ pub struct Schema {
     pub has_ids: bool,
     /// Some of the queries have radii or shapes, so a point without a limit has lost it.
     pub has_radii: bool,
-    /// Later records may show that too.
+    /// Later records may turn out to have radii or shapes.
     pub may_have_radii: bool,
     /// The queries have exit margins or dwell times of their own, or later ones may.
     pub has_rules: bool,
@@ -141,7 +141,7 @@ pub struct Schema {
     pub other_names: Vec<String>,
     /// What a query's own condition may name, if there can be such conditions.
     pub catalog: Arc<Catalog>,
-    /// Of a topic, which may have lost it by the time of a later run.
+    /// Stored for a topic, which may have lost that message by the time of a later run.
     pub sample: Option<Sample>,
 }
 
@@ -227,7 +227,7 @@ impl Label {
 /// The columns of one side's labels. A server's may change between runs.
 #[derive(Clone, Default)]
 pub struct KeptColumns {
-    /// Those of the run that took the checkpoint.
+    /// The columns of the run that took the checkpoint.
     pub earlier: Vec<String>,
     pub now: Vec<String>,
 }

@@ -4,14 +4,13 @@ use anyhow::Result;
 use timely_knn::dynamic::Checks;
 
 use super::cells::{Table, Typed};
-use super::choice::ColumnChoice;
 use super::header::{Header, normal};
 use super::numbers::NumberReader;
 use crate::fault::{Fault, bad, quoted};
 
 #[derive(Clone, Default)]
 pub struct VelocityChoice {
-    /// One for each axis, or a speed and a course. None if no velocity is stated.
+    /// A column for each axis, or a speed and a course. Empty if no velocity is stated.
     pub columns: Vec<String>,
     /// For a speed: the metres a second that 1 stands for.
     pub unit: Option<f64>,
@@ -29,15 +28,15 @@ impl VelocityChoice {
         if self.unit.is_some() { ["--speed", "--course"][place] } else { "--velocity" }
     }
 
-    /// A request may lack them, and so may the first records of a format whose later ones can have more keys.
-    pub(super) fn find(&self, table: &mut impl Table, choice: &ColumnChoice) -> Result<Vec<usize>> {
+    /// Finds the velocity's columns. A request may lack them, and so may the first records of JSON.
+    pub(super) fn find(&self, table: &mut impl Table, is_fragment: bool) -> Result<Vec<usize>> {
         let mut columns = Vec::new();
         for (place, name) in self.columns.iter().enumerate() {
             let found = Header::new(table.names()).usual(&[&normal(name)])?;
-            let is_optional = choice.is_fragment || !table.has_shown_all_names();
+            let is_optional = is_fragment || !table.has_shown_all_names();
             match found.or_else(|| is_optional.then(|| table.reserve(name)).flatten()) {
                 Some(column) => columns.push(column),
-                None if choice.is_fragment => return Ok(Vec::new()),
+                None if is_fragment => return Ok(Vec::new()),
                 None => return Err(Header::new(table.names()).lacks(name, self.flag(place))),
             }
         }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::sync::watch;
 
 use super::log::Log;
-use super::part::{Entry, Part, Place};
+use super::part::{Boundary, Entry, Part};
 use crate::console::Console;
 use crate::serve::limits;
 use crate::serve::locks::lock;
@@ -18,7 +18,7 @@ use crate::sink::TickRows;
 pub struct History {
     held: Mutex<Held>,
     log: OnceLock<Arc<Log>>,
-    end: watch::Sender<Place>,
+    end: watch::Sender<Boundary>,
 }
 
 #[derive(Default)]
@@ -29,10 +29,10 @@ struct Held {
 
 impl History {
     pub fn new() -> Self {
-        Self { held: Mutex::default(), log: OnceLock::new(), end: watch::Sender::new(Place::start()) }
+        Self { held: Mutex::default(), log: OnceLock::new(), end: watch::Sender::new(Boundary::start()) }
     }
 
-    /// Before any tick is published.
+    /// Continues an earlier run's log. Call it before any tick is published.
     pub fn go_on_from(&self, log: Arc<Log>) {
         self.end.send_replace(log.end());
         self.log.get_or_init(|| log);
@@ -42,12 +42,12 @@ impl History {
         self.log.get()
     }
 
-    /// Where one is who has seen every tick.
-    pub fn end(&self) -> Place {
+    /// The boundary after the latest tick.
+    pub fn end(&self) -> Boundary {
         *self.end.borrow()
     }
 
-    pub fn watch(&self) -> watch::Receiver<Place> {
+    pub fn watch(&self) -> watch::Receiver<Boundary> {
         self.end.subscribe()
     }
 
@@ -97,9 +97,10 @@ impl History {
         Some(Arc::clone(&parts[place].0))
     }
 
-    /// For an offset at which a part once started. `None` if it is no longer kept. It may wait for the disk.
+    /// The part that starts at this offset, or `None` if it is no longer kept. The call may wait for the disk.
     pub fn part_at(&self, offset: u64, console: &dyn Console) -> io::Result<Option<Arc<Part>>> {
-        let (None, Some(log)) = (self.in_memory(offset), self.log()) else { return Ok(self.in_memory(offset)) };
+        let held = self.in_memory(offset);
+        let (None, Some(log)) = (&held, self.log()) else { return Ok(held) };
         let part = log.read(offset)?;
         if part.is_none() && log.give_up(offset) {
             console.warn(&format!("the log of events is damaged at offset {offset}: its older rows cannot be sent"));
@@ -108,15 +109,15 @@ impl History {
     }
 
     /// Whether all the ticks from there on are kept.
-    pub fn holds(&self, place: Place) -> bool {
+    pub fn holds(&self, place: Boundary) -> bool {
         match self.log() {
             Some(log) => log.first() <= place.offset,
             None => place == self.end() || self.in_memory(place.offset).is_some(),
         }
     }
 
-    /// The place after the event with this id, if all the ticks since are kept. It may wait for the disk.
-    pub fn resume(&self, id: &str) -> Option<Place> {
+    /// The boundary after the event with this id, if all the ticks since are kept. It may wait for the disk.
+    pub fn resume(&self, id: &str) -> Option<Boundary> {
         let (end, offset) = (self.end(), id.split_once('-')?.1.parse().ok()?);
         let place = match (self.in_memory(offset), self.log()) {
             _ if offset == end.offset => end,
@@ -126,7 +127,7 @@ impl History {
         (place.id() == id && self.holds(place)).then_some(place)
     }
 
-    /// Of those in memory, newest first.
+    /// The latest parts that are in memory, newest first.
     pub fn latest(&self, most: usize) -> Vec<Arc<Part>> {
         lock(&self.held).parts.iter().rev().take(most).map(|(part, _)| Arc::clone(part)).collect()
     }
@@ -138,7 +139,7 @@ mod tests {
     use crate::serve::events::Filter;
     use crate::sink::Rows;
 
-    fn publish(history: &History, text: impl Into<Vec<u8>>, at: Instant) -> Place {
+    fn publish(history: &History, text: impl Into<Vec<u8>>, at: Instant) -> Boundary {
         history.publish(TickRows { tick: 0, parts: vec![Rows { count: 1, text: text.into() }] }, at).unwrap();
         history.end()
     }

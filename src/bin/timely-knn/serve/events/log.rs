@@ -4,6 +4,8 @@
 //! again, byte for byte, when the inputs' journals are replayed.
 
 use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::part::{Entry, Part, Place};
+use super::part::{Boundary, Entry, Part};
 use crate::clock::Time;
 use crate::console::Console;
 use crate::journal::Journal;
@@ -24,17 +26,17 @@ const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// Whole segments are dropped, so a row may outlast `--retain` by about one such share of it.
 const SHARES: u32 = 8;
 
-/// Where the log ends. The note has that of the time when the last segment was begun.
+/// Where the log ends. The note stores where it ended when the last segment was begun.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Tail {
-    pub place: Place,
-    /// The latest one that has rows, or `Time::MIN`.
+    pub place: Boundary,
+    /// The latest tick that has rows, or `Time::MIN`.
     pub tick: Time,
 }
 
 pub struct Log {
     state: Mutex<State>,
-    /// How far it is on the disk.
+    /// The offset up to which the log has been synced.
     synced: Mutex<u64>,
     note: Note<Tail>,
     retain: Duration,
@@ -49,11 +51,18 @@ struct State {
     first: u64,
 }
 
+impl State {
+    /// The segment that has this offset, if readers may still have it.
+    fn segment_at(&self, offset: u64) -> Option<(PathBuf, Range<u64>)> {
+        self.journal.segments().find(|(_, offsets)| offset >= self.first && offsets.contains(&offset))
+    }
+}
+
 impl Log {
     pub fn open(store: &Store, retain: Duration, console: &dyn Console) -> Result<Arc<Self>> {
         let (directory, note) = store.events();
         let noted = note.read()?;
-        let mut tail = noted.unwrap_or(Tail { place: Place::start(), tick: Time::MIN });
+        let mut tail = noted.unwrap_or(Tail { place: Boundary::start(), tick: Time::MIN });
         if noted.is_none() {
             ensure!(
                 !directory.exists(),
@@ -75,16 +84,16 @@ impl Log {
         let log = Arc::new(Self { state, synced, note, retain, earlier: noted.map(|_| tail.tick) });
         log.drop_old(from)?;
         let own = Arc::clone(&log);
-        let keep = move || {
-            let failure = own.keep(from).expect_err("it goes on until it fails");
+        let maintain = move || {
+            let failure = own.maintain(from).expect_err("it goes on until it fails");
             // The next tick then ends the run.
             drop(lock(&own.state).journal.record(Err(io::Error::other(format!("{failure:#}")))));
         };
-        thread::Builder::new().name("events".into()).spawn(keep).context("cannot start a thread")?;
+        thread::Builder::new().name("events".into()).spawn(maintain).context("cannot start a thread")?;
         Ok(log)
     }
 
-    pub fn end(&self) -> Place {
+    pub fn end(&self) -> Boundary {
         lock(&self.state).tail.place
     }
 
@@ -92,7 +101,7 @@ impl Log {
         lock(&self.state).first
     }
 
-    /// They are those of one tick.
+    /// Appends the entries of one tick.
     pub fn append(&self, entries: &[Entry]) -> Result<()> {
         let state = &mut *lock(&self.state);
         entries.iter().try_for_each(|entry| state.journal.append(entry))?;
@@ -115,25 +124,21 @@ impl Log {
 
     /// `None` if no part starts there, or it is no longer kept.
     pub fn read(&self, offset: u64) -> io::Result<Option<Part>> {
-        let state = lock(&self.state);
-        let segment = state.journal.segments().find(|(_, offsets)| offset >= state.first && offsets.contains(&offset));
-        drop(state);
-        let Some((path, offsets)) = segment else { return Ok(None) };
+        let Some((path, offsets)) = lock(&self.state).segment_at(offset) else { return Ok(None) };
         match Journal::read(&path, offset - offsets.start) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            read => Ok(read?.map(|(Entry::Part(part), _)| part).filter(|part| part.offsets.start == offset)),
+            read => Ok(read?.map(|Entry::Part(part)| part).filter(|part| part.offsets.start == offset)),
         }
     }
 
-    /// For an offset at which a part is known to start, and cannot be read. Says whether that is news.
+    /// Withholds a damaged segment, and all before it, from readers. Says whether they could have it until now.
     pub fn give_up(&self, offset: u64) -> bool {
         let state = &mut *lock(&self.state);
-        let segment = state.journal.segments().find(|(_, offsets)| offset >= state.first && offsets.contains(&offset));
-        segment.map(|(_, offsets)| state.first = offsets.end).is_some()
+        state.segment_at(offset).map(|(_, offsets)| state.first = offsets.end).is_some()
     }
 
-    /// `noted` is the offset that the note has.
-    fn keep(&self, mut noted: u64) -> Result<std::convert::Infallible> {
+    /// Syncs, starts segments and drops old ones, for ever. `noted` is the offset that the note has.
+    fn maintain(&self, mut noted: u64) -> Result<std::convert::Infallible> {
         let mut begun = Instant::now();
         loop {
             thread::sleep((self.retain / SHARES).clamp(SYNC_INTERVAL / 20, SYNC_INTERVAL));
@@ -154,7 +159,7 @@ impl Log {
 
     fn drop_old(&self, noted: u64) -> Result<()> {
         let state = &mut *lock(&self.state);
-        let is_old = |path: &std::path::Path| {
+        let is_old = |path: &Path| {
             let written = path.metadata().and_then(|file| file.modified());
             written.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > self.retain))
         };

@@ -10,5 +10,5 @@ mod webhook;
 
 pub use history::History;
 pub use log::Log;
-pub use part::{Filter, Part, Place};
-pub use webhook::{Courier, Progress, SECRET_VARIABLE, Webhook};
+pub use part::{Boundary, Filter, Part};
+pub use webhook::{Delivery, Progress, SECRET_VARIABLE, Webhook};

@@ -12,9 +12,9 @@ use crate::clock::{Time, wall_clock};
 use crate::journal::Journalled;
 use crate::sink::TickRows;
 
-/// A place between two ticks.
+/// A place between two ticks, in the sequence of all rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct Boundary {
     pub offset: u64,
     /// A hash of all the rows before it. So an event's id from another state, or from after a backup, is not ours.
     pub check: u64,
@@ -22,7 +22,7 @@ pub struct Place {
     pub rows: u64,
 }
 
-impl Place {
+impl Boundary {
     pub fn start() -> Self {
         Self { offset: 0, check: fastrand::u64(..), rows: 0 }
     }
@@ -53,18 +53,18 @@ impl Journalled for Entry {
 #[derive(Serialize, Deserialize)]
 pub struct Part {
     pub tick: Time,
-    /// By the wall clock.
+    /// When the tick was published, by the wall clock.
     pub published: Time,
-    /// Those of the whole tick.
-    pub before: Place,
-    pub after: Place,
+    /// The boundaries of the whole tick.
+    pub before: Boundary,
+    pub after: Boundary,
     pub offsets: Range<u64>,
     /// The numbers of its rows among all.
     pub rows: Range<u64>,
     /// JSON objects with commas between them.
     #[serde(with = "serde_bytes")]
     pub text: Vec<u8>,
-    /// It is made for the first subscriber who has a filter.
+    /// The rows by query and by point. The first subscriber who has a filter builds it.
     #[serde(skip)]
     index: OnceLock<[Index; 2]>,
 }
@@ -93,7 +93,7 @@ impl Filter {
 
 impl Part {
     /// The entries of a tick that comes after `before`. All but their time of publishing follows from the rows.
-    pub fn entries(TickRows { tick, parts }: TickRows, before: Place) -> Vec<Entry> {
+    pub fn entries(TickRows { tick, parts }: TickRows, before: Boundary) -> Vec<Entry> {
         let (mut after, published) = (before, wall_clock());
         let mut entries = Vec::new();
         for crate::sink::Rows { count, mut text } in parts {

@@ -68,12 +68,13 @@ impl Webhook {
     }
 }
 
-/// All the rows before it are delivered or lost. It is on the disk before it is sent, so it is always sent the same.
+/// The offsets of the rows that are being sent. All earlier rows are delivered or lost. A batch is stored before it is
+/// sent, so that a repeat has the same rows.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Batch {
     from: u64,
     to: u64,
-    /// How many are before it.
+    /// How many rows come before the batch.
     rows: u64,
 }
 
@@ -81,13 +82,14 @@ pub struct Batch {
 pub struct Progress {
     /// How many rows are delivered or lost, in this run and earlier ones.
     pub settled: u64,
-    /// When the oldest of the others was published.
+    /// When the oldest waiting row was published.
     pub waiting_since: Option<Time>,
     pub lost: u64,
     pub failures: u64,
 }
 
-pub struct Courier {
+/// The thread that posts the batches.
+pub struct Delivery {
     webhook: Webhook,
     history: Arc<History>,
     log: Arc<Log>,
@@ -96,7 +98,7 @@ pub struct Courier {
     pub progress: Mutex<Progress>,
 }
 
-impl Courier {
+impl Delivery {
     /// A state that has had no webhook starts with the rows that are still to come.
     pub fn start(
         webhook: Webhook,
@@ -116,10 +118,10 @@ impl Courier {
         };
         note.replace(&batch)?;
         let progress = Mutex::new(Progress { settled: batch.rows, ..Progress::default() });
-        let courier = Arc::new(Self { webhook, history, log, note, console, progress });
-        let own = Arc::clone(&courier);
+        let delivery = Arc::new(Self { webhook, history, log, note, console, progress });
+        let own = Arc::clone(&delivery);
         thread::Builder::new().name("webhook".into()).spawn(move || own.run(batch)).context("cannot start a thread")?;
-        Ok(courier)
+        Ok(delivery)
     }
 
     fn run(&self, mut batch: Batch) {

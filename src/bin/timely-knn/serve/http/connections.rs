@@ -33,7 +33,7 @@ pub async fn accept(listener: TcpListener, routes: Arc<Routes>) {
             Ok(place) => {
                 let routes = Arc::clone(&routes);
                 tokio::spawn(async move {
-                    converse(stream, &routes).await;
+                    serve(stream, &routes).await;
                     drop(place);
                 });
             }
@@ -42,7 +42,7 @@ pub async fn accept(listener: TcpListener, routes: Arc<Routes>) {
     }
 }
 
-/// It waits for nothing, since the connection is one too many.
+/// Answers 503 to a connection beyond the limit, without waiting for its client.
 fn turn_away(stream: TcpStream) {
     let body = format!(r#"{{"error":"the server has its limit of {} connections"}}"#, limits::CONNECTIONS);
     let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-type: application/json";
@@ -50,8 +50,8 @@ fn turn_away(stream: TcpStream) {
     drop(stream.into_std().and_then(|mut stream| io::Write::write_all(&mut stream, reply.as_bytes())));
 }
 
-/// A connection's errors are its client's own affair.
-async fn converse(mut stream: TcpStream, routes: &Arc<Routes>) {
+/// Serves one connection. Its errors concern only its client, and are dropped.
+async fn serve(mut stream: TcpStream, routes: &Arc<Routes>) {
     drop(stream.set_nodelay(true));
     let service = service_fn(|request| {
         let routes = Arc::clone(routes);
@@ -59,24 +59,24 @@ async fn converse(mut stream: TcpStream, routes: &Arc<Routes>) {
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits::SILENCE).max_buf_size(limits::HEAD_BYTES);
-    drop(http.serve_connection(TokioIo::new(Impatient { stream: &mut stream, stalled: None }), service).await);
+    drop(http.serve_connection(TokioIo::new(WriteTimeout { stream: &mut stream, stalled: None }), service).await);
     drop(stream.shutdown().await);
     drop(timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await);
 }
 
 /// A stream whose writes fail once the client has taken nothing for too long.
-struct Impatient<'a> {
+struct WriteTimeout<'a> {
     stream: &'a mut TcpStream,
     stalled: Option<Pin<Box<Sleep>>>,
 }
 
-impl AsyncRead for Impatient<'_> {
+impl AsyncRead for WriteTimeout<'_> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }
 
-impl AsyncWrite for Impatient<'_> {
+impl AsyncWrite for WriteTimeout<'_> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
@@ -90,7 +90,7 @@ impl AsyncWrite for Impatient<'_> {
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 
-    /// Otherwise each subscriber would get its own copy of each tick.
+    /// Otherwise hyper would copy each reply into a buffer of its connection.
     fn is_write_vectored(&self) -> bool {
         true
     }

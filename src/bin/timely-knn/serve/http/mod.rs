@@ -21,7 +21,7 @@ use super::client::Client;
 use access::Access;
 use routes::Routes;
 
-/// They read the bodies, and wait while the job is behind.
+/// The threads that read the bodies, and wait while the job is behind.
 const BODY_THREADS: usize = 4;
 
 /// Listens until the process ends. `local` runs on the same thread.

@@ -8,7 +8,7 @@ use hyper::{HeaderMap, Method, Uri};
 pub struct Origins(Vec<String>);
 
 impl Origins {
-    /// Spells each as a browser does.
+    /// Spells each origin as a browser does.
     pub fn new(given: &[String]) -> Result<Self> {
         let origin = |text: &str| {
             let uri: Uri = text.to_lowercase().parse().ok()?;
@@ -21,7 +21,7 @@ impl Origins {
         given.iter().map(|text| origin(text).context(wrong)).collect::<Result<_>>().map(Self)
     }
 
-    /// That of the request, if it is allowed.
+    /// The request's origin, if it is allowed.
     pub fn of<'a>(&self, request: &'a Parts) -> Option<&'a HeaderValue> {
         request.headers.get(header::ORIGIN).filter(|&origin| self.0.iter().any(|allowed| origin == allowed))
     }

@@ -21,7 +21,7 @@ pub enum Content {
     Whole(Option<Bytes>),
     Stream {
         parts: mpsc::Receiver<io::Result<Bytes>>,
-        /// It ends when this is dropped, as the client leaves.
+        /// The task that writes the parts. Dropping it ends the task, when the client leaves.
         _writer: JoinSet<()>,
     },
 }

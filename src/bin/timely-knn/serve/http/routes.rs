@@ -31,11 +31,11 @@ pub struct Routes {
     router: matchit::Router<Target<'static>>,
     /// What the map's page may load.
     policy: HeaderValue,
-    /// A permit for each byte.
+    /// A permit for each byte of the bodies that are in progress.
     bodies: Arc<Semaphore>,
 }
 
-/// Any route takes it, since an `EventSource` sends no headers.
+/// Any route takes this parameter, since an `EventSource` sends no headers.
 const TOKEN_PARAMETER: &str = "access_token";
 
 /// What a request's path leads to.
@@ -94,13 +94,8 @@ impl Routes {
         let Target { route, methods, parameters, id } = target.ok_or_else(|| {
             let known =
                 "/points, /points/ID, /queries, /queries/ID, /search, /stream, /metrics, /healthz, /openapi.json and /";
-            Refusal::new(
-                StatusCode::NOT_FOUND,
-                format!(
-                    "there is no {}: the routes are {known}",
-                    quoted(request.uri.path().split('&').next().unwrap_or_default())
-                ),
-            )
+            let path = quoted(request.uri.path().split('&').next().unwrap_or_default());
+            Refusal::new(StatusCode::NOT_FOUND, format!("there is no {path}: the routes are {known}"))
         })?;
         if !methods.split(", ").any(|allowed| method == allowed) {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {methods}")));
@@ -135,7 +130,7 @@ impl Routes {
             }
             Route::Metrics => {
                 let subscribers = limits::SUBSCRIBERS - client.shared.subscribers.available_permits();
-                let webhook = client.shared.courier.get().map(|courier| *lock(&courier.progress));
+                let webhook = client.shared.delivery.get().map(|delivery| *lock(&delivery.progress));
                 let text = lock(&client.shared.metrics).text(subscribers, webhook, client.shared.history.end());
                 return Ok(reply::whole(metrics::CONTENT_TYPE, text));
             }

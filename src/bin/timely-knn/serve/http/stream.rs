@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::reply::{self, Reply, Writer};
 use crate::serve::client::Client;
-use crate::serve::events::{Filter, Part, Place};
+use crate::serve::events::{Boundary, Filter, Part};
 use crate::serve::limits;
 use crate::serve::locks::lock;
 use crate::serve::refusal::Refusal;
@@ -32,12 +32,13 @@ pub async fn subscribe(client: &Client, filter: Filter, headers: &HeaderMap) -> 
     let last_id = headers.get("last-event-id").and_then(|id| id.to_str().ok()).map(|id| id.trim().to_owned());
     let subscriber = Subscriber { client: client.clone(), filter, last_id };
     // A browser gives up for good at any status but 200, and comes back if a stream ends.
-    let start = if client.is_starting() { None } else { Some(subscriber.start().await) };
-    if let Some(Err(refusal)) =
-        start.as_ref().filter(|it| it.as_ref().is_err_and(|why| why.status != StatusCode::SERVICE_UNAVAILABLE))
-    {
-        return Err(refusal.clone());
-    }
+    let start = match client.is_starting() {
+        true => None,
+        false => match subscriber.start().await {
+            Err(refusal) if refusal.status != StatusCode::SERVICE_UNAVAILABLE => return Err(refusal),
+            start => Some(start),
+        },
+    };
     Ok(reply::stream("text/event-stream", |writer| async move {
         subscriber.run(start, &writer).await;
         drop(seat);
@@ -50,7 +51,8 @@ struct Subscriber {
     last_id: Option<String>,
 }
 
-type Start = Result<(Bytes, Place), Refusal>;
+/// The first bytes of a stream, and the boundary that it goes on from.
+type Start = Result<(Bytes, Boundary), Refusal>;
 
 async fn send(writer: &Writer, bytes: impl Into<Bytes>) -> Option<()> {
     writer.send(Ok(bytes.into())).await.ok()
@@ -58,18 +60,14 @@ async fn send(writer: &Writer, bytes: impl Into<Bytes>) -> Option<()> {
 
 impl Subscriber {
     async fn start(&self) -> Start {
-        let (filter, resumed) = (
-            self.filter.clone(),
-            match self.last_id.clone() {
-                Some(id) => self.client.off_thread(move |shared| Ok(shared.history.resume(&id))).await?,
-                None => None,
-            },
-        );
-        match resumed {
+        if let Some(id) = self.last_id.clone()
+            && let Some(place) = self.client.off_thread(move |shared| Ok(shared.history.resume(&id))).await?
+        {
             // Some clients count a stream as open only at its first bytes.
-            Some(place) => Ok((Bytes::from_static(b": resumed\n\n"), place)),
-            None => self.client.ask(move |view| view.snapshot(&filter)).await,
+            return Ok((Bytes::from_static(b": resumed\n\n"), place));
         }
+        let filter = self.filter.clone();
+        self.client.ask(move |view| view.snapshot(&filter)).await
     }
 
     async fn run(&self, start: Option<Start>, writer: &Writer) -> Option<()> {
@@ -90,7 +88,7 @@ impl Subscriber {
         }
     }
 
-    async fn follow(&self, from: Place, writer: &Writer) -> Option<()> {
+    async fn follow(&self, from: Boundary, writer: &Writer) -> Option<()> {
         let mut published = self.client.shared.history.watch();
         let (mut offset, mut told, mut told_at, mut is_in_event) = (from.offset, from, Instant::now(), false);
         loop {
@@ -108,7 +106,7 @@ impl Subscriber {
                     piece.extend_from_slice(run);
                 }
                 if part.ends_tick() && std::mem::take(&mut is_in_event) {
-                    piece.extend_from_slice(Place::EVENT_END.as_bytes());
+                    piece.extend_from_slice(Boundary::EVENT_END.as_bytes());
                     (told, told_at) = (part.after, Instant::now());
                 }
                 offset = part.offsets.end;
@@ -119,7 +117,7 @@ impl Subscriber {
             }
             if told_at.elapsed() >= limits::KEEP_ALIVE {
                 // A quiet query's subscriber needs a fresh id too, or else it could not resume.
-                let event = if told == end { ":\n\n".to_owned() } else { end.event_head("tick") + Place::EVENT_END };
+                let event = if told == end { ":\n\n".to_owned() } else { end.event_head("tick") + Boundary::EVENT_END };
                 send(writer, event).await?;
                 (told, told_at) = (end, Instant::now());
             }

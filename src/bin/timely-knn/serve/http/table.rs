@@ -20,7 +20,7 @@ pub enum Route {
     MapFile(map::File),
 }
 
-/// Each with its path, its methods and its parameters.
+/// Each route with its path, its methods and its parameters.
 pub const ROUTES: [(Route, &str, &str, &[&str]); 11] = [
     (Route::Points, "/points", "POST", &[]),
     (Route::Point, "/points/{*id}", "GET, HEAD, DELETE", &[]),

@@ -73,7 +73,7 @@ fn too_large() -> Refusal {
     Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
-/// Its share of the `budget` is taken as the bytes come, so that a slow client holds little.
+/// The body's share of the `budget` is taken as the bytes come, so that a slow client holds little.
 pub async fn receive(headers: &HeaderMap, mut body: Incoming, budget: &Arc<Semaphore>) -> Result<Body, Refusal> {
     let encoding = charset(headers)?;
     let take = |bytes: usize| {

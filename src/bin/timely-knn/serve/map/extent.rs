@@ -1,6 +1,6 @@
 //! The part of the map in which the points are.
 
-use super::places::{Bounds, Pair};
+use super::places::{Bounds, Pair, widen};
 
 /// One in so many points at each edge may be a stray.
 const STRAY_SHARE: usize = 20;
@@ -26,7 +26,7 @@ pub fn extent(mut points: Vec<Pair>, on_globe: bool) -> Option<(Bounds, usize)> 
     });
     let reach = STRAY_DISTANCE * (east - west).max(north - south);
     points.retain(|[x, y]| (west - reach..=east + reach).contains(x) && (south - reach..=north + reach).contains(y));
-    Some((points.iter().copied().fold(None, super::places::widen)?, count - points.len()))
+    Some((points.iter().copied().fold(None, widen)?, count - points.len()))
 }
 
 #[cfg(test)]

@@ -43,7 +43,7 @@ pub fn describe(query: &dynamic::Query, id: String, projection: Projection) -> Q
     }
 }
 
-/// Also gives a text that changes whenever they do.
+/// How many queries there are, and a version that changes whenever they do.
 pub fn count(view: &View) -> (usize, String) {
     let (mut count, records, pending) =
         (view.job.engine.query_count(), view.job.query_records, lock(&view.shared.pending));

@@ -35,7 +35,7 @@ pub struct Wanted {
     /// What can be seen, unless that is everything.
     view: Option<Bounds>,
     selected: Vec<Id>,
-    /// The one whose card is open.
+    /// The point whose card is open.
     point: Option<Id>,
     /// The queries whose rows are listed.
     rows: Filter,
@@ -44,7 +44,7 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// `values` gives those of a parameter.
+    /// `values` gives the request's values for a parameter's name.
     pub fn new(values: impl Fn(&str) -> Vec<String>) -> Result<Self, Refusal> {
         let bounds = |text: String| {
             let numbers = text.split(',').map(|number| number.parse().ok()).collect::<Option<Vec<_>>>();
@@ -63,7 +63,7 @@ impl Wanted {
 /// A query that the user has chosen, or under `--self` a point.
 struct Selected {
     query: queries::Query,
-    /// Where it is, unless it is a follower whose point is not live.
+    /// Where the query is, unless it is a follower whose point is not live.
     place: Option<Place>,
     found: Answered,
 }
@@ -203,7 +203,7 @@ fn job(view: &View, projection: Projection) -> Value {
     })
 }
 
-/// Newest first, and one more than are shown if there are that many.
+/// The latest rows, newest first. There is one more than the page shows, to tell that the list is cut.
 fn latest_rows(view: &View, filter: &Filter) -> Vec<Box<RawValue>> {
     let parts = view.shared.history.latest(PARTS);
     let rows = parts.iter().flat_map(|part| {
