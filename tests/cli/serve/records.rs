@@ -116,3 +116,20 @@ fn a_point_is_read_followed_and_deleted() {
         .iter()
         .for_each(|method| server.refuses(&format!("{method} /points/c"), "", 404, "no live point"));
 }
+
+#[test]
+fn a_posted_velocity_goes_along_the_columns_of_its_position() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "serve --metric euclidean --ahead 10s --velocity north,east");
+    server.post(&json!({ "id": "van", "lat": 0, "lon": 0, "north": 1, "east": 0 }).to_string());
+    let reply = server.call("POST /search", &json!({ "lat": 5, "lon": 0, "k": 1 }).to_string());
+    assert!(reply["neighbors"][0]["distance"].as_f64().unwrap() < 1e-6, "{reply}");
+}
+
+#[test]
+fn a_search_that_the_job_cannot_take_is_a_bad_request() {
+    let folder = Folder::new();
+    let server = Server::start(&folder, "serve --self -k 1 --emit events");
+    server.refuses("POST /search", r#"{"follow":"van","k":1}"#, 400, "cannot follow points");
+    server.refuses("POST /search", r#"{"lat":0,"lon":0,"k":1,"dwell":"1s"}"#, 400, "a radius and no k");
+}

@@ -161,7 +161,7 @@ impl Inlets {
                 Ok(true) => {
                     // The job's order of the axes was fixed before this body was seen.
                     if schema.axes == Axes::LatLon && !self.spec.latitude_first {
-                        record.numbers.reverse();
+                        record.swap_axes();
                     }
                     checker.check(&mut record).map(Some)
                 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use timely_knn::dynamic::{Found, Id, Pairs, Query};
-use timely_knn::{Answer, Detail};
+use timely_knn::{Answer, Detail, Rejected};
 
 use super::definitions::{self, RecordBuilder};
 use super::events::{Boundary, Filter};
@@ -99,8 +99,13 @@ impl<'a> View<'a> {
     }
 
     pub fn search(&mut self, run: &Run, most: usize) -> Result<Answered, Refusal> {
-        let mut found = self.job.search_all(self.job.queries_in(run).take(1))?;
-        let (answer, _) = found.answers.pop().expect("a search that was checked has an answer");
+        let query = self.job.queries_in(run).take(1);
+        let mut found = self.job.engine.ask(query)?;
+        // Only the engine checks a search's `follow`, `exit_margin` and `dwell`.
+        if let Some(Rejected::Query(_, reason)) = found.rejected.first() {
+            return Err(Refusal::bad(reason.to_string()));
+        }
+        let (answer, _) = found.answers.pop().expect("a search that is not rejected has an answer");
         let count = answer.neighbors.len();
         if count > most {
             let beyond = format!("the answer has {count} points, and the limit is {most}: give a k or a smaller range");
