@@ -48,6 +48,11 @@ pub(super) fn misfit() -> Reason {
     Reason::Custom("the id or the group does not fit the job's keys".to_owned())
 }
 
+pub(super) fn with_misfits(mut output: Output, misfits: &mut Vec<Rejected<Id, Id>>) -> Output {
+    output.rejected.append(misfits);
+    output
+}
+
 /// Checks a query's extras, and gives a follower a place that passes.
 pub(super) fn prepare(job: &Job, query: &mut Query) -> Result<(), Reason> {
     let Some((position, _)) = query.update.place.as_mut().filter(|(it, _)| it.attributes().row.has_reserved()) else {
@@ -83,7 +88,7 @@ impl Engine {
             self.job = job;
             self.describe();
         }
-        Ok(self.with_misfits(output?))
+        Ok(with_misfits(output?, &mut self.misfits))
     }
 
     /// What it carries out.
@@ -156,13 +161,13 @@ impl Engine {
     /// Gives what the workers have completed, without waiting for them.
     pub fn receive(&mut self) -> Result<Output, EngineError> {
         let output = with_keys!(&mut self.keyed, |engine| IdKey::with_ids(engine.receive()?));
-        Ok(self.with_misfits(output))
+        Ok(with_misfits(output, &mut self.misfits))
     }
 
     /// Completes all that has been sent, and gives what has not been given before.
     pub fn flush(&mut self) -> Result<Output, EngineError> {
         let output = with_keys!(&mut self.keyed, |engine| IdKey::with_ids(engine.flush()?));
-        Ok(self.with_misfits(output))
+        Ok(with_misfits(output, &mut self.misfits))
     }
 
     /// Whether the next `send` calls may have to wait.
@@ -195,11 +200,6 @@ impl Engine {
 
     fn reject(&mut self, time: i128, rejected: Rejected<Id, Id>) -> Result<(), EngineError> {
         self.send_time(time).map(|()| self.misfits.push(rejected))
-    }
-
-    fn with_misfits(&mut self, mut output: Output) -> Output {
-        output.rejected.append(&mut self.misfits);
-        output
     }
 }
 

@@ -1,6 +1,6 @@
 //! Another process's handle on a running engine.
 
-use super::engine::{misfit, narrowed};
+use super::engine::{misfit, narrowed, with_misfits};
 use super::keys::{ByKeys, IdKey, with_keys};
 use super::{Id, Job, Output, Position, Update};
 use crate::{EngineError, Rejected, ShareTicket};
@@ -13,11 +13,6 @@ pub struct Member {
     pub(super) keyed: ByKeys<Keyed<u64, ()>, Keyed<Id, Id>>,
     /// The points whose ids or groups the job's keys cannot hold.
     pub(super) misfits: Vec<Rejected<Id, Id>>,
-}
-
-fn with_misfits(mut output: Output, misfits: &mut Vec<Rejected<Id, Id>>) -> Output {
-    output.rejected.append(misfits);
-    output
 }
 
 impl Member {

@@ -66,16 +66,16 @@ impl History {
         // When each pair entered, and its latest distance.
         let (mut inside, mut rows) = (BTreeMap::<(u8, u8), (i128, i64)>::new(), Vec::new());
         for time in 0..END {
-            let mut fates = BTreeMap::new();
+            let mut causes = BTreeMap::new();
             for (key, x) in BTreeMap::from_iter(self.points[time as usize].iter().copied()) {
-                let fate = match x {
+                let cause = match x {
                     Some(x) => Some(points.insert(key, (x, time)).map_or(Cause::New, |_| Cause::Moved)),
                     None => points.remove(&key).map(|_| Cause::Deleted),
                 };
-                fates.extend(fate.map(|fate| (key, fate)));
+                causes.extend(cause.map(|cause| (key, cause)));
             }
             let expired = points.extract_if(.., |_, (_, since)| *since + self.window <= time);
-            fates.extend(expired.map(|(key, _)| (key, Cause::Expired)));
+            causes.extend(expired.map(|(key, _)| (key, Cause::Expired)));
             let mut edited: Vec<_> = self.queries[time as usize].iter().map(|&(key, _)| key).collect();
             for &(key, place) in &self.queries[time as usize] {
                 queries.remove(&key);
@@ -83,7 +83,7 @@ impl History {
             }
             if let Some(radius) = self.self_radius {
                 queries = points.iter().map(|(&key, &(x, _))| (key, (x, radius))).collect();
-                edited = fates.keys().copied().collect();
+                edited = causes.keys().copied().collect();
             }
             for (query, point) in (0..8).flat_map(|query| (0..8).map(move |point| (query, point))) {
                 let both = queries.get(&query).zip(points.get(&point));
@@ -92,7 +92,7 @@ impl History {
                     let (&(centre, radius), &(x, _)) = both?;
                     Some((x - centre).abs()).filter(|&distance| distance <= radius + slack)
                 };
-                let cause = fates.get(&point).copied().or(edited.contains(&query).then_some(Cause::Query));
+                let cause = causes.get(&point).copied().or(edited.contains(&query).then_some(Cause::Query));
                 let was = inside.remove(&(query, point));
                 let is = within(if was.is_some() { self.margin } else { 0 });
                 match (was, is) {

@@ -66,8 +66,8 @@ fn events_and_counts_tell_of_the_same_changes() {
     ];
     assert_eq!(events.collect::<Vec<_>>(), expected);
     assert_eq!(outputs[1].counts, [(1, 1, 0), (2, 1, 1), (12, 0, 1)]);
-    let fates = [(1, Cause::New, 1), (2, Cause::New, 2), (1, Cause::Expired, 11), (2, Cause::Expired, 12)];
-    assert_eq!(outputs[1].points, fates);
+    let causes = [(1, Cause::New, 1), (2, Cause::New, 2), (1, Cause::Expired, 11), (2, Cause::Expired, 12)];
+    assert_eq!(outputs[1].points, causes);
 }
 
 #[test]
