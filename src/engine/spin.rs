@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// Long enough for a small call's work, and for a caller's own between two calls.
-const LONGEST: Duration = Duration::from_micros(120);
+const LONGEST: Duration = Duration::from_micros(400);
 const MOST_SKIPPED: u32 = 256;
 
 /// Polls while that pays. Each time it is in vain, as on a busy machine, it skips twice as many turns.
