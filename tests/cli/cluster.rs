@@ -9,6 +9,10 @@ use std::time::Duration;
 
 use crate::harness::{Folder, Running, wait_until};
 use crate::history::{Model, Window, csv, records};
+use crate::pieces::fleet;
+
+/// The first connection of a pair is for heartbeats, and the second for data. With process 0, this one is for reading.
+pub const READING_LINK: usize = 2;
 
 pub struct Cluster {
     pub folder: Folder,
@@ -22,7 +26,7 @@ impl Cluster {
         Self { folder: Folder::with(&[("hosts", &addresses.join("\r\n")), ("p.csv", "x,y\n0,0\n3,4\n")]), addresses }
     }
 
-    fn start(&self, process: usize, line: &str) -> Running {
+    pub fn start(&self, process: usize, line: &str) -> Running {
         self.folder.start(&format!("{line} -n {} --hostfile hosts -p {process}", self.addresses.len()))
     }
 
@@ -31,6 +35,16 @@ impl Cluster {
         (0..processes)
             .map(|process| self.folder.start(&format!("{line} -n {processes} --hostfile hosts -p {process}")))
             .collect()
+    }
+
+    /// Starts process 1 of two, whose connections go through a [`relay`].
+    pub fn start_relayed(
+        &self,
+        line: &str,
+        passes: impl Fn(usize, &mut [u8]) -> bool + Clone + Send + 'static,
+    ) -> Running {
+        self.folder.write("relayed", [relay(self.addresses[0].clone(), passes), self.addresses[1].clone()].join("\n"));
+        self.folder.start(&format!("{line} -n 2 --hostfile relayed -p 1"))
     }
 
     /// Gives what process 0 has printed.
@@ -194,7 +208,6 @@ fn relay(target: String, passes: impl Fn(usize, &mut [u8]) -> bool + Clone + Sen
     address
 }
 
-/// The first connection of a pair is for heartbeats, and the second for data.
 #[test]
 fn a_stalled_link_between_two_other_processes_ends_all() {
     for first_to_stall in [0, 1] {
@@ -229,10 +242,7 @@ fn a_secret_hides_the_traffic_and_a_changed_byte_is_an_error() {
             own.lock().unwrap().extend_from_slice(bytes);
             true
         };
-        cluster
-            .folder
-            .write("relayed", [relay(cluster.addresses[0].clone(), passes), cluster.addresses[1].clone()].join("\n"));
-        let _second = cluster.folder.start(&format!("{secret} {line} -n 2 --hostfile relayed -p 1"));
+        let _second = cluster.start_relayed(&format!("{secret} {line}"), passes);
         let first = cluster.start(0, &format!("{secret} {line}"));
         if changes {
             first.finish().failed(&["process 1", "changed on their way"]);
@@ -242,4 +252,19 @@ fn a_secret_hides_the_traffic_and_a_changed_byte_is_an_error() {
         let is_readable = heard.lock().unwrap().windows(8).any(|bytes| bytes == 1234.5678_f64.to_le_bytes());
         assert_eq!(is_readable, secret.is_empty());
     }
+}
+
+#[test]
+fn a_changed_byte_on_the_link_for_reading_is_an_error() {
+    let (cluster, line) = (Cluster::new(2), "TIMELY_KNN_SECRET=hush search --points p.csv --self -k 1");
+    cluster
+        .folder
+        .write("p.csv", format!("id,time,x,y\n{}", fleet(|_, [id, time, x, y]| format!("{id},{time},{x},{y}\n"))));
+    let second = cluster.start_relayed(line, |number, bytes| {
+        // Only a parsed piece is this long.
+        bytes.iter_mut().skip(3_000).take((number == READING_LINK).into()).for_each(|byte| *byte ^= 1);
+        true
+    });
+    cluster.start(0, line).finish().failed(&["process 1", "changed on their way"]);
+    second.finish().failed(&[]);
 }

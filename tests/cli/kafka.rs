@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::Instant;
 
 use crate::broker::{Topic, broker};
+use crate::cluster::{Cluster, READING_LINK};
 use crate::harness::{Folder, wait_until};
 use crate::history::{Model, Window, csv, records};
+use crate::pieces::{QUERIES, fleet};
 
 const HEADER: &str = "time,query,point,distance,diff";
 const ORIGIN: (&str, &str) = ("q.csv", "x,y\n0,0\n");
@@ -81,6 +84,45 @@ fn one_process_or_three_match_brute_force() {
     let [first, ..] =
         &mut [(0, ""), (1, ""), (2, "--kafka-option isolation.level=read_uncommitted")].map(|(p, o)| start(p, o));
     first.await_note("partition 2, offset 2: the record is late");
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_process_feeds_the_rows_that_it_has_fetched_and_process_0_judges_them() {
+    let (cluster, topic, place) = (Cluster::new(2), Topic::new(3), 12.345_678_f64);
+    let values = fleet(|number, [id, time, x, _]| {
+        let time = match number {
+            2_000..2_200 => "3".to_owned(),
+            4_000..4_200 => r#""2024-01-01""#.to_owned(),
+            _ => (time / 4 + number / 150 % 2).to_string(),
+        };
+        let (id, x) =
+            (format!("a rather long name for van {id}"), if number % 997 == 500 { "[]".into() } else { x.to_string() });
+        format!("{{\"id\":\"{id}\",\"time\":{time},\"x\":{x},\"y\":{place},\"kind\":{}}}\n", number % 2)
+    });
+    topic.publish((0..3).cycle().zip(values.lines()).map(|(partition, value)| (partition, "", value)));
+    cluster.folder.write("q.csv", QUERIES);
+    // A journal has to have every record, so with a checkpoint they all go to process 0.
+    for (flags, rows_stay) in [
+        ("--keep kind --last 100", true),
+        ("--lateness 1 --window 3 --ahead 2 --where `kind = query.kind`", true),
+        ("--lateness 1 --checkpoint state", false),
+    ] {
+        let line =
+            format!("watch --points {} --queries q.csv -k 3 --until-end --output out --rejects bad {flags}", topic.url);
+        let written = || ["out", "bad"].map(|name| cluster.folder.read(name));
+        cluster.folder.run(&line.replace("state", "alone"));
+        let (expected, heard) = (written(), Arc::<Mutex<Vec<u8>>>::default());
+        let own = Arc::clone(&heard);
+        let second = cluster.start_relayed(&line, move |number, bytes| {
+            own.lock().unwrap().extend(bytes.iter().filter(|_| number == READING_LINK));
+            true
+        });
+        [cluster.start(0, &line), second].into_iter().for_each(|run| drop(run.finish().succeeded()));
+        assert!(written() == expected && expected.iter().all(|text| text.lines().count() > 100), "{flags}");
+        let sent = heard.lock().unwrap().windows(8).filter(|bytes| *bytes == place.to_le_bytes()).count();
+        assert_eq!(sent < 500, rows_stay, "{flags}: {sent} of 2,000 positions went to process 0");
+    }
 }
 
 /// `KILLS` in the environment asks for more of them.

@@ -28,6 +28,22 @@ fn a_record_that_turns_costly_and_moves_at_every_tick_takes_the_memory_of_one() 
     }
 }
 
+#[test]
+fn an_overlong_line_in_a_piece_is_passed_over_and_never_held() {
+    use std::io::{Seek, SeekFrom, Write};
+    let folder = Folder::with(&[("p.csv", &table("x,y,time", (0..3_000).map(|_| format!("{:100},9,0", 9))))]);
+    // A hole in the file reads as one line of zeros, and takes no room on the disk.
+    let mut file = std::fs::File::options().write(true).open(folder.path("p.csv")).unwrap();
+    file.seek(SeekFrom::End(2 * (MEGABYTES << 20) as i64)).unwrap();
+    file.write_all(table("", (1..100).map(|time| format!("{},0,{time}", time % 7))).as_bytes()).unwrap();
+    let mut run = folder.start("watch --points p.csv --queries - --radius 1 --emit counts --rejects bad.jsonl -w 2");
+    run.send("x,y,time\n0,0,0\n50,50,200\n");
+    while !run.next_row().starts_with("99,") {}
+    assert!(run.peak_megabytes() < MEGABYTES, "{}", run.peak_megabytes());
+    run.finish().succeeded();
+    assert!(matches!(&folder.rejects()[..], [(3_002, reason)] if reason.contains("longer than the limit")));
+}
+
 #[cfg(feature = "serve")]
 #[test]
 fn a_body_is_counted_before_it_is_unfolded() {

@@ -107,6 +107,32 @@ fn parquet_is_cut_within_and_between_row_groups() {
     assert_eq!(check("p.parquet", file, ""), 5);
 }
 
+#[cfg(feature = "parquet")]
+#[test]
+fn a_row_group_without_rows_is_passed_over() {
+    use parquet::data_type::Int64Type;
+    use parquet::file::writer::SerializedFileWriter;
+    let columns = ["id", "time", "x", "y"].map(|name| format!("required int64 {name};")).concat();
+    let schema = parquet::schema::parser::parse_message_type(&format!("message fleet {{ {columns} }}")).unwrap();
+    let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    let text = fleet(|_, [id, time, x, y]| format!("{id},{time},{x},{y}\n"));
+    let cells: Vec<i64> = text.split_terminator([',', '\n']).map(|cell| cell.parse().unwrap()).collect();
+    for rows in [0..0, 0..2_000, 0..0, 2_000..4_000, 0..0, 0..0, 4_000..ROWS, 0..0] {
+        let mut group = file.next_row_group().unwrap();
+        for place in 0..4 {
+            let values: Vec<_> = rows.clone().map(|row| cells[4 * row + place]).collect();
+            let mut column = group.next_column().unwrap().unwrap();
+            column.typed::<Int64Type>().write_batch(&values, None, None).unwrap();
+            column.close().unwrap();
+        }
+        group.close().unwrap();
+    }
+    let folder = Folder::with(&[("q.csv", QUERIES), ("p.csv", &format!("id,time,x,y\n{text}"))]);
+    folder.write("p.parquet", file.into_inner().unwrap());
+    let run = |points| folder.run(&format!("watch --points {points} --queries q.csv -k 3"));
+    assert!([run("p.parquet"), run("p.parquet -w 3")].iter().all(|rows| *rows == run("p.csv")));
+}
+
 #[test]
 fn other_processes_feed_their_rows_in_the_order_of_the_file() {
     let cluster = Cluster::new(4);
@@ -124,6 +150,16 @@ fn other_processes_feed_their_rows_in_the_order_of_the_file() {
         assert!(cluster.run(processes, &format!("{line} --rejects bad.jsonl")) == rows);
         assert_eq!((cluster.folder.read("bad.jsonl"), rejects.lines().count()), (rejects.clone(), 2));
     }
+}
+
+#[test]
+fn rows_in_other_processes_wait_for_their_turn_under_lateness() {
+    let cluster = Cluster::new(3);
+    let rows = fleet(|number, [id, time, x, y]| format!("{id},{},{x},{y},{}\n", time + number / 40 % 3, x % 2));
+    cluster.folder.write("p.csv", format!("id,time,x,y,kind\n{rows}"));
+    cluster.folder.write("q.csv", QUERIES);
+    let line = "watch --points p.csv --queries q.csv -k 3 --lateness 2 --keep kind --last 90";
+    assert!(cluster.run(3, line) == cluster.folder.run(line));
 }
 
 #[test]

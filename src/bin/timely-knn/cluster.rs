@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use timely_knn::{Cluster, ClusterEvent, ClusterSetting, Connection, Peers};
 
 use crate::flags::Flags;
-use crate::kafka::Topic;
 
 const SECRET: &str = "TIMELY_KNN_SECRET";
 const FIRST_PORT: usize = 2101;
@@ -47,13 +46,7 @@ pub struct Mailbox {
     pub links: Vec<Connection>,
 }
 
-/// Every process takes part in reading `topic`.
-pub fn connect(
-    settings: &ClusterSettings,
-    flags: &Flags,
-    topic: Option<&Topic>,
-    alarm: fn(Alarm),
-) -> Result<(Cluster, Mailbox)> {
+pub fn connect(settings: &ClusterSettings, flags: &Flags, alarm: fn(Alarm)) -> Result<(Cluster, Mailbox)> {
     let (sender, values) = mpsc::channel();
     let listener = move |event| match event {
         ClusterEvent::Stranger(note) => alarm(Alarm::Note(note)),
@@ -69,7 +62,7 @@ pub fn connect(
         .workers(settings.workers)
         .secret(std::env::var_os(SECRET).unwrap_or_default().into_encoded_bytes())
         .timeout(settings.peer_timeout)
-        .side_connections(1 + u8::from(topic.is_some()))
+        .side_connections()
         .setting_names(|setting| match setting {
             ClusterSetting::Secret => SECRET,
             ClusterSetting::Timeout => "--peer-timeout",
@@ -80,10 +73,7 @@ pub fn connect(
     let flags = flags.without(&["--process", "--hostfile"]);
     let agreed = flags.0.keys().filter_map(|name| Some((name, flags.meaning(name)?)));
     let mut cluster = agreed.fold(builder, |builder, (flag, value)| builder.agree_on(flag, value)).connect()?;
-    if let Some(topic) = topic {
-        *topic.links.lock().expect("a panic ends the process") = cluster.take_side_connections(1);
-    }
-    let (peers, links) = (cluster.peers(), cluster.take_side_connections(0));
+    let (peers, links) = (cluster.peers(), cluster.take_side_connections());
     Ok((cluster, Mailbox { peers, values, links }))
 }
 

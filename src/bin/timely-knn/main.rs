@@ -108,8 +108,7 @@ fn prepare() -> Result<()> {
 }
 
 fn connect_and_run(settings: &run::RunSettings, service: Option<Box<dyn run::Service>>) -> Result<()> {
-    let (cluster, mailbox) =
-        cluster::connect(&settings.cluster, &settings.flags, settings.points.topic.as_deref(), shutdown::on_alarm)?;
+    let (cluster, mailbox) = cluster::connect(&settings.cluster, &settings.flags, shutdown::on_alarm)?;
     shutdown::share_with(cluster.peers());
     run::run(settings, cluster, &mailbox, service)
 }

@@ -23,8 +23,11 @@ impl Mark {
     }
 
     pub fn of(bytes: impl Read) -> io::Result<Self> {
-        let mut mark = Self::default();
-        io::copy(&mut BufReader::with_capacity(1 << 16, bytes), &mut mark).map(|_| mark)
+        Self::default().followed_by(bytes)
+    }
+
+    fn followed_by(mut self, bytes: impl Read) -> io::Result<Self> {
+        io::copy(&mut BufReader::with_capacity(1 << 16, bytes), &mut self).map(|_| self)
     }
 
     pub fn of_whole(path: &Path) -> io::Result<Self> {
@@ -33,12 +36,9 @@ impl Mark {
 
     /// Of their names and contents. No file may be added or grow, since its records could fall among those that were read.
     pub fn of_files(files: &[PathBuf]) -> io::Result<Self> {
-        let mut mark = Self { ended: true, ..Self::default() };
-        for path in files {
-            mark.extend(path.file_name().unwrap_or_default().as_encoded_bytes());
-            io::copy(&mut BufReader::with_capacity(1 << 16, File::open(path)?), &mut mark)?;
-        }
-        Ok(mark)
+        files.iter().try_fold(Self { ended: true, ..Self::default() }, |mark, path| {
+            mark.followed_by(path.file_name().unwrap_or_default().as_encoded_bytes().chain(File::open(path)?))
+        })
     }
 
     /// Whether the file still starts with the bytes that were marked.

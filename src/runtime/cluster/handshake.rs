@@ -23,7 +23,7 @@ pub(super) enum Purpose {
     Control,
     Data,
     /// The program's own, between process 0 and another.
-    Side(u8),
+    Side,
 }
 
 /// A connection to a process that has proved the secret.

@@ -39,14 +39,14 @@ impl Mesh {
     }
 
     /// Hands over each link as soon as it is made, so that a control link can report a failure during the rest.
-    pub fn connect(&self, side_connections: u8, mut linked: impl FnMut(Link) -> io::Result<()>) -> Result<(), String> {
+    pub fn connect(&self, has_sides: bool, mut linked: impl FnMut(Link) -> io::Result<()>) -> Result<(), String> {
         let (process, mut linked) = (self.own.process, |link| linked(link).map_err(|error| error.to_string()));
         let address = &self.addresses[process];
         let socket = TcpListener::bind(address).and_then(|socket| socket.set_nonblocking(true).map(|()| socket));
         let socket =
             socket.map_err(|error| format!("cannot listen on {address}: {error}{}", self.hints.see(&[Addresses])))?;
         let links_to = |peer: usize| {
-            let side = (0..side_connections).filter(move |_| peer.min(process) == 0).map(Purpose::Side);
+            let side = (has_sides && peer.min(process) == 0).then_some(Purpose::Side);
             [Purpose::Control, Purpose::Data].into_iter().chain(side).map(move |purpose| (peer, purpose))
         };
         (0..process).flat_map(links_to).try_for_each(|(peer, purpose)| linked(self.call(peer, purpose)?))?;

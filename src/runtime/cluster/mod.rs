@@ -51,8 +51,8 @@ pub struct Cluster {
     workers: usize,
     /// By process. This process has none.
     links: Vec<Option<Link>>,
-    /// By their number, and then by process.
-    side_connections: BTreeMap<(u8, usize), Connection>,
+    /// By process.
+    side_connections: BTreeMap<usize, Connection>,
     peers: Peers,
 }
 
@@ -65,7 +65,7 @@ pub struct ClusterBuilder {
     secret: Vec<u8>,
     timeout: Duration,
     agreed: BTreeMap<String, String>,
-    sides: u8,
+    has_sides: bool,
     listener: Listener,
     hints: Hints,
 }
@@ -80,7 +80,7 @@ impl Cluster {
             secret: Vec::new(),
             timeout: Duration::from_secs(30),
             agreed: BTreeMap::new(),
-            sides: 0,
+            has_sides: false,
             listener: Arc::new(|_| {}),
             hints: Hints::default(),
         }
@@ -91,9 +91,9 @@ impl Cluster {
         self.peers.clone()
     }
 
-    /// The [side connections](ClusterBuilder::side_connections) with this number, in the order of their peers.
-    pub fn take_side_connections(&mut self, number: u8) -> Vec<Connection> {
-        self.side_connections.extract_if(.., |&(own, _), _| own == number).map(|(_, connection)| connection).collect()
+    /// The [side connections](ClusterBuilder::side_connections), in the order of their peers.
+    pub fn take_side_connections(&mut self) -> Vec<Connection> {
+        std::mem::take(&mut self.side_connections).into_values().collect()
     }
 
     /// As `timely::execute`, but it waits for this process's workers and gives their results.
@@ -164,14 +164,14 @@ impl ClusterBuilder {
         Self { hints: Hints(Some(name)), ..self }
     }
 
-    /// Opens so many more connections from each process to process 0, for the program's own use. They count from 0.
-    pub fn side_connections(self, count: u8) -> Self {
-        Self { sides: count, ..self }
+    /// Opens one more connection from each process to process 0, for the program's own use.
+    pub fn side_connections(self) -> Self {
+        Self { has_sides: true, ..self }
     }
 
     /// Waits until every process has joined. They may start in any order.
     pub fn connect(self) -> Result<Cluster, EngineError> {
-        let Self { addresses, process, workers, secret, timeout, agreed, sides, listener, hints } = self;
+        let Self { addresses, process, workers, secret, timeout, agreed, has_sides, listener, hints } = self;
         Site::check(workers)?;
         if process >= addresses.len() || timeout.is_zero() {
             let processes = addresses.len();
@@ -196,12 +196,12 @@ impl ClusterBuilder {
         if addresses.len() > 1 {
             let own = Identity::new(process, (addresses.len(), workers), agreed);
             let mesh = Mesh::new(addresses, own, secret, timeout, listener, peers.failure(), hints);
-            let connected = mesh.connect(sides, |link| {
+            let connected = mesh.connect(has_sides, |link| {
                 let peer = link.process;
                 match link.purpose {
                     Purpose::Control => peers.watch(link, hints)?,
                     Purpose::Data => links[peer] = Some(link),
-                    Purpose::Side(number) => _ = side_connections.insert((number, peer), link.connection),
+                    Purpose::Side => _ = side_connections.insert(peer, link.connection),
                 }
                 Ok(())
             });

@@ -20,7 +20,7 @@ const RESERVED: [&str; 5] =
 pub struct KafkaSettings {
     /// These may hold secrets.
     pub(super) options: Vec<(String, String)>,
-    /// How long a broker may take to answer at the start, and another process at any time.
+    /// How long a broker may take to answer at the start.
     pub timeout: Duration,
     pub until_end: bool,
     pub idle: Option<Duration>,
@@ -32,8 +32,6 @@ pub struct Topic {
     pub brokers: String,
     pub name: String,
     pub settings: KafkaSettings,
-    /// Connections to the other processes that take part in reading it.
-    pub links: Mutex<Vec<timely_knn::Connection>>,
     /// When the user was last told of an outage.
     pub(super) last_note: Mutex<Option<Instant>>,
 }
@@ -84,6 +82,6 @@ impl Topic {
                 "a topic is given as kafka://HOST:PORT/TOPIC, and its name has letters, digits, '.', '_' and '-'",
             )?;
         let (brokers, name, settings) = (brokers.to_owned(), name.to_owned(), settings.clone());
-        Ok(Some(Arc::new(Self { brokers, name, settings, links: Mutex::default(), last_note: Mutex::default() })))
+        Ok(Some(Arc::new(Self { brokers, name, settings, last_note: Mutex::default() })))
     }
 }

@@ -6,11 +6,10 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::{Context, Result};
-use foldhash::HashMap;
 use timely_knn::dynamic::{self, Member};
 
-use super::crew::{Order, Outbox, Report, listen, lost};
-use super::inputs::start_parsers;
+use super::crew::{Held, Order, Outbox, Reading, Report, listen, lost};
+use super::inputs::points_reader;
 use super::launch::Launch;
 use super::output::Output;
 use super::row_reader::RowReader;
@@ -18,37 +17,20 @@ use super::settings::RunSettings;
 use super::spec::JobSpec;
 use crate::clock::Time;
 use crate::cluster::Mailbox;
-use crate::source::{Parsed, Site};
-use crate::table::Changes;
-
-/// A piece's rows stay here if there are so many for each of its steps. Process 0 gives an order for each step.
-const ROWS_PER_STEP: usize = 16;
-
-/// The rows of the pieces that stay here, by their numbers.
-type Held = Arc<Mutex<HashMap<u64, Arc<Changes>>>>;
 
 /// It returns when process 0 has stopped the engine.
 pub fn help(launch: Launch, settings: &RunSettings, spec: JobSpec, mailbox: &Mailbox) -> Result<()> {
     let link = mailbox.links.first().expect("there is a process 0");
-    let (reports, held, (sender, orders)) = (Outbox::open(link, settings)?, Held::default(), mpsc::channel());
-    let (parsers, driver) = (start_parsers(settings, spec)?, thread::current());
-    let (own_reports, own_held) = (reports.clone(), Arc::clone(&held));
-    listen((link, 0), mailbox.peers.clone(), settings, move |order| {
-        let Ok(Order::Parse(number, task)) = order else {
+    let (reports, held, (sender, orders)) = (Outbox::open(link, settings)?, Arc::default(), mpsc::channel());
+    let points = (settings.points.clone(), points_reader(settings, spec)?, settings.cluster.workers);
+    let mut reading = Reading::new(points, spec.delegates.then(|| Arc::clone(&held)), reports.clone());
+    let (peers, driver) = (mailbox.peers.clone(), thread::current());
+    listen((link, 0), peers.clone(), settings, move |order| match order {
+        Ok(Order::Read(order)) => reading.carry_out(order).unwrap_or_else(|error| peers.fail(&format!("{error:#}"))),
+        order => {
             drop(sender.send(order));
-            return driver.unpark();
-        };
-        let (reports, held) = (own_reports.clone(), Arc::clone(&own_held));
-        let reply = move |mut parsed| {
-            if let Parsed::Piece(piece) = &mut parsed
-                && let Some(rows) =
-                    piece.rows.take_if(|rows| spec.delegates && rows.len() >= ROWS_PER_STEP * piece.steps.len())
-            {
-                held.lock().expect("a panic ends the process").insert(number, Arc::new(rows));
-            }
-            reports.send(Report::Parsed(number, parsed));
-        };
-        parsers.parse(*task, Box::new(reply));
+            driver.unpark();
+        }
     })?;
     if !spec.has_members() {
         return launch.assist();
@@ -65,7 +47,7 @@ struct Helper<'a> {
     member: Member,
     reader: RowReader,
     reports: Outbox<Report>,
-    held: Held,
+    held: Arc<Mutex<Held>>,
     /// With its lock.
     part: Option<(Output, File)>,
 }
@@ -87,17 +69,17 @@ impl Helper<'_> {
 
     /// Returns `false` after the last.
     fn carry_out(&mut self, order: Order) -> Result<bool> {
-        let held = || self.held.lock().expect("a panic ends the process");
+        let all_held = || self.held.lock().expect("a panic ends the process");
         match order {
-            Order::Parse(..) => unreachable!("the link's thread takes those"),
-            Order::Feed { piece, rows, tick, first } => {
-                let changes = Arc::clone(&held()[&piece]);
+            Order::Read(_) => unreachable!("the link's thread takes those"),
+            Order::Feed { held, rows, tick, first } => {
+                let changes = Arc::clone(&all_held().rows[&held]);
                 for (sequence, row) in (first..).zip(rows) {
                     self.member.send_point(tick, self.reader.point(&changes, row).with_sequence(sequence))?;
                 }
                 self.receive()?;
             }
-            Order::Release(piece) => drop(held().remove(&piece)),
+            Order::Release(held) => drop(all_held().rows.remove(&held)),
             Order::Open(start) => {
                 let (folder, process) = (self.settings.output.folder.as_ref(), self.settings.cluster.process);
                 let folder = folder.context("internal error: the output is no folder")?;

@@ -16,8 +16,8 @@ use crate::clock::Time;
 use crate::console::Console;
 use crate::flags::Flags;
 use crate::source::{
-    Backlog, Feed, Format, Inlet, Input, InputSettings, Load, Meter, Opened, Parsers, ReaderSettings, Replay, Replayed,
-    SavedInput, Site, Sites, start_reader,
+    Backlog, Feed, Format, Help, Inlet, Input, InputSettings, Load, Meter, Opened, Parsers, ReaderSettings, Replay,
+    Replayed, SavedInput, Site, Sites, start_reader,
 };
 use crate::store::{Checkpoint, Header, Redo, Resumed, Store, WrittenNote};
 use crate::table::{Catalog, CellType, Checks, GroupCensus, KeptColumns, Schema, Side, expand_number_ranges};
@@ -183,8 +183,9 @@ impl Inputs {
             kept,
             query_file,
         };
-        let of_files = inputs.unstarted.first().filter(|input| input.side == Side::Points && !input.live);
-        spec.share_out(settings, of_files.and_then(|input| input.schema.as_ref()), inputs.is_journalled(settings));
+        let is_shared = |input: &&Unstarted| input.side == Side::Points && (!input.live || input.topic.is_some());
+        let shared = inputs.unstarted.first().filter(is_shared);
+        spec.share_out(settings, shared.and_then(|input| input.schema.as_ref()), inputs.is_journalled(settings));
         Ok((inputs, spec))
     }
 
@@ -274,6 +275,7 @@ impl Inputs {
             let has_help = settings.cluster.workers > 1 || !crew.is_empty();
             let is_cut = has_help && base.side == Side::Points && !live && !arrival && !settings.is_open;
             let sites = is_cut.then(|| sites(settings, spec, crew, self.census.clone())).transpose()?;
+            let fetchers = crew.only_if(base.side == Side::Points).fetchers();
             let merge_ticks = merges && base.merge_ticks;
             let reader = ReaderSettings { name, files, live, arrival, journal, merge_ticks, meter, backlog, ..base };
             let (points, console, census) = (points.clone(), Arc::clone(&settings.console), self.census.clone());
@@ -292,7 +294,7 @@ impl Inputs {
                     Ok(Some(opened))
                 }
             };
-            feeds.push(start_reader(reader, Box::new(open), sites)?);
+            feeds.push(start_reader(reader, Box::new(open), Help { sites, fetchers })?);
         }
         feeds.append(&mut self.inlets);
         Ok(feeds)
@@ -400,12 +402,15 @@ fn reader_settings(side: Side, settings: &RunSettings, spec: JobSpec) -> Result<
     })
 }
 
-pub fn start_parsers(settings: &RunSettings, spec: JobSpec) -> Result<Parsers> {
-    Parsers::start(settings.cluster.workers, &settings.points, reader_settings(Side::Points, settings, spec)?)
+/// For the threads that help to read the points, in any process.
+pub fn points_reader(settings: &RunSettings, spec: JobSpec) -> Result<ReaderSettings> {
+    let name = settings.points.path.display().to_string();
+    Ok(ReaderSettings { name, ..reader_settings(Side::Points, settings, spec)? })
 }
 
 fn sites(settings: &RunSettings, spec: JobSpec, crew: &Crew, census: GroupCensus) -> Result<Arc<Sites>> {
-    let own: Arc<dyn Site> = Arc::new(start_parsers(settings, spec)?);
+    let reader = Arc::new(points_reader(settings, spec)?);
+    let own: Arc<dyn Site> = Arc::new(Parsers::start(settings.cluster.workers, &settings.points, &reader)?);
     let sites = ([own].into_iter().chain(crew.sites()).collect(), settings.cluster.workers);
     Ok(Arc::new(Sites::new(
         sites,
@@ -413,16 +418,6 @@ fn sites(settings: &RunSettings, spec: JobSpec, crew: &Crew, census: GroupCensus
         census,
         Arc::clone(&settings.console),
     )))
-}
-
-/// In the other processes: starts on their share of the points' topic, if there is one.
-#[cfg(feature = "kafka")]
-pub fn help_to_read(settings: &RunSettings, spec: JobSpec) -> Result<()> {
-    let name = settings.points.path.display().to_string();
-    crate::source::help_to_read(
-        &settings.points,
-        ReaderSettings { name, ..reader_settings(Side::Points, settings, spec)? },
-    )
 }
 
 impl Unstarted {

@@ -56,8 +56,6 @@ pub fn run(
         // Process 0 sends none if it was interrupted before it had read the headers.
         if let Some((spec, own_names)) = mailbox.receive::<Option<(JobSpec, Option<_>)>>()? {
             own_names.into_iter().for_each(|names| drop(settings.points.columns.conditions.own_names.set(names)));
-            #[cfg(feature = "kafka")]
-            inputs::help_to_read(settings, spec)?;
             let launch = Launch::new(settings, &spec, Terms::of(settings), Some(cluster), &stats)?;
             helper::help(launch, settings, spec, mailbox)?;
             stats.take().iter().for_each(|work| mailbox.send(work));

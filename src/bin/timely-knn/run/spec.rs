@@ -214,12 +214,12 @@ impl JobSpec {
         Ok(job)
     }
 
-    /// Lets the other processes feed and write, as far as the job allows. The `points` are those of files, if any.
+    /// Lets the other processes feed and write, as far as the job allows. The `points` are those of files or a topic.
     pub fn share_out(&mut self, settings: &RunSettings, points: Option<&Schema>, is_journalled: bool) {
         let (timing, output) = (&settings.timing, &settings.output);
         // Whole answers gather in process 0. A journal has to be on the disk before the rows that it causes.
         let is_shared = settings.cluster.processes > 1 && !output.mode.ranks() && !is_journalled && !settings.is_open;
-        let is_in_order = timing.lateness == 0 && !timing.sort && timing.max_jump.is_none() && !timing.arrival;
+        let is_in_order = !timing.sort && timing.max_jump.is_none() && !timing.arrival;
         let needs_no_number = points.is_some_and(|points| points.has_ids && points.timed);
         self.delegates = is_shared && is_in_order && needs_no_number && settings.adapt.is_none();
         self.spreads_rows = is_shared && output.folder.is_some() && output.mode != Mode::Counts && !output.marks_ticks;

@@ -12,7 +12,7 @@ use timely_knn::dynamic::Compares;
 use timely_knn::dynamic::meaning::System;
 
 use super::bytes::backlog::Backlog;
-use super::bytes::lines::{Lines, PlainText};
+use super::bytes::lines::Lines;
 use super::bytes::lookahead::Lookahead;
 use super::bytes::meter::Meter;
 use super::bytes::stream::Bytes;
@@ -22,7 +22,7 @@ use super::formats::json_objects::Objects;
 use super::formats::{delimited, json, matrix, words};
 use super::merged::Merged;
 use super::opened::{InputSettings, Opened, Reading};
-use super::pieces::{PlainFile, Split};
+use super::pieces::Split;
 use crate::console::Console;
 use crate::fault::{Fault, quoted};
 use crate::file_set;
@@ -169,8 +169,9 @@ impl Input {
         bytes.backlog.start_reading();
         let length = bytes.plain_file.as_ref().and(bytes.length);
         // A name such as /dev/stdin may stand for a descriptor, whose offset all who open it share.
-        let path = bytes.plain_file.as_ref().filter(|path| !path.starts_with("/dev") && !path.starts_with("/proc"));
-        let file = path.and_then(|path| Some(PlainFile { path: path.to_str()?.to_owned(), format, length: length? }));
+        let is_own = |path: &Path| !path.starts_with("/dev") && !path.starts_with("/proc");
+        // Only a name that is text can be sent to another process.
+        let file = bytes.plain_file.clone().filter(|file| is_own(&file.path) && file.path.to_str().is_some());
         let (records, schema) = match format {
             Format::Parquet | Format::Arrow => open_columnar(bytes, format, choice, census),
             Format::Npy => matrix::open_npy(bytes.stream, length, choice),
@@ -179,7 +180,7 @@ impl Input {
             _ => open_text(bytes, format, &settings, census),
         }
         .with_context(|| name.clone())?;
-        Ok(Opened { name, schema, reading: Reading::One(Box::new(Split::new(records, file))) })
+        Ok(Opened { name, schema, reading: Reading::One(Box::new(Split::new(records, file.zip(Some(format))))) })
     }
 }
 
@@ -209,13 +210,12 @@ fn open_text(mut bytes: Bytes, format: Format, settings: &InputSettings, census:
     if let Some(error) = foreign::known_binary(&start, &extension) {
         return Err(error);
     }
-    let file = bytes.plain_file.zip(bytes.length);
+    let file = bytes.plain_file;
     let (encoding, marked) = match file {
         Some(_) => Encoding::for_bom(bytes.stream.peek(3)?).unwrap_or((settings.encoding.unwrap_or(UTF_8), 0)),
         None => (UTF_8, 0),
     };
-    let file =
-        file.filter(|_| encoding == UTF_8).map(|(path, length)| PlainText { path, start: marked as u64, length });
+    let file = file.filter(|_| encoding == UTF_8).map(|file| (file, marked as u64));
     open_lines(
         Lines::new(bytes.stream, settings.encoding).of_file(file),
         format,

@@ -76,9 +76,9 @@ impl Merged {
         ))
     }
 
-    fn current_file(&mut self) -> (usize, &mut Split) {
+    fn current_file(&mut self) -> &mut Split {
         let (_, file) = self.current.expect("a record was read");
-        (file, &mut self.lanes[file].as_mut().expect("its file is open").records)
+        &mut self.lanes[file].as_mut().expect("its file is open").records
     }
 
     fn lane(&self) -> Option<(usize, &Lane)> {
@@ -121,6 +121,7 @@ impl Records for Merged {
                 Some(lane) => lane,
                 closed => {
                     let lane = closed.insert(Box::new(Lane::new((self.open)(file)?.0)));
+                    lane.records.number = file;
                     self.shared.iter().for_each(|(sites, axes)| lane.records.share(sites, *axes));
                     lane.advance();
                     lane
@@ -152,12 +153,11 @@ impl Source for Merged {
         self.shared = Some((Arc::clone(sites), axes));
     }
 
-    fn enter(&mut self, sorter: &mut Sorter, _: u64) -> Result<bool> {
-        let (file, split) = self.current_file();
-        split.enter(sorter, Origin::line_in(file, 0))
+    fn enter(&mut self, sorter: &mut Sorter) -> Result<bool> {
+        self.current_file().enter(sorter)
     }
 
     fn reread(&mut self, record: &mut Record) -> Result<bool, Fault> {
-        self.current_file().1.reread(record)
+        self.current_file().reread(record)
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use encoding_rs::Encoding;
 
+use super::fetching::RemoteFetcher;
 use super::merged::Merged;
 use super::order::shared::SharedSorter;
 use super::pieces::Split;
@@ -31,7 +32,7 @@ pub struct Opened {
     pub(super) reading: Reading,
 }
 
-type Enter = Box<dyn FnOnce(&SharedSorter) -> Result<()> + Send>;
+type Enter = Box<dyn FnOnce(&SharedSorter, Vec<Arc<dyn RemoteFetcher>>) -> Result<()> + Send>;
 
 pub(super) enum Reading {
     One(Box<Split>),

@@ -7,7 +7,9 @@ use anyhow::{Context, Result};
 use timely_knn::dynamic::Id;
 
 use super::feed::Feed;
+use super::fetching::RemoteFetcher;
 use super::opened::{Opened, Reading};
+use super::order::checked::Checked;
 use super::order::checker::Checker;
 use super::order::entry::{Entry, Origin};
 use super::order::settings::{BACKLOG_BYTES, ReaderSettings};
@@ -24,8 +26,16 @@ const PIPE_BACKLOG_BYTES: usize = 32 << 20;
 /// Gives `None` for an input that has ended before its header.
 pub type Open = Box<dyn FnOnce() -> Result<Option<Opened>> + Send>;
 
-/// Starts the thread, which calls `open` once it has replayed the journal. The `sites` help it with a file.
-pub fn start_reader(settings: ReaderSettings, open: Open, sites: Option<Arc<Sites>>) -> Result<Feed> {
+/// Who helps a reader.
+pub struct Help {
+    /// With a file.
+    pub sites: Option<Arc<Sites>>,
+    /// With a topic.
+    pub fetchers: Vec<Arc<dyn RemoteFetcher>>,
+}
+
+/// Starts the thread, which calls `open` once it has replayed the journal.
+pub fn start_reader(settings: ReaderSettings, open: Open, Help { sites, fetchers }: Help) -> Result<Feed> {
     start_thread(settings, move |shared| {
         let seen = shared.lock().state().seen;
         if shared.settings.live && !shared.settings.is_topic && shared.settings.saved.is_some() {
@@ -39,7 +49,7 @@ pub fn start_reader(settings: ReaderSettings, open: Open, sites: Option<Arc<Site
         match reading {
             Reading::One(mut split) => read_all(shared, &mut *split, &schema, sites),
             Reading::Many(mut merged) => read_all(shared, &mut *merged, &schema, sites),
-            Reading::Own(enter) => enter(shared),
+            Reading::Own(enter) => enter(shared, fetchers),
         }
     })
 }
@@ -80,7 +90,10 @@ fn read_all(
     if settings.saved.is_some() {
         let cursor = start.cursor.filter(|_| settings.journal.is_none());
         if !settings.live && !cursor.map_or(Ok(false), |cursor| records.skip_to(cursor))? {
-            pass_over(records, start.seen).with_context(|| settings.name.clone())?;
+            records
+                .pass_over(start.seen)
+                .map_err(|fault| fault.at(records.line()))
+                .with_context(|| settings.name.clone())?;
         }
         records.set_conventions(start.conventions);
     }
@@ -103,7 +116,7 @@ fn read_all(
     loop {
         let mut outcome = read_past_bare(records, &mut record, &checker, &mut sorter);
         let is_parsed = matches!(outcome, Ok(true)) && record.op == Op::Parsed;
-        if !is_parsed || !records.enter(&mut sorter, 0)? {
+        if !is_parsed || !records.enter(&mut sorter)? {
             if is_parsed {
                 outcome = records.reread(&mut record);
             }
@@ -165,17 +178,6 @@ fn read_past_bare(
     outcome
 }
 
-/// For a format that has no cursor.
-fn pass_over(records: &mut dyn Records, count: u64) -> Result<()> {
-    let mut record = Record::default();
-    for _ in 0..count {
-        if let Err(fault @ Fault::Fatal(_)) = records.read(&mut record) {
-            return Err(fault.at(records.line()));
-        }
-    }
-    Ok(())
-}
-
 /// Gives the sorter what a read has found, and returns `false` at the end.
 #[inline]
 fn take(
@@ -186,25 +188,14 @@ fn take(
     sorter: &mut Sorter,
     settings: &ReaderSettings,
 ) -> Result<bool> {
-    let origin = Origin { lane: 0, line: records.line() };
-    let entry = match outcome {
-        Ok(false) => return Ok(false),
-        Ok(true) if record.op == Op::Skip => Ok(Entry::Skipped(origin)),
-        Ok(true) => {
-            let added = checker
-                .check_in_place(record, |checked, record| sorter.add(origin, checked, || records.text_of(record)));
-            match added {
-                Ok(added) => return added.map(|()| true),
-                Err(fault) => Err(fault),
-            }
-        }
-        Err(fault) => Err(fault),
-    };
-    let entry = match entry {
-        Ok(entry) => entry,
-        Err(Fault::Bad(reason)) => Entry::Bad { origin, reason, text: records.text_of(record) },
-        Err(Fault::Fatal(error)) => return Err(error.context(settings.place(origin))),
-    };
-    sorter.catch_up()?;
-    sorter.enter(entry).map(|()| true)
+    if let Ok(false) = outcome {
+        return Ok(false);
+    }
+    let (origin, text) = (Origin { lane: 0, line: records.line() }, |record: &Record| records.text_of(record));
+    let add = |checked: &mut Checked<Position>, record: &Record| sorter.add(origin, checked, || text(record));
+    match checker.sort_out((outcome.map(drop), record), origin, text, add).with_context(|| settings.place(origin))? {
+        Ok(added) => added?,
+        Err(entry) => sorter.catch_up().and_then(|_| sorter.enter(*entry))?,
+    }
+    Ok(true)
 }

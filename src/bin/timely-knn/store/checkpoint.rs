@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use timely_knn::dynamic::{Id, Keys};
 
 use super::asked;
 use super::contents::Contents;
-use super::shares::Shares;
+use super::shares::{Shares, random_name};
 use crate::clock::Time;
 use crate::flags::Flags;
 use crate::mark::Mark;
@@ -116,7 +116,7 @@ impl Checkpoint {
     pub fn new(flags: &Flags, keys: Keys, earlier: Option<&Reading>) -> Result<Self> {
         let job = match earlier.filter(|earlier| !earlier.job.is_empty()) {
             Some(earlier) => earlier.job.clone(),
-            None => format!("{:016x}", getrandom::u64().map_err(|error| anyhow!("no random numbers: {error}"))?),
+            None => format!("{:016x}", random_name()?),
         };
         Ok(Self { reading: Reading { job, ..Reading::default() }, ..Self::blank(asked::stored(flags), keys) })
     }

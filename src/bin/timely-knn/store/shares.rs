@@ -21,9 +21,14 @@ pub struct Shares {
     count: usize,
 }
 
+/// For a job, or for one checkpoint's shares.
+pub(super) fn random_name() -> Result<u64> {
+    getrandom::u64().map_err(|error| anyhow!("no random numbers: {error}"))
+}
+
 impl Shares {
     pub fn new(count: usize) -> Result<Self> {
-        Ok(Self { name: getrandom::u64().map_err(|error| anyhow!("no random numbers: {error}"))?, count })
+        Ok(Self { name: random_name()?, count })
     }
 
     fn folder(self, directory: &Path) -> PathBuf {

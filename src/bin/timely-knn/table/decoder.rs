@@ -222,7 +222,7 @@ impl<T: Table> Decoder<T> {
                 }
                 _ => None,
             };
-            record.label = Some(Box::new(LabelChange { id: Id::default(), label }));
+            record.label = Some(Box::new(LabelChange { id: record.id.unwrap_or_default(), label }));
         }
         Ok(())
     }

@@ -81,6 +81,15 @@ pub trait Records: Send {
     /// The last record, for the rejects file.
     fn text_of(&self, record: &Record) -> String;
 
+    /// Reads so many records, good or bad, and forgets them.
+    fn pass_over(&mut self, count: u64) -> Result<(), Fault> {
+        let mut record = Record::default();
+        (0..count).try_for_each(|_| match self.read(&mut record) {
+            Err(fault @ Fault::Fatal(_)) => Err(fault),
+            _ => Ok(()),
+        })
+    }
+
     /// The last record as a JSON object, if the format has all of it at hand.
     fn object(&self) -> Option<String> {
         None

@@ -9,16 +9,16 @@ use super::link::Message;
 use crate::clock::{StampKind, Time};
 use crate::mark::Mark;
 use crate::sink::SavedLabels;
-use crate::source::{Parsed, Task};
+use crate::source::{Briefing, FetchOrder, FetchReport, Parsed, Task};
 use crate::store::Shares;
 use crate::table::{CellType, LabelChange, Side};
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    /// With the number that the piece will go by.
-    Parse(u64, Box<Task>),
+    Read(ReadOrder),
+    /// Send the workers some of the rows that are held under this number.
     Feed {
-        piece: u64,
+        held: u64,
         rows: Range<usize>,
         tick: Time,
         first: u64,
@@ -41,6 +41,15 @@ pub enum Order {
     Finish,
 }
 
+/// These are carried out at once, while the other orders may wait for the engine.
+#[derive(Serialize, Deserialize)]
+pub enum ReadOrder {
+    /// With the number that the answer will go by.
+    Parse(u64, Box<Task>),
+    StartFetcher(Box<Briefing>),
+    Fetch(FetchOrder),
+}
+
 /// Where a process takes up its part of the output.
 #[derive(Serialize, Deserialize)]
 pub struct PartStart {
@@ -49,9 +58,11 @@ pub struct PartStart {
     pub types: Vec<CellType>,
 }
 
+/// `held` names the rows, if they have stayed in the process.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    Parsed(u64, Parsed),
+    Parsed { number: u64, parsed: Parsed, held: Option<u64> },
+    Fetched { report: FetchReport, held: Option<u64> },
     Written { mark: Mark, rows: u64 },
 }
 

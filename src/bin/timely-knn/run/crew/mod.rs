@@ -2,16 +2,17 @@
 //!
 //! Process 0 gives every record its place in time, and tells the others what to do:
 //!
-//! - They all parse pieces of the points' files.
-//! - If the job *delegates*, the rows of a piece stay where they were parsed, and go to the workers from there.
+//! - They all parse pieces of the points' files, or fetch partitions of their topic.
+//! - If the job *delegates*, the rows stay where they were parsed, and go to the workers from there.
 //! - If it *spreads* its rows, each process writes what its own workers find to its part of the output, and
 //!   saves their points.
 
 mod link;
 mod messages;
+mod reading;
 
 use std::ops::Range;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail};
@@ -19,18 +20,21 @@ use foldhash::HashMap;
 
 pub use link::{Outbox, listen, lost};
 pub use messages::{Order, PartStart, Report};
+pub use reading::{Held, Reading};
 
 use super::settings::RunSettings;
 use crate::clock::Time;
 use crate::cluster::Mailbox;
 use crate::mark::Mark;
-use crate::source::{Holder, Parsed, Reply, Site, Task};
+use crate::source::{Briefing, FetchOrder, FetchReport, Holder, Parsed, RemoteFetcher, Reply, Site, Task};
+use messages::ReadOrder;
 
 /// Process 0's handle on the others.
 #[derive(Clone, Default)]
 pub struct Crew(Vec<Arc<Helper>>);
 
 struct Helper {
+    process: usize,
     orders: Outbox<Order>,
     awaited: Arc<Mutex<Awaited>>,
     answers: Mutex<Receiver<Report>>,
@@ -40,12 +44,14 @@ struct Helper {
 struct Awaited {
     replies: HashMap<u64, Reply>,
     next: u64,
+    /// Where the reports of its fetcher go.
+    merger: Option<Sender<FetchReport>>,
     is_lost: bool,
 }
 
 struct Lease {
     orders: Outbox<Order>,
-    piece: u64,
+    held: u64,
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -57,24 +63,29 @@ impl Crew {
         let helpers = mailbox.links.iter().zip(1..).map(|(link, process)| {
             let (orders, awaited) = (Outbox::open(link, settings)?, Arc::<Mutex<Awaited>>::default());
             let ((answer, answers), own_orders, own) = (mpsc::channel(), orders.clone(), Arc::clone(&awaited));
+            let lease = move |held| Arc::new(Lease { orders: own_orders.clone(), held });
             listen((link, process), mailbox.peers.clone(), settings, move |report| match report {
-                Ok(Report::Parsed(number, mut parsed)) => {
-                    if let Parsed::Piece(piece) = &mut parsed
-                        && piece.rows.is_none()
-                    {
-                        piece.holder = Some(Arc::new(Lease { orders: own_orders.clone(), piece: number }));
+                Ok(Report::Parsed { number, mut parsed, held }) => {
+                    if let (Parsed::Piece(piece), Some(held)) = (&mut parsed, held) {
+                        piece.steps.set_holder(lease(held));
                     }
-                    lock(&own)
-                        .replies
-                        .remove(&number)
-                        .into_iter()
-                        .zip([parsed])
-                        .for_each(|(reply, parsed)| reply(parsed));
+                    if let Some(reply) = lock(&own).replies.remove(&number) {
+                        reply(parsed);
+                    }
+                }
+                Ok(Report::Fetched { mut report, held }) => {
+                    if let (FetchReport::Delivery(delivery), Some(held)) = (&mut report, held) {
+                        delivery.steps.set_holder(lease(held));
+                    }
+                    drop(lock(&own).merger.as_ref().map(|merger| merger.send(report)));
                 }
                 Ok(report) => drop(answer.send(report)),
-                Err(_) => *lock(&own) = Awaited { is_lost: true, ..Awaited::default() },
+                Err(_) => {
+                    let awaited = std::mem::replace(&mut *lock(&own), Awaited { is_lost: true, ..Awaited::default() });
+                    drop(awaited.merger.map(|merger| merger.send(FetchReport::Failed(lost(process)))));
+                }
             })?;
-            Ok(Arc::new(Helper { orders, awaited, answers: Mutex::new(answers) }))
+            Ok(Arc::new(Helper { process, orders, awaited, answers: Mutex::new(answers) }))
         });
         helpers.collect::<Result<_>>().map(Self)
     }
@@ -96,6 +107,10 @@ impl Crew {
         self.0.iter().map(|helper| Arc::clone(helper) as _)
     }
 
+    pub fn fetchers(&self) -> Vec<Arc<dyn RemoteFetcher>> {
+        self.0.iter().map(|helper| Arc::clone(helper) as _).collect()
+    }
+
     /// `order` is given each process's number.
     pub fn tell(&self, order: impl Fn(usize) -> Order) {
         (1..).zip(&self.0).for_each(|(process, helper)| helper.orders.send(order(process)));
@@ -108,7 +123,7 @@ impl Crew {
             let answer = lock(&helper.answers).recv().ok();
             match answer.with_context(|| lost(process))? {
                 Report::Written { mark, rows } => Ok((mark, rows)),
-                Report::Parsed(..) => bail!("internal error: a piece is no answer"),
+                _ => bail!("internal error: what was read is no answer"),
             }
         });
         answers.collect()
@@ -122,19 +137,34 @@ impl Site for Helper {
             let number = awaited.next;
             awaited.next += 1;
             awaited.replies.insert(number, reply);
-            self.orders.send(Order::Parse(number, Box::new(task)));
+            self.orders.send(Order::Read(ReadOrder::Parse(number, Box::new(task))));
         }
+    }
+}
+
+impl RemoteFetcher for Helper {
+    fn start(&self, briefing: Briefing, reports: Sender<FetchReport>) {
+        let mut awaited = lock(&self.awaited);
+        if awaited.is_lost {
+            drop(reports.send(FetchReport::Failed(lost(self.process))));
+        }
+        awaited.merger = Some(reports);
+        self.orders.send(Order::Read(ReadOrder::StartFetcher(Box::new(briefing))));
+    }
+
+    fn order(&self, order: FetchOrder) {
+        self.orders.send(Order::Read(ReadOrder::Fetch(order)));
     }
 }
 
 impl Holder for Lease {
     fn feed(&self, rows: Range<usize>, tick: Time, first: u64) {
-        self.orders.send(Order::Feed { piece: self.piece, rows, tick, first });
+        self.orders.send(Order::Feed { held: self.held, rows, tick, first });
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.orders.send(Order::Release(self.piece));
+        self.orders.send(Order::Release(self.held));
     }
 }

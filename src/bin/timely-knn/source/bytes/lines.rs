@@ -2,14 +2,13 @@
 
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::lookahead::Lookahead;
-use super::reopened::Reopened;
+use super::reopened::{PlainFile, Reopened};
 use crate::fault::{Fault, bad};
 use crate::limits;
 use crate::mark::Mark;
@@ -21,17 +20,11 @@ pub const END_OF_TEXT: u8 = 0x1a;
 /// So much of a file's start goes into every fingerprint, since its header says what the rows mean.
 const HEAD_BYTES: u64 = 1 << 20;
 
-/// A file that holds the very bytes of its lines.
-pub struct PlainText {
-    pub path: PathBuf,
-    /// Of its byte order mark.
-    pub start: u64,
-    pub length: u64,
-}
-
 pub struct Lines {
-    /// With the checksum of its head, once that is known.
-    file: Option<(PlainText, Option<Mark>)>,
+    /// The file, if the lines are its very bytes, and the length of its byte order mark.
+    file: Option<(PlainFile, u64)>,
+    /// The checksum of the file's head, once that is known.
+    head: Option<Mark>,
     /// What follows the current record.
     pub reader: Lookahead,
     /// The current record, without its last line end.
@@ -52,11 +45,20 @@ impl Lines {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(encoding).bom_override(true).utf8_passthru(encoding.is_none()).strip_bom(true);
         let reader = Lookahead::new(decoder.build(bytes));
-        Self { file: None, reader, text: Vec::new(), number: 0, lines_read: 0, last_end: b'\n', overlong: false }
+        Self {
+            file: None,
+            head: None,
+            reader,
+            text: Vec::new(),
+            number: 0,
+            lines_read: 0,
+            last_end: b'\n',
+            overlong: false,
+        }
     }
 
-    pub fn of_file(self, file: Option<PlainText>) -> Self {
-        Self { file: file.map(|file| (file, None)), ..self }
+    pub fn of_file(self, file: Option<(PlainFile, u64)>) -> Self {
+        Self { file, ..self }
     }
 
     pub fn cuts(&mut self) -> Option<&mut dyn Cuts> {
@@ -167,24 +169,24 @@ impl Lines {
 
 impl Cuts for Lines {
     fn end_of_piece(&self, from: u64, bytes: u64) -> Option<u64> {
-        let end = self.file.as_ref().map(|(file, _)| file.length - file.start)?;
+        let end = self.file.as_ref().map(|(file, start)| file.length - start)?;
         (from < end).then(|| end.min(from + bytes))
     }
 
     fn guess(&mut self, place: u64) -> Result<Cursor> {
         // A row that ends just before the place needs one of its bytes to be seen, or it would pass for a blank line.
-        let ((file, _), before) = (self.file.as_ref().context("it is no file")?, place.saturating_sub(2));
-        self.reader = Lookahead::at(before, Reopened::new(&file.path, file.start + before));
+        let ((file, start), before) = (self.file.as_ref().context("it is no file")?, place.saturating_sub(2));
+        self.reader = Lookahead::at(before, Reopened::new(&file.path, start + before));
         (self.last_end, self.overlong) = (b'\n', false);
         self.advance().map_err(|fault| fault.at(0))?;
         self.cursor().context("the line is too long")
     }
 
     fn fingerprint(&mut self, places: Range<u64>) -> Result<u32> {
-        let (file, head) = self.file.as_mut().context("it is no file")?;
-        let mut mark = match *head {
+        let (file, _) = self.file.as_ref().context("it is no file")?;
+        let mut mark = match self.head {
             Some(mark) => mark,
-            None => *head.insert(Mark::of(Reopened::new(&file.path, 0).take(HEAD_BYTES))?),
+            None => *self.head.insert(Mark::of(Reopened::new(&file.path, 0).take(HEAD_BYTES))?),
         };
         let count = (places.end - places.start) as usize;
         mark.extend(&file.length.to_le_bytes());

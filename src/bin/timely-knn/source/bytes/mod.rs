@@ -7,5 +7,5 @@ pub mod lines;
 pub mod lookahead;
 pub mod meter;
 mod pipe;
-mod reopened;
+pub mod reopened;
 pub mod stream;

@@ -4,6 +4,15 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
+/// A regular file that is not packed, so that any part of it can be read by opening it again.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct PlainFile {
+    pub path: PathBuf,
+    pub length: u64,
+}
+
 pub struct Reopened {
     path: PathBuf,
     offset: u64,

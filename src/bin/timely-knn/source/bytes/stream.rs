@@ -11,7 +11,7 @@ use super::backlog::Backlog;
 use super::lookahead::{Lookahead, Stream};
 use super::meter::Meter;
 use super::pipe::{Pipe, standard_input};
-use super::reopened::Reopened;
+use super::reopened::{PlainFile, Reopened};
 use super::{archive, compression};
 use crate::console::Console;
 use crate::mark::Mark;
@@ -24,8 +24,7 @@ pub struct Bytes {
     pub inner_name: PathBuf,
     /// The size of a regular file. Anything else is live: it may pause, and cannot be read again.
     pub length: Option<u64>,
-    /// The file, if it is a regular one that holds these very bytes.
-    pub plain_file: Option<PathBuf>,
+    pub plain_file: Option<PlainFile>,
     pub backlog: Backlog,
     /// It is one of many files, so it must not keep a descriptor.
     #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
@@ -64,7 +63,9 @@ impl Bytes {
             stream = decoder(stream)?;
             inner_name.set_extension("");
         }
-        let plain_file = (length.is_some() && !is_archive && decoder.is_none()).then(|| path.to_owned());
+        let plain_file = length
+            .filter(|_| !is_archive && decoder.is_none())
+            .map(|length| PlainFile { path: path.to_owned(), length });
         Ok(Self {
             stream: Lookahead::new(stream),
             meter,
@@ -97,7 +98,7 @@ impl Bytes {
     #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
     pub fn seekable(&self) -> io::Result<Option<File>> {
         let open = |path: &Path| mark_whole(&self.meter, path, self.checksummed).and_then(|()| File::open(path));
-        self.plain_file.as_deref().map(open).transpose()
+        self.plain_file.as_ref().map(|file| open(&file.path)).transpose()
     }
 
     /// All the bytes, for such a format when there is no file to seek in.

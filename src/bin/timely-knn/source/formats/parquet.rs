@@ -69,8 +69,8 @@ struct Group {
 pub fn open(bytes: Bytes) -> Result<Parquet> {
     let meter = bytes.meter.clone();
     let file = Guarded(match bytes.seekable()? {
-        Some(_) if let Some(path) = bytes.plain_file.clone().filter(|_| bytes.is_one_of_many) => {
-            Arc::new(Storage::Reopened(path, bytes.length.unwrap_or(0)))
+        Some(_) if let Some(file) = bytes.plain_file.clone().filter(|_| bytes.is_one_of_many) => {
+            Arc::new(Storage::Reopened(file.path, file.length))
         }
         Some(file) => Arc::new(Storage::File(file)),
         None => Arc::new(Storage::Memory(bytes.whole()?.into())),

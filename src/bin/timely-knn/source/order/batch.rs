@@ -186,14 +186,14 @@ impl BatchWriter {
         }
     }
 
-    pub fn push_parcel(&mut self, tick: Time, parcel: Parcel, labels: impl Iterator<Item = LabelChange>) {
+    pub fn push_parcel(&mut self, tick: Time, mut parcel: Parcel) {
         let (count, first_label) = (parcel.rows.len(), self.labels.len());
+        self.labels.append(&mut parcel.labels);
         let last = self.runs.last_mut().filter(|run| run.tick == tick).and_then(|run| run.parcel.as_mut());
         match last.filter(|last| Arc::ptr_eq(&last.holder, &parcel.holder) && last.rows.end == parcel.rows.start) {
             Some(last) => last.rows.end = parcel.rows.end,
             None => self.run_at(tick).parcel = Some(Box::new(parcel)),
         }
-        self.labels.extend(labels);
         self.bytes += count * RECORD_BYTES + self.labels[first_label..].iter().map(LabelChange::bytes).sum::<usize>();
         let run = self.runs.last_mut().expect("it has the parcel");
         run.records += count as u64;

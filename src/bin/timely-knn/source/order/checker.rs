@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use timely_knn::Limit;
 use timely_knn::dynamic::Extras;
 
 use super::checked::Checked;
+use super::entry::{Entry, Origin};
 use super::settings::ReaderSettings;
 use crate::fault::Fault;
 use crate::table::{Axes, Change, Op, Position, PositionType, Record, Schema, Side};
@@ -30,9 +32,31 @@ impl Checker {
         self.check_in_place(record, |checked, _| checked.held(position_type))
     }
 
+    /// Shows `take` the record that a `read` has found, if that is good. One that is bad or skipped gives the entry that
+    /// stands for it, and a fatal fault an error.
+    #[inline]
+    pub(in crate::source) fn sort_out<R>(
+        &mut self,
+        (read, record): (Result<(), Fault>, &mut Record),
+        origin: Origin,
+        text: impl FnOnce(&Record) -> String,
+        take: impl FnOnce(&mut Checked<Position>, &Record) -> R,
+    ) -> Result<Result<R, Box<Entry>>> {
+        let taken = match read {
+            Ok(()) if record.op == Op::Skip => return Ok(Err(Box::new(Entry::Skipped(origin)))),
+            Ok(()) => self.check_in_place(record, take),
+            Err(fault) => Err(fault),
+        };
+        match taken {
+            Ok(taken) => Ok(Ok(taken)),
+            Err(Fault::Bad(reason)) => Ok(Err(Box::new(Entry::Bad { origin, reason, text: text(record) }))),
+            Err(Fault::Fatal(error)) => Err(error),
+        }
+    }
+
     /// Shows `take` a good record, whose position stays where it was read.
     #[inline]
-    pub(in crate::source) fn check_in_place<R>(
+    fn check_in_place<R>(
         &mut self,
         record: &mut Record,
         take: impl FnOnce(&mut Checked<Position>, &Record) -> R,

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::clock::Time;
+use crate::table::LabelChange;
 
-/// Another process's copy of a piece. It is freed when this is dropped.
+/// Rows in another process. They are freed when this is dropped.
 pub trait Holder: Send + Sync {
     /// Has these rows take effect at `tick`, with the sequences from `first` on.
     fn feed(&self, rows: Range<usize>, tick: Time, first: u64);
@@ -14,4 +15,6 @@ pub trait Holder: Send + Sync {
 pub struct Parcel {
     pub holder: Arc<dyn Holder>,
     pub rows: Range<usize>,
+    /// Those of the rows, until they go into a batch.
+    pub labels: Vec<LabelChange>,
 }

@@ -15,13 +15,13 @@ use super::rejects::Rejects;
 use super::settings::ReaderSettings;
 use crate::clock::{Lane, ReorderBuffer, StampKind, Time, wall_clock};
 use crate::journal::Journal;
-use crate::table::{Conventions, Cursor, LabelChange, Position, PositionType, Side};
+use crate::table::{Conventions, Cursor, Position, PositionType, Side};
 
 pub struct Sorter {
     settings: Arc<ReaderSettings>,
     /// All but the lanes, which `order` has.
     state: Bookmark,
-    order: ReorderBuffer<Checked>,
+    order: ReorderBuffer<Waiting>,
     suspects: Suspects,
     rejects: Rejects,
     pub batches: BatchWriter,
@@ -98,16 +98,10 @@ impl Sorter {
         Ok(is_plain)
     }
 
-    /// As `add_if_plain`, for records with ids and one stamp, in an input where none has to wait for later ones.
-    pub fn add_parcel(
-        &mut self,
-        last: Origin,
-        (kind, stamp): (StampKind, Time),
-        parcel: Parcel,
-        labels: impl Iterator<Item = LabelChange>,
-    ) -> Result<bool> {
+    /// As `add_if_plain`, for records with ids and one stamp.
+    pub fn add_parcel(&mut self, last: Origin, (kind, stamp): (StampKind, Time), parcel: Parcel) -> Result<bool> {
         self.catch_up()?;
-        let (count, seen) = (parcel.rows.len() as u64, self.state.seen);
+        let (count, seen, number) = (parcel.rows.len() as u64, self.state.seen, self.state.accepted);
         // The floor moves at the first record that no earlier run has seen.
         let straddles =
             self.settings.saved.as_ref().is_some_and(|saved| (seen + 1..seen + count).contains(&saved.seen));
@@ -116,16 +110,19 @@ impl Sorter {
         }
         self.count_accepted(count, last);
         self.order.admit(last.lane, stamp);
-        self.move_to(self.settings.timing.tick_of(stamp));
-        if Some(self.tick) > self.settings.resumed_at {
-            self.batches.push_parcel(self.tick, parcel, labels);
-            if self.batches.is_full() {
-                self.send(None);
-            }
+        if self.order.is_next(stamp, last.lane) {
+            self.pass_on_parcel(stamp, parcel);
         } else {
-            labels.for_each(drop);
+            self.order.hold(stamp, last.lane, number, Waiting::Parcel(parcel));
+            self.release(false);
         }
         Ok(true)
+    }
+
+    /// Why a record with this stamp would be refused, in an input without `--max-jump`.
+    #[cfg(feature = "kafka")]
+    pub fn refusal(&mut self, origin: Origin, (kind, stamp): (StampKind, Time)) -> Result<Option<String>> {
+        Ok(self.settle_kind(origin, kind)?.or_else(|| self.why_late(origin.lane, stamp)))
     }
 
     #[inline]
@@ -290,17 +287,24 @@ impl Sorter {
             self.accept(origin.lane, None, &mut record.lend());
             return Ok(());
         };
-        if self.state.kind.is_some_and(|earlier| earlier != kind) {
-            return self.reject(origin, format!("the records before this one do not have {}", kind.plural()), text);
-        }
-        if self.state.kind.replace(kind).is_none() {
-            self.settings.settle(kind).map_err(|error| error.context(self.settings.place(origin)))?;
+        if let Some(reason) = self.settle_kind(origin, kind)? {
+            return self.reject(origin, reason, text);
         }
         if self.suspects.is_clear(origin.lane) && self.order.jumps_by(origin.lane, stamp).is_none() {
             return self.accept_unless_late(origin, stamp, record, text);
         }
         self.suspects.push(origin, stamp, record, text);
         self.settle_jumps(origin.lane, false)
+    }
+
+    /// The first stamp decides the kind. For a later one of another kind, this gives why it is refused.
+    fn settle_kind(&mut self, origin: Origin, kind: StampKind) -> Result<Option<String>> {
+        if self.state.kind.is_none() {
+            self.state.kind = Some(kind);
+            self.settings.settle(kind).map_err(|error| error.context(self.settings.place(origin)))?;
+        }
+        Ok((self.state.kind != Some(kind))
+            .then(|| format!("the records before this one do not have {}", kind.plural())))
     }
 
     fn settle_jumps(&mut self, lane: u32, ended: bool) -> Result<()> {
@@ -317,12 +321,16 @@ impl Sorter {
     }
 
     fn accept_unless_late(&mut self, origin: Origin, stamp: Time, mut record: Checked, text: String) -> Result<()> {
-        let reason = match self.lateness(origin.lane, stamp) {
-            None => {
-                self.accept(origin.lane, Some(stamp), &mut record.lend());
-                return Ok(());
-            }
-            Some(Late::By(span)) => {
+        if let Some(reason) = self.why_late(origin.lane, stamp) {
+            return self.reject(origin, reason, text);
+        }
+        self.accept(origin.lane, Some(stamp), &mut record.lend());
+        Ok(())
+    }
+
+    fn why_late(&self, lane: u32, stamp: Time) -> Option<String> {
+        self.lateness(lane, stamp).map(|late| match late {
+            Late::By(span) => {
                 let span = self.settings.timing.format_span(span);
                 let sort = if self.settings.live { "" } else { " order the input with --sort," };
                 format!(
@@ -330,11 +338,10 @@ impl Sorter {
                      or refuse a stamp far ahead with --max-jump"
                 )
             }
-            Some(Late::Complete) => {
+            Late::Complete => {
                 "the record is late: its tick was completed while the input had ended or was idle".to_owned()
             }
-        };
-        self.reject(origin, reason, text)
+        })
     }
 
     #[inline]
@@ -351,7 +358,7 @@ impl Sorter {
         if self.order.is_next(stamp, lane) {
             return self.pass_on(stamp, record);
         }
-        self.order.hold(stamp, lane, number, record.held(self.settings.position_type));
+        self.order.hold(stamp, lane, number, Waiting::Record(record.held(self.settings.position_type)));
         self.release(false);
     }
 
@@ -365,7 +372,12 @@ impl Sorter {
 
     /// Returns whether there was a record.
     pub fn release_one(&mut self, all: bool) -> bool {
-        self.order.release(all).map(|(stamp, mut record)| self.pass_on(stamp, &mut record.lend())).is_some()
+        match self.order.release(all) {
+            Some((stamp, Waiting::Record(mut record))) => self.pass_on(stamp, &mut record.lend()),
+            Some((stamp, Waiting::Parcel(parcel))) => self.pass_on_parcel(stamp, parcel),
+            None => return false,
+        }
+        true
     }
 
     #[inline]
@@ -386,6 +398,16 @@ impl Sorter {
                 let own = record.stamp.filter(|&(kind, _)| kind == StampKind::Date);
                 self.batches.push_stamp(own.map_or(stamp, |(_, own)| own));
             }
+            if self.batches.is_full() {
+                self.send(None);
+            }
+        }
+    }
+
+    fn pass_on_parcel(&mut self, stamp: Time, parcel: Parcel) {
+        self.move_to(self.settings.timing.tick_of(stamp));
+        if Some(self.tick) > self.settings.resumed_at {
+            self.batches.push_parcel(self.tick, parcel);
             if self.batches.is_full() {
                 self.send(None);
             }
@@ -441,6 +463,13 @@ impl Sorter {
         let (holds_back, replaying) = (self.holds_back(), self.is_loading);
         self.batches.send(Standing { frontier, holds_back, replaying, seen, rejected, end });
     }
+}
+
+/// What waits for its turn.
+#[expect(clippy::large_enum_variant, reason = "most are records")]
+enum Waiting {
+    Record(Checked),
+    Parcel(Parcel),
 }
 
 enum Late {

@@ -9,6 +9,6 @@ mod piece;
 mod sites;
 mod split;
 
-pub use piece::{Parsed, Piece, PlainFile, Reply, Step, StepKind, Task};
+pub use piece::{Parsed, Piece, Reply, Task};
 pub use sites::{Site, Sites};
 pub use split::{Source, Split};

@@ -1,5 +1,6 @@
 //! The processes that parse pieces, which take turns.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -74,8 +75,9 @@ impl Sites {
     }
 
     /// For a process that has not found the same bytes in this file.
-    pub(super) fn leave_out(&self, process: usize, path: &str) {
+    pub(super) fn leave_out(&self, process: usize, path: &Path) {
         if process > 0 && !self.sites[process].1.swap(true, Relaxed) {
+            let path = path.display();
             self.console.note(&format!("process {process} does not see the same {path}, so the others read its share"));
         }
     }

@@ -6,13 +6,14 @@ use std::sync::mpsc::{self, Receiver};
 
 use anyhow::{Result, ensure};
 
-use super::piece::{Parsed, Piece, PlainFile, Step, StepKind, Task};
+use super::piece::{Parsed, Piece, Task};
 use super::sites::Sites;
 use crate::fault::Fault;
-use crate::source::order::checked::Checked;
+use crate::source::bytes::reopened::PlainFile;
+use crate::source::formats::format::Format;
 use crate::source::order::entry::{Entry, Origin};
-use crate::source::order::parcel::Parcel;
 use crate::source::order::sorter::Sorter;
+use crate::source::steps::{Step, StepKind};
 use crate::table::{Axes, Conventions, Cursor, Op, Record, Records, Side};
 
 /// The lead reads so many records first, from which it learns how numbers and dates are written.
@@ -23,9 +24,9 @@ pub trait Source: Records {
     /// From here on, the sites help. The input has these `axes`.
     fn share(&mut self, sites: &Arc<Sites>, axes: Axes);
 
-    /// Gives the sorter the parsed records that were read last, and adds `lines` to their lines. It returns `false` at one
-    /// that needs a closer look, which the caller has to [`reread`](Self::reread).
-    fn enter(&mut self, sorter: &mut Sorter, lines: u64) -> Result<bool>;
+    /// Gives the sorter the parsed records that were read last. It returns `false` at one that needs a closer look, which
+    /// the caller has to [`reread`](Self::reread).
+    fn enter(&mut self, sorter: &mut Sorter) -> Result<bool>;
 
     fn reread(&mut self, record: &mut Record) -> Result<bool, Fault>;
 
@@ -37,7 +38,9 @@ pub trait Source: Records {
 
 pub struct Split {
     pub lead: Box<dyn Records>,
-    file: Option<PlainFile>,
+    /// Its number among the input's files.
+    pub number: usize,
+    file: Option<(PlainFile, Format)>,
     orders: Option<Box<Orders>>,
     current: Option<Current>,
 }
@@ -45,6 +48,7 @@ pub struct Split {
 struct Orders {
     sites: Arc<Sites>,
     file: PlainFile,
+    format: Format,
     axes: Axes,
     first_records: u32,
     /// Where the next piece starts, once the file is being cut.
@@ -63,13 +67,12 @@ struct Order {
 struct Current {
     piece: Box<Piece>,
     start: Cursor,
-    next_row: usize,
     entered: u64,
 }
 
 impl Split {
-    pub fn new(lead: Box<dyn Records>, file: Option<PlainFile>) -> Self {
-        Self { lead, file, orders: None, current: None }
+    pub fn new(lead: Box<dyn Records>, file: Option<(PlainFile, Format)>) -> Self {
+        Self { lead, number: 0, file, orders: None, current: None }
     }
 }
 
@@ -93,12 +96,12 @@ impl Orders {
             let fits = (piece.start.bytes, piece.start.after_return) == (start.bytes, start.after_return)
                 && conventions == lead.conventions()
                 && self.sites.findings.covers(&piece.found);
-            if !fits || piece.steps.is_empty() {
+            if !fits || piece.steps.list.is_empty() {
                 continue;
             }
             if lead.cuts()?.fingerprint(start.bytes..piece.end.bytes).ok() == Some(piece.fingerprint) {
                 piece.groups.drain(..).for_each(|cells| self.sites.census.add(Side::Points, cells));
-                return Some(Current { piece, start, next_row: 0, entered: 0 });
+                return Some(Current { piece, start, entered: 0 });
             }
             self.sites.leave_out(process, &self.file.path);
         }
@@ -111,8 +114,9 @@ impl Orders {
             // The lead reads the first piece itself, while the parsers start.
             let from = self.next.map_or_else(|| cuts.end_of_piece(place, bytes), |next| Some(next.max(place)))?;
             let to = cuts.end_of_piece(from, bytes).filter(|_| self.next.is_some() || self.sites.admit_file())?;
-            let (task, (sender, parsed)) =
-                (Task { file: self.file.clone(), axes: self.axes, places: from..to, conventions }, mpsc::channel());
+            let task =
+                Task { file: self.file.clone(), format: self.format, axes: self.axes, places: from..to, conventions };
+            let (sender, parsed) = mpsc::channel();
             let process = self.sites.order(task, Box::new(move |parsed| drop(sender.send(parsed))));
             self.waiting.push_back(Order { place: from, conventions, process, parsed });
             self.next = Some(to);
@@ -139,10 +143,10 @@ impl Current {
         Cursor { lines: self.line(end.lines), totals: (sum.to_bits(), rows + end.totals.1), ..end }
     }
 
-    fn enter(&mut self, step: Step, sorter: &mut Sorter, lines: u64) -> Result<bool> {
-        let (origin, stamp) = (Origin { lane: 0, line: lines + self.line(step.line) }, step.stamp);
+    fn enter(&mut self, step: Step, sorter: &mut Sorter, file: usize) -> Result<bool> {
+        let (origin, stamp) = (Origin { lane: 0, line: Origin::line_in(file, self.line(step.line)) }, step.stamp);
         let rows = match step.kind {
-            StepKind::Rows(count) => self.next_row..self.next_row + count,
+            StepKind::Rows(rows) => rows,
             StepKind::Other(mut entry) => {
                 if let Entry::Record { origin: own, .. } | Entry::Bad { origin: own, .. } | Entry::Skipped(own) =
                     &mut *entry
@@ -153,22 +157,13 @@ impl Current {
                 return sorter.catch_up().and_then(|_| sorter.enter(*entry)).map(|()| true);
             }
         };
-        let Piece { rows: changes, holder, labels, has_ids, .. } = &mut *self.piece;
-        self.next_row = rows.end;
-        if let Some((holder, stamp)) = holder.clone().zip(stamp) {
-            let labels = std::iter::from_fn(|| Some(labels.pop_front_if(|(row, _)| *row < rows.end)?.1));
-            let is_added = sorter.add_parcel(origin, stamp, Parcel { holder, rows: rows.clone() }, labels)?;
+        if let Some(parcel) = self.piece.steps.parcel(rows.clone()) {
+            let is_added = stamp.map_or(Ok(false), |stamp| sorter.add_parcel(origin, stamp, parcel))?;
             self.entered += if is_added { rows.len() as u64 } else { 0 };
             return Ok(is_added);
         }
-        let Some(changes) = changes else { return Ok(false) };
-        let has_attributes = sorter.settings().conditions.is_some();
         for row in rows {
-            let change = changes.get(row);
-            let label = labels.pop_front_if(|label| label.0 == row).map(|(_, label)| Box::new(label));
-            let attributes = (has_attributes && change.position.is_some()).then(|| changes.attributes(row));
-            let mut record =
-                Checked { id: has_ids.then_some(change.id), stamp, change: Some(change), label, attributes };
+            let mut record = self.piece.steps.record(row, stamp, sorter.settings());
             if !sorter.add_if_plain(origin, &mut record)? {
                 return Ok(false);
             }
@@ -180,30 +175,26 @@ impl Current {
 
 impl Source for Split {
     fn share(&mut self, sites: &Arc<Sites>, axes: Axes) {
-        self.orders = self.file.clone().map(|file| {
+        self.orders = self.file.clone().map(|(file, format)| {
             let (sites, waiting) = (Arc::clone(sites), VecDeque::new());
-            Box::new(Orders { sites, file, axes, first_records: FIRST_RECORDS, next: None, waiting })
+            Box::new(Orders { sites, file, format, axes, first_records: FIRST_RECORDS, next: None, waiting })
         });
     }
 
-    fn enter(&mut self, sorter: &mut Sorter, lines: u64) -> Result<bool> {
+    fn enter(&mut self, sorter: &mut Sorter) -> Result<bool> {
         let current = self.current.as_mut().expect("parsed records were read");
-        let step = current.piece.steps.pop_front().expect("a piece is left with its last step");
-        if !current.enter(step, sorter, lines)? {
+        let step = current.piece.steps.list.pop_front().expect("a piece is left with its last step");
+        if !current.enter(step, sorter, self.number)? {
             return Ok(false);
         }
-        if let Some(done) = self.current.take_if(|current| current.piece.steps.is_empty()) {
+        if let Some(done) = self.current.take_if(|current| current.piece.steps.list.is_empty()) {
             ensure!(self.lead.skip_to(done.end())?, "internal error: a reader cannot pass over a piece");
         }
         Ok(true)
     }
 
     fn reread(&mut self, record: &mut Record) -> Result<bool, Fault> {
-        for _ in 0..self.current.take().map_or(0, |current| current.entered) {
-            if let Err(fault @ Fault::Fatal(_)) = self.lead.read(record) {
-                return Err(fault);
-            }
-        }
+        self.lead.pass_over(self.current.take().map_or(0, |current| current.entered))?;
         self.lead.read(record)
     }
 
@@ -220,7 +211,7 @@ impl Records for Split {
             self.current = orders.take(&mut *self.lead);
         }
         let Some(current) = &self.current else { return self.lead.read(record) };
-        (record.op, record.stamp) = (Op::Parsed, current.piece.steps[0].stamp);
+        (record.op, record.stamp) = (Op::Parsed, current.piece.steps.list[0].stamp);
         Ok(true)
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,21 +11,22 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
-use serde::{Deserialize, Serialize};
 
 use super::messages::MessageReader;
-use crate::fault::Fault;
 use crate::kafka::{Consumer, PartitionQueue, Topic};
+use crate::source::fetching::{Briefing, Delivery, FetchOrder, FetchReport};
+use crate::source::opened::InputSettings;
 use crate::source::order::checker::Checker;
 use crate::source::order::entry::{Entry, Origin, Witness};
 use crate::source::order::settings::ReaderSettings;
-use crate::table::{Conventions, Op, Record, Schema};
+use crate::source::steps::{Step, StepKind};
+use crate::table::{GroupCensus, Record, Schema};
 
 const POLL: Duration = Duration::from_millis(50);
-/// How many parcels of a partition may be on their way to the sorter.
+/// How many deliveries of a partition may be on their way to the sorter.
 const CREDIT: u32 = 4;
-const PARCEL_MESSAGES: usize = 512;
-const PARCEL_BYTES: usize = 1 << 18;
+const DELIVERY_MESSAGES: usize = 512;
+const DELIVERY_BYTES: usize = 1 << 18;
 /// Each partition has its own queue, and the client stops fetching for one that is full.
 const TUNING: [(&str, &str); 4] = [
     ("queued.min.messages", "10000"),
@@ -32,44 +34,6 @@ const TUNING: [(&str, &str); 4] = [
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "50"),
 ];
-
-#[derive(Serialize, Deserialize)]
-pub enum Order {
-    Read {
-        lane: u32,
-        from: u64,
-        until: Option<u64>,
-        /// A message before `from` that the partition still has to have.
-        witness: Option<Witness>,
-    },
-    /// A parcel of this lane has been dealt with.
-    More(u32),
-    /// There may be new messages.
-    Look,
-    Stop,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Report {
-    Parcel(Parcel),
-    /// The topic has this many.
-    Partitions(u32),
-    /// A broker is out of reach, so that silence means nothing.
-    Outage,
-    Failed(String),
-    Alive,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Parcel {
-    pub lane: u32,
-    pub entries: Vec<Entry>,
-    pub conventions: Conventions,
-    /// The offset to go on from. It passes what holds no record, such as the end of a transaction.
-    pub next: u64,
-    /// Under `--until-end`, nothing follows.
-    pub is_last: bool,
-}
 
 struct Partition {
     queue: PartitionQueue,
@@ -90,6 +54,20 @@ pub struct Fetcher {
     record: Record,
 }
 
+/// In a process other than the first: starts the fetcher of the points' topic, and gives where its orders go.
+pub fn start_fetcher(
+    input: &InputSettings,
+    settings: &Arc<ReaderSettings>,
+    Briefing { sample, kind, conventions }: Briefing,
+    report: impl Fn(FetchReport) + Send + 'static,
+) -> Result<Sender<FetchOrder>> {
+    let topic = input.topic.as_ref().context("internal error: the points are no topic")?;
+    let (mut reader, schema) = MessageReader::new(&sample, &input.columns, &GroupCensus::default())?;
+    reader.kind = kind;
+    reader.records.set_conventions(conventions);
+    Ok(Fetcher::new(topic, settings, reader, &schema)?.start(report)?.0)
+}
+
 impl Fetcher {
     pub fn new(
         topic: &Arc<Topic>,
@@ -107,80 +85,88 @@ impl Fetcher {
         })
     }
 
-    /// `bell` sends to `orders`. `report` is called at least every 50 ms or so.
-    pub fn run(mut self, orders: &Receiver<Order>, bell: &Sender<Order>, report: &mut dyn FnMut(Report) -> Result<()>) {
-        if let Err(error) = self.obey(orders, bell, report) {
-            drop(report(Report::Failed(self.topic.redact(&format!("{error:#}")))));
-        }
+    /// Gives where its orders go, and its thread.
+    pub fn start(
+        mut self,
+        report: impl Fn(FetchReport) + Send + 'static,
+    ) -> Result<(Sender<FetchOrder>, JoinHandle<()>)> {
+        let (sender, orders) = mpsc::channel();
+        let bell = sender.clone();
+        let run = move || {
+            if let Err(error) = self.obey(&orders, &bell, &report) {
+                report(FetchReport::Failed(self.topic.redact(&format!("{error:#}"))));
+            }
+        };
+        Ok((sender, thread::Builder::new().name("fetcher".into()).spawn(run).context("cannot start a thread")?))
     }
 
+    /// `bell` sends to `orders`.
     fn obey(
         &mut self,
-        orders: &Receiver<Order>,
-        bell: &Sender<Order>,
-        report: &mut dyn FnMut(Report) -> Result<()>,
+        orders: &Receiver<FetchOrder>,
+        bell: &Sender<FetchOrder>,
+        report: &dyn Fn(FetchReport),
     ) -> Result<()> {
         let (mut partitions, mut is_busy) = (BTreeMap::new(), false);
         loop {
             let first = if is_busy { None } else { orders.recv_timeout(POLL).ok() };
             for order in first.into_iter().chain(orders.try_iter()) {
                 match order {
-                    Order::Read { lane, from, until, witness } => {
+                    FetchOrder::Read { lane, from, until, witness } => {
                         let queue = self.assign(lane, witness.map_or(from, |witness| witness.offset), bell.clone())?;
                         let (credit, is_in_doubt) = (CREDIT, witness.is_some());
                         partitions.insert(lane, Partition { queue, next: from, until, credit, witness, is_in_doubt });
                     }
-                    Order::More(lane) => {
+                    FetchOrder::More(lane) => {
                         partitions.get_mut(&lane).into_iter().for_each(|partition| partition.credit += 1)
                     }
-                    Order::Look => {}
-                    Order::Stop => return Ok(()),
+                    FetchOrder::Look => {}
+                    FetchOrder::Stop => return Ok(()),
                 }
             }
-            let (mut news, mut ended) = (Vec::new(), Vec::new());
-            match self.consumer.poll(Duration::ZERO).map(|event| event.map(drop)) {
+            let (event, mut ended) = (self.consumer.poll(Duration::ZERO).map(|event| event.map(drop)), Vec::new());
+            is_busy = event.is_some();
+            match event {
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => bail!(error),
-                Some(Err(error)) => news.push(self.outage(&error)),
+                Some(Err(error)) => self.outage(&error, report),
                 Some(Ok(())) => bail!("internal error: a message has missed its partition's queue"),
                 None => {}
             }
             for (&lane, partition) in partitions.iter_mut().filter(|(_, partition)| partition.credit > 0) {
-                let place = |partition: &Partition| Origin { lane, line: partition.next };
-                let parcel =
-                    self.fill(lane, partition, &mut news).with_context(|| self.settings.place(place(partition)))?;
-                if let Some(parcel) = parcel {
-                    partition.credit -= 1;
-                    ended.extend(parcel.is_last.then_some(lane));
-                    report(Report::Parcel(parcel))?;
-                    news.push(Report::Alive);
+                let filled = self.fill(lane, partition, report);
+                if let Some(delivery) =
+                    filled.with_context(|| self.settings.place(Origin { lane, line: partition.next }))?
+                {
+                    (partition.credit, is_busy) = (partition.credit - 1, true);
+                    ended.extend(delivery.is_last.then_some(lane));
+                    report(FetchReport::Delivery(Box::new(delivery)));
                 }
             }
             ended.iter().for_each(|lane| _ = partitions.remove(lane));
-            is_busy = !news.is_empty();
-            report(news.into_iter().find(|news| matches!(news, Report::Outage)).unwrap_or(Report::Alive))?;
         }
     }
 
     /// The queue is split off first, so that no message goes to the client's own.
-    fn assign(&self, lane: u32, from: u64, bell: Sender<Order>) -> Result<PartitionQueue> {
+    fn assign(&self, lane: u32, from: u64, bell: Sender<FetchOrder>) -> Result<PartitionQueue> {
         let (name, mut list) = (&self.topic.name, TopicPartitionList::new());
         let mut queue = self.consumer.split_partition_queue(name, lane as i32).context("the partition is unknown")?;
-        queue.set_nonempty_callback(move || drop(bell.send(Order::Look)));
+        queue.set_nonempty_callback(move || drop(bell.send(FetchOrder::Look)));
         list.add_partition_offset(name, lane as i32, Offset::Offset(from as i64))?;
         self.consumer.incremental_assign(&list)?;
         Ok(queue)
     }
 
-    fn outage(&self, error: &KafkaError) -> Report {
+    fn outage(&self, error: &KafkaError, report: &dyn Fn(FetchReport)) {
         self.topic.note_outage(&self.consumer.context().describe(error));
-        Report::Outage
+        report(FetchReport::Outage);
     }
 
     /// Takes what the partition has ready, if that is anything.
-    fn fill(&mut self, lane: u32, partition: &mut Partition, news: &mut Vec<Report>) -> Result<Option<Parcel>> {
+    fn fill(&mut self, lane: u32, partition: &mut Partition, report: &dyn Fn(FetchReport)) -> Result<Option<Delivery>> {
         let Partition { queue, next, until, witness, is_in_doubt, .. } = partition;
-        let (mut entries, mut bytes, from, end) = (Vec::new(), 0, *next, until.unwrap_or(u64::MAX));
-        while entries.len() < PARCEL_MESSAGES && bytes < PARCEL_BYTES && (*next < end || *is_in_doubt) {
+        let (mut delivery, from, end) = (Delivery { lane, ..Delivery::default() }, *next, until.unwrap_or(u64::MAX));
+        let (mut count, mut bytes) = (0, 0);
+        while count < DELIVERY_MESSAGES && bytes < DELIVERY_BYTES && (*next < end || *is_in_doubt) {
             let polled = queue.poll(Duration::ZERO);
             // Compaction may have removed the witness, and the first message is then a later one.
             *is_in_doubt &= !matches!(polled, Some(Ok(_) | Err(KafkaError::PartitionEOF(_))));
@@ -193,18 +179,20 @@ impl Fetcher {
                 }
                 Some(Ok(message)) if message.offset() as u64 >= end => *next = end,
                 Some(Ok(message)) => {
-                    entries.push(self.entry(Origin { lane, line: message.offset() as u64 }, &message)?);
-                    if bytes == 0 {
-                        entries.push(Entry::Witnessed(lane, *witness.insert(witness_of(&message))));
+                    let line = message.offset() as u64;
+                    self.add(&message, &mut delivery)?;
+                    if count == 0 {
+                        let entry = Box::new(Entry::Witnessed(lane, *witness.insert(witness_of(&message))));
+                        delivery.steps.list.push_back(Step { stamp: None, line, kind: StepKind::Other(entry) });
                     }
-                    (*next, bytes) = (message.offset() as u64 + 1, bytes + 1 + message.payload_len());
+                    (*next, count, bytes) = (line + 1, count + 1, bytes + message.payload_len());
                 }
                 Some(Err(KafkaError::PartitionEOF(_))) => *next = until.unwrap_or(self.position(lane)?.max(*next)),
                 Some(Err(error)) => match error.rdkafka_error_code() {
                     Some(Code::AutoOffsetReset | Code::OffsetOutOfRange) => bail!(LOST),
                     // A broker that is starting may not know its partitions yet.
                     Some(Code::UnknownTopicOrPartition | Code::UnknownPartition | Code::UnknownTopic) => {
-                        news.push(self.outage(&error));
+                        self.outage(&error, report);
                         // Or the topic has been deleted, and another may come in its place.
                         if let Some(Witness { offset, .. }) = witness.filter(|_| !*is_in_doubt) {
                             let back = Offset::Offset(offset as i64);
@@ -216,7 +204,7 @@ impl Fetcher {
             }
         }
         let (conventions, is_last) = (self.reader.records.conventions(), *next >= end && !*is_in_doubt);
-        Ok((*next > from || is_last).then_some(Parcel { lane, entries, conventions, next: *next, is_last }))
+        Ok((*next > from || is_last).then_some(Delivery { conventions, next: *next, is_last, ..delivery }))
     }
 
     fn position(&self, lane: u32) -> Result<u64> {
@@ -227,22 +215,17 @@ impl Fetcher {
         })
     }
 
-    fn entry(&mut self, origin: Origin, message: &BorrowedMessage) -> Result<Entry> {
-        let text = || {
-            // A later run may add --rejects, and find the record in the journal.
-            let is_wanted = self.settings.keeps_rejects || self.settings.checkpointed;
-            let value = message.payload().filter(|_| is_wanted).unwrap_or_default();
-            String::from_utf8_lossy(value).into_owned()
-        };
-        let checked = match self.reader.read(message, &mut self.record) {
-            Ok(()) if self.record.op == Op::Skip => return Ok(Entry::Skipped(origin)),
-            read => read.and_then(|()| self.checker.check(&mut self.record)),
-        };
-        match checked {
-            Ok(record) => Ok(Entry::Record { origin, record, text: text() }),
-            Err(Fault::Bad(reason)) => Ok(Entry::Bad { origin, reason, text: text() }),
-            Err(Fault::Fatal(error)) => Err(error),
+    fn add(&mut self, message: &BorrowedMessage, delivery: &mut Delivery) -> Result<()> {
+        let (Self { reader, record, checker, settings, .. }, line) = (self, message.offset() as u64);
+        // A later run may add --rejects, and find the record in the journal.
+        let is_wanted = settings.keeps_rejects || settings.checkpointed;
+        let text = || String::from_utf8_lossy(message.payload().filter(|_| is_wanted).unwrap_or_default());
+        let (read, origin) = (reader.read(message, record), Origin { lane: delivery.lane, line });
+        if delivery.steps.add((read, record), origin, checker, settings, |_| text().into_owned())? {
+            delivery.texts.extend(is_wanted.then(text));
+            delivery.places.push((line, delivery.texts.len()));
         }
+        Ok(())
     }
 }
 

@@ -5,30 +5,31 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::vec;
 
 use anyhow::{Context, Result, bail, ensure};
 use rdkafka::Offset;
 
-use super::fetcher::{Fetcher, LOST, Order, Parcel, Report};
-use super::links::{self, Briefing, spawn};
+use super::fetcher::{Fetcher, LOST};
 use super::messages::MessageReader;
 use crate::clock::StampKind;
 use crate::console::Interrupted;
 use crate::kafka::{Survey, Topic};
+use crate::source::fetching::{Briefing, Delivery, FetchOrder, FetchReport, RemoteFetcher};
 use crate::source::order::bookmark::Bookmark;
 use crate::source::order::entry::{Entry, Origin, Witness};
 use crate::source::order::settings::BACKLOG_BYTES;
 use crate::source::order::shared::SharedSorter;
 use crate::source::order::sorter::Sorter;
+use crate::source::steps::{Step, StepKind};
 use crate::table::{Sample, Schema};
 
 const POLL: Duration = Duration::from_millis(50);
 /// How often the topic is asked for new partitions.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
 /// The job gets its turn with the sorter after so many records.
-const STEPS_PER_ROUND: usize = 1_024;
+const RECORDS_PER_ROUND: u64 = 1_024;
 /// A partition that holds the others back for this long is named.
 const LONG_WAIT: Duration = Duration::from_secs(2);
 
@@ -45,9 +46,9 @@ pub struct Start {
 }
 
 struct Lane {
-    /// Those that the sorter has not had all of, each beside its entries.
-    parcels: VecDeque<(Parcel, vec::IntoIter<Entry>)>,
-    /// The offset after the last parcel that has come.
+    /// The deliveries that still have steps for the sorter.
+    deliveries: VecDeque<Box<Delivery>>,
+    /// The offset after the last delivery that has come.
     received: u64,
     /// When the last record came.
     heard: Instant,
@@ -58,13 +59,14 @@ struct Merger<'a> {
     shared: &'a SharedSorter,
     topic: Arc<Topic>,
     survey: Arc<Survey>,
-    /// By process.
-    fetchers: Vec<Sender<Order>>,
+    /// The fetcher of this process, and those of the others in their order.
+    own: Sender<FetchOrder>,
+    others: Vec<Arc<dyn RemoteFetcher>>,
     lanes: Vec<Lane>,
     has_named_a_lane: bool,
 }
 
-pub fn run(shared: &SharedSorter, start: Start) -> Result<()> {
+pub fn run(shared: &SharedSorter, start: Start, others: Vec<Arc<dyn RemoteFetcher>>) -> Result<()> {
     let Start { topic, survey, partitions, ends, sample, mut reader, schema } = start;
     let (settings, conventions) = (&shared.settings, shared.lock().state().conventions);
     let from = first_offsets(shared, &survey, partitions)?;
@@ -74,25 +76,18 @@ pub fn run(shared: &SharedSorter, start: Start) -> Result<()> {
     reader.records.set_conventions(conventions);
     let (briefing, (to_merger, reports)) = (Briefing { sample, kind: reader.kind, conventions }, mpsc::channel());
 
-    let ((bell, orders), fetcher) = (mpsc::channel(), Fetcher::new(&topic, settings, reader, &schema)?);
-    let (mut fetchers, own_reports) = (vec![bell.clone()], to_merger.clone());
-    for socket in std::mem::take(&mut *topic.links.lock().expect("a panic ends the process")) {
-        fetchers.push(links::connect(socket, fetchers.len(), &briefing, topic.settings.timeout, to_merger.clone())?);
-    }
-    let fetcher = spawn("fetcher", move || {
-        fetcher.run(&orders, &bell, &mut |report| match report {
-            Report::Alive => Ok(()),
-            report => own_reports.send(report).ok().context("the merger has ended"),
-        });
-    })?;
+    others.iter().for_each(|other| other.start(briefing.clone(), to_merger.clone()));
+    let own_reports = to_merger.clone();
+    let (own, fetcher) =
+        Fetcher::new(&topic, settings, reader, &schema)?.start(move |report| drop(own_reports.send(report)))?;
     let survey = Arc::new(survey);
     if ends.is_none() {
         watch_partitions(Arc::clone(&survey), to_merger)?;
     }
 
-    let mut merger = Merger { shared, topic, survey, fetchers, lanes: Vec::new(), has_named_a_lane: false };
+    let mut merger = Merger { shared, topic, survey, own, others, lanes: Vec::new(), has_named_a_lane: false };
     let outcome = merger.add_lanes(&from, ends.as_deref()).and_then(|()| merger.merge(&reports));
-    merger.fetchers.iter().for_each(|fetcher| drop(fetcher.send(Order::Stop)));
+    (0..=merger.others.len()).for_each(|process| merger.order(process as u32, FetchOrder::Stop));
     drop(fetcher.join());
     outcome
 }
@@ -116,13 +111,13 @@ fn first_offsets(shared: &SharedSorter, survey: &Survey, partitions: u32) -> Res
     Ok(offsets)
 }
 
-fn watch_partitions(survey: Arc<Survey>, merger: Sender<Report>) -> Result<()> {
+fn watch_partitions(survey: Arc<Survey>, merger: Sender<FetchReport>) -> Result<()> {
     let watch = move || {
-        while merger.send(survey.partitions().map_or(Report::Alive, Report::Partitions)).is_ok() {
+        while merger.send(FetchReport::Partitions(survey.partitions().unwrap_or(0))).is_ok() {
             survey.listen(SURVEY_INTERVAL);
         }
     };
-    spawn("partitions", watch).map(drop)
+    thread::Builder::new().name("partitions".into()).spawn(watch).map(drop).context("cannot start a thread")
 }
 
 impl Merger<'_> {
@@ -133,18 +128,26 @@ impl Merger<'_> {
         for &(from, witness) in from {
             let lane = self.lanes.len() as u32;
             sorter.enter(Entry::Reached(Origin { lane, line: from }))?;
-            self.lanes.push(Lane { parcels: VecDeque::new(), received: from, heard: Instant::now(), has_ended: false });
-            self.order(lane, Order::Read { lane, from, until: ends.map(|ends| ends[lane as usize]), witness });
+            self.lanes.push(Lane {
+                deliveries: VecDeque::new(),
+                received: from,
+                heard: Instant::now(),
+                has_ended: false,
+            });
+            self.order(lane, FetchOrder::Read { lane, from, until: ends.map(|ends| ends[lane as usize]), witness });
         }
         Ok(())
     }
 
-    /// A fetcher that has failed says so in a report.
-    fn order(&self, lane: u32, order: Order) {
-        drop(self.fetchers[lane as usize % self.fetchers.len()].send(order));
+    /// Gives the order to the lane's fetcher. One that has failed says so in a report.
+    fn order(&self, lane: u32, order: FetchOrder) {
+        match lane as usize % (1 + self.others.len()) {
+            0 => drop(self.own.send(order)),
+            process => self.others[process - 1].order(order),
+        }
     }
 
-    fn merge(&mut self, reports: &Receiver<Report>) -> Result<()> {
+    fn merge(&mut self, reports: &Receiver<FetchReport>) -> Result<()> {
         let mut is_starved = false;
         while !self.lanes.iter().all(|lane| lane.has_ended) {
             if self.shared.settings.console.interrupted() {
@@ -164,23 +167,23 @@ impl Merger<'_> {
         Ok(())
     }
 
-    fn receive(&mut self, report: Report) -> Result<()> {
+    fn receive(&mut self, report: FetchReport) -> Result<()> {
         match report {
-            Report::Parcel(mut parcel) => {
-                let (lane, entries) = (&mut self.lanes[parcel.lane as usize], std::mem::take(&mut parcel.entries));
-                lane.received = parcel.next;
-                if !entries.is_empty() {
+            FetchReport::Delivery(delivery) => {
+                let lane = &mut self.lanes[delivery.lane as usize];
+                lane.received = delivery.next;
+                if !delivery.steps.list.is_empty() {
                     lane.heard = Instant::now();
                 }
-                lane.parcels.push_back((parcel, entries.into_iter()));
+                lane.deliveries.push_back(delivery);
             }
-            Report::Partitions(count) if count as usize > self.lanes.len() => {
+            FetchReport::Partitions(count) if count as usize > self.lanes.len() => {
                 self.shared.settings.console.note(&format!("{} now has {count} partitions", self.shared.settings.name));
                 self.add_lanes(&vec![(0, None); count as usize - self.lanes.len()], None)?;
             }
-            Report::Outage => (0..self.lanes.len()).try_for_each(|lane| self.wake(lane))?,
-            Report::Failed(cause) => bail!(cause),
-            Report::Partitions(_) | Report::Alive => {}
+            FetchReport::Outage => (0..self.lanes.len()).try_for_each(|lane| self.wake(lane))?,
+            FetchReport::Failed(cause) => bail!(cause),
+            FetchReport::Partitions(_) => {}
         }
         Ok(())
     }
@@ -198,15 +201,15 @@ impl Merger<'_> {
     fn judge_idleness(&mut self, patience: Duration, is_starved: bool) -> Result<()> {
         let was_idle: Vec<_> = self.shared.lock().lanes().iter().map(|lane| lane.idle).collect();
         let may_change = |(lane, &was_idle): (&Lane, &bool)| match was_idle {
-            true => !lane.parcels.is_empty(),
-            false => is_starved && lane.parcels.is_empty() && lane.heard.elapsed() >= patience,
+            true => !lane.deliveries.is_empty(),
+            false => is_starved && lane.deliveries.is_empty() && lane.heard.elapsed() >= patience,
         };
         if !self.lanes.iter().zip(&was_idle).any(may_change) {
             return Ok(());
         }
         let ends = self.survey.offsets(self.lanes.len() as u32, Offset::End).ok();
         let is_read = |(place, lane): (usize, &Lane)| {
-            lane.parcels.is_empty() && ends.as_ref().is_some_and(|ends| ends[place] <= lane.received)
+            lane.deliveries.is_empty() && ends.as_ref().is_some_and(|ends| ends[place] <= lane.received)
         };
         let is_read: Vec<_> = self.lanes.iter().enumerate().map(is_read).collect();
         // Those that wake come first, since time moves on when one falls idle.
@@ -216,27 +219,21 @@ impl Merger<'_> {
         (0..self.lanes.len()).filter(falls_idle).try_for_each(|lane| self.shared.lock().enter(Entry::Idle(lane as u32)))
     }
 
-    /// Returns whether it has to wait for a parcel.
+    /// Returns whether it has to wait for a delivery.
     fn feed(&mut self, sorter: &mut Sorter) -> Result<bool> {
-        for _ in 0..STEPS_PER_ROUND {
+        let end = sorter.state().seen + RECORDS_PER_ROUND;
+        while sorter.state().seen < end {
             let Some(place) = self.next_lane(sorter) else { return Ok(true) };
             let lane = &mut self.lanes[place];
-            let Some((parcel, entries)) = lane.parcels.front_mut() else {
+            let Some(delivery) = lane.deliveries.front_mut() else {
                 self.name_if_slow(place);
                 return Ok(true);
             };
-            match entries.next() {
-                Some(Entry::Record { origin, mut record, text }) => sorter.add(origin, &mut record.lend(), || text)?,
-                Some(entry) => sorter.catch_up().and_then(|_| sorter.enter(entry))?,
-                None => {}
-            }
-            if entries.len() > 0 {
-                continue;
-            }
-            let Parcel { lane: number, conventions, next, is_last, .. } = *parcel;
-            lane.parcels.pop_front();
+            enter_step(delivery, sorter)?;
+            let Some(done) = lane.deliveries.pop_front_if(|delivery| delivery.steps.list.is_empty()) else { continue };
+            let Delivery { lane: number, conventions, next, is_last, .. } = *done;
             lane.has_ended = is_last;
-            self.order(number, Order::More(number));
+            self.order(number, FetchOrder::More(number));
             let known = sorter.state().conventions;
             let news = [
                 (known.or(conventions) != known).then_some(Entry::Learned(known.or(conventions))),
@@ -251,7 +248,7 @@ impl Merger<'_> {
 
     fn next_lane(&self, sorter: &Sorter) -> Option<usize> {
         if self.shared.settings.arrival {
-            return (0..self.lanes.len()).max_by_key(|&lane| self.lanes[lane].parcels.len());
+            return (0..self.lanes.len()).max_by_key(|&lane| self.lanes[lane].deliveries.len());
         }
         let awake = sorter.lanes().iter().enumerate().filter(|(_, lane)| !lane.idle);
         awake.min_by_key(|(_, lane)| lane.latest).map(|(place, _)| place)
@@ -259,7 +256,7 @@ impl Merger<'_> {
 
     fn name_if_slow(&mut self, lane: usize) {
         let holds_others = self.lanes[lane].heard.elapsed() > LONG_WAIT
-            && self.lanes.iter().any(|other| !other.parcels.is_empty())
+            && self.lanes.iter().any(|other| !other.deliveries.is_empty())
             && self.topic.settings.idle.is_none();
         if holds_others && !std::mem::replace(&mut self.has_named_a_lane, true) {
             let settings = &self.shared.settings;
@@ -270,4 +267,38 @@ impl Merger<'_> {
             ));
         }
     }
+}
+
+/// Gives the sorter the delivery's next step. Rows that are in this process stop after one that moves their lane's time on,
+/// since another lane may then be behind, and the rest would have to wait in the sorter.
+fn enter_step(Delivery { lane, steps, places, texts, .. }: &mut Delivery, sorter: &mut Sorter) -> Result<()> {
+    let (mut rows, stamp, line) = match steps.list.pop_front() {
+        Some(Step { kind: StepKind::Rows(rows), stamp, line }) => (rows, stamp, line),
+        Some(Step { kind: StepKind::Other(entry), .. }) => return sorter.catch_up().and_then(|_| sorter.enter(*entry)),
+        None => return Ok(()),
+    };
+    let origin = |row: usize| Origin { lane: *lane, line: places[row].0 };
+    let text = |row: usize| texts[row.checked_sub(1).map_or(0, |before| places[before].1)..places[row].1].to_owned();
+    if let Some(parcel) = steps.parcel(rows.clone()) {
+        let stamp = stamp.context("internal error: rows without a stamp were held back")?;
+        if let Some(reason) = sorter.refusal(origin(rows.start), stamp)? {
+            let bad = |row| Entry::Bad { origin: origin(row), reason: reason.clone(), text: text(row) };
+            return rows.map(bad).try_for_each(|entry| sorter.enter(entry));
+        }
+        let is_added = sorter.add_parcel(origin(rows.end - 1), stamp, parcel)?;
+        ensure!(is_added, "internal error: rows that were held back have found no place in time");
+        return Ok(());
+    }
+    let latest = |sorter: &Sorter| sorter.lanes()[*lane as usize].latest;
+    let before = latest(sorter);
+    while latest(sorter) == before
+        && let Some(row) = rows.next()
+    {
+        let mut record = steps.record(row, stamp, sorter.settings());
+        sorter.add(origin(row), &mut record, || text(row))?;
+    }
+    if !rows.is_empty() {
+        steps.list.push_front(Step { stamp, line, kind: StepKind::Rows(rows) });
+    }
+    Ok(())
 }

@@ -1,10 +1,10 @@
 //! Reads a Kafka topic.
 //!
 //! A *fetcher* in each process reads, parses and checks a share of the partitions. The *merger* in process 0 gives their
-//! records to the input's sorter, where each partition is a lane.
+//! records to the input's sorter, where each partition is a lane. If the job delegates, a fetcher's process keeps the
+//! rows, and the merger gets only their stamps and offsets.
 
 mod fetcher;
-mod links;
 mod merger;
 mod messages;
 mod sample;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use links::help_to_read;
+pub use fetcher::start_fetcher;
 
 use super::opened::{InputSettings, Reading};
 use crate::kafka::{Survey, Topic};
@@ -40,5 +40,5 @@ pub fn open(
     let (reader, schema) = MessageReader::new(&sample, &input.columns, census)?;
     let schema = Schema { sample: Some(sample.clone()), ..schema };
     let start = Start { topic: Arc::clone(topic), survey, partitions, ends, sample, reader, schema: schema.clone() };
-    Ok((Reading::Own(Box::new(move |shared| merger::run(shared, start))), schema))
+    Ok((Reading::Own(Box::new(move |shared, others| merger::run(shared, start, others))), schema))
 }
