@@ -1,7 +1,7 @@
 //! Real processes on loopback.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
@@ -200,6 +200,10 @@ fn relay(target: String, passes: impl Fn(usize, &mut [u8]) -> bool + Clone + Sen
                         if passes(number, &mut buffer[..count]) {
                             drop(to.write_all(&buffer[..count]));
                         }
+                    }
+                    // Timely hands on a peer's last messages only once it has seen the end.
+                    if passes(number, &mut []) {
+                        drop(to.shutdown(Shutdown::Write));
                     }
                 });
             }
