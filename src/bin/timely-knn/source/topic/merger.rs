@@ -269,8 +269,8 @@ impl Merger<'_> {
     }
 }
 
-/// Gives the sorter the delivery's next step. Rows that are in this process stop after one that moves their lane's time on,
-/// since another lane may then be behind, and the rest would have to wait in the sorter.
+/// Gives the sorter the delivery's next step. It stops after a row that moves its lane's time on, since another lane may
+/// then be behind.
 fn enter_step(Delivery { lane, steps, places, texts, .. }: &mut Delivery, sorter: &mut Sorter) -> Result<()> {
     let (mut rows, stamp, line) = match steps.list.pop_front() {
         Some(Step { kind: StepKind::Rows(rows), stamp, line }) => (rows, stamp, line),
@@ -279,23 +279,25 @@ fn enter_step(Delivery { lane, steps, places, texts, .. }: &mut Delivery, sorter
     };
     let origin = |row: usize| Origin { lane: *lane, line: places[row].0 };
     let text = |row: usize| texts[row.checked_sub(1).map_or(0, |before| places[before].1)..places[row].1].to_owned();
-    if let Some(parcel) = steps.parcel(rows.clone()) {
-        let stamp = stamp.context("internal error: rows without a stamp were held back")?;
-        if let Some(reason) = sorter.refusal(origin(rows.start), stamp)? {
-            let bad = |row| Entry::Bad { origin: origin(row), reason: reason.clone(), text: text(row) };
-            return rows.map(bad).try_for_each(|entry| sorter.enter(entry));
-        }
-        let is_added = sorter.add_parcel(origin(rows.end - 1), stamp, parcel)?;
-        ensure!(is_added, "internal error: rows that were held back have found no place in time");
-        return Ok(());
-    }
     let latest = |sorter: &Sorter| sorter.lanes()[*lane as usize].latest;
     let before = latest(sorter);
-    while latest(sorter) == before
-        && let Some(row) = rows.next()
-    {
-        let mut record = steps.record(row, stamp, sorter.settings());
-        sorter.add(origin(row), &mut record, || text(row))?;
+    let end = if stamp.map(|(_, stamp)| stamp) > before { rows.start + 1 } else { rows.end };
+    if let Some(parcel) = steps.parcel(rows.start..end) {
+        let stamp = stamp.context("internal error: rows without a stamp were held back")?;
+        match sorter.refusal(origin(rows.start), stamp)? {
+            Some(reason) => (rows.start..end).try_for_each(|row| {
+                sorter.enter(Entry::Bad { origin: origin(row), reason: reason.clone(), text: text(row) })
+            })?,
+            None => ensure!(sorter.add_parcel(origin(end - 1), stamp, parcel)?, "internal error: rows have no tick"),
+        }
+        rows.start = end;
+    } else {
+        while latest(sorter) == before
+            && let Some(row) = rows.next()
+        {
+            let mut record = steps.record(row, stamp, sorter.settings());
+            sorter.add(origin(row), &mut record, || text(row))?;
+        }
     }
     if !rows.is_empty() {
         steps.list.push_front(Step { stamp, line, kind: StepKind::Rows(rows) });
