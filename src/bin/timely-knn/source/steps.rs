@@ -70,7 +70,9 @@ impl Steps {
                 return Err(Box::new(Entry::Record { origin, record, text }));
             };
             self.has_ids = checked.id.is_some();
-            self.labels.extend(checked.label.take().map(|label| (row, *label)));
+            if let Some(label) = checked.label.take() {
+                self.labels.push_back((row, *label));
+            }
             rows.push(change);
             checked.attributes.take().into_iter().for_each(|attributes| rows.attach(attributes));
             rows.stamps.extend(stamp.filter(|_| settings.keeps_stamps).map(|(_, stamp)| stamp));

@@ -213,7 +213,7 @@ impl JsonTable {
     fn find_cells(&mut self) -> Result<bool, Fault> {
         self.cells.fill(Cell::Missing);
         self.text.clear();
-        let (mut not_text, mut forbidden) = (None, None);
+        let (mut not_text, mut forbidden, mut next) = (None, None, 0);
         let mut store = |column: usize, value: &str, origin| {
             let start = self.text.len();
             match cell_text(value) {
@@ -235,8 +235,13 @@ impl JsonTable {
                 }
             }
             let Some(origin) = origin else { return };
-            match self.columns.get(key).or_else(|| self.columns.get(&normal(key))) {
-                Some(&column) => store(column, value, origin),
+            // Most records have the keys of the first, in its order.
+            let expected = self.names.get(next).is_some_and(|name| name.bytes().eq(key.bytes())).then_some(next);
+            match expected.or_else(|| self.columns.get(key).or_else(|| self.columns.get(&normal(key))).copied()) {
+                Some(column) => {
+                    store(column, value, origin);
+                    next = column + 1;
+                }
                 None if self.forbidden.contains(&normal(key).as_str()) => {
                     forbidden = Some(bad!("it has the key {}, which the first records lack", quoted(key)));
                 }
@@ -337,6 +342,7 @@ impl Table for JsonTable {
         self.find_cells()
     }
 
+    #[inline]
     fn cell(&self, column: usize) -> Result<Cow<'_, [u8]>, Fault> {
         match &self.cells[column] {
             Cell::Missing => Ok(Cow::default()),

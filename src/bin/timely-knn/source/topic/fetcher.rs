@@ -25,14 +25,15 @@ use crate::table::{GroupCensus, Record, Schema};
 const POLL: Duration = Duration::from_millis(50);
 /// How many deliveries of a partition may be on their way to the sorter.
 const CREDIT: u32 = 4;
-const DELIVERY_MESSAGES: usize = 512;
+const DELIVERY_MESSAGES: usize = 4_096;
 const DELIVERY_BYTES: usize = 1 << 18;
 /// Each partition has its own queue, and the client stops fetching for one that is full.
-const TUNING: [(&str, &str); 4] = [
+const TUNING: [(&str, &str); 5] = [
     ("queued.min.messages", "10000"),
     ("queued.max.messages.kbytes", "8192"),
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "50"),
+    ("enable.auto.offset.store", "false"),
 ];
 
 struct Partition {
@@ -47,7 +48,7 @@ struct Partition {
 
 pub struct Fetcher {
     topic: Arc<Topic>,
-    consumer: Arc<Consumer>,
+    consumer: Consumer,
     settings: Arc<ReaderSettings>,
     reader: MessageReader,
     checker: Checker,
@@ -77,7 +78,7 @@ impl Fetcher {
     ) -> Result<Self> {
         Ok(Self {
             topic: Arc::clone(topic),
-            consumer: Arc::new(topic.consumer("reader", &TUNING)?),
+            consumer: topic.consumer("reader", &TUNING)?,
             settings: Arc::clone(settings),
             reader,
             checker: Checker::new(settings, schema),
@@ -222,7 +223,9 @@ impl Fetcher {
         let text = || String::from_utf8_lossy(message.payload().filter(|_| is_wanted).unwrap_or_default());
         let (read, origin) = (reader.read(message, record), Origin { lane: delivery.lane, line });
         if delivery.steps.add((read, record), origin, checker, settings, |_| text().into_owned())? {
-            delivery.texts.extend(is_wanted.then(text));
+            if is_wanted {
+                delivery.texts.push_str(&text());
+            }
             delivery.places.push((line, delivery.texts.len()));
         }
         Ok(())

@@ -141,11 +141,13 @@ impl Table for Messages {
         Ok(true)
     }
 
+    #[inline]
     fn cell(&self, column: usize) -> Result<Cow<'_, [u8]>, Fault> {
         let cell = self.json.cell(column)?;
         Ok(if cell.is_empty() && Some(column) == self.id { self.current.key.as_slice().into() } else { cell })
     }
 
+    #[inline]
     fn typed(&self, column: usize) -> Option<Typed<'_>> {
         let is_missing = Some(column) == self.time && self.json.cell(column).is_ok_and(|cell| cell.is_empty());
         self.current.stamp.filter(|_| is_missing).map(|(kind, stamp)| match kind {
