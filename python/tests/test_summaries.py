@@ -125,7 +125,7 @@ def test_large_integers_with_gaps_keep_their_digits():
 
 
 def test_pushes_that_do_not_wait_are_seen_by_every_later_call():
-    places, engine = np.random.default_rng(2).random((60, 3)), tk.Engine("euclidean", last=20)
+    places, engine = np.random.default_rng(2).random((60, 3)), tk.Engine("euclidean", dimensions=3, last=20)
     for row in range(50):
         assert len(engine.push(places[row], time=row // 7)) == 0
         first = max(0, row - 19)
