@@ -28,7 +28,7 @@ impl NumberReader {
     #[inline]
     pub fn read(&mut self, cell: &[u8], what: &str) -> Result<f64, Fault> {
         if self.mark != Some(DecimalMark::Comma)
-            && let Some(number) = short_decimal(cell).or_else(|| str::from_utf8(cell).ok()?.parse().ok())
+            && let Some(number) = str::from_utf8(cell).ok().and_then(|text| text.parse().ok())
         {
             if self.mark.is_none() && cell.contains(&b'.') {
                 self.mark = Some(DecimalMark::Point);
@@ -92,26 +92,6 @@ impl NumberReader {
     }
 }
 
-/// The value of a number such as `-12.5` that has at most 15 digits. Those and a power of ten are both exact in `f64`, so
-/// their quotient is rounded correctly.
-#[inline]
-fn short_decimal(cell: &[u8]) -> Option<f64> {
-    const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
-    let (sign, text) = cell.strip_prefix(b"-").map_or((1.0, cell), |text| (-1.0, text));
-    if text.len() > POWERS.len() || !text.first()?.is_ascii_digit() {
-        return None;
-    }
-    let (mut digits, mut decimals) = (0_i64, None);
-    for (place, &byte) in text.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => digits = 10 * digits + i64::from(byte - b'0'),
-            b'.' if decimals.is_none() => decimals = Some(text.len() - 1 - place),
-            _ => return None,
-        }
-    }
-    Some(sign * (digits as f64 / POWERS[decimals.unwrap_or(0)]))
-}
-
 fn could_be_thousands(plain: &str) -> bool {
     let (whole, fraction) = plain.trim_start_matches(['-', '+']).split_once('.').unwrap_or_default();
     (1..=3).contains(&whole.len()) && !whole.starts_with('0') && fraction.len() == 3
@@ -141,22 +121,5 @@ impl FromStr for Radius {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Self::parse(text, str::parse).map_err(|_| "expected a number, which may end in m, km, mi or nmi")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_short_decimal_has_the_bits_that_the_standard_parser_gives() {
-        let (mut rng, mut taken) = (fastrand::Rng::with_seed(1), 0);
-        for _ in 0..50_000 {
-            let text: String =
-                (0..rng.usize(..19)).map(|_| rng.choice(*b"0001234567899..-").unwrap() as char).collect();
-            if let Some(number) = super::short_decimal(text.as_bytes()) {
-                assert_eq!(text.parse().map(f64::to_bits), Ok(number.to_bits()), "{text}");
-                taken += 1;
-            }
-        }
-        assert!(taken > 10_000);
     }
 }

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::json_flat::for_each_flat_member;
 use crate::fault::{Fault, bad, printable, quoted, utf8};
 use crate::limits;
 use crate::table::{VisitField, is_within, normal};
@@ -28,7 +27,6 @@ pub fn at_path<'a>(value: &'a str, path: &str) -> Option<&'a str> {
 }
 
 /// A value as a cell's text. `None` if it is a string with an escape that is not Unicode.
-#[inline]
 pub fn cell_text(value: &str) -> Option<Cow<'_, str>> {
     match value.strip_prefix('"') {
         None if value == "null" => Some("".into()),
@@ -69,17 +67,7 @@ pub fn unfold(path: &str, value: &str, wanted: bool, bulk: Option<&str>, visit: 
 }
 
 /// Calls `visit` with each key of an object, and the JSON text of its value.
-#[inline]
-pub fn for_each_member<'a>(line: &'a [u8], mut visit: impl FnMut(&str, &'a str)) -> Result<(), Fault> {
-    if nests_too_deep(line) {
-        return Err(bad!("the JSON nesting is beyond the limit of {} levels", limits::JSON_NESTING));
-    }
-    let text = utf8(line)?;
-    for_each_flat_member(text, &mut visit).or_else(|visited| parse_members(text, visited, &mut visit))
-}
-
-/// As `for_each_member`, but for the first few, which have been `visited`.
-fn parse_members<'a>(text: &'a str, mut visited: usize, visit: &mut dyn FnMut(&str, &'a str)) -> Result<(), Fault> {
+pub fn for_each_member<'a>(line: &'a [u8], visit: impl FnMut(&str, &'a str)) -> Result<(), Fault> {
     #[derive(serde::Deserialize)]
     struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -100,8 +88,10 @@ fn parse_members<'a>(text: &'a str, mut visited: usize, visit: &mut dyn FnMut(&s
         }
     }
 
-    let visit = |key: &str, value| if visited == 0 { visit(key, value) } else { visited -= 1 };
-    let (mut parser, line) = (serde_json::Deserializer::from_str(text), text.as_bytes());
+    if nests_too_deep(line) {
+        return Err(bad!("the JSON nesting is beyond the limit of {} levels", limits::JSON_NESTING));
+    }
+    let mut parser = serde_json::Deserializer::from_str(utf8(line)?);
     parser.deserialize_map(Members(visit)).and_then(|()| parser.end()).map_err(|error| {
         let message = error.to_string();
         let cause = printable(message.split(" at line ").next().unwrap_or_default().as_bytes(), 200);
@@ -116,8 +106,7 @@ fn parse_members<'a>(text: &'a str, mut visited: usize, visit: &mut dyn FnMut(&s
 /// The parser skips the values that we do not read at any depth, so the limit is ours to apply.
 fn nests_too_deep(line: &[u8]) -> bool {
     let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
-    line.len() > limits::JSON_NESTING
-        && memchr::memchr2_iter(b'[', b'{', line).nth(limits::JSON_NESTING).is_some()
+    memchr::memchr2_iter(b'[', b'{', line).nth(limits::JSON_NESTING).is_some()
         && line.iter().any(|byte| {
             match byte {
                 _ if escaped => escaped = false,
@@ -129,36 +118,4 @@ fn nests_too_deep(line: &[u8]) -> bool {
             }
             depth > limits::JSON_NESTING
         })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Good objects, each with a few of its characters changed, dropped or doubled.
-    #[test]
-    fn the_quick_scan_finds_the_members_and_faults_that_the_full_parser_does() {
-        let values =
-            ["0", "-12.50", "1e9", "2.5E-3", "true", "null", r#""é""#, r#""a\"b""#, r#""""#, "[1]", r#"{"a":1}"#];
-        let noise: Vec<_> = "\"\\{}[]:,.-+eE01 \t\n\u{1}\u{c}éx".chars().collect();
-        let (mut rng, mut quick) = (fastrand::Rng::with_seed(1), 0);
-        for _ in 0..20_000 {
-            let members = (0..rng.usize(..4)).map(|key| format!(r#""k{key}": {}"#, rng.choice(values).unwrap()));
-            let mut text: Vec<_> = format!("{{{}}}", members.collect::<Vec<_>>().join(",")).chars().collect();
-            for _ in 0..rng.usize(..3) {
-                let start = rng.usize(..=text.len());
-                let end = text.len().min(start + rng.usize(..2));
-                text.splice(start..end, rng.bool().then(|| noise[rng.usize(..noise.len())]));
-            }
-            let (text, mut found, mut expected) = (String::from_iter(text), Vec::new(), Vec::new());
-            let outcomes = [
-                for_each_member(text.as_bytes(), |key, value| found.push((key.to_owned(), value))),
-                parse_members(&text, 0, &mut |key, value| expected.push((key.to_owned(), value))),
-            ];
-            let [fault, expected_fault] = outcomes.map(|outcome| outcome.err().map(|fault| fault.at(1).to_string()));
-            assert_eq!((found, fault), (expected, expected_fault), "{text}");
-            quick += usize::from(for_each_flat_member(&text, &mut |_, _| {}).is_ok());
-        }
-        assert!(quick > 2_000);
-    }
 }

@@ -10,7 +10,6 @@ pub mod delimited;
 pub mod foreign;
 pub mod format;
 pub mod json;
-mod json_flat;
 mod json_members;
 pub mod json_objects;
 pub mod matrix;
