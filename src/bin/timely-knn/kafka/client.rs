@@ -1,6 +1,5 @@
 //! Makes a topic's clients, asks how the topic stands, and reports trouble without any secret.
 
-use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -23,30 +22,9 @@ const NOTE_INTERVAL: Duration = Duration::from_secs(30);
 /// An option is a secret if its key has one of these.
 const SECRET_WORDS: [&str; 5] = ["password", "secret", "passphrase", "pem", "config"];
 
+pub type Consumer = BaseConsumer<Troubles>;
 pub type PartitionQueue = rdkafka::consumer::base_consumer::PartitionQueue<Troubles>;
 pub type Producer = BaseProducer<Troubles>;
-
-/// It is shared only with its partitions' queues, which have to be dropped first.
-pub struct Consumer(Arc<BaseConsumer<Troubles>>);
-
-impl Deref for Consumer {
-    type Target = Arc<BaseConsumer<Troubles>>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
-impl Drop for Consumer {
-    /// The client would close itself, but it looks only every 100 ms whether that is done.
-    fn drop(&mut self) {
-        if self.close_queue().is_ok() {
-            while !self.closed() {
-                self.poll(Duration::from_millis(1));
-            }
-        }
-    }
-}
 
 /// What a client has reported between our calls.
 #[derive(Default)]
@@ -99,7 +77,7 @@ impl Topic {
             ("enable.auto.commit", "false"),
             ("enable.partition.eof", "true"),
         ];
-        self.client(tuning, &own).map(Arc::new).map(Consumer)
+        self.client(tuning, &own)
     }
 
     pub fn producer(&self, job: &str, tuning: &[(&str, &str)]) -> Result<Producer> {

@@ -88,7 +88,10 @@ impl Destination for TopicWriter {
         confirmed.recv().map_err(|_| self.failure())
     }
 
+    /// The thread ends before the process does. Its clients would otherwise free OpenSSL's state as the exit does too.
     fn finish(&mut self) -> Result<()> {
-        self.sync()
+        self.sync()?;
+        self.requests = mpsc::sync_channel(0).0;
+        self.thread.take().map_or(Ok(()), |thread| thread.join().expect("a panic ends the process"))
     }
 }

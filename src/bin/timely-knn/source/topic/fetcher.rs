@@ -48,7 +48,7 @@ struct Partition {
 
 pub struct Fetcher {
     topic: Arc<Topic>,
-    consumer: Consumer,
+    consumer: Arc<Consumer>,
     settings: Arc<ReaderSettings>,
     reader: MessageReader,
     checker: Checker,
@@ -78,7 +78,7 @@ impl Fetcher {
     ) -> Result<Self> {
         Ok(Self {
             topic: Arc::clone(topic),
-            consumer: topic.consumer("reader", &TUNING)?,
+            consumer: Arc::new(topic.consumer("reader", &TUNING)?),
             settings: Arc::clone(settings),
             reader,
             checker: Checker::new(settings, schema),
