@@ -9,7 +9,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -45,22 +45,32 @@ fn main() -> Outcome {
 /// Vans drive past the origin one after another. Gives the offset in each partition at which their fixes start.
 fn write_fleet(config: &ClientConfig) -> Outcome<Vec<i64>> {
     let producer: BaseProducer = config.clone().set("enable.idempotence", "true").create()?;
-    let mut partitions = 0;
-    for _ in 0..50 {
-        partitions = producer.client().fetch_metadata(Some(TOPIC), PATIENCE)?.topics()[0].partitions().len() as i32;
-        if partitions > 0 {
-            break;
+    // A topic that has just been made has no partitions for a moment, and then no leaders.
+    let deadline = Instant::now() + PATIENCE;
+    let starts = loop {
+        match ends(&producer) {
+            Ok(ends) => break ends,
+            Err(error) if Instant::now() > deadline => return Err(error),
+            Err(_) => producer.poll(Duration::from_millis(100)),
         }
-        producer.poll(Duration::from_millis(100));
-    }
-    let end = |partition| Ok(producer.client().fetch_watermarks(TOPIC, partition, PATIENCE)?.1);
-    let starts = (0..partitions).map(end).collect();
+    };
     for (second, van) in (0..40).flat_map(|second| (0..8).map(move |van| (second, van))) {
         let fix = serde_json::to_vec(&Fix { van, second, position: [second as f64 - 5.0 * f64::from(van), 1.0] })?;
         producer.send(BaseRecord::to(TOPIC).key(&van.to_string()).payload(&fix)).map_err(|(error, _)| error)?;
     }
     producer.flush(PATIENCE)?;
-    starts
+    Ok(starts)
+}
+
+/// The offset after each partition's last message.
+fn ends(producer: &BaseProducer) -> Outcome<Vec<i64>> {
+    let partitions = producer.client().fetch_metadata(Some(TOPIC), PATIENCE)?.topics()[0].partitions().len() as i32;
+    let end = |partition| Ok(producer.client().fetch_watermarks(TOPIC, partition, PATIENCE)?.1);
+    if partitions == 0 {
+        Err(format!("the broker has no topic {TOPIC}").into())
+    } else {
+        (0..partitions).map(end).collect()
+    }
 }
 
 /// Prints the van that is nearest to the origin, until the partitions end.
