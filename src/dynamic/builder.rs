@@ -87,6 +87,13 @@ impl Builder {
         Self { keyed: map_keys!(self.keyed, |builder| builder.receive_everywhere()), ..self }
     }
 
+    /// Has all the rows of a standing query go to the process that `process_of` gives it.
+    #[cfg(feature = "cluster")]
+    pub fn receive_by_query(self, process_of: impl Fn(Id) -> usize + Send + Sync + 'static) -> Self {
+        let keyed = map_keys!(self.keyed, |builder| builder.receive_by_query(move |query| process_of(query.id())));
+        Self { keyed, ..self }
+    }
+
     /// Also reports each point that is new, moved, deleted or expired.
     pub fn point_changes(self) -> Self {
         Self { keyed: map_keys!(self.keyed, |builder| builder.point_changes()), ..self }

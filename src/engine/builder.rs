@@ -6,6 +6,7 @@ use super::adaptation::{Adaptation, ReadValue, ValuesOf, Voting};
 use super::dataflow::Blueprint;
 use super::link::{Interrupt, Link};
 use super::moment::Moment;
+use super::outlet::Receivers;
 use super::worker::{LogListener, Waker};
 use super::{Engine, Reporting};
 use crate::operators::{Extent, Extras, SelfQueries};
@@ -54,7 +55,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> Engine<Q, K, P, G> {
             extras: None,
             has_followers: false,
             keeps_holders: false,
-            receives_everywhere: false,
+            receivers: Receivers::First,
         };
         EngineBuilder {
             plan: plan.clone(),
@@ -93,7 +94,15 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     /// [`join`](Self::join).
     #[cfg(feature = "cluster")]
     pub fn receive_everywhere(mut self) -> Self {
-        self.blueprint.receives_everywhere = true;
+        self.blueprint.receivers = Receivers::Finders;
+        self
+    }
+
+    /// As [`receive_everywhere`](Self::receive_everywhere), but all the rows of a query go to one process, whichever
+    /// worker finds them. Its number is `process_of` the query, modulo the number of processes.
+    #[cfg(feature = "cluster")]
+    pub fn receive_by_query(mut self, process_of: impl Fn(&Q) -> usize + Send + Sync + 'static) -> Self {
+        self.blueprint.receivers = Receivers::ByQuery(Arc::new(process_of));
         self
     }
 
@@ -252,7 +261,7 @@ impl<Q: Key, K: Key, P: 'static, G: Key> EngineBuilder<Q, K, P, G> {
     /// Works for the engine in process 0 until that is stopped or dropped.
     #[cfg(feature = "cluster")]
     pub fn assist(mut self) -> Result<(), EngineError> {
-        if self.blueprint.receives_everywhere {
+        if self.blueprint.receivers.are_all() {
             return Err(ConfigError::Choice("a process that only assists would lose its rows: join instead").into());
         }
         super::link::assist(self.site(false)?, self.blueprint, self.log)

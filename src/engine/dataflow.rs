@@ -7,7 +7,7 @@ use timely::dataflow::operators::{Concat, Concatenate, Input};
 use timely::dataflow::{InputHandleVec, ProbeHandle, Scope, StreamVec};
 
 use super::moment::Moment;
-use super::outlet::{Batches, batches, outlet};
+use super::outlet::{Batches, Receivers, batches, outlet};
 use super::output::Reporting;
 use super::rows::Rows;
 use crate::answers::Mode;
@@ -40,8 +40,7 @@ pub(super) struct Blueprint<Q, K, G> {
     pub extras: Option<ReadExtras<Q, K>>,
     pub has_followers: bool,
     pub keeps_holders: bool,
-    /// Each process gets the rows that its own workers make.
-    pub receives_everywhere: bool,
+    pub receivers: Receivers<Q>,
 }
 
 impl<Q, K, G> Blueprint<Q, K, G> {
@@ -86,13 +85,13 @@ pub(super) fn build<Q: Key, K: Key, G: Key>(
         searches: Inlet::new(),
         restored: Some(Inlet::new()),
         restored_alerts: blueprint.alerts.is_some().then(Inlet::new),
-        restored_at: blueprint.receives_everywhere.then(Inlet::new),
+        restored_at: blueprint.receivers.are_all().then(Inlet::new),
         orders: blueprint.fixed.is_none().then(Inlet::new),
     };
     let restored = inlets.restored_at.as_mut().map(|inlet| scope.input_from(inlet));
     let mut streams = questions(scope, blueprint, &mut inlets);
     streams.extend(restored.map(|restored| batches(restored, |moments| Rows::Restored(moments[0]))));
-    (inlets, outlet(scope, streams, (local, blueprint.receives_everywhere), Rc::new(deliver)))
+    (inlets, outlet(scope, streams, (local, blueprint.receivers.clone()), Rc::new(deliver)))
 }
 
 fn questions<'s, Q: Key, K: Key, G: Key>(

@@ -3,6 +3,7 @@
 //! A small call's time goes by the number of operators, so one takes all the streams.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
@@ -14,6 +15,22 @@ use super::rows::{Audience, Rows};
 use crate::Key;
 use crate::kernel::Pool;
 use crate::operators::{addressed, ignore_frontiers, send};
+
+/// Which processes get the rows of standing queries.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+pub(super) enum Receivers<Q> {
+    First,
+    /// Each gets those that its own workers make.
+    Finders,
+    ByQuery(Arc<dyn Fn(&Q) -> usize + Send + Sync>),
+}
+
+impl<Q> Receivers<Q> {
+    pub fn are_all(&self) -> bool {
+        !matches!(self, Self::First)
+    }
+}
 
 /// Hands on each message that has come, as one batch.
 type Drain<Q, K, G> = Box<dyn FnMut(&mut dyn FnMut(&InputCapability<Moment>, Rows<Q, K, G>))>;
@@ -36,7 +53,7 @@ pub(super) fn batches<'s, D: 'static, Q: Key, K: Key, G: Key>(
 pub(super) fn outlet<'s, Q: Key, K: Key, G: Key>(
     scope: Scope<'s, Moment>,
     streams: Vec<Batches<'s, Q, K, G>>,
-    (local, receives_everywhere): (usize, bool),
+    (local, receivers): (usize, Receivers<Q>),
     deliver: Rc<dyn Fn(Rows<Q, K, G>)>,
 ) -> ProbeHandle<Moment> {
     let (here, workers, deliver_here) = (scope.index(), scope.peers(), Rc::clone(&deliver));
@@ -45,16 +62,21 @@ pub(super) fn outlet<'s, Q: Key, K: Key, G: Key>(
     let (mut output, leaving) = builder.new_output();
     ignore_frontiers(&mut builder);
     let mut route = move |message: &InputCapability<Moment>, rows: Rows<Q, K, G>| {
-        let homes = match rows.audience() {
-            Audience::Here => here..here + 1,
-            Audience::Own if receives_everywhere => here..here + 1,
-            Audience::All if receives_everywhere => here % local..workers,
-            _ => here % local..local,
+        let rows = rows.sorted(&Pool::default());
+        let hand = |(process, rows): (usize, _)| match process * local + here % local {
+            home if home == here => deliver_here(rows),
+            home => send(&mut output, message, vec![(home, rows)]),
         };
-        let homes = homes.step_by(local);
-        for (rows, home) in std::iter::repeat_n(rows.sorted(&Pool::default()), homes.len()).zip(homes) {
-            if home == here { deliver_here(rows) } else { send(&mut output, message, vec![(home, rows)]) }
-        }
+        let (own, processes) = (here / local, workers / local);
+        let homes = match (rows.audience(), &receivers) {
+            (Audience::ByQuery, Receivers::ByQuery(process_of)) => {
+                return rows.by_query(processes, &**process_of).into_iter().for_each(hand);
+            }
+            (Audience::Here, _) | (Audience::ByQuery, Receivers::Finders) => own..own + 1,
+            (Audience::All, _) if receivers.are_all() => 0..processes,
+            _ => 0..1,
+        };
+        homes.clone().zip(std::iter::repeat_n(rows, homes.len())).for_each(hand);
     };
     builder.build(|_| move |_| drains.iter_mut().for_each(|drain| drain(&mut route)));
     if workers == local {

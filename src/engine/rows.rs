@@ -39,8 +39,8 @@ pub(super) enum Audience {
     First,
     /// The process that has made the batch, even if only process 0 gets rows.
     Here,
-    /// The process that has made the batch.
-    Own,
+    /// For each row, the process that gets its query's.
+    ByQuery,
     All,
 }
 
@@ -83,11 +83,32 @@ impl<Q: Key, K: Key, G> Rows<Q, K, G> {
 
     pub fn audience(&self) -> Audience {
         match self {
-            Self::Changes(_) | Self::Events(_) | Self::Alerts(_) | Self::Summaries(_) => Audience::Own,
+            Self::Changes(_) | Self::Events(_) | Self::Alerts(_) | Self::Summaries(_) => Audience::ByQuery,
             // Any process may have the rows that these are about.
             Self::Points(_) | Self::ClosestAt(_) | Self::Restored(_) => Audience::All,
             Self::Saved(saved) if saved.iter().all(|saved| saved.stays) => Audience::Here,
             _ => Audience::First,
+        }
+    }
+
+    /// Splits the rows of standing queries into at most so many parts, each with its number. They stay in order.
+    pub fn by_query(self, parts: usize, part_of: &dyn Fn(&Q) -> usize) -> Vec<(usize, Self)> {
+        fn split<R, B>(
+            rows: Vec<R>,
+            parts: usize,
+            part_of: impl Fn(&R) -> usize,
+            batch: fn(Vec<R>) -> B,
+        ) -> Vec<(usize, B)> {
+            let mut lists: Vec<_> = (0..parts).map(|_| Vec::new()).collect();
+            rows.into_iter().for_each(|row| lists[part_of(&row) % parts].push(row));
+            (0..).zip(lists).filter(|(_, list)| !list.is_empty()).map(|(part, list)| (part, batch(list))).collect()
+        }
+        match self {
+            Self::Changes(rows) => split(rows, parts, |row| part_of(&row.0.query), Self::Changes),
+            Self::Events(rows) => split(rows, parts, |row| part_of(&row.0.neighbor.query), Self::Events),
+            Self::Alerts(rows) => split(rows, parts, |row| part_of(&row.0.neighbor.query), Self::Alerts),
+            Self::Summaries(rows) => split(rows, parts, |row| part_of(&row.0.query), Self::Summaries),
+            _ => unreachable!("these have another audience"),
         }
     }
 

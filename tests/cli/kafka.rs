@@ -149,6 +149,52 @@ fn kills_at_random_moments_lose_and_repeat_nothing() {
     fleet.assert_delivered(&sink);
 }
 
+/// The rows of each partition are those that one process writes, and in the same order.
+#[test]
+#[ignore = "needs a broker"]
+fn processes_share_the_partitions_of_their_output_across_kills() {
+    let (cluster, source, sinks) = (Cluster::new(3), Topic::new(2), [4, 4].map(Topic::new));
+    let (mut random, ticks) = (fastrand::Rng::with_seed(2), 120);
+    // Each kind of id finds its process in its own way. The long ones come and go, and their addresses with them.
+    let message = |number: usize| {
+        let (id, time) = (random.usize(..60), number / 25);
+        let key = [id.to_string(), format!("v\"{id}"), format!("a rather long name, {id} of {}", time / 4)];
+        let value = format!(r#"{{"time":{time},"x":{},"y":{}}}"#, random.f64(), random.f64());
+        (id as i32 % 2, key[id % 3].clone(), value)
+    };
+    let messages: Vec<_> = (0..25 * ticks).map(message).collect();
+    let line = |sink: &Topic| format!("watch --points {} --self -k 2 --window 6 --output {}", source.url, sink.url);
+    let shared = format!("{} --checkpoint state --checkpoint-every 700", line(&sinks[0]));
+    let mut parts = messages.chunks(messages.len() / 4);
+    let mut publish =
+        || source.publish(parts.next().unwrap().iter().map(|(lane, key, value)| (*lane, &**key, &**value)));
+    for (processes, killed) in [(3, 2), (1, 0), (2, 0)] {
+        let written = sinks[0].read().len();
+        publish();
+        let mut runs = cluster.start_some(processes, &shared);
+        wait_until(|| sinks[0].read().len() > written);
+        drop(runs.remove(killed));
+        runs.into_iter().for_each(|run| drop(run.wait().failed(&["process"])));
+    }
+    publish();
+    cluster.run(3, &format!("{shared} --until-end -w 2"));
+    cluster.folder.run(&format!("{} --until-end", line(&sinks[1])));
+    let lengths = || sinks.each_ref().map(|sink| sink.read().len());
+    wait_until(|| lengths()[0] >= lengths()[1] && lengths()[1] > 50 * ticks);
+    assert!(sinks[0].read() == sinks[1].read(), "{:?} rows", lengths());
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn rows_that_one_process_cannot_write_fail_them_all() {
+    let (cluster, sink) = (Cluster::new(2), Topic::new(2));
+    let rows: String = (0..9).map(|place| format!("{place}{},0,{place}\n", "a".repeat(1_000))).collect();
+    cluster.folder.write("p.csv", format!("id,x,y\n{rows}"));
+    let line = format!("watch --points p.csv --self -k 1 --output {}", sink.url);
+    let runs = [cluster.start(0, &line), cluster.start(1, &format!("{line} --kafka-option message.max.bytes=1000"))];
+    runs.into_iter().for_each(|run| drop(run.finish().failed(&["cannot write the topic", "too large"])));
+}
+
 #[test]
 #[ignore = "needs a broker"]
 fn a_crash_of_the_broker_is_waited_out() {

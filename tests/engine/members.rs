@@ -62,6 +62,23 @@ fn the_rows_of_all_processes_are_those_of_one_engine() {
 }
 
 #[test]
+fn a_process_gets_all_the_rows_of_its_queries() {
+    let lead = |builder: Builder| {
+        let mut engine = builder.self_join(Limit::nearest(2)).start().unwrap();
+        let outputs = (1..30).map(|time| engine.push(time, points(time, 0)).unwrap()).collect();
+        engine.stop().map(|()| sorted(outputs)).unwrap()
+    };
+    let by_query = |builder: Builder| builder.receive_by_query(|&query| query as usize / 2);
+    let follow = |builder: Builder| {
+        let (member, mut outputs) = (by_query(builder).self_join(Limit::nearest(2)).join().unwrap(), Vec::new());
+        member.finish(|output| outputs.push(output)).map(|()| sorted(outputs)).unwrap()
+    };
+    let expected = lead(builder()).into_iter().partition(|&(_, query, ..)| query % 4 == 0);
+    assert_eq!(on_two(|builder| lead(by_query(builder)), follow), expected);
+    assert!(expected.0.len() > 100 && expected.1.len() > 100);
+}
+
+#[test]
 fn a_member_that_leaves_fails_the_job() {
     let (pushed, ()) =
         on_two(|builder| builder.start()?.push(1, points(1, 0)), |builder| drop(builder.join().unwrap()));

@@ -73,7 +73,7 @@ pub fn run_settings(
     let format = output.output.as_deref().filter(|_| !format_is_given).map_or(Ok(output.format), format_by_name)?;
     let kafka = KafkaSettings::new(
         (input.kafka_config.as_deref(), &input.kafka_option),
-        peer_timeout,
+        (peer_timeout, workers),
         input.until_end,
         time.idle,
         &console,
@@ -124,6 +124,7 @@ pub fn run_settings(
             folder,
             threads: workers,
             topic,
+            addresses: Default::default(),
             listener: None,
             format,
             mode,

@@ -22,6 +22,11 @@ impl Mark {
         self.bytes += bytes.len() as u64;
     }
 
+    /// The one that is further on in the same bytes.
+    pub fn or_later(self, other: Self) -> Self {
+        if other.bytes > self.bytes { other } else { self }
+    }
+
     pub fn of(bytes: impl Read) -> io::Result<Self> {
         Self::default().followed_by(bytes)
     }

@@ -70,9 +70,8 @@ impl ProducerContext for Troubles {
 impl Topic {
     /// The user's options win over `tuning`. The consumer joins no group, and `group` only names its offsets.
     pub fn consumer(&self, group: &str, tuning: &[(&str, &str)]) -> Result<Consumer> {
-        let group = self.prefixed("group.id", group);
         let own = [
-            ("group.id", &*group),
+            ("group.id", group),
             ("auto.offset.reset", "error"),
             ("enable.auto.commit", "false"),
             ("enable.partition.eof", "true"),
@@ -80,12 +79,22 @@ impl Topic {
         self.client(tuning, &own)
     }
 
-    pub fn producer(&self, job: &str, tuning: &[(&str, &str)]) -> Result<Producer> {
-        self.client(tuning, &[("transactional.id", &self.prefixed("transactional.id", job))])
+    pub fn producer(&self, id: &str, tuning: &[(&str, &str)]) -> Result<Producer> {
+        self.client(tuning, &[("transactional.id", id)])
     }
 
-    /// Access rules often go by how a name starts, so the user may choose that.
-    fn prefixed(&self, key: &str, name: &str) -> String {
+    /// Whether the user has chosen how keys go to partitions.
+    pub fn has_own_partitioner(&self) -> bool {
+        self.settings.options.iter().any(|(key, _)| key.ends_with("partitioner"))
+    }
+
+    /// The group of a client that commits nothing.
+    pub fn readers(&self) -> String {
+        self.prefixed("group.id", "reader")
+    }
+
+    /// Access rules often go by how a name starts, so the user may choose that, as the option `key`.
+    pub fn prefixed(&self, key: &str, name: &str) -> String {
         let given = self.settings.options.iter().rfind(|(given, _)| given == key);
         format!("{}-{name}", given.map_or("timely-knn", |(_, prefix)| prefix))
     }
@@ -98,6 +107,8 @@ impl Topic {
         let usual =
             [("bootstrap.servers", &*self.brokers), ("client.id", "timely-knn"), ("reconnect.backoff.max.ms", "1000")];
         let given = self.settings.options.iter().map(|(key, value)| (&**key, &**value));
+        // This start keeps OpenSSL from freeing its state at the exit, when a client's thread may still be using it.
+        openssl_sys::init();
         let mut config = ClientConfig::new();
         for (key, value) in usual.into_iter().chain(tuning.iter().copied()).chain(given).chain(own.iter().copied()) {
             config.set(key, value);
@@ -150,7 +161,7 @@ impl Survey {
 
     /// The offset of each partition's `Beginning` or `End`.
     pub fn offsets(&self, partitions: u32, which: Offset) -> KafkaResult<Vec<u64>> {
-        let found = self.consumer.offsets_for_times(self.list(partitions, which)?, self.request_timeout())?;
+        let found = self.consumer.offsets_for_times(self.list(0..partitions, which)?, self.request_timeout())?;
         let mut offsets = vec![0; partitions as usize];
         for element in found.elements() {
             element.error()?;
@@ -160,11 +171,12 @@ impl Survey {
         Ok(offsets)
     }
 
-    /// The first `partitions`, each with this offset.
-    pub fn list(&self, partitions: u32, offset: Offset) -> KafkaResult<TopicPartitionList> {
+    /// These partitions, each with this offset.
+    pub fn list(&self, partitions: impl IntoIterator<Item = u32>, offset: Offset) -> KafkaResult<TopicPartitionList> {
         let mut list = TopicPartitionList::new();
-        (0..partitions as i32)
-            .try_for_each(|partition| list.add_partition_offset(&self.topic.name, partition, offset))?;
+        for partition in partitions {
+            list.add_partition_offset(&self.topic.name, partition as i32, offset)?;
+        }
         Ok(list)
     }
 

@@ -22,6 +22,8 @@ pub struct KafkaSettings {
     pub(super) options: Vec<(String, String)>,
     /// How long a broker may take to answer at the start.
     pub timeout: Duration,
+    /// How many this process has.
+    pub workers: usize,
     pub until_end: bool,
     pub idle: Option<Duration>,
     pub console: Arc<dyn Console>,
@@ -40,7 +42,7 @@ impl KafkaSettings {
     /// The file comes first, then the environment, then the flags, and the last value counts. No error shows one.
     pub fn new(
         (file, options): (Option<&Path>, &[String]),
-        timeout: Duration,
+        (timeout, workers): (Duration, usize),
         until_end: bool,
         idle: Option<Duration>,
         console: &Arc<dyn Console>,
@@ -64,7 +66,7 @@ impl KafkaSettings {
             ))
         });
         let options = lines.chain(variables).chain(options.iter().cloned()).map(split).collect::<Result<_>>()?;
-        Ok(Self { options, timeout, until_end, idle, console: Arc::clone(console) })
+        Ok(Self { options, timeout, workers, until_end, idle, console: Arc::clone(console) })
     }
 }
 

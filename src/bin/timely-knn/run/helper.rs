@@ -8,7 +8,7 @@ use std::thread;
 use anyhow::{Context, Result};
 use timely_knn::dynamic::{self, Member};
 
-use super::crew::{Held, Order, Outbox, Reading, Report, listen, lost};
+use super::crew::{Held, Order, Outbox, PartEnd, Reading, Report, SyncJournals, listen, lost};
 use super::inputs::points_reader;
 use super::launch::Launch;
 use super::output::Output;
@@ -17,6 +17,7 @@ use super::settings::RunSettings;
 use super::spec::JobSpec;
 use crate::clock::Time;
 use crate::cluster::Mailbox;
+use crate::sink::Folder;
 
 /// It returns when process 0 has stopped the engine.
 pub fn help(launch: Launch, settings: &RunSettings, spec: JobSpec, mailbox: &Mailbox) -> Result<()> {
@@ -24,9 +25,10 @@ pub fn help(launch: Launch, settings: &RunSettings, spec: JobSpec, mailbox: &Mai
     let (reports, held, (sender, orders)) = (Outbox::open(link, settings)?, Arc::default(), mpsc::channel());
     let points = (settings.points.clone(), points_reader(settings, spec)?, settings.cluster.workers);
     let mut reading = Reading::new(points, spec.delegates.then(|| Arc::clone(&held)), reports.clone());
-    let (peers, driver) = (mailbox.peers.clone(), thread::current());
+    let (peers, driver, (synced, syncs)) = (mailbox.peers.clone(), thread::current(), mpsc::channel());
     listen((link, 0), peers.clone(), settings, move |order| match order {
         Ok(Order::Read(order)) => reading.carry_out(order).unwrap_or_else(|error| peers.fail(&format!("{error:#}"))),
+        Ok(Order::Synced) => _ = synced.send(()),
         order => {
             drop(sender.send(order));
             driver.unpark();
@@ -36,7 +38,15 @@ pub fn help(launch: Launch, settings: &RunSettings, spec: JobSpec, mailbox: &Mai
         return launch.assist();
     }
     let (member, reader) = launch.join(settings)?;
-    let mut helper = Helper { settings, member, reader, reports, held, part: None };
+    let (requests, syncs) = (reports.clone(), Mutex::new(syncs));
+    let sync_journals = Arc::new(move || {
+        if !spec.is_journalled {
+            return Ok(());
+        }
+        requests.send(Report::AwaitsJournals);
+        syncs.lock().expect("a panic ends the process").recv().ok().with_context(|| lost(0))
+    });
+    let mut helper = Helper { settings, member, reader, reports, held, sync_journals, part: None };
     // The others must hear this cause before they hear that a member has left.
     helper.obey(&orders, spec).inspect_err(|error| mailbox.peers.fail(&format!("{error:#}")))?;
     Ok(helper.member.finish(drop)?)
@@ -48,8 +58,9 @@ struct Helper<'a> {
     reader: RowReader,
     reports: Outbox<Report>,
     held: Arc<Mutex<Held>>,
-    /// With its lock.
-    part: Option<(Output, File)>,
+    sync_journals: SyncJournals,
+    /// With its lock, if it is a file.
+    part: Option<(Output, Option<File>)>,
 }
 
 impl Helper<'_> {
@@ -71,7 +82,7 @@ impl Helper<'_> {
     fn carry_out(&mut self, order: Order) -> Result<bool> {
         let all_held = || self.held.lock().expect("a panic ends the process");
         match order {
-            Order::Read(_) => unreachable!("the link's thread takes those"),
+            Order::Read(_) | Order::Synced => unreachable!("the link's thread takes those"),
             Order::Feed { held, rows, tick, first } => {
                 let changes = Arc::clone(&all_held().rows[&held]);
                 for (sequence, row) in (first..).zip(rows) {
@@ -82,9 +93,10 @@ impl Helper<'_> {
             Order::Release(held) => drop(all_held().rows.remove(&held)),
             Order::Open(start) => {
                 let (folder, process) = (self.settings.output.folder.as_ref(), self.settings.cluster.process);
-                let folder = folder.context("internal error: the output is no folder")?;
-                folder.create()?;
-                self.part = Some((Output::of_part(self.settings, *start)?, folder.hold(process)?));
+                folder.map_or(Ok(()), Folder::create)?;
+                let mut part = Output::of_part(self.settings, *start)?;
+                part.sync_journals = Arc::clone(&self.sync_journals);
+                self.part = Some((part, folder.map(|folder| folder.hold(process)).transpose()?));
             }
             Order::Time(tick, kind) => {
                 kind.map_or(Ok(()), |kind| self.settings.timing.settle(kind, "process 0 has such stamps"))?;
@@ -134,9 +146,12 @@ impl Helper<'_> {
     }
 
     fn answer(&mut self, first: fn(&mut Output) -> Result<()>) -> Result<()> {
-        let part = self.part.as_mut().map(|(part, _)| first(part).map(|()| (part.printer.mark(), part.printer.rows)));
-        let (mark, rows) = part.transpose()?.unwrap_or_default();
-        self.reports.send(Report::Written { mark, rows });
+        let end = |(part, _): &mut (Output, _)| {
+            first(part)?;
+            let printer = &part.printer;
+            anyhow::Ok(PartEnd { mark: printer.mark(), stripes: printer.stripes().to_vec(), rows: printer.rows })
+        };
+        self.reports.send(Report::Written(self.part.as_mut().map(end).transpose()?.unwrap_or_default()));
         Ok(())
     }
 }

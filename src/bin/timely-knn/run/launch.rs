@@ -54,7 +54,10 @@ impl Launch {
         if is_fixed {
             builder = builder.fixed_collection(Supersteps::default());
         }
-        if spec.spreads_rows {
+        if spec.spreads_rows && settings.output.is_topic() {
+            let addresses = settings.output.addresses.clone();
+            builder = builder.receive_by_query(move |query| addresses.process_of(query));
+        } else if spec.spreads_rows {
             builder = builder.receive_everywhere();
         }
         // The final answers of a self-join and of followers are searched for from the points.

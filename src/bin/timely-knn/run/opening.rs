@@ -99,3 +99,22 @@ fn is_stream(path: &Path) -> bool {
         || path.parent() == Some(Path::new("/dev"))
         || path.exists() && !path.is_file()
 }
+
+/// Takes the output's topic over, if there is one. `kept` is where its rows go on if they are all one stripe, as they are
+/// in a job that only process 0 can write, or that began with a checkpoint of version 2.
+#[cfg(feature = "kafka")]
+pub fn claim(
+    (settings, spec): (&RunSettings, super::spec::JobSpec),
+    job: &str,
+    resumed: Option<&Checkpoint>,
+    kept: Option<Mark>,
+) -> Result<Option<crate::sink::Claim>> {
+    let Some(topic) = &settings.output.topic else { return Ok(None) };
+    let stripes = match resumed.map(|saved| &saved.reading).filter(|earlier| earlier.job == job) {
+        _ if settings.is_open || !settings.output.is_divisible() => vec![kept.unwrap_or_default()],
+        Some(earlier) if earlier.stripes.is_empty() => vec![kept.unwrap_or_default()],
+        earlier => earlier.map(|earlier| earlier.stripes.clone()).unwrap_or_default(),
+    };
+    let processes = if spec.spreads_rows { settings.cluster.processes } else { 1 };
+    crate::sink::take_over(topic, job, stripes, processes as u32).map(Some)
+}

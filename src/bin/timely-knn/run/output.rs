@@ -7,21 +7,23 @@ use anyhow::{Result, bail};
 use timely_knn::dynamic::{self, Found, Id};
 use timely_knn::{Cause, Rejected};
 
-use super::crew::{Crew, Order, PartStart};
+use super::crew::{Crew, Order, PartStart, SyncJournals};
 use super::settings::RunSettings;
 use super::spec::JobSpec;
 use crate::clock::Time;
 use crate::mark::Mark;
-use crate::sink::{Opening, OutputFile, PairRow, Printer, Remark, SavedLabels, TickLabels};
-use crate::source::SharedSorter;
+use crate::sink::{Addresses, Claim, Opening, OutputFile, PairRow, Printer, Remark, SavedLabels, TickLabels};
 use crate::store::{self, Checkpoint, Written, WrittenNote};
 use crate::table::{CellType, LabelChange, Side};
 
 pub struct Output {
     pub printer: Printer,
     pub rejects: Option<OutputFile>,
-    /// The inputs, whose journals reach the disk before the rows that they cause.
-    pub journals: Vec<Arc<SharedSorter>>,
+    /// The inputs' journals reach the disk before the rows that they cause.
+    pub sync_journals: SyncJournals,
+    addresses: Addresses,
+    /// The side whose ids the rows' queries have.
+    asking: Side,
     /// What became of points in the ticks that were written, if a service wants to know.
     pub point_changes: Option<Vec<(Id, Cause, Time)>>,
     /// The ticks before this get no rows, since an earlier run has written those.
@@ -37,7 +39,7 @@ pub struct Output {
     marks: Marks,
     /// The ticks that have had records, and are not written yet.
     fed: VecDeque<(Time, TickLabels)>,
-    /// The other processes that write parts.
+    /// The other processes that write rows.
     pub writers: Crew,
     /// As the checkpoint has them, and never empty if the output is a folder.
     parts: Vec<Mark>,
@@ -95,20 +97,23 @@ impl Output {
                 parts.resize(parts.len().max(1), Mark::default());
             }
         }
+        let rejects = rejects.transpose()?;
+        // This fences the last of an earlier run's producers, and only then may the others ask how far those got.
+        let own = Self::of_rows(settings, types, opening, labels)?;
         writers.tell(|process| {
             Order::Open(Box::new(PartStart {
                 kept: parts.get(process).copied(),
-                labels: labels.clone(),
+                claim: opening.claim.clone().map(|claim| Claim { process: process as u32, ..claim }),
+                labels: own.printer.saved_labels(),
                 types: types.to_vec(),
             }))
         });
-        let rejects = rejects.transpose()?;
-        Ok(Self { rejects, marks, writers, parts, ..Self::of_rows(settings, types, opening, labels)? })
+        Ok(Self { rejects, marks, writers, parts, ..own })
     }
 
     /// In a process other than the first.
-    pub fn of_part(settings: &RunSettings, PartStart { kept, labels, types }: PartStart) -> Result<Self> {
-        let opening = Opening { kept, is_durable: settings.checkpoint.is_some(), ..Opening::default() };
+    pub fn of_part(settings: &RunSettings, PartStart { kept, claim, labels, types }: PartStart) -> Result<Self> {
+        let opening = Opening { kept, claim, is_durable: settings.checkpoint.is_some(), ..Opening::default() };
         Self::of_rows(settings, &types, &opening, labels)
     }
 
@@ -122,7 +127,9 @@ impl Output {
             relisten_from: Time::MAX,
             note: None,
             form: store::form(&settings.flags),
-            journals: Vec::new(),
+            sync_journals: Arc::new(|| Ok(())),
+            addresses: settings.output.addresses.clone(),
+            asking: if settings.output.self_join { Side::Points } else { Side::Queries },
             point_changes: None,
             ticks: 0,
             last_tick: None,
@@ -131,10 +138,18 @@ impl Output {
         })
     }
 
+    /// Whether other processes write parts of a folder. They then see the checkpoint's directory too.
+    pub fn has_shared_folder(&self) -> bool {
+        !self.writers.is_empty() && !self.parts.is_empty()
+    }
+
     /// Takes the labels of some records, for a tick that then counts as fed. Ticks never go back.
     pub fn add_labels(&mut self, tick: Time, side: Side, labels: &mut Vec<LabelChange>) {
         if !labels.is_empty() {
             self.writers.tell(|_| Order::Labels(tick, side, labels.clone()));
+        }
+        if side == self.asking {
+            self.addresses.note(labels.iter().filter_map(|change| Some((change.id, change.label.as_ref()?))));
         }
         if self.fed.back().is_none_or(|(latest, _)| *latest < tick) {
             self.fed.push_back((tick, TickLabels::default()));
@@ -173,7 +188,7 @@ impl Output {
             ];
             let Some(tick) = firsts.into_iter().flatten().min().filter(|&tick| tick < end) else { break };
             if !std::mem::replace(&mut is_synced, true) {
-                self.sync_journals()?;
+                (self.sync_journals)()?;
             }
             self.ticks += u64::from(self.last_tick.replace(tick) != Some(tick));
             let labels = self.fed.pop_front_if(|fed| fed.0 == tick);
@@ -215,6 +230,8 @@ impl Output {
             printer.end_tick();
         }
         self.printer.write_pairs(pairs, &pair_at)?;
+        let coming = self.fed.iter().flat_map(|(_, labels)| labels.points.iter().chain(&labels.queries));
+        self.addresses.prune(self.printer.labels().1, coming);
         match self.last_tick.filter(|&tick| is_synced && tick >= self.silent_before) {
             Some(tick) => self.note_written(tick + 1),
             None => self.printer.flush(),
@@ -255,10 +272,6 @@ impl Output {
         self.printer.flush()
     }
 
-    fn sync_journals(&self) -> Result<()> {
-        self.journals.iter().try_for_each(|input| input.sync_with_floor())
-    }
-
     /// At the end of a run: drops what an earlier one wrote and this one did not come to.
     pub fn drop_stale(&mut self) -> Result<()> {
         self.rejects.as_mut().map_or(Ok(()), OutputFile::drop_stale).and(self.printer.drop_stale())
@@ -266,15 +279,18 @@ impl Output {
 
     /// Puts the files on the disk, and fills in what a checkpoint says of them.
     pub fn save(&mut self, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
-        self.sync_journals()?;
+        (self.sync_journals)()?;
         checkpoint.reading.next_mark = self.next_mark();
         let others = self.writers.ask(|_| Order::Save)?;
         self.printer.sync()?;
         if !self.parts.is_empty() {
-            let marks = [self.printer.mark()].into_iter().chain(others.iter().map(|&(mark, _)| mark));
+            let marks = [self.printer.mark()].into_iter().chain(others.iter().map(|part| part.mark));
             self.parts.splice(..self.parts.len().min(1 + others.len()), marks);
         }
         checkpoint.reading.parts = self.parts.clone();
+        let furthest =
+            |(stripe, own): (usize, &Mark)| others.iter().fold(*own, |mark, it| mark.or_later(it.stripes[stripe]));
+        checkpoint.reading.stripes = self.printer.stripes().iter().enumerate().map(furthest).collect();
         let SavedLabels { point_labels, query_labels } = self.printer.saved_labels();
         self.rejects.as_ref().map_or(Ok(()), OutputFile::sync)?;
         let rejects = self.rejects.as_ref().map(|file| file.mark).unwrap_or_default();

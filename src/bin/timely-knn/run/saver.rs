@@ -78,9 +78,8 @@ impl Saver {
             let started = thread::Builder::new().name("checkpoint".into()).spawn(commit);
             self.writing = Some(started.context("cannot start a thread")?);
         } else {
-            // Processes that write parts of the output see the checkpoint's directory too.
             let others = &output.writers;
-            let shares = (!others.is_empty()).then(|| Shares::new(others.len())).transpose()?;
+            let shares = output.has_shared_folder().then(|| Shares::new(others.len())).transpose()?;
             let write = |writer: &mut dyn Write| {
                 let Some(shares) = shares else { return Ok(job.engine.save(writer, &[])?) };
                 let ticket = job.engine.save_in_shares(writer, &[])?;

@@ -35,8 +35,9 @@ pub struct JobSpec {
     pub resumed_at: Option<Time>,
     /// Each process feeds the workers the points that it has parsed.
     pub delegates: bool,
-    /// Each process writes the rows of its own workers.
+    /// Each process writes a part of a folder, or some partitions of a topic.
     pub spreads_rows: bool,
+    pub is_journalled: bool,
 }
 
 impl JobSpec {
@@ -122,6 +123,7 @@ impl JobSpec {
             resumed_at: None,
             delegates: false,
             spreads_rows: false,
+            is_journalled: false,
         };
         schemas().try_for_each(|(name, schema)| spec.check(name, schema, points.0))?;
         spec.check_motion(settings).map(|()| spec)
@@ -217,12 +219,14 @@ impl JobSpec {
     /// Lets the other processes feed and write, as far as the job allows. The `points` are those of files or a topic.
     pub fn share_out(&mut self, settings: &RunSettings, points: Option<&Schema>, is_journalled: bool) {
         let (timing, output) = (&settings.timing, &settings.output);
-        // Whole answers gather in process 0. A journal has to be on the disk before the rows that it causes.
-        let is_shared = settings.cluster.processes > 1 && !output.mode.ranks() && !is_journalled && !settings.is_open;
+        // Whole answers gather in process 0.
+        let is_shared = settings.cluster.processes > 1 && !output.mode.ranks() && !settings.is_open;
         let is_in_order = !timing.sort && timing.max_jump.is_none() && !timing.arrival;
         let needs_no_number = points.is_some_and(|points| points.has_ids && points.timed);
-        self.delegates = is_shared && is_in_order && needs_no_number && settings.adapt.is_none();
-        self.spreads_rows = is_shared && output.folder.is_some() && output.mode != Mode::Counts && !output.marks_ticks;
+        // A journal has to have every record. It also promises that no row is taken back, as those of a part may be.
+        self.delegates = is_shared && !is_journalled && is_in_order && needs_no_number && settings.adapt.is_none();
+        let has_places = output.is_topic() || output.folder.is_some() && !is_journalled;
+        (self.spreads_rows, self.is_journalled) = (is_shared && has_places && output.is_divisible(), is_journalled);
     }
 
     pub fn has_members(&self) -> bool {

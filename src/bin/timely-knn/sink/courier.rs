@@ -1,21 +1,19 @@
-//! Commits a topic's rows in transactions, and gives way to a later run of the job.
-//!
-//! A new producer fences the one before it, and after an outage a run needs a new one. So that it does not fence its own
-//! successor, each run first signs its name at the broker, and makes a producer only while that name is the last.
+//! Commits a process's rows in transactions, and gives way to a [later run](super::takeover) of the job.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
-use rdkafka::consumer::{CommitMode, Consumer as _};
+use anyhow::{Context, Result, bail};
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseRecord, Producer as _};
-use rdkafka::{Offset, TopicPartitionList};
-use serde::Deserialize;
 
+use super::claim::Claim;
+use super::stripes::{self, Message, Stripes};
+use super::takeover::{self, notes, to_commit};
 use crate::kafka::{Producer, Survey, Topic};
 use crate::mark::Mark;
 
@@ -33,105 +31,75 @@ const BATCH_BYTES: usize = 1_000_000;
 const REPLACED: &str = "a later run of this job has taken the topic over";
 
 pub enum Request {
-    /// Whole rows, and the mark before them.
-    Rows(Vec<u8>, Mark),
-    /// Answered once all before it is committed.
-    Confirm(Sender<()>),
+    /// Whole rows.
+    Rows(Vec<u8>),
+    /// Answered once all before it is committed, with how far that is in each stripe.
+    Confirm(Sender<Vec<Mark>>),
 }
 
 /// Commits rows on a thread of its own, through any outage.
 pub struct Courier {
     topic: Arc<Topic>,
-    job: String,
+    claim: Arc<Claim>,
     survey: Survey,
-    /// Its group's offset holds the name of the job's latest run.
     signatures: Survey,
-    run: String,
-    partitions: u32,
     producer: Arc<Producer>,
     batch_bytes: usize,
     transaction_bytes: usize,
 }
 
-fn producer(topic: &Topic, job: &str, batch_bytes: usize) -> Result<Arc<Producer>> {
+fn producer(topic: &Topic, claim: &Claim, batch_bytes: usize) -> Result<Arc<Producer>> {
     // Keys go to the partitions that Java's clients would choose.
-    topic.producer(job, &[("partitioner", "murmur2_random"), ("batch.size", &batch_bytes.to_string())]).map(Arc::new)
-}
-
-/// What a group has committed for the topic's first partition: a number, and a text beside it.
-fn committed(survey: &Survey, timeout: Duration) -> KafkaResult<Option<(u64, String)>> {
-    let offsets = survey.consumer.committed_offsets(survey.list(1, Offset::Invalid)?, timeout)?;
-    let Some(found) = offsets.elements().pop() else { return Ok(None) };
-    found.error()?;
-    Ok(if let Offset::Offset(number) = found.offset() { Some((number as u64, found.metadata().into())) } else { None })
-}
-
-fn to_commit(topic: &Topic, number: u64, text: &str) -> KafkaResult<TopicPartitionList> {
-    let mut offsets = TopicPartitionList::new();
-    let mut offset = offsets.add_partition(&topic.name, 0);
-    offset.set_offset(Offset::Offset(number as i64))?;
-    offset.set_metadata(text);
-    Ok(offsets)
-}
-
-/// What decides where a row goes.
-#[derive(Deserialize)]
-struct Routing<'a> {
-    #[serde(borrow)]
-    query: Option<Cow<'a, str>>,
-    #[serde(default)]
-    tick: bool,
+    let tuning = [("partitioner", "murmur2_random"), ("batch.size", &*batch_bytes.to_string())];
+    takeover::producer(topic, &claim.transactional_id, claim.process, &tuning).map(Arc::new)
 }
 
 impl Courier {
-    /// Stops any earlier run of the job from writing, and gives the mark of the rows that those have committed.
-    pub fn take_over(topic: &Arc<Topic>, job: &str) -> Result<(Self, Option<Mark>)> {
-        let survey = Survey::new(topic, job, &[("allow.auto.create.topics", "true")])?;
+    /// Also gives how far earlier runs have committed each of this process's stripes, where the broker knows.
+    pub fn new(topic: &Arc<Topic>, claim: &Arc<Claim>) -> Result<(Self, Vec<Option<Mark>>)> {
         let courier = Self {
             topic: Arc::clone(topic),
-            job: job.to_owned(),
-            partitions: survey.insist(Survey::partitions)?,
-            survey,
-            signatures: Survey::new(topic, &format!("{job}-run"), &[])?,
-            run: format!("{:016x}", fastrand::u64(..)),
-            producer: producer(topic, job, BATCH_BYTES)?,
+            claim: Arc::clone(claim),
+            survey: Survey::new(topic, &claim.group, &[])?,
+            signatures: takeover::signatures(topic, &claim.group)?,
+            producer: producer(topic, claim, BATCH_BYTES)?,
             batch_bytes: BATCH_BYTES,
             transaction_bytes: TRANSACTION_BYTES.0,
         };
-        let signature = to_commit(topic, 0, &courier.run)?;
-        courier.signatures.insist(|survey| survey.consumer.commit(&signature, CommitMode::Sync))?;
-        let mark = courier.survey.insist(|_| courier.fence(topic.settings.timeout))?;
-        Ok((courier, mark))
+        let marks = courier.survey.insist(|_| courier.fence_if_latest(topic.settings.timeout))?;
+        Ok((courier, marks.context(REPLACED)?))
     }
 
-    pub fn run(mut self, requests: &Receiver<Request>) -> Result<()> {
+    pub fn run(mut self, mut stripes: Stripes, requests: &Receiver<Request>) -> Result<()> {
         let mut due = Instant::now();
         while let Ok(first) = requests.recv() {
-            let (mut rows, mut mark, mut next) = (Vec::new(), None, Some(first));
-            while let Some(Request::Rows(more, before)) = &next {
+            let (mut rows, mut next) = (Vec::new(), Some(first));
+            while let Some(Request::Rows(more)) = &next {
                 rows.extend_from_slice(more);
-                mark.get_or_insert(*before);
                 let wait = || requests.recv_timeout(due.saturating_duration_since(Instant::now())).ok();
                 next = (rows.len() < self.transaction_bytes).then(wait).flatten();
             }
             due = Instant::now() + TRANSACTION_INTERVAL;
-            mark.map_or(Ok(()), |mark| self.deliver(&rows, mark))?;
+            self.deliver(&rows, &mut stripes)?;
             if let Some(Request::Confirm(confirm)) = next {
-                _ = confirm.send(());
+                _ = confirm.send(stripes.reached.clone());
             }
         }
         Ok(())
     }
 
-    /// `mark` covers what comes before the rows.
-    fn deliver(&mut self, mut rows: &[u8], mut mark: Mark) -> Result<()> {
+    fn deliver(&mut self, mut rows: &[u8], stripes: &mut Stripes) -> Result<()> {
         while !rows.is_empty() {
             let least = (self.transaction_bytes - 1).min(rows.len() - 1);
             let (part, rest) =
                 rows.split_at(memchr::memchr(b'\n', &rows[least..]).map_or(rows.len(), |end| least + end + 1));
-            let (mut after, start) = (mark, Instant::now());
-            after.extend(part);
-            let outcome = self.transact(part, after);
+            let (mut after, start) = (stripes.clone(), Instant::now());
+            let messages = after.pass(part)?;
+            if messages.is_empty() {
+                (rows, *stripes) = (rest, after);
+                continue;
+            }
+            let outcome = self.transact(&messages, &after);
             self.transaction_bytes = match start.elapsed() {
                 took if took > 4 * QUICK => (part.len() / 4).max(1),
                 took if took < QUICK && outcome.is_ok() => {
@@ -139,16 +107,16 @@ impl Courier {
                 }
                 _ => self.transaction_bytes,
             };
-            if outcome.map(|()| true).or_else(|error| self.recover(error, after))? {
-                (rows, mark) = (rest, after);
+            if outcome.map(|()| true).or_else(|error| self.recover(error, &after))? {
+                (rows, *stripes) = (rest, after);
             }
         }
         Ok(())
     }
 
-    /// After a failure, only the broker knows whether the transaction that ends at `mark` took effect. A new producer
+    /// After a failure, only the broker knows whether the transaction that ends `after` took effect. A new producer
     /// asks it.
-    fn recover(&mut self, mut error: KafkaError, mark: Mark) -> Result<bool> {
+    fn recover(&mut self, mut error: KafkaError, after: &Stripes) -> Result<bool> {
         loop {
             match code(&error) {
                 // A batch of one byte holds one row, so the row itself is then too large.
@@ -161,50 +129,44 @@ impl Courier {
                     self.survey.listen(RETRY_PAUSE);
                 }
             }
-            let next = producer(&self.topic, &self.job, self.batch_bytes)?;
-            // A successor may come between the first look and the fence. It then finds its own name, and fences back.
-            let outcome = self.is_latest().and_then(|is_latest| {
-                self.producer = next;
-                let committed = is_latest.then(|| self.fence(STEP_TIMEOUT)).transpose()?;
-                Ok((is_latest && self.is_latest()?, committed.flatten()))
-            });
-            match outcome {
-                Ok((is_latest, committed)) => {
-                    ensure!(is_latest, REPLACED);
-                    return Ok(committed.is_some_and(|committed| committed.bytes >= mark.bytes));
+            self.producer = producer(&self.topic, &self.claim, self.batch_bytes)?;
+            match self.fence_if_latest(STEP_TIMEOUT) {
+                Ok(committed) => {
+                    let committed = committed.context(REPLACED)?;
+                    return Ok(after.to_commit().all(|(stripe, mark)| committed[stripe as usize] == Some(mark)));
                 }
                 Err(again) => error = again,
             }
         }
     }
 
-    /// The broker forgets a name after a week or so, and a successor's would be newer than ours.
-    fn is_latest(&self) -> KafkaResult<bool> {
-        Ok(committed(&self.signatures, STEP_TIMEOUT)?.is_none_or(|(_, run)| run == self.run))
-    }
-
-    /// Ends any open transaction of the job, and gives the mark of the last that was committed.
-    fn fence(&self, timeout: Duration) -> KafkaResult<Option<Mark>> {
-        self.producer.init_transactions(timeout)?;
-        let mark = |(bytes, crc): (u64, String)| Some(Mark { bytes, crc: crc.parse().ok()?, ended: false });
-        Ok(committed(&self.survey, timeout)?.and_then(mark))
-    }
-
-    fn transact(&self, rows: &[u8], mark: Mark) -> KafkaResult<()> {
-        let (producer, name) = (&self.producer, &self.topic.name);
-        producer.begin_transaction()?;
-        for row in rows.split(|&byte| byte == b'\n').filter(|row| !row.is_empty()) {
-            let message = || BaseRecord::to(name).payload(row);
-            match serde_json::from_slice(row).expect("rows are JSON objects") {
-                Routing { query: Some(query), .. } => self.send(message().key(&*query))?,
-                // A mark tells a reader nothing about rows in other partitions, so each gets one.
-                Routing { tick: true, .. } => {
-                    (0..self.partitions as i32).try_for_each(|partition| self.send(message().partition(partition)))?;
-                }
-                Routing { .. } => self.send(message().partition(0))?,
-            }
+    /// Ends any open transaction of this process's number, and gives the marks that were committed. It gives `None`
+    /// if the run has been replaced.
+    fn fence_if_latest(&self, timeout: Duration) -> KafkaResult<Option<Vec<Option<Mark>>>> {
+        // The broker forgets a name after a week or so, and a successor's would be newer than ours.
+        let is_latest =
+            || KafkaResult::Ok(notes(&self.signatures, [0], timeout)?.iter().all(|(.., run)| *run == self.claim.run));
+        if !is_latest()? {
+            return Ok(None);
         }
-        let added = self.add_offsets(to_commit(&self.topic, mark.bytes, &mark.crc.to_string())?);
+        self.producer.init_transactions(timeout)?;
+        let mut marks = vec![None; self.claim.stripes.len()];
+        for (stripe, bytes, crc) in notes(&self.survey, stripes::own(&self.claim), timeout)? {
+            marks[stripe as usize] = crc.parse().ok().map(|crc| Mark { bytes, crc, ended: false });
+        }
+        // A successor may come between the first look and the fence. It then finds its own name, and fences back.
+        Ok(is_latest()?.then_some(marks))
+    }
+
+    fn transact(&self, messages: &[Message], after: &Stripes) -> KafkaResult<()> {
+        let producer = &self.producer;
+        producer.begin_transaction()?;
+        for Message { key, partition, row } in messages {
+            let (key, partition) = (key.as_deref(), partition.map(|partition| partition as i32));
+            self.send(BaseRecord { key, partition, ..BaseRecord::to(&self.topic.name).payload(*row) })?;
+        }
+        let marks = after.to_commit().map(|(stripe, mark)| (stripe, mark.bytes, mark.crc.to_string()));
+        let added = self.add_offsets(to_commit(&self.topic, marks)?);
         let committed = added.and_then(|()| self.drain()).and_then(|()| producer.commit_transaction(STEP_TIMEOUT));
         producer.poll(Duration::ZERO);
         producer.context().check_deliveries().and(committed)

@@ -26,6 +26,10 @@ impl Labels {
         self.labels.is_empty()
     }
 
+    pub fn has(&self, id: Id) -> bool {
+        self.labels.contains_key(&id)
+    }
+
     pub fn save(&self) -> Vec<(Id, Label)> {
         self.labels.iter().map(|(id, label)| (*id, label.clone())).collect()
     }

@@ -1,5 +1,7 @@
 //! From a tick's results to rows in a file or a topic.
 
+mod addresses;
+mod claim;
 #[cfg(feature = "kafka")]
 mod courier;
 mod drafts;
@@ -15,11 +17,17 @@ mod parquet_columns;
 mod printer;
 mod rows;
 mod settings;
+#[cfg(feature = "kafka")]
+mod stripes;
+#[cfg(feature = "kafka")]
+mod takeover;
 mod tap;
 mod text;
 #[cfg(feature = "kafka")]
 mod topic;
 
+pub use addresses::Addresses;
+pub use claim::Claim;
 pub use file::OutputFile;
 pub use folder::Folder;
 pub use labels::Labels;
@@ -27,4 +35,6 @@ pub use layout::{PairRow, Remark};
 pub use opening::Opening;
 pub use printer::{Printer, SavedLabels, TickLabels};
 pub use settings::{Mode, OutputFormat, OutputSettings};
+#[cfg(feature = "kafka")]
+pub use takeover::take_over;
 pub use tap::{Rows, TickRows};

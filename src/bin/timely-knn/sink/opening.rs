@@ -1,10 +1,11 @@
 //! Where a run takes up its output.
 
+use super::claim::Claim;
 use crate::mark::Mark;
 
 /// Where the rows of a run begin.
 #[derive(Default)]
-#[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "two of the fields concern topics alone"))]
+#[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "one of the fields concerns topics alone"))]
 pub struct Opening {
     /// The part of the output that stays. Without one, the output starts empty.
     pub kept: Option<Mark>,
@@ -12,8 +13,8 @@ pub struct Opening {
     pub vouched: u64,
     /// A checkpoint will rely on the rows.
     pub is_durable: bool,
-    /// A name that all runs on one checkpoint and one topic share.
-    pub job: String,
+    /// Present if the output is a topic.
+    pub claim: Option<Claim>,
     /// Rows after `kept` may be made in another way than before, so a topic has to end just there.
     pub must_be_level: bool,
 }

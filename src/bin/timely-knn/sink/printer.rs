@@ -94,6 +94,10 @@ impl Printer {
         let is_drafted = settings.listener.is_none() && settings.format != OutputFormat::Parquet;
         let drafts =
             is_drafted.then(|| (0..settings.threads).map(draft).collect::<Result<_>>().map(Drafts)).transpose()?;
+        if let Some(claim) = &opening.claim {
+            let asking = if settings.self_join { &saved.point_labels } else { &saved.query_labels };
+            settings.addresses.open(claim.writers, asking);
+        }
         let layout =
             Layout::new(settings, timing, Labels::restore(saved.point_labels), Labels::restore(saved.query_labels));
         Ok(Self { rows: 0, writer, mode: settings.mode, layout, drafts, unused_tick: None })
@@ -195,6 +199,11 @@ impl Printer {
     /// Covers the rows that have been flushed.
     pub fn mark(&self) -> Mark {
         self.writer.mark()
+    }
+
+    /// Covers the rows that a topic had at the last sync.
+    pub fn stripes(&self) -> &[Mark] {
+        self.writer.stripes()
     }
 
     /// Puts the rows so far on the disk.

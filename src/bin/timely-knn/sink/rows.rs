@@ -40,6 +40,10 @@ pub trait RowWriter {
     fn mark(&self) -> Mark {
         Mark::default()
     }
+    /// How far the last sync has brought each of a topic's stripes.
+    fn stripes(&self) -> &[Mark] {
+        &[]
+    }
     /// Puts the rows so far on the disk, if the format can be continued.
     fn sync(&mut self) -> Result<()> {
         Ok(())

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::addresses::Addresses;
 use super::folder::Folder;
 use super::tap::Listener;
 use crate::kafka::Topic;
@@ -50,6 +51,7 @@ pub struct OutputSettings {
     pub folder: Option<Folder>,
     /// What the path names, if that is no file.
     pub topic: Option<Arc<Topic>>,
+    pub addresses: Addresses,
     pub listener: Option<Listener>,
     pub format: OutputFormat,
     pub mode: Mode,
@@ -91,6 +93,11 @@ impl OutputSettings {
         let means = self.means.iter().map(|name| (format!("mean.{}", name.trim()), float.clone()));
         let votes = self.votes.iter().map(|name| (format!("vote.{}", name.trim()), CellType::Text));
         names.map(|name| (name.to_owned(), cell_type(name))).chain(means).chain(votes).collect()
+    }
+
+    /// Whether each row belongs to one standing query, so that any process can write it.
+    pub fn is_divisible(&self) -> bool {
+        matches!(self.mode, Mode::Changes | Mode::Events | Mode::Summaries) && !self.marks_ticks
     }
 
     pub fn is_topic(&self) -> bool {

@@ -15,6 +15,10 @@ const BUFFER_BYTES: usize = 1 << 16;
 pub trait Destination: Send {
     /// Covers what earlier runs wrote too.
     fn mark(&self) -> Mark;
+    /// As `RowWriter::stripes`.
+    fn stripes(&self) -> &[Mark] {
+        &[]
+    }
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
     /// For a destination that may have to start again.
     fn set_header(&mut self, _: &[u8]) {}
@@ -197,6 +201,10 @@ impl RowWriter for TextWriter {
 
     fn mark(&self) -> Mark {
         self.file.as_ref().map(|file| file.mark()).unwrap_or_default()
+    }
+
+    fn stripes(&self) -> &[Mark] {
+        self.file.as_ref().map_or(&[], |file| file.stripes())
     }
 
     fn sync(&mut self) -> Result<()> {

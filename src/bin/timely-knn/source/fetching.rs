@@ -26,7 +26,7 @@ pub struct Briefing {
     pub conventions: Conventions,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum FetchOrder {
     Read {
         lane: u32,

@@ -42,10 +42,9 @@ pub use order::bookmark::SavedInput;
 pub use order::checked::Checked;
 pub use order::parcel::Holder;
 pub use order::settings::ReaderSettings;
-pub use order::shared::SharedSorter;
 pub use parser::Parsers;
 pub use pieces::{Parsed, Reply, Site, Sites, Task};
 pub use reader::{Help, start_reader};
 pub use steps::Steps;
 #[cfg(feature = "kafka")]
-pub use topic::start_fetcher;
+pub use topic::Fetchers;

@@ -66,6 +66,8 @@ pub struct Reading {
     pub output_topic: Option<String>,
     /// If the output is a folder: by process, for all that any run has had.
     pub parts: Vec<Mark>,
+    /// If the output is a topic. Without any, it has the one stripe that `Checkpoint::output` marks.
+    pub stripes: Vec<Mark>,
     /// If other processes have saved their own points.
     pub shares: Option<Shares>,
 }

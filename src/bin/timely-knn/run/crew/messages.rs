@@ -8,7 +8,7 @@ use timely_knn::ShareTicket;
 use super::link::Message;
 use crate::clock::{StampKind, Time};
 use crate::mark::Mark;
-use crate::sink::SavedLabels;
+use crate::sink::{Claim, SavedLabels};
 use crate::source::{Briefing, FetchOrder, FetchReport, Parsed, Task};
 use crate::store::Shares;
 use crate::table::{CellType, LabelChange, Side};
@@ -33,6 +33,8 @@ pub enum Order {
         time: Time,
         end: Time,
     },
+    /// The journals are on the disk, as the process has asked.
+    Synced,
     /// Put the part on the disk, and answer.
     Save,
     /// Write the points of a checkpoint, and answer.
@@ -54,6 +56,7 @@ pub enum ReadOrder {
 #[derive(Serialize, Deserialize)]
 pub struct PartStart {
     pub kept: Option<Mark>,
+    pub claim: Option<Claim>,
     pub labels: SavedLabels,
     pub types: Vec<CellType>,
 }
@@ -61,9 +64,27 @@ pub struct PartStart {
 /// `held` names the rows, if they have stayed in the process.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    Parsed { number: u64, parsed: Parsed, held: Option<u64> },
-    Fetched { report: FetchReport, held: Option<u64> },
-    Written { mark: Mark, rows: u64 },
+    Parsed {
+        number: u64,
+        parsed: Parsed,
+        held: Option<u64>,
+    },
+    Fetched {
+        report: FetchReport,
+        held: Option<u64>,
+    },
+    /// The process has rows, which may go out only once the journals are on the disk.
+    AwaitsJournals,
+    Written(PartEnd),
+}
+
+/// How far a process has written its part of the output.
+#[derive(Default, Serialize, Deserialize)]
+pub struct PartEnd {
+    pub mark: Mark,
+    pub stripes: Vec<Mark>,
+    /// Those of this run.
+    pub rows: u64,
 }
 
 impl Message for Order {

@@ -4,8 +4,8 @@
 //!
 //! - They all parse pieces of the points' files, or fetch partitions of their topic.
 //! - If the job *delegates*, the rows stay where they were parsed, and go to the workers from there.
-//! - If it *spreads* its rows, each process writes what its own workers find to its part of the output, and
-//!   saves their points.
+//! - If it *spreads* its rows, each process writes its part of the output. In a folder, that has what its own workers
+//!   find, and it saves their points too. In a topic, it is some of the partitions.
 
 mod link;
 mod messages;
@@ -19,15 +19,17 @@ use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
 
 pub use link::{Outbox, listen, lost};
-pub use messages::{Order, PartStart, Report};
+pub use messages::{Order, PartEnd, PartStart, Report};
 pub use reading::{Held, Reading};
 
 use super::settings::RunSettings;
 use crate::clock::Time;
 use crate::cluster::Mailbox;
-use crate::mark::Mark;
 use crate::source::{Briefing, FetchOrder, FetchReport, Holder, Parsed, RemoteFetcher, Reply, Site, Task};
 use messages::ReadOrder;
+
+/// Returns once the inputs' journals are on the disk.
+pub type SyncJournals = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// Process 0's handle on the others.
 #[derive(Clone, Default)]
@@ -46,6 +48,7 @@ struct Awaited {
     next: u64,
     /// Where the reports of its fetcher go.
     merger: Option<Sender<FetchReport>>,
+    sync_journals: Option<SyncJournals>,
     is_lost: bool,
 }
 
@@ -63,6 +66,7 @@ impl Crew {
         let helpers = mailbox.links.iter().zip(1..).map(|(link, process)| {
             let (orders, awaited) = (Outbox::open(link, settings)?, Arc::<Mutex<Awaited>>::default());
             let ((answer, answers), own_orders, own) = (mpsc::channel(), orders.clone(), Arc::clone(&awaited));
+            let (peers, replies) = (mailbox.peers.clone(), orders.clone());
             let lease = move |held| Arc::new(Lease { orders: own_orders.clone(), held });
             listen((link, process), mailbox.peers.clone(), settings, move |report| match report {
                 Ok(Report::Parsed { number, mut parsed, held }) => {
@@ -78,6 +82,10 @@ impl Crew {
                         delivery.steps.set_holder(lease(held));
                     }
                     drop(lock(&own).merger.as_ref().map(|merger| merger.send(report)));
+                }
+                Ok(Report::AwaitsJournals) => {
+                    let sync = lock(&own).sync_journals.clone().expect("no tick is complete before the inputs start");
+                    sync().map_or_else(|error| peers.fail(&format!("{error:#}")), |()| replies.send(Order::Synced));
                 }
                 Ok(report) => drop(answer.send(report)),
                 Err(_) => {
@@ -103,6 +111,10 @@ impl Crew {
         if is_needed { self.clone() } else { Self::default() }
     }
 
+    pub fn set_journals(&self, sync: &SyncJournals) {
+        self.0.iter().for_each(|helper| lock(&helper.awaited).sync_journals = Some(Arc::clone(sync)));
+    }
+
     pub fn sites(&self) -> impl Iterator<Item = Arc<dyn Site>> {
         self.0.iter().map(|helper| Arc::clone(helper) as _)
     }
@@ -116,13 +128,13 @@ impl Crew {
         (1..).zip(&self.0).for_each(|(process, helper)| helper.orders.send(order(process)));
     }
 
-    /// Gives an order that is answered, and gives how far each part is written and how many rows this run gave it.
-    pub fn ask(&self, order: impl Fn(usize) -> Order) -> Result<Vec<(Mark, u64)>> {
+    /// Gives an order that is answered.
+    pub fn ask(&self, order: impl Fn(usize) -> Order) -> Result<Vec<PartEnd>> {
         self.tell(order);
         let answers = (1..).zip(&self.0).map(|(process, helper)| {
             let answer = lock(&helper.answers).recv().ok();
             match answer.with_context(|| lost(process))? {
-                Report::Written { mark, rows } => Ok((mark, rows)),
+                Report::Written(end) => Ok(end),
                 _ => bail!("internal error: what was read is no answer"),
             }
         });

@@ -1,6 +1,5 @@
 //! In a process other than the first: reads what the orders ask for, and keeps the rows that it will feed itself.
 
-use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -8,7 +7,7 @@ use foldhash::HashMap;
 
 use super::link::Outbox;
 use super::messages::{ReadOrder, Report};
-use crate::source::{FetchOrder, InputSettings, Parsed, Parsers, ReaderSettings, Site, Steps};
+use crate::source::{InputSettings, Parsed, Parsers, ReaderSettings, Site, Steps};
 use crate::table::Changes;
 
 /// The rows that stay in this process, by the numbers that process 0 knows them by.
@@ -27,7 +26,8 @@ pub struct Reading {
     held: Option<Arc<Mutex<Held>>>,
     reports: Outbox<Report>,
     parsers: Option<Parsers>,
-    fetcher: Option<Sender<FetchOrder>>,
+    #[cfg(feature = "kafka")]
+    fetchers: Option<crate::source::Fetchers>,
 }
 
 impl Reading {
@@ -36,7 +36,16 @@ impl Reading {
         held: Option<Arc<Mutex<Held>>>,
         reports: Outbox<Report>,
     ) -> Self {
-        Self { input, settings: Arc::new(settings), threads, held, reports, parsers: None, fetcher: None }
+        Self {
+            input,
+            settings: Arc::new(settings),
+            threads,
+            held,
+            reports,
+            parsers: None,
+            #[cfg(feature = "kafka")]
+            fetchers: None,
+        }
     }
 
     pub fn carry_out(&mut self, order: ReadOrder) -> Result<()> {
@@ -62,16 +71,19 @@ impl Reading {
             }
             #[cfg(feature = "kafka")]
             ReadOrder::StartFetcher(briefing) => {
-                use crate::source::{FetchReport, start_fetcher};
+                use crate::source::{FetchReport, Fetchers};
                 let send = move |mut report| {
                     let held = if let FetchReport::Delivery(next) = &mut report { hold(&mut next.steps) } else { None };
                     reports.send(Report::Fetched { report, held });
                 };
-                self.fetcher = Some(start_fetcher(&self.input, &self.settings, *briefing, send)?);
+                self.fetchers = Some(Fetchers::new((&self.input, &self.settings), Default::default(), *briefing, send));
             }
+            #[cfg(feature = "kafka")]
+            ReadOrder::Fetch(order) => self.fetchers.as_mut().map_or(Ok(()), |fetchers| fetchers.order(order))?,
             #[cfg(not(feature = "kafka"))]
-            ReadOrder::StartFetcher(_) => unreachable!("this build has refused the topic's address"),
-            ReadOrder::Fetch(order) => drop(self.fetcher.as_ref().map(|fetcher| fetcher.send(order))),
+            ReadOrder::StartFetcher(_) | ReadOrder::Fetch(_) => {
+                unreachable!("this build has refused the topic's address")
+            }
         }
         Ok(())
     }

@@ -94,7 +94,7 @@ impl<'a> Driver<'a> {
         }
         let parts = self.job.members.ask(|_| Order::Finish);
         outcome.and(kept).and(self.output.printer.finish())?;
-        let rows = self.output.printer.rows + parts?.iter().map(|(_, rows)| rows).sum::<u64>();
+        let rows = self.output.printer.rows + parts?.iter().map(|part| part.rows).sum::<u64>();
         self.job.engine.stop()?;
         Ok(Summary { ticks: self.summary.ticks + self.output.ticks, rows, ..self.summary })
     }

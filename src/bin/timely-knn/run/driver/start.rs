@@ -45,12 +45,16 @@ impl<'a> Driver<'a> {
             }
             _ => (silent_before, silent_before),
         };
-        let (vouched, job) = (redo.map_or(0, |redo| redo.output_bytes), blank.reading.job.clone());
+        let opening = Opening {
+            vouched: redo.map_or(0, |redo| redo.output_bytes),
+            #[cfg(feature = "kafka")]
+            claim: opening::claim((settings, spec), &blank.reading.job, checkpoint.as_ref(), opening.kept)?,
+            ..opening
+        };
         let is_new = checkpoint.as_ref().is_none_or(|checkpoint| checkpoint.tick == Time::MIN) && written.is_none();
         let saved = checkpoint.as_ref().map(|checkpoint| checkpoint.reading.inputs.clone()).unwrap_or_default();
         let seen = if is_journalled { saved.iter().map(|input| input.seen).sum() } else { 0 };
-        let mut output =
-            Output::open(settings, spec, crew, &inputs.kept_types, checkpoint, &Opening { vouched, job, ..opening })?;
+        let mut output = Output::open(settings, spec, crew, &inputs.kept_types, checkpoint, &opening)?;
         (output.note, output.silent_before) = (note, silent_before);
         let has_same_rows =
             earlier.is_none() && written.is_some_and(|written| written.form == store::form(&settings.flags));
@@ -67,7 +71,9 @@ impl<'a> Driver<'a> {
         let (length, census, summary) =
             (inputs.length, inputs.census.clone(), Summary::new(spec.resumed_at.or(redo.map(|redo| redo.tick))));
         let feeds = inputs.start(settings, spec, crew)?;
-        output.journals = feeds.iter().map(|feed| Arc::clone(&feed.sorter)).collect();
+        let sorters: Vec<_> = feeds.iter().map(|feed| Arc::clone(&feed.sorter)).collect();
+        output.sync_journals = Arc::new(move || sorters.iter().try_for_each(|sorter| sorter.sync_with_floor()));
+        crew.set_journals(&output.sync_journals);
         let (first, handover) = match earlier {
             Some(earlier) => (earlier, Some(Handover { launch, due })),
             None => (launch, None),

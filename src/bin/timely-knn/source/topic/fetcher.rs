@@ -14,13 +14,12 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::messages::MessageReader;
 use crate::kafka::{Consumer, PartitionQueue, Topic};
-use crate::source::fetching::{Briefing, Delivery, FetchOrder, FetchReport};
-use crate::source::opened::InputSettings;
+use crate::source::fetching::{Delivery, FetchOrder, FetchReport};
 use crate::source::order::checker::Checker;
 use crate::source::order::entry::{Entry, Origin, Witness};
 use crate::source::order::settings::ReaderSettings;
 use crate::source::steps::{Step, StepKind};
-use crate::table::{GroupCensus, Record, Schema};
+use crate::table::{Record, Schema};
 
 const POLL: Duration = Duration::from_millis(50);
 /// How many deliveries of a partition may be on their way to the sorter.
@@ -55,20 +54,6 @@ pub struct Fetcher {
     record: Record,
 }
 
-/// In a process other than the first: starts the fetcher of the points' topic, and gives where its orders go.
-pub fn start_fetcher(
-    input: &InputSettings,
-    settings: &Arc<ReaderSettings>,
-    Briefing { sample, kind, conventions }: Briefing,
-    report: impl Fn(FetchReport) + Send + 'static,
-) -> Result<Sender<FetchOrder>> {
-    let topic = input.topic.as_ref().context("internal error: the points are no topic")?;
-    let (mut reader, schema) = MessageReader::new(&sample, &input.columns, &GroupCensus::default())?;
-    reader.kind = kind;
-    reader.records.set_conventions(conventions);
-    Ok(Fetcher::new(topic, settings, reader, &schema)?.start(report)?.0)
-}
-
 impl Fetcher {
     pub fn new(
         topic: &Arc<Topic>,
@@ -78,7 +63,7 @@ impl Fetcher {
     ) -> Result<Self> {
         Ok(Self {
             topic: Arc::clone(topic),
-            consumer: Arc::new(topic.consumer("reader", &TUNING)?),
+            consumer: Arc::new(topic.consumer(&topic.readers(), &TUNING)?),
             settings: Arc::clone(settings),
             reader,
             checker: Checker::new(settings, schema),
@@ -151,7 +136,7 @@ impl Fetcher {
     fn assign(&self, lane: u32, from: u64, bell: Sender<FetchOrder>) -> Result<PartitionQueue> {
         let (name, mut list) = (&self.topic.name, TopicPartitionList::new());
         let mut queue = self.consumer.split_partition_queue(name, lane as i32).context("the partition is unknown")?;
-        queue.set_nonempty_callback(move || drop(bell.send(FetchOrder::Look)));
+        queue.set_nonempty_callback(move || _ = bell.send(FetchOrder::Look));
         list.add_partition_offset(name, lane as i32, Offset::Offset(from as i64))?;
         self.consumer.incremental_assign(&list)?;
         Ok(queue)

@@ -11,19 +11,20 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rdkafka::Offset;
 
-use super::fetcher::{Fetcher, LOST};
-use super::messages::MessageReader;
+use super::fetcher::LOST;
+use super::fetchers::Fetchers;
 use crate::clock::StampKind;
 use crate::console::Interrupted;
 use crate::kafka::{Survey, Topic};
 use crate::source::fetching::{Briefing, Delivery, FetchOrder, FetchReport, RemoteFetcher};
+use crate::source::opened::InputSettings;
 use crate::source::order::bookmark::Bookmark;
 use crate::source::order::entry::{Entry, Origin, Witness};
 use crate::source::order::settings::BACKLOG_BYTES;
 use crate::source::order::shared::SharedSorter;
 use crate::source::order::sorter::Sorter;
 use crate::source::steps::{Step, StepKind};
-use crate::table::{Sample, Schema};
+use crate::table::{GroupCensus, Sample};
 
 const POLL: Duration = Duration::from_millis(50);
 /// How often the topic is asked for new partitions.
@@ -36,13 +37,15 @@ const LONG_WAIT: Duration = Duration::from_secs(2);
 /// What was found when the topic was opened.
 pub struct Start {
     pub topic: Arc<Topic>,
+    pub input: InputSettings,
+    pub census: GroupCensus,
     pub survey: Survey,
     pub partitions: u32,
     /// Under `--until-end`.
     pub ends: Option<Vec<u64>>,
     pub sample: Sample,
-    pub reader: MessageReader,
-    pub schema: Schema,
+    /// That of the sample's own stamp.
+    pub kind: StampKind,
 }
 
 struct Lane {
@@ -59,27 +62,23 @@ struct Merger<'a> {
     shared: &'a SharedSorter,
     topic: Arc<Topic>,
     survey: Arc<Survey>,
-    /// The fetcher of this process, and those of the others in their order.
-    own: Sender<FetchOrder>,
+    /// The fetchers of this process, and those of the others in their order.
+    own: Fetchers,
     others: Vec<Arc<dyn RemoteFetcher>>,
     lanes: Vec<Lane>,
     has_named_a_lane: bool,
 }
 
 pub fn run(shared: &SharedSorter, start: Start, others: Vec<Arc<dyn RemoteFetcher>>) -> Result<()> {
-    let Start { topic, survey, partitions, ends, sample, mut reader, schema } = start;
+    let Start { topic, input, census, survey, partitions, ends, sample, kind } = start;
     let (settings, conventions) = (&shared.settings, shared.lock().state().conventions);
     let from = first_offsets(shared, &survey, partitions)?;
-    if settings.timing.has_integers() {
-        reader.kind = StampKind::Integer;
-    }
-    reader.records.set_conventions(conventions);
-    let (briefing, (to_merger, reports)) = (Briefing { sample, kind: reader.kind, conventions }, mpsc::channel());
+    let kind = if settings.timing.has_integers() { StampKind::Integer } else { kind };
+    let (briefing, (to_merger, reports)) = (Briefing { sample, kind, conventions }, mpsc::channel());
 
     others.iter().for_each(|other| other.start(briefing.clone(), to_merger.clone()));
     let own_reports = to_merger.clone();
-    let (own, fetcher) =
-        Fetcher::new(&topic, settings, reader, &schema)?.start(move |report| drop(own_reports.send(report)))?;
+    let own = Fetchers::new((&input, settings), census, briefing, move |report| drop(own_reports.send(report)));
     let survey = Arc::new(survey);
     if ends.is_none() {
         watch_partitions(Arc::clone(&survey), to_merger)?;
@@ -87,9 +86,9 @@ pub fn run(shared: &SharedSorter, start: Start, others: Vec<Arc<dyn RemoteFetche
 
     let mut merger = Merger { shared, topic, survey, own, others, lanes: Vec::new(), has_named_a_lane: false };
     let outcome = merger.add_lanes(&from, ends.as_deref()).and_then(|()| merger.merge(&reports));
-    (0..=merger.others.len()).for_each(|process| merger.order(process as u32, FetchOrder::Stop));
-    drop(fetcher.join());
-    outcome
+    let stopped = (0..=merger.others.len()).try_for_each(|process| merger.order(process as u32, FetchOrder::Stop));
+    merger.own.join();
+    outcome.and(stopped)
 }
 
 /// Where earlier runs left each partition, or else its beginning. Each has its witness, unless retention has taken that.
@@ -134,17 +133,18 @@ impl Merger<'_> {
                 heard: Instant::now(),
                 has_ended: false,
             });
-            self.order(lane, FetchOrder::Read { lane, from, until: ends.map(|ends| ends[lane as usize]), witness });
+            self.order(lane, FetchOrder::Read { lane, from, until: ends.map(|ends| ends[lane as usize]), witness })?;
         }
         Ok(())
     }
 
     /// Gives the order to the lane's fetcher. One that has failed says so in a report.
-    fn order(&self, lane: u32, order: FetchOrder) {
+    fn order(&mut self, lane: u32, order: FetchOrder) -> Result<()> {
         match lane as usize % (1 + self.others.len()) {
-            0 => drop(self.own.send(order)),
+            0 => self.own.order(order)?,
             process => self.others[process - 1].order(order),
         }
+        Ok(())
     }
 
     fn merge(&mut self, reports: &Receiver<FetchReport>) -> Result<()> {
@@ -233,7 +233,7 @@ impl Merger<'_> {
             let Some(done) = lane.deliveries.pop_front_if(|delivery| delivery.steps.list.is_empty()) else { continue };
             let Delivery { lane: number, conventions, next, is_last, .. } = *done;
             lane.has_ended = is_last;
-            self.order(number, FetchOrder::More(number));
+            self.order(number, FetchOrder::More(number))?;
             let known = sorter.state().conventions;
             let news = [
                 (known.or(conventions) != known).then_some(Entry::Learned(known.or(conventions))),

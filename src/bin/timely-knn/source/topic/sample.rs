@@ -27,10 +27,10 @@ pub fn find(
     choice: &ColumnChoice,
     backlog: &Backlog,
 ) -> Result<Sample> {
-    let (consumer, console) = (topic.consumer("reader", &TUNING)?, &topic.settings.console);
+    let (consumer, console) = (topic.consumer(&topic.readers(), &TUNING)?, &topic.settings.console);
     // A client that does not know the leaders yet rests for half a second. The loop reports any failure.
     drop(consumer.fetch_metadata(Some(&topic.name), POLL));
-    consumer.assign(&survey.list(partitions, Offset::Beginning)?)?;
+    consumer.assign(&survey.list(0..partitions, Offset::Beginning)?)?;
     let (mut at_end, mut misfits) = (vec![false; partitions as usize], (0, Sample::default()));
     let mut silent_since = Some(Instant::now());
     loop {
