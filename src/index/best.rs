@@ -2,11 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::extras::{Extra, Role, thin};
+use super::extras::{Extra, Presence, Role, thin};
 use super::{Found, PointFacts, Scored};
 
-/// A search remembers up to this many ties for each point that it wants.
-const TIES_PER_WANT: usize = 32;
+/// Unless it is told otherwise, a search remembers up to this many ties for each point that it wants.
+const TIES_PER_WANT: u32 = 32;
 
 pub(crate) struct Best {
     pub query: u32,
@@ -17,6 +17,9 @@ pub(crate) struct Best {
     /// `want` points lie within the bound at every step.
     full: bool,
     want: usize,
+    most_ties: u32,
+    /// In a push, the distance at which the query's guard decides ties. Otherwise it is NaN.
+    guard: f64,
     /// A push seldom finds more than two.
     steady: SmallVec<[Scored; 2]>,
     /// Boxed, as most searches have none.
@@ -27,34 +30,31 @@ pub(crate) struct Best {
 struct Others {
     extras: Vec<Extra>,
     thin_at: usize,
-    /// Steady points at one distance, which lost on their keys.
+    /// Points at one distance, which lost on their keys. None is a stack.
     ties: Vec<Scored>,
     /// How many more ties there were, which are not kept.
     lost_ties: usize,
 }
 
-impl Others {
-    fn add_tie(&mut self, tie: Scored, want: usize) {
-        if self.ties.first().is_some_and(|earlier| earlier.distance > tie.distance) {
-            self.ties.clear();
-            self.lost_ties = 0;
-        }
-        if self.ties.len() < TIES_PER_WANT * want {
-            self.ties.push(tie);
-        } else {
-            self.lost_ties += 1;
-        }
-    }
-}
-
 impl Best {
     pub fn new(query: u32, want: u32, within: f64, filtered: bool) -> Self {
-        Self { query, bound: within, filtered, full: false, want: want as usize, steady: SmallVec::new(), others: None }
+        let (want, most_ties) = (want as usize, want.saturating_mul(TIES_PER_WANT));
+        let (steady, guard) = (SmallVec::new(), f64::NAN);
+        Self { query, bound: within, filtered, full: false, want, most_ties, guard, steady, others: None }
+    }
+
+    pub fn keeping_ties(self, most_ties: u32) -> Self {
+        Self { most_ties, ..self }
+    }
+
+    /// Makes its bound the query's guard, which leaves out the points that lose their tie with that.
+    pub fn guarded(self) -> Self {
+        Self { guard: self.bound, ..self }
     }
 
     /// A search that has been offered nothing, within the bound that this one has reached.
     pub fn restarted(&self) -> Self {
-        Self::new(self.query, self.want as u32, self.bound, self.filtered)
+        Self { full: false, steady: SmallVec::new(), others: None, ..*self }
     }
 
     pub fn want(&self) -> usize {
@@ -79,17 +79,22 @@ impl Best {
     /// Says whether the bound fell.
     #[inline]
     pub fn offer(&mut self, distance: f64, point: u32, keys: &dyn PointFacts) -> bool {
-        if distance > self.bound {
-            return false;
-        }
-        match self.role(point, keys) {
+        distance <= self.bound && self.offer_as(self.role(point, keys), Scored { distance, point }, keys)
+    }
+
+    /// As [`offer`](Self::offer), for a point within the bound whose role is known.
+    #[inline]
+    pub fn offer_as(&mut self, role: Role, offered: Scored, keys: &dyn PointFacts) -> bool {
+        let loses_tie = || {
+            offered.distance == self.guard && !keys.wins_tie(self.query, offered.point) || self.loses_tie(offered, keys)
+        };
+        match role {
             Role::Hidden => false,
+            Role::Steady | Role::Extra(Presence { is_stack: false, .. }) if loses_tie() => {
+                self.add_tie(offered);
+                false
+            }
             Role::Steady => {
-                let (offered, last) = (Scored { distance, point }, self.steady.get(self.want - 1));
-                if last.is_some_and(|last| last.distance == distance && offered.rank(last, keys).is_gt()) {
-                    self.others.get_or_insert_default().add_tie(offered, self.want);
-                    return false;
-                }
                 self.steady.push(offered);
                 // Selecting now and then costs less than a heap. Among ties the bound seldom falls, and the extras can wait.
                 let is_due = self.steady.len() == self.want || self.steady.len() > self.want + self.want / 4;
@@ -101,10 +106,35 @@ impl Best {
             }
             Role::Extra(presence) => {
                 let others = self.others.get_or_insert_default();
-                others.extras.push((Scored { distance, point }, presence));
+                others.extras.push((offered, presence));
                 (others.extras.len() > others.thin_at + self.want || presence.weight as usize >= self.want)
                     && self.settle(keys)
             }
+        }
+    }
+
+    /// Whether the point, which is no stack, ranks behind `want` steady ones for its key alone.
+    #[inline]
+    pub fn loses_tie(&self, point: Scored, keys: &dyn PointFacts) -> bool {
+        self.steady
+            .get(self.want - 1)
+            .is_some_and(|last| last.distance == point.distance && point.rank(last, keys).is_gt())
+    }
+
+    #[inline]
+    fn add_tie(&mut self, tie: Scored) {
+        if self.most_ties == 0 {
+            return;
+        }
+        let others = self.others.get_or_insert_default();
+        if others.ties.first().is_some_and(|earlier| earlier.distance > tie.distance) {
+            others.ties.clear();
+            others.lost_ties = 0;
+        }
+        if others.ties.len() < self.most_ties as usize {
+            others.ties.push(tie);
+        } else {
+            others.lost_ties += 1;
         }
     }
 
@@ -117,10 +147,12 @@ impl Best {
     fn select(&mut self, keys: &dyn PointFacts) -> bool {
         let before = self.bound;
         if self.steady.len() >= self.want {
-            let (_, last, beaten) = self.steady.select_nth_unstable_by(self.want - 1, |a, b| a.rank(b, keys));
+            let last = self.steady.select_nth_unstable_by(self.want - 1, |a, b| a.rank(b, keys)).1;
             (self.bound, self.full) = (last.distance, true);
-            for tie in beaten.iter().filter(|beaten| beaten.distance == self.bound) {
-                self.others.get_or_insert_default().add_tie(*tie, self.want);
+            for place in self.want..self.steady.len() {
+                if self.steady[place].distance == self.bound {
+                    self.add_tie(self.steady[place]);
+                }
             }
             self.steady.truncate(self.want);
         }

@@ -76,7 +76,7 @@ pub(crate) struct Found<'a> {
     pub extras: &'a [Extra],
     /// The distance that holds `want` points at every step, or else that of the whole search.
     pub bound: f64,
-    /// How many more steady points the search had to meet at the bound, which lost on their keys.
+    /// How many more points the search had to meet at the bound, which lost on their keys.
     pub ties: u32,
 }
 

@@ -3,7 +3,7 @@
 use super::Shard;
 use super::roles::Roles;
 use crate::batch::{Candidate, Cut, Hit, Life, NEVER, Reply, Report};
-use crate::index::{Asker, Changed, Found, Pull, Pushed, Scored};
+use crate::index::{Asker, Changed, Extra, Found, Pull, Pushed, Scored};
 use crate::kernel::prefetch_entry;
 use crate::{Counts, Key};
 
@@ -11,6 +11,26 @@ use crate::{Counts, Key};
 const FOUND: usize = 2048;
 /// A query is asked again if a stack has this many times more changes for it than it wants points.
 const FLOOD: usize = 3;
+
+/// A reply is thinned if it has this many times more extras than it wants points.
+const CROWD: usize = 8;
+
+/// Thousands of ties may leave within one span. Of the points that come and go together, only `want` can matter.
+#[cold]
+fn best_of_each_life<K: Key>(pull: &Pull, extras: &[Extra], roles: &Roles<K>) -> Vec<Extra> {
+    let life = |(scored, presence): &Extra| {
+        (!presence.is_stack).then(|| roles.seen_by(pull.query, scored.point)).flatten().map(|it| (it.birth, it.death))
+    };
+    let (mut all, mut kept): (Vec<_>, _) = (extras.iter().map(|extra| (life(extra), *extra)).collect(), Vec::new());
+    all.sort_unstable_by_key(|(life, _)| *life);
+    for mut alike in all.chunk_by_mut(|a, b| a.0 == b.0) {
+        if alike[0].0.is_some() && alike.len() > pull.want as usize {
+            alike = alike.select_nth_unstable_by(pull.want as usize, |a, b| a.1.0.rank(&b.1.0, roles)).0;
+        }
+        kept.extend(alike.iter().map(|(_, extra)| *extra));
+    }
+    kept
+}
 
 /// One owner's replies so far.
 struct Piece<K> {
@@ -42,6 +62,8 @@ impl<K: Key> Piece<K> {
     }
 
     fn add_extras(&mut self, pull: &Pull, found: Found<'_>, roles: &Roles<K>) {
+        let few = (found.extras.len() > CROWD.saturating_mul(pull.want as usize))
+            .then(|| best_of_each_life(pull, found.extras, roles));
         // Says whether the point is steady.
         let mut add = |scored: Scored| {
             let Some(life) = roles.seen_by(pull.query, scored.point) else { return false };
@@ -56,7 +78,7 @@ impl<K: Key> Piece<K> {
             }
             life == Life::WHOLE
         };
-        for &(Scored { distance, point }, presence) in found.extras {
+        for &(Scored { distance, point }, presence) in few.as_deref().unwrap_or(found.extras) {
             if !presence.is_stack {
                 add(Scored { distance, point });
                 continue;

@@ -106,3 +106,42 @@ fn every_query_gets_a_score() {
     assert_eq!(json.lines().next(), Some(r#"{"time":1,"query":"a","found":0,"distance":null}"#));
     folder.refuses("search --points p.csv --queries q.csv --emit scores --keep kind", &["--query-keep"]);
 }
+
+/// Each query ties with most of the window, so keys decide its answer. They rise with age, fall with it, or are shuffled.
+#[test]
+fn thousands_of_ties_match_brute_force() {
+    let (count, window, slide, mut random) = (6_000, 2_000, 25, fastrand::Rng::with_seed(7));
+    // No letter is shared but by a rare first one, and a word's distance is then 5 and otherwise 6.
+    let mut word = |_| {
+        let first = if random.u32(..900) == 0 { random.char('0'..='2') } else { 'z' };
+        [first].into_iter().chain((0..random.usize(3..6)).map(|_| random.char('a'..='m'))).collect::<String>()
+    };
+    let words: Vec<_> = (0..count).map(&mut word).collect();
+    let folder = Folder::with(&[("q.csv", "text,k\n0-----,1\n1-----,3\n2-----,20\n")]);
+    let mut shuffled: Vec<_> = (0..count).collect();
+    random.shuffle(&mut shuffled);
+    for (ids, workers) in
+        [((0..count).collect(), 1), ((0..count).collect(), 2), ((0..count).rev().collect(), 1), (shuffled, 2)]
+    {
+        let ids: Vec<usize> = ids;
+        let rows: String = (0..count).map(|row| format!("{},{},{}\n", ids[row], row / slide, words[row])).collect();
+        folder.write("p.csv", format!("id,time,text\n{rows}"));
+        let (mut expected, mut answers) = ("time,query,point,distance,diff\n".to_owned(), [const { Vec::new() }; 3]);
+        for (tick, end) in (slide..=count).step_by(slide).enumerate() {
+            for (query, (k, first)) in [(1, '0'), (3, '1'), (20, '2')].into_iter().enumerate() {
+                let pair = |row: usize| (6 - usize::from(words[row].starts_with(first)), ids[row]);
+                let mut new: Vec<_> = (end.saturating_sub(window)..end).map(pair).collect();
+                new.select_nth_unstable(k);
+                new.truncate(k);
+                new.sort_unstable();
+                let old = std::mem::replace(&mut answers[query], new.clone());
+                for (these, those, diff) in [(&old, &new, -1), (&new, &old, 1)] {
+                    let changed = these.iter().filter(|pair| !those.contains(pair));
+                    expected.extend(changed.map(|(distance, id)| format!("{tick},{query},{id},{distance}.0,{diff}\n")));
+                }
+            }
+        }
+        let line = format!("watch --points p.csv --queries q.csv --metric levenshtein --last {window} -w {workers}");
+        assert!(folder.run(&line) == expected, "ids from {}, on {workers} workers", ids[0]);
+    }
+}

@@ -28,7 +28,8 @@ impl Guarded<'_> {
 
     /// A search within the query's guard.
     pub fn start(&self, slot: u32) -> Best {
-        Best::new(slot, self.watchers[slot as usize].want, self.guard(slot), self.filtered)
+        let Watcher { want, most_ties, .. } = self.watchers[slot as usize];
+        Best::new(slot, want, self.guard(slot), self.filtered).guarded().keeping_ties(most_ties)
     }
 
     pub fn start_all(&self) -> Vec<Best> {

@@ -65,6 +65,8 @@ pub(crate) struct Sweep<'a> {
 struct Watcher {
     group: u32,
     want: u32,
+    /// How many ties of a push its reserve has room for. It is 0 without one.
+    most_ties: u32,
 }
 
 pub(super) struct ScanIndex<S> {
@@ -85,33 +87,37 @@ impl<S: Sieve> ScanIndex<S> {
     /// Reports the arrivals that a guarded query's search has found.
     fn report(&mut self, best: &Best, keys: &dyn PointFacts, pushed: &mut Pushed) {
         let (query, Found { steady, extras, .. }) = (best.query, best.found());
-        let (want, guard) = (self.queries[query as usize].want as usize, self.ledgers.guard(query));
+        let want = self.queries[query as usize].want as usize;
         if steady.len() + extras.len() >= want {
             let lasting = extras.iter().filter(|(_, presence)| presence.weight > 0 && !presence.is_stack);
             let mut lasting: Vec<_> = lasting.map(|&(scored, _)| scored).chain(steady.iter().copied()).collect();
             if lasting.len() >= want {
-                pushed.cuts.push((query, Some(*lasting.select_nth_unstable_by(want - 1, |a, b| a.rank(b, keys)).1)));
+                let cut = *lasting.select_nth_unstable_by(want - 1, |a, b| a.rank(b, keys)).1;
+                pushed.cuts.push((query, Some(cut)));
+                // The search has dropped some arrivals beyond the cut, and a pull in this span may want more than it did.
+                self.reserves.narrow(query, Some(cut.distance));
             }
         }
-        let extras = extras.iter().map(|&(scored, presence)| (scored, presence.is_stack));
-        for (scored, is_stack) in steady.iter().map(|&scored| (scored, false)).chain(extras) {
-            if is_stack || Some(scored.distance) != guard || keys.wins_tie(query, scored.point) {
-                self.ledgers.note(query, scored);
-                pushed.arrived.push((query, scored));
-            }
+        for &scored in steady.iter().chain(extras.iter().map(|(scored, _)| scored)) {
+            self.ledgers.note(query, scored);
+            pushed.arrived.push((query, scored));
         }
-        self.reserves.add_arrivals(best, want);
+        if !self.reserves.add_arrivals(best, self.queries.len(), keys) {
+            self.queries[query as usize].most_ties = 0;
+        }
     }
 
-    fn answer(&mut self, index: usize, pull: &Pull, best: &Best, reply: &mut Reply<'_>) {
+    /// The owner hears of no ties that a reserve has, since it would keep them spare.
+    fn answer(&mut self, (index, pull): (usize, &Pull), best: &Best, has_reserve: bool, reply: &mut Reply<'_>) {
         let found = best.found();
         self.queries[pull.query as usize].want = pull.want;
         if pull.guarding {
-            let points = found.steady.iter().copied().chain(found.extras.iter().map(|&(scored, _)| scored));
-            points.for_each(|scored| self.ledgers.note(pull.query, scored));
-            self.reserves.replace(best);
+            // The span's push has told of those that leave in it.
+            let staying = found.extras.iter().filter(|(_, presence)| presence.weight > 0 || presence.is_stack);
+            let points = found.steady.iter().chain(staying.map(|(scored, _)| scored));
+            points.for_each(|&scored| self.ledgers.note(pull.query, scored));
         }
-        reply(index, found);
+        reply(index, Found { ties: if has_reserve { 0 } else { found.ties }, ..found });
     }
 
     fn set_ledger_guard(&mut self, slot: u32, guard: Option<f64>) {
@@ -187,15 +193,16 @@ impl<S: Sieve> Matcher for ScanIndex<S> {
         for (index, pull) in pulls.iter().enumerate() {
             self.set_ledger_guard(pull.query, None);
             match self.reserves.search(pull, keys) {
-                Some(best) => self.answer(index, pull, &best, reply),
+                Some(best) => self.answer((index, pull), &best, true, reply),
                 None => order.push((self.queries[pull.query as usize].group, index)),
             }
         }
         order.sort_unstable();
         for run in order.chunk_by(|a, b| a.0 == b.0) {
             let collector = |&(_, index): &(u32, usize)| {
-                let Pull { query, want, within, filtered, .. } = pulls[index];
-                Best::new(query, want, within, filtered)
+                let Pull { query, want, within, filtered, guarding, .. } = pulls[index];
+                let most_ties = if guarding { reserve::room(want, self.queries.len()) } else { 0 };
+                Best::new(query, want, within, filtered).keeping_ties(most_ties)
             };
             let mut best: Vec<_> = run.iter().map(collector).collect();
             let (group, points) = (run[0].0, self.points.members(run[0].0));
@@ -204,7 +211,11 @@ impl<S: Sieve> Matcher for ScanIndex<S> {
             }
             for (mut best, &(_, index)) in best.into_iter().zip(run) {
                 best.finish(keys);
-                self.answer(index, &pulls[index], &best, reply);
+                let (pull, queries) = (&pulls[index], self.queries.len());
+                let has_reserve = pull.guarding && self.reserves.start(&best, keys);
+                self.queries[pull.query as usize].most_ties =
+                    if has_reserve { reserve::room(pull.want, queries) } else { 0 };
+                self.answer((index, pull), &best, has_reserve, reply);
             }
         }
     }

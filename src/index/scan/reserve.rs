@@ -1,21 +1,44 @@
 //! Refills without a scan, for queries whose guards fall among ties.
 //!
 //! Ties go by key, and keys often follow age. The candidates of such a query are then the next points to expire, and it
-//! runs short again and again. So it keeps a reserve: every point within its guard's distance, ties included.
+//! runs short again and again. So it keeps a reserve: every point within its guard's distance, ties included. Many ties
+//! lie in *runs*, in the order that they came, and a refill passes over a run whose best point it has no use for.
 
 use crate::index::{Best, Found, PointFacts, Pull, Scored};
 use crate::kernel::{prefetch, prefetch_entry};
 use crate::slots::grown;
 
-/// A reserve is given up when it has this many live points for each one wanted.
-const MOST_PER_WANT: usize = 40;
+/// A reserve is given up when it has more live points than this for each one that was wanted at its start, and more than
+/// its query's share of the second number, which makes 64 MB.
+const MOST_POINTS: (u32, u32) = (40, 1 << 22);
+/// The points of a full run, and of a reserve that needs no runs.
+const RUN: usize = 512;
 
+#[derive(Clone, Copy)]
+struct Kept {
+    distance: f64,
+    point: u32,
+    /// That of the point's slot, when it was kept.
+    generation: u32,
+}
+
+/// Never empty, and without stacks.
+struct Run {
+    points: Vec<Kept>,
+    /// Once this has left, its key is unknown, and the run has to be swept.
+    best: Kept,
+}
+
+/// The points that have left are swept out now and then.
 struct Reserve {
-    /// Each with its slot's generation. Those that have left are swept out now and then.
-    points: Vec<(Scored, u32)>,
+    /// Those that are in no run.
+    loose: Vec<Kept>,
+    runs: Vec<Run>,
     /// It has every point up to this distance.
     within: f64,
+    len: usize,
     sweep_at: usize,
+    want: u32,
 }
 
 #[derive(Default)]
@@ -26,19 +49,65 @@ pub(super) struct Reserves {
     generations: Vec<u32>,
 }
 
-impl Reserve {
-    fn extend(&mut self, best: &Best, ties: &[Scored], generations: &mut Vec<u32>) {
-        let Found { steady, extras, bound, .. } = best.found();
-        let points = steady.iter().chain(ties).chain(extras.iter().map(|(scored, _)| scored));
-        self.points.extend(points.map(|&scored| (scored, *grown(generations, scored.point))));
-        self.within = self.within.min(bound);
+/// How many points a reserve may have, if the index has so many queries.
+pub(super) fn room(want: u32, queries: usize) -> u32 {
+    want.saturating_mul(MOST_POINTS.0).max(MOST_POINTS.1 / queries as u32)
+}
+
+impl Kept {
+    #[inline]
+    fn scored(self) -> Scored {
+        Scored { distance: self.distance, point: self.point }
     }
 
-    fn sweep(&mut self, generations: &[u32]) {
-        self.points.retain(|&(scored, generation)| {
-            generations[scored.point as usize] == generation && scored.distance <= self.within
-        });
-        self.sweep_at = 2 * self.points.len();
+    #[inline]
+    fn is_live(self, generations: &[u32]) -> bool {
+        generations[self.point as usize] == self.generation
+    }
+}
+
+impl Run {
+    /// Says whether any point is left.
+    fn sweep(&mut self, within: f64, generations: &[u32], keys: &dyn PointFacts) -> bool {
+        self.points.retain(|kept| kept.is_live(generations) && kept.distance <= within);
+        if !self.best.is_live(generations) {
+            self.best =
+                self.points.iter().copied().min_by(|a, b| a.scored().rank(&b.scored(), keys)).unwrap_or(self.best);
+        }
+        !self.points.is_empty()
+    }
+}
+
+impl Reserve {
+    fn extend(&mut self, best: &Best, ties: &[Scored], generations: &mut Vec<u32>, keys: &dyn PointFacts) {
+        let Found { steady, extras, bound, .. } = best.found();
+        self.len += steady.len() + extras.len() + ties.len();
+        self.within = self.within.min(bound);
+        let (few, many) = if self.len > RUN { (&[][..], ties) } else { (ties, &[][..]) };
+        let keep = |&Scored { distance, point }: &Scored, generations: &mut Vec<u32>| Kept {
+            distance,
+            point,
+            generation: *grown(generations, point),
+        };
+        let loose = steady.iter().chain(few).chain(extras.iter().map(|(scored, _)| scored));
+        self.loose.extend(loose.map(|scored| keep(scored, generations)));
+        for tie in many {
+            let kept = keep(tie, generations);
+            match self.runs.last_mut().filter(|run| run.points.len() < RUN && run.best.is_live(generations)) {
+                Some(run) => {
+                    run.best = if tie.rank(&run.best.scored(), keys).is_lt() { kept } else { run.best };
+                    run.points.push(kept);
+                }
+                None => self.runs.push(Run { points: vec![kept], best: kept }),
+            }
+        }
+    }
+
+    fn sweep(&mut self, generations: &[u32], keys: &dyn PointFacts) {
+        self.loose.retain(|kept| kept.is_live(generations) && kept.distance <= self.within);
+        self.runs.retain_mut(|run| run.sweep(self.within, generations, keys));
+        self.len = self.loose.len() + self.runs.iter().map(|run| run.points.len()).sum::<usize>();
+        self.sweep_at = 2 * self.len;
     }
 }
 
@@ -63,39 +132,56 @@ impl Reserves {
     pub fn prefetch(&self, soon: u32, later: u32) {
         prefetch_entry(&self.by_query, later);
         if let Some(Some(reserve)) = self.by_query.get(soon as usize) {
-            prefetch(&reserve.points[reserve.points.len().saturating_sub(1)..]);
+            prefetch(&reserve.loose[reserve.loose.len().saturating_sub(1)..]);
         }
     }
 
-    /// Starts a reserve from a finished pull, if that met more points at its bound than it could use.
-    pub fn replace(&mut self, best: &Best) {
+    /// Starts a reserve from a finished scan, if that met more points at its bound than it could use, and says so.
+    pub fn start(&mut self, best: &Best, keys: &dyn PointFacts) -> bool {
         let has_stack = best.found().extras.iter().any(|(_, presence)| presence.is_stack);
-        if let Some(ties) = best.ties().filter(|ties| has_stack || !ties.is_empty()) {
-            let mut reserve = Reserve { points: Vec::new(), within: f64::INFINITY, sweep_at: 0 };
-            reserve.extend(best, ties, &mut self.generations);
-            *grown(&mut self.by_query, best.query) = Some(reserve);
-        }
+        let Some(ties) = best.ties().filter(|ties| has_stack || !ties.is_empty()) else { return false };
+        let (loose, runs, want) = (Vec::new(), Vec::new(), best.want() as u32);
+        let mut reserve = Reserve { loose, runs, within: f64::INFINITY, len: 0, sweep_at: 0, want };
+        reserve.extend(best, ties, &mut self.generations, keys);
+        *grown(&mut self.by_query, best.query) = Some(reserve);
+        true
     }
 
-    /// Takes in a finished push.
-    pub fn add_arrivals(&mut self, best: &Best, want: usize) {
-        let Some(Some(reserve)) = self.by_query.get_mut(best.query as usize) else { return };
-        reserve.extend(best, best.ties().unwrap_or_default(), &mut self.generations);
-        if reserve.points.len() > reserve.sweep_at {
-            reserve.sweep(&self.generations);
+    /// Takes in a finished push, in an index with so many queries. Says whether the query still has a reserve.
+    pub fn add_arrivals(&mut self, best: &Best, queries: usize, keys: &dyn PointFacts) -> bool {
+        let Some(Some(reserve)) = self.by_query.get_mut(best.query as usize) else { return false };
+        reserve.extend(best, best.ties().unwrap_or_default(), &mut self.generations, keys);
+        if reserve.len > reserve.sweep_at {
+            reserve.sweep(&self.generations, keys);
         }
-        if best.ties().is_none() || reserve.sweep_at > 2 * MOST_PER_WANT * want {
+        let is_kept = best.ties().is_some() && reserve.sweep_at / 2 <= room(reserve.want, queries) as usize;
+        if !is_kept {
             self.by_query[best.query as usize] = None;
         }
+        is_kept
     }
 
-    /// Uses up the query's reserve, and gives the finished search if that had enough.
+    /// Gives the finished search if the query's reserve has enough, and otherwise gives the reserve up.
     pub fn search(&mut self, pull: &Pull, keys: &dyn PointFacts) -> Option<Best> {
-        let mut reserve = self.by_query.get_mut(pull.query as usize)?.take()?;
-        reserve.sweep(&self.generations);
-        let mut best = Best::new(pull.query, pull.want, pull.within.min(reserve.within), pull.filtered);
-        reserve.points.into_iter().for_each(|(Scored { distance, point }, _)| _ = best.offer(distance, point, keys));
+        let (kept, generations) = (self.by_query.get_mut(pull.query as usize)?, &self.generations);
+        let Reserve { loose, runs, within, .. } = kept.as_mut()?;
+        let mut best = Best::new(pull.query, pull.want, pull.within.min(*within), pull.filtered).keeping_ties(0);
+        loose.retain(|kept| kept.is_live(generations));
+        loose.iter().for_each(|kept| _ = best.offer(kept.distance, kept.point, keys));
+        runs.retain_mut(|run| {
+            if run.best.is_live(generations)
+                && (run.best.distance > best.bound || best.loses_tie(run.best.scored(), keys))
+            {
+                return true;
+            }
+            let has_points = run.sweep(*within, generations, keys);
+            run.points.iter().for_each(|kept| _ = best.offer(kept.distance, kept.point, keys));
+            has_points
+        });
         best.finish(keys);
+        if !best.is_full() {
+            *kept = None;
+        }
         best.is_full().then_some(best)
     }
 }

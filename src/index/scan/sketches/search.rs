@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::queries::{Queries, QuerySketch};
 use super::shelves::Shelf;
-use crate::index::{Best, PointFacts};
+use crate::index::{Best, PointFacts, Role, Scored};
 use crate::kernel::sliced::differing_bits;
 use crate::kernel::{Isa, bits, prefetch};
 use crate::metric::{Measure, Sketched};
@@ -130,9 +130,13 @@ impl<'a> Search<'a> {
         places.clone().take(2 * BATCH).for_each(|place| prefetch(&shelf.rows[place][..1]));
         let (row, mut computed) = (&self.queries.by_slot[best.query as usize].row, 0);
         for place in places {
-            if best.admits(shelf.slots[place], self.keys) {
+            let (point, role) = (shelf.slots[place], best.role(shelf.slots[place], self.keys));
+            if role != Role::Hidden {
                 let measure = seeker.measure.get_or_insert_with(|| self.metric.measure_from(row));
-                best.offer(measure(&shelf.rows[place], best.bound), shelf.slots[place], self.keys);
+                let distance = measure(&shelf.rows[place], best.bound);
+                if distance <= best.bound {
+                    best.offer_as(role, Scored { distance, point }, self.keys);
+                }
                 computed += 1;
             }
         }
