@@ -143,11 +143,13 @@ impl Topic {
 pub struct Survey {
     topic: Arc<Topic>,
     pub consumer: Consumer,
+    /// Whether a signal ends [`insist`](Self::insist).
+    pub heeds_signals: bool,
 }
 
 impl Survey {
     pub fn new(topic: &Arc<Topic>, group: &str, tuning: &[(&str, &str)]) -> Result<Self> {
-        Ok(Self { topic: Arc::clone(topic), consumer: topic.consumer(group, tuning)? })
+        Ok(Self { topic: Arc::clone(topic), consumer: topic.consumer(group, tuning)?, heeds_signals: true })
     }
 
     pub fn partitions(&self) -> KafkaResult<u32> {
@@ -205,7 +207,7 @@ impl Survey {
             let is_refused = self.listen(RETRY_PAUSE);
             let reason = self.topic.redact(&self.consumer.context().describe(&error));
             match error.rdkafka_error_code() {
-                _ if settings.console.interrupted() => return Err(Interrupted::error()),
+                _ if self.heeds_signals && settings.console.interrupted() => return Err(Interrupted::error()),
                 _ if is_refused => bail!("the broker at {brokers} refuses the login (see --kafka-option): {reason}"),
                 Some(Code::TopicAuthorizationFailed) => bail!("the broker at {brokers} allows no access to {name}"),
                 Some(Code::UnknownTopicOrPartition) if start.elapsed() > NEW_TOPIC_GRACE.min(settings.timeout) => {

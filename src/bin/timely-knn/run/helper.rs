@@ -13,6 +13,7 @@ use super::inputs::points_reader;
 use super::launch::Launch;
 use super::output::Output;
 use super::row_reader::RowReader;
+use super::running::LONGEST_PARK;
 use super::settings::RunSettings;
 use super::spec::JobSpec;
 use crate::clock::Time;
@@ -44,7 +45,10 @@ pub fn help(launch: Launch, settings: &RunSettings, spec: JobSpec, mailbox: &Mai
             return Ok(());
         }
         requests.send(Report::AwaitsJournals);
-        syncs.lock().expect("a panic ends the process").recv().ok().with_context(|| lost(0))
+        syncs.lock().expect("a panic ends the process").recv().ok().with_context(|| lost(0))?;
+        // That wait may have used up the wake-up that came with an order, or with the engine's output.
+        thread::current().unpark();
+        Ok(())
     });
     let mut helper = Helper { settings, member, reader, reports, held, sync_journals, part: None };
     // The others must hear this cause before they hear that a member has left.
@@ -74,7 +78,7 @@ impl Helper<'_> {
                 }
             }
             self.receive()?;
-            thread::park();
+            thread::park_timeout(LONGEST_PARK);
         }
     }
 
@@ -108,7 +112,7 @@ impl Helper<'_> {
             Order::Flush { time, end } if time >= self.member.time() => {
                 self.move_to(time)?;
                 while self.receive()? < time {
-                    thread::park();
+                    thread::park_timeout(LONGEST_PARK);
                 }
                 let results = self.member.flush()?;
                 self.write(results, end)?;

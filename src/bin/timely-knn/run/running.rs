@@ -16,8 +16,9 @@ use crate::clock::{Time, Timing};
 use crate::sink::Mode;
 use crate::source::Run;
 
-/// The engine wakes whoever waits for it, so this only bounds a wait that would otherwise be lost.
-const LONGEST_PARK: Duration = Duration::from_millis(100);
+/// The engine wakes whoever waits for it, so this only bounds a wait that would otherwise be lost, and the time until a
+/// topic's failure is seen.
+pub const LONGEST_PARK: Duration = Duration::from_millis(100);
 
 /// Records take effect at the tick that was last moved to.
 pub struct RunningJob {

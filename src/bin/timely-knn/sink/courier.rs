@@ -57,7 +57,7 @@ fn producer(topic: &Topic, claim: &Claim, batch_bytes: usize) -> Result<Arc<Prod
 impl Courier {
     /// Also gives how far earlier runs have committed each of this process's stripes, where the broker knows.
     pub fn new(topic: &Arc<Topic>, claim: &Arc<Claim>) -> Result<(Self, Vec<Option<Mark>>)> {
-        let courier = Self {
+        let mut courier = Self {
             topic: Arc::clone(topic),
             claim: Arc::clone(claim),
             survey: Survey::new(topic, &claim.group, &[])?,
@@ -66,6 +66,8 @@ impl Courier {
             batch_bytes: BATCH_BYTES,
             transaction_bytes: TRANSACTION_BYTES.0,
         };
+        // Process 0 has started by now, and stops the others in good order.
+        courier.survey.heeds_signals = claim.process == 0;
         let marks = courier.survey.insist(|_| courier.fence_if_latest(topic.settings.timeout))?;
         Ok((courier, marks.context(REPLACED)?))
     }
