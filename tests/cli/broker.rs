@@ -70,7 +70,9 @@ impl Topic {
         writing.set("allow.auto.create.topics", "false");
         let producer: BaseProducer = writing.set("topic.metadata.refresh.interval.ms", "200").create().unwrap();
         producer.init_transactions(PATIENCE).unwrap();
-        Self { url: format!("kafka://{address}/{name}"), name, partitions, config, admin, producer }
+        let topic = Self { url: format!("kafka://{address}/{name}"), name, partitions, config, admin, producer };
+        topic.ends("read_committed");
+        topic
     }
 
     /// Takes partitions, keys, values and the broker's stamps. An empty key or value is left out.
@@ -104,10 +106,16 @@ impl Topic {
         list
     }
 
+    /// It waits for leaders, which new partitions lack for a moment.
     fn ends(&self, isolation: &str) -> Vec<Offset> {
         let consumer: BaseConsumer = self.config.clone().set("isolation.level", isolation).create().unwrap();
-        let ends = consumer.offsets_for_times(self.all(Offset::End), PATIENCE).unwrap();
-        ends.elements().iter().map(|end| end.offset()).collect()
+        let mut ends = Vec::new();
+        wait_until(|| {
+            let found = consumer.offsets_for_times(self.all(Offset::End), Duration::from_secs(5)).unwrap_or_default();
+            ends = found.elements().iter().filter(|end| end.error().is_ok()).map(|end| end.offset()).collect();
+            ends.len() == self.partitions as usize
+        });
+        ends
     }
 
     pub fn add_partition(&mut self) {
@@ -118,6 +126,7 @@ impl Topic {
             let found = self.producer.client().fetch_metadata(Some(&self.name), PATIENCE).unwrap();
             found.topics()[0].partitions().len() == self.partitions as usize
         });
+        self.ends("read_committed");
     }
 
     /// As retention would.

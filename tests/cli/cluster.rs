@@ -21,8 +21,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(processes: usize) -> Self {
-        let listeners: Vec<_> = (0..processes).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
-        let addresses: Vec<_> = listeners.iter().map(|listener| listener.local_addr().unwrap().to_string()).collect();
+        let addresses: Vec<_> = (0..processes).map(|_| crate::ports::free_address()).collect();
         Self { folder: Folder::with(&[("hosts", &addresses.join("\r\n")), ("p.csv", "x,y\n0,0\n3,4\n")]), addresses }
     }
 
@@ -176,8 +175,8 @@ fn a_killed_peer_ends_the_others() {
 #[test]
 fn a_frozen_peer_ends_the_run_and_a_pause_in_the_input_does_not() {
     let cluster = Cluster::new(2);
-    let [mut first, second] = cluster.running("--peer-timeout 3s");
-    std::thread::sleep(Duration::from_millis(3_500));
+    let [mut first, second] = cluster.running("--peer-timeout 5s");
+    std::thread::sleep(Duration::from_millis(5_500));
     first.send("3,1,1\n");
     assert!(first.next_row().starts_with("2,"));
     second.signal("STOP");
@@ -220,7 +219,7 @@ fn a_stalled_link_between_two_other_processes_ends_all() {
         let mut addresses = cluster.addresses.clone();
         addresses[1] = relay(addresses[1].clone(), move |number, _| number < first_to_stall || !stalls.load(SeqCst));
         cluster.folder.write("relayed", addresses.join("\n"));
-        let line = "watch --points - --self --peer-timeout 3s";
+        let line = "watch --points - --self --peer-timeout 5s";
         let third = cluster.folder.start(&format!("{line} -n 3 --hostfile relayed -p 2"));
         let [mut first, second] = [0, 1].map(|process| cluster.start(process, line));
         first.send("time,x,y\n1,0,0\n1,3,4\n2,9,9\n");

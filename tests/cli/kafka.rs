@@ -73,8 +73,7 @@ fn one_process_or_three_match_brute_force() {
     fleet.topic.transact([(2, "7", r#"{"time":999,"x":0,"y":0,"kind":"aborted"}"#, 1)], false);
     fleet.publish(0, 1);
     assert!(fleet.folder.run(&format!("{} --until-end", fleet.line)) == fleet.expected);
-    let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    fleet.folder.write("hosts", listeners.map(|listener| listener.local_addr().unwrap().to_string()).join("\n"));
+    fleet.folder.write("hosts", [(); 3].map(|()| crate::ports::free_address()).join("\n"));
     let start = |process, option| {
         fleet.folder.start(&format!("{} --until-end -n 3 --hostfile hosts -p {process} {option}", fleet.line))
     };
@@ -179,9 +178,12 @@ fn processes_share_the_partitions_of_their_output_across_kills() {
     publish();
     cluster.run(3, &format!("{shared} --until-end -w 2"));
     cluster.folder.run(&format!("{} --until-end", line(&sinks[1])));
-    let lengths = || sinks.each_ref().map(|sink| sink.read().len());
-    wait_until(|| lengths()[0] >= lengths()[1] && lengths()[1] > 50 * ticks);
-    assert!(sinks[0].read() == sinks[1].read(), "{:?} rows", lengths());
+    let mut found = [Vec::new(), Vec::new()];
+    wait_until(|| {
+        found = sinks.each_ref().map(Topic::read);
+        found[0].len() == found[1].len()
+    });
+    assert!(found[0] == found[1] && found[0].len() > 50 * ticks);
 }
 
 #[test]

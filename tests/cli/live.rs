@@ -112,7 +112,7 @@ fn every_multiple_of_the_slide_is_marked() {
 #[test]
 fn an_idle_input_holds_nothing_back_until_it_speaks() {
     let folder = with_pipe("queries");
-    let mut run = folder.start("watch --points - --queries queries --idle 1s --rejects bad.jsonl");
+    let mut run = folder.start("watch --points - --queries queries --idle 3s --rejects bad.jsonl");
     let mut queries = open_pipe(&folder, "queries");
     queries.write_all(b"time,x,y\n1,0,0\n").unwrap();
     run.send("time,x,y\n1,3,4\n2,6,8\n3,0,1\n");

@@ -30,6 +30,8 @@ mod output;
 mod parts;
 mod pieces;
 mod places;
+#[path = "../common/ports.rs"]
+mod ports;
 mod recovery;
 #[cfg(unix)]
 mod restarts;

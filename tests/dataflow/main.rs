@@ -6,6 +6,8 @@ mod histories;
 mod oracle;
 mod order;
 mod payloads;
+#[path = "../common/ports.rs"]
+mod ports;
 mod processes;
 mod progress;
 mod rejects;

@@ -1,6 +1,5 @@
 //! Two real processes on loopback, where every message is serialised.
 
-use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
 use timely_knn::timely::{CommunicationConfig, Config};
@@ -33,8 +32,7 @@ fn two_processes_agree_with_brute_force() {
     }
     let folder = tempfile::tempdir().unwrap();
     for seed in 0..4 {
-        let addresses =
-            [0; 2].map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).map(|free| free.local_addr().unwrap());
+        let addresses = [(); 2].map(|()| crate::ports::free_address());
         let children = [0, 1].map(|process| {
             let path = folder.path().join(format!("{seed}-{process}"));
             let role = format!("{process}\n{seed}\n{}\n{}\n{}", path.display(), addresses[0], addresses[1]);

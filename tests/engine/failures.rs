@@ -55,8 +55,7 @@ fn no_workers_is_a_bad_setting() {
 #[cfg(feature = "cluster")]
 #[test]
 fn a_panic_in_a_cluster_is_an_error_in_every_process() {
-    let free = [0; 2].map(|_| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let addresses = free.map(|listener| listener.local_addr().unwrap().to_string());
+    let addresses = [(); 2].map(|()| crate::ports::free_address());
     let builder = |process| {
         let cluster = timely_knn::Cluster::builder(addresses.clone(), process).workers(2).secret("test");
         let plan = Plan::builder(Fragile(Arc::default())).build().unwrap();

@@ -11,6 +11,9 @@ mod members;
 mod model;
 #[cfg(feature = "dynamic")]
 mod motion;
+#[cfg(feature = "cluster")]
+#[path = "../common/ports.rs"]
+mod ports;
 mod stored;
 #[cfg(feature = "dynamic")]
 mod summaries;

@@ -1,6 +1,5 @@
 //! An engine on a cluster, whose every process sends and receives.
 
-use std::net::TcpListener;
 use std::thread;
 
 use timely_knn::{
@@ -15,8 +14,7 @@ fn builder() -> Builder {
 }
 
 fn on_two<A, B: Send>(first: impl FnOnce(Builder) -> A, second: impl FnOnce(Builder) -> B + Send) -> (A, B) {
-    let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let addresses = listeners.map(|listener| listener.local_addr().unwrap().to_string());
+    let addresses = [(); 2].map(|()| crate::ports::free_address());
     let builder =
         |process| builder().cluster(Cluster::builder(addresses.clone(), process).workers(2).connect().unwrap());
     thread::scope(|scope| {

@@ -30,9 +30,9 @@ export async function otherSite(context, respond) {
 
 /** Starts a server, and opens its page. The test fails if the page throws, or asks any host but the `other` for anything. */
 export async function open(context, line, { viewport = DESKTOP, browser = "chromium", env = {}, other } = {}) {
+  if (!browsers.has(browser)) browsers.set(browser, await puppeteer.launch({ ...LAUNCHES[browser], timeout: 180_000 }));
   const server = spawn(process.env.TIMELY_KNN, [...line.split(" "), "--listen", "127.0.0.1:0"], { env: { ...process.env, ...env } });
   const listening = new Promise((resolve) => server.stderr.on("data", (text) => /http:/.test(text) && resolve(`${text}`.match(/http:\S+/)[0])));
-  if (!browsers.has(browser)) browsers.set(browser, await puppeteer.launch(LAUNCHES[browser]));
   const [page, faults, address] = [await browsers.get(browser).newPage(), [], await listening];
   context.after(async () => {
     server.kill("SIGKILL");

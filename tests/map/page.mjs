@@ -144,7 +144,7 @@ test("tiles come from the one other host", async (context) => {
   const { page, call, sees } = await open(context, `serve --tiles ${other}/{z}/{x}/{y}.svg --tiles-credit Ours`, { other });
   await call("POST", "points", CORNERS);
   await sees("#footnote", "Ours");
-  await page.waitForFunction(() => performance.getEntriesByType("resource").some(({ name }) => /\/1[12]\/\d+\/\d+\.svg$/.test(name)));
+  await page.waitForFunction(() => performance.getEntriesByType("resource").some(({ name }) => /\/(11\/1117\/710|12\/2234\/1420)\.svg$/.test(name)));
   assert.ok(asked.includes("/11/1117/710.svg") || asked.includes("/12/2234/1420.svg"), `${asked}`);
 });
 

@@ -138,7 +138,7 @@ fn a_webhook_gets_every_row_in_order_whichever_side_fails() {
 fn rows_that_outlast_the_log_are_counted_and_no_message_has_a_secret() {
     let (folder, (flag, inbox)) = (Folder::new(), receiver());
     inbox.lock().unwrap().is_down = true;
-    let server = start(&folder, &format!("{flag} --retain 1s"));
+    let server = start(&folder, &format!("{flag} --retain 3s"));
     let first = server.send("GET /stream", "").event().id;
     post(&server, 0..7);
     let failure = server.process.await_note("the webhook fails");

@@ -1,7 +1,6 @@
 //! What a server keeps from one run to the next, whatever changes in between.
 
 use std::fs;
-use std::net::TcpListener;
 
 use super::client::{Server, column};
 use crate::harness::Folder;
@@ -29,7 +28,7 @@ fn both_ways(test: impl Fn(&Folder, &dyn Fn(Server))) {
 
 #[test]
 fn a_plain_server_keeps_its_state() {
-    let (folder, port) = (Folder::new(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    let (folder, port) = (Folder::new(), crate::ports::free_address().split_off("127.0.0.1:".len()));
     let line = format!("serve --metric euclidean --listen 127.0.0.1:{port} --output /dev/stdout");
     let first = Server::start(&folder, &line);
     first.call("PUT /queries/yard", YARD);
