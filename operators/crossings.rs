@@ -31,7 +31,7 @@ pub(super) fn passes<'s, T: Time, Q: Key, K: Key, G: Key>(
     });
 
     let mut builder = OperatorBuilder::new("Crossings".into(), gates.scope());
-    let mut gates = builder.new_input(gates.for_all(stages.deltas.scope().peers()), addressed());
+    let mut gates = builder.new_input(gates.for_all(), addressed());
     let mut points = builder.new_input(stages.deltas.clone(), Pipeline);
     let (mut output, stream) = builder.new_output();
     wake_only_with_work(&mut builder);

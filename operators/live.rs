@@ -78,8 +78,7 @@ impl<'s, T: Time, K: Key, P: Clone, G: Key> Live<'s, T, K, P, G> {
     /// and `saved_queries` of the result. The job stores them as it likes. This keeps a second copy of each key, and
     /// of each position that is shorter than about 100 bytes or is a string.
     pub fn snapshot_on(self, requests: StreamVec<'s, T, ()>) -> Self {
-        let workers = requests.scope().peers();
-        Self { snapshots: Some(requests.for_all(workers)), ..self }
+        Self { snapshots: Some(requests.for_all()), ..self }
     }
 
     /// Starts from the snapshot that was taken at `time`, on any number of workers.

@@ -69,8 +69,7 @@ impl<'s, T: Time, K: Key, P, G: Key> Live<'s, T, K, P, G> {
     }
 
     fn with_resizes(mut self, resizes: StreamVec<'s, T, (Resize, T)>) -> Self {
-        let workers = resizes.scope().peers();
-        let orders = resizes.map(|(resize, time)| (Order::Resize(resize), time)).for_all(workers);
+        let orders = resizes.map(|(resize, time)| (Order::Resize(resize), time)).for_all();
         self.orders = self.orders.take().into_iter().chain([orders]).reduce(Concat::concat);
         self
     }

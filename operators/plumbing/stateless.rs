@@ -41,12 +41,9 @@ pub(crate) trait Stateless<'s, T: Time, D: 'static>: Sized {
     }
 
     /// A copy of each record for each worker, to be [`addressed`](super::addressed).
-    fn for_all(self, workers: usize) -> StreamVec<'s, T, (usize, D)>
+    fn for_all(self) -> StreamVec<'s, T, (usize, D)>
     where
-        D: Clone,
-    {
-        self.flat_map(move |record| std::iter::repeat_n(record, workers).enumerate())
-    }
+        D: Clone;
 }
 
 impl<'s, T: Time, D: 'static> Stateless<'s, T, D> for StreamVec<'s, T, D> {
@@ -65,5 +62,13 @@ impl<'s, T: Time, D: 'static> Stateless<'s, T, D> for StreamVec<'s, T, D> {
             }
         });
         stream
+    }
+
+    fn for_all(self) -> StreamVec<'s, T, (usize, D)>
+    where
+        D: Clone,
+    {
+        let workers = self.scope().peers();
+        self.flat_map(move |record| std::iter::repeat_n(record, workers).enumerate())
     }
 }

@@ -21,6 +21,7 @@ use crate::wants::Wants;
 
 /// The workers cannot leave off a round of searches, so an interrupted call leaves at most this many running.
 const SEARCHES_AT_ONCE: usize = 2048;
+/// A push of up to this many need not wake the workers.
 const FEW_ROWS: usize = 64;
 
 pub fn exception(error: impl Into<EngineError>) -> PyErr {

@@ -169,10 +169,12 @@ impl<const GLOBE: bool> View for AsShape<GLOBE> {
 
     #[inline]
     fn view(place: &Place) -> Option<Cow<'_, Geometry>> {
-        if let Place::Shape(shape) = place {
-            return Some(Cow::Borrowed(shape));
-        }
-        let [a, b] = *Doubles::view(place)?.0 else { return None };
+        let [a, b] = match place {
+            Place::Shape(shape) => return Some(Cow::Borrowed(shape)),
+            Place::Doubles(numbers) => *numbers.0.as_array()?,
+            Place::Singles(numbers) => numbers.as_array()?.map(f64::from),
+            _ => return None,
+        };
         Some(Cow::Owned(if GLOBE { Point::new(b, a) } else { Point::new(a, b) }.into()))
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A search goes by the nodes' boxes. The splits guide insertions, and points on a split may lie on both sides of it.
 
-use crate::kernel::{bits, prefetch, prefetch_entry};
+use crate::kernel::{bits, larger, prefetch, prefetch_entry};
 use crate::slots::{NONE, Slots, put};
 
 pub(super) const LANES: usize = crate::kernel::packet::BLOCK;
@@ -75,7 +75,6 @@ impl<const D: usize> Bounds<D> {
     /// Never above the size of the way to a point inside, as every step rounds monotonically.
     #[inline(always)]
     pub fn gap<const MANHATTAN: bool>(&self, at: &[f64; D]) -> f64 {
-        let larger = |a: f64, b: f64| if a > b { a } else { b };
         (0..D)
             .map(|i| larger(larger(self.low[i] - at[i], at[i] - self.high[i]), 0.0))
             .fold(0.0, |sum, gap| sum + term::<MANHATTAN>(gap))

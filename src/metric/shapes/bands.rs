@@ -8,8 +8,7 @@ use super::bounds::Xy;
 use super::crossing::{Crossing, crossing};
 use super::outline::Outline;
 use super::ruler::Ruler;
-use crate::kernel::prefetch;
-use crate::kernel::{larger, smaller};
+use crate::kernel::{larger, prefetch, smaller};
 
 /// On an edge in a run's list: it is the last there of its polygon.
 const LAST: u32 = 1 << 31;

@@ -9,8 +9,7 @@ use std::f64::consts::{FRAC_PI_2, PI};
 use smallvec::SmallVec;
 
 use super::bounds::{Bounds, Xy};
-use crate::kernel::exact;
-use crate::kernel::{larger, smaller};
+use crate::kernel::{exact, larger, smaller};
 use crate::metric::dense::LARGEST_COORDINATE;
 use crate::metric::sphere::{EARTH_RADIUS, arc, unit_vector};
 

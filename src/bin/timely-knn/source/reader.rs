@@ -154,24 +154,24 @@ fn read_past_bare(
     checker: &Checker,
     sorter: &mut Sorter,
 ) -> Result<bool, Fault> {
-    let is_bare = |outcome: &Result<_, _>, record: &Record| matches!(outcome, Ok(true)) && record.is_bare();
-    let (mut outcome, mut count, mut line) = (records.read(record), 0, 0);
-    let Some((tick, numbers)) = is_bare(&outcome, record).then(|| sorter.room_for_bare()).flatten() else {
-        return outcome;
-    };
-    for id in numbers.map(Id::from_number) {
-        if !is_bare(&outcome, record) || sorter.batches.is_full() {
-            break;
-        }
+    let outcome = records.read(record);
+    let is_bare = matches!(outcome, Ok(true)) && record.is_bare();
+    let Some((tick, mut numbers)) = is_bare.then(|| sorter.room_for_bare()).flatten() else { return outcome };
+    let (mut count, mut line) = (0, 0);
+    let outcome = loop {
+        let Some(number) = numbers.next().filter(|_| !sorter.batches.is_full()) else { break Ok(true) };
         if let Err(fault) = checker.check_point(record) {
-            outcome = Err(fault);
-            break;
+            break Err(fault);
         }
-        let position = Some(Position::Doubles(&record.numbers));
+        let (id, position) = (Id::from_number(number), Some(Position::Doubles(&record.numbers)));
         sorter.batches.push_change(tick, Some(Change { id, position, group: record.group, limit: None }));
         (count, line) = (count + 1, records.line());
-        outcome = records.read(record);
-    }
+        match records.read(record) {
+            Ok(true) if record.is_bare() => {}
+            Ok(has_more) => break Ok(has_more),
+            Err(fault) => break Err(fault),
+        }
+    };
     if count > 0 {
         sorter.count_bare(count, Origin { lane: 0, line });
     }
