@@ -115,7 +115,11 @@ impl<Q: Key, K: Key, G: Key> Owner<Q, K, G> {
         }
         lowered.sort_unstable();
         lowered.dedup();
-        for slot in lowered {
+        for (index, &slot) in lowered.iter().enumerate() {
+            if let Some(&ahead) = lowered.get(index + AHEAD) {
+                self.prefetch(ahead);
+                prefetch(&self.held[lowered[index + AHEAD / 2] as usize].candidates);
+            }
             let (held, detail) = (&mut self.held[slot as usize], &self.details[slot as usize]);
             held.candidates.truncate(detail.want as usize);
             held.candidates.shrink_to(held.most as usize + 4);

@@ -16,6 +16,10 @@ use crate::kernel::prefetch_entry;
 /// tests swap sooner, to go both ways.
 const TESTS_PER_SEARCH: u64 = if cfg!(test) { 4 } else { 1000 };
 
+/// Pairs gather until there are this many, so that each one's ball can be requested so many tests ahead.
+const PAIRS: usize = 1024;
+const AHEAD: usize = 16;
+
 /// The changed points of one kind, and where their hits go.
 type List<'a> = (&'a [u32], &'a mut Vec<(u32, Scored)>);
 
@@ -81,12 +85,19 @@ impl<const D: usize> GridIndex<D> {
         for (index, chunk) in points.chunks(PROBES).enumerate() {
             points.iter().skip((index + 1) * PROBES).take(PROBES).for_each(|&point| self.points.prefetch_site(point));
             counts.pairs += self.candidates(chunk.iter(), &mut pairs);
+            if pairs.len() < PAIRS && (index + 1) * PROBES < points.len() {
+                continue;
+            }
             if let Some(screen) = screen {
                 pairs.retain(|&(query, point)| screen.admits(query, point));
             }
             counts.distances += pairs.len() as u64;
-            pairs.iter().for_each(|&(query, _)| prefetch_entry(&self.guards.balls.by_slot, query));
-            pairs.drain(..).for_each(|(query, point)| self.test(query, point, hits, flooded));
+            pairs.iter().take(AHEAD).for_each(|&(query, _)| prefetch_entry(&self.guards.balls.by_slot, query));
+            for (place, &(query, point)) in pairs.iter().enumerate() {
+                pairs.get(place + AHEAD).inspect(|ahead| prefetch_entry(&self.guards.balls.by_slot, ahead.0));
+                self.test(query, point, hits, flooded);
+            }
+            pairs.clear();
         }
     }
 
