@@ -17,11 +17,11 @@ pub(crate) struct Best {
     /// `want` points lie within the bound at every step.
     full: bool,
     want: usize,
-    most_ties: u32,
     /// In a push, the distance at which the query's guard decides ties. Otherwise it is NaN.
     guard: f64,
     /// A push seldom finds more than two.
     steady: SmallVec<[Scored; 2]>,
+    ties: Ties,
     /// Boxed, as most searches have none.
     others: Option<Box<Others>>,
 }
@@ -30,21 +30,43 @@ pub(crate) struct Best {
 struct Others {
     extras: Vec<Extra>,
     thin_at: usize,
-    /// Points at one distance, which lost on their keys. None is a stack.
-    ties: Vec<Scored>,
-    /// How many more ties there were, which are not kept.
-    lost_ties: usize,
+}
+
+/// Points at one distance, which lost on their keys. None is a stack.
+#[derive(Default)]
+struct Ties {
+    points: SmallVec<[u32; 4]>,
+    distance: f64,
+    /// How many there were. Only the first `most` are kept.
+    count: u32,
+    most: u32,
+}
+
+impl Ties {
+    /// The distances that it is given never rise.
+    #[inline]
+    fn add(&mut self, Scored { distance, point }: Scored) {
+        if distance != self.distance {
+            self.points.clear();
+            (self.distance, self.count) = (distance, 0);
+        }
+        self.count += 1;
+        if self.count <= self.most {
+            self.points.push(point);
+        }
+    }
 }
 
 impl Best {
     pub fn new(query: u32, want: u32, within: f64, filtered: bool) -> Self {
-        let (want, most_ties) = (want as usize, want.saturating_mul(TIES_PER_WANT));
-        let (steady, guard) = (SmallVec::new(), f64::NAN);
-        Self { query, bound: within, filtered, full: false, want, most_ties, guard, steady, others: None }
+        let ties = Ties { most: want.saturating_mul(TIES_PER_WANT), ..Ties::default() };
+        let (want, steady, guard) = (want as usize, SmallVec::new(), f64::NAN);
+        Self { query, bound: within, filtered, full: false, want, guard, steady, ties, others: None }
     }
 
-    pub fn keeping_ties(self, most_ties: u32) -> Self {
-        Self { most_ties, ..self }
+    pub fn keeping_ties(mut self, most: u32) -> Self {
+        self.ties.most = most;
+        self
     }
 
     /// Makes its bound the query's guard, which leaves out the points that lose their tie with that.
@@ -54,7 +76,8 @@ impl Best {
 
     /// A search that has been offered nothing, within the bound that this one has reached.
     pub fn restarted(&self) -> Self {
-        Self { full: false, steady: SmallVec::new(), others: None, ..*self }
+        let ties = Ties { most: self.ties.most, ..Ties::default() };
+        Self { full: false, steady: SmallVec::new(), ties, others: None, ..*self }
     }
 
     pub fn want(&self) -> usize {
@@ -91,7 +114,7 @@ impl Best {
         match role {
             Role::Hidden => false,
             Role::Steady | Role::Extra(Presence { is_stack: false, .. }) if loses_tie() => {
-                self.add_tie(offered);
+                self.ties.add(offered);
                 false
             }
             Role::Steady => {
@@ -121,23 +144,6 @@ impl Best {
             .is_some_and(|last| last.distance == point.distance && point.rank(last, keys).is_gt())
     }
 
-    #[inline]
-    fn add_tie(&mut self, tie: Scored) {
-        if self.most_ties == 0 {
-            return;
-        }
-        let others = self.others.get_or_insert_default();
-        if others.ties.first().is_some_and(|earlier| earlier.distance > tie.distance) {
-            others.ties.clear();
-            others.lost_ties = 0;
-        }
-        if others.ties.len() < self.most_ties as usize {
-            others.ties.push(tie);
-        } else {
-            others.lost_ties += 1;
-        }
-    }
-
     /// Makes the bound as low as the points so far allow, and says whether it fell.
     pub fn settle(&mut self, keys: &dyn PointFacts) -> bool {
         self.select(keys) | self.thin()
@@ -147,13 +153,9 @@ impl Best {
     fn select(&mut self, keys: &dyn PointFacts) -> bool {
         let before = self.bound;
         if self.steady.len() >= self.want {
-            let last = self.steady.select_nth_unstable_by(self.want - 1, |a, b| a.rank(b, keys)).1;
+            let (_, last, beaten) = self.steady.select_nth_unstable_by(self.want - 1, |a, b| a.rank(b, keys));
             (self.bound, self.full) = (last.distance, true);
-            for place in self.want..self.steady.len() {
-                if self.steady[place].distance == self.bound {
-                    self.add_tie(self.steady[place]);
-                }
-            }
+            beaten.iter().filter(|beaten| beaten.distance == self.bound).for_each(|&tie| self.ties.add(tie));
             self.steady.truncate(self.want);
         }
         self.bound < before
@@ -180,7 +182,7 @@ impl Best {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.steady.is_empty() && self.others.is_none()
+        self.steady.is_empty() && self.ties.points.is_empty() && self.others.is_none()
     }
 
     pub fn is_full(&self) -> bool {
@@ -189,16 +191,12 @@ impl Best {
 
     pub fn found(&self) -> Found<'_> {
         let extras = self.others.as_ref().map_or(&[][..], |others| &others.extras);
-        let ties = self.current_ties().map_or(0, |others| others.ties.len() + others.lost_ties) as u32;
+        let ties = if self.ties.distance == self.bound { self.ties.count } else { 0 };
         Found { steady: &self.steady, extras, bound: self.bound, ties }
     }
 
-    fn current_ties(&self) -> Option<&Others> {
-        self.others.as_deref().filter(|others| others.ties.first().is_some_and(|tie| tie.distance == self.bound))
-    }
-
-    /// The points within the bound that [`found`](Self::found) leaves out, unless they were too many to keep.
-    pub fn ties(&self) -> Option<&[Scored]> {
-        self.current_ties().map_or(Some(&[]), |others| (others.lost_ties == 0).then_some(&others.ties))
+    /// The points at the bound that [`found`](Self::found) leaves out, unless they were too many to keep.
+    pub fn ties(&self) -> Option<&[u32]> {
+        self.ties.points.get(..self.found().ties as usize)
     }
 }

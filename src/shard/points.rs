@@ -107,7 +107,7 @@ impl<K: Key, G: Key> Shard<K, G> {
         if removed.step == 0 {
             gone.push(slot);
         } else {
-            self.roles.recent(slot).life.death = removed.step;
+            self.roles.recent(slot).death = removed.step;
             self.lingering.push(slot);
         }
         match self.roles.stacks.home_of(slot) {
@@ -158,8 +158,8 @@ impl<K: Key, G: Key> Shard<K, G> {
             }
             let turn = (self.self_searches && entry.fresh).then_some(entry.turn);
             if entry.step > 0 || turn.is_some() {
-                let recent = self.roles.recent(slot);
-                (recent.life.birth, recent.turn) = (entry.step, turn);
+                self.roles.recent(slot).birth = entry.step;
+                self.roles.turns.extend(turn.map(|turn| (slot, turn)));
             }
             if indexed != NONE {
                 changed.arrived.push(indexed);

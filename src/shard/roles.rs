@@ -10,14 +10,6 @@ use crate::batch::{Candidate, Life, NEVER, Turn};
 use crate::index::{PointFacts, Presence, Role, Scored};
 use crate::slots::grown;
 
-/// A point that not every search of the span sees throughout.
-#[derive(Clone, Copy)]
-pub(super) struct Recent {
-    pub life: Life,
-    /// Its turn, if it is fresh and the shard serves self-searches.
-    pub turn: Option<Turn>,
-}
-
 /// Which points a pull sees.
 pub(super) struct View<K> {
     pub during: Life,
@@ -35,7 +27,12 @@ pub(super) struct Roles<K> {
     /// By slot.
     pub keys: Vec<K>,
     pub stacks: Stacks<K>,
-    recent: HashMap<u32, Recent>,
+    /// The points that not every search of the span sees throughout.
+    recent: Vec<u32>,
+    /// By slot, for the recent points.
+    lives: Vec<Life>,
+    /// Of the recent points that are fresh, if the shard serves self-searches.
+    pub turns: HashMap<u32, Turn>,
     /// A bit for each slot that is a stack or is recent. It spares the rest a lookup.
     marks: Vec<u64>,
     /// By query. They are set only while some point is recent, and do not apply to a push.
@@ -47,8 +44,8 @@ pub(super) struct Roles<K> {
 
 impl<K: Key> Roles<K> {
     pub fn new() -> Self {
-        let (keys, recent, marks, views, cuts) = Default::default();
-        Self { keys, stacks: Stacks::new(), recent, marks, views, pushing: false, cuts }
+        let (keys, recent, lives, turns, marks, views, cuts) = Default::default();
+        Self { keys, stacks: Stacks::new(), recent, lives, turns, marks, views, pushing: false, cuts }
     }
 
     pub fn are_all_steady(&self) -> bool {
@@ -65,22 +62,27 @@ impl<K: Key> Roles<K> {
         self.marks.get(slot as usize / 64).is_some_and(|word| word >> (slot % 64) & 1 == 1)
     }
 
-    /// Makes the point recent, if it is not yet.
-    pub fn recent(&mut self, point: u32) -> &mut Recent {
-        if let Some(home) = self.stacks.home_of(point).filter(|_| !self.is_marked(point)) {
-            self.stacks.get_mut(home).unsteady += 1;
+    /// Makes the point recent, if it is not yet, and gives its life.
+    pub fn recent(&mut self, point: u32) -> &mut Life {
+        if !self.is_marked(point) {
+            if let Some(home) = self.stacks.home_of(point) {
+                self.stacks.get_mut(home).unsteady += 1;
+            }
+            self.set_mark(point, true);
+            self.recent.push(point);
+            self.lives.resize(self.lives.len().max(point as usize + 1), Life::WHOLE);
+            self.lives[point as usize] = Life::WHOLE;
         }
-        self.set_mark(point, true);
-        self.recent.entry(point).or_insert(Recent { life: Life::WHOLE, turn: None })
+        &mut self.lives[point as usize]
     }
 
     /// Ends a span.
     pub fn forget_recent(&mut self) {
-        if !self.recent.is_empty() {
-            let room = self.recent.len().min(1 << 12);
-            let recent =
-                std::mem::replace(&mut self.recent, HashMap::with_capacity_and_hasher(room, Default::default()));
-            recent.into_keys().for_each(|point| self.set_mark(point, false));
+        while let Some(point) = self.recent.pop() {
+            self.set_mark(point, false);
+        }
+        if !self.turns.is_empty() {
+            self.turns = HashMap::with_capacity_and_hasher(self.turns.len().min(1 << 12), Default::default());
         }
     }
 
@@ -97,7 +99,7 @@ impl<K: Key> Roles<K> {
 
     #[inline]
     pub fn life(&self, point: u32) -> Life {
-        if self.is_marked(point) { self.recent[&point].life } else { Life::WHOLE }
+        if self.is_marked(point) { self.lives[point as usize] } else { Life::WHOLE }
     }
 
     /// The part of the point's life that the query sees, as [`Life::seen_during`] gives it.
@@ -106,14 +108,15 @@ impl<K: Key> Roles<K> {
         if !self.is_marked(point) {
             return Some(Life::WHOLE);
         }
-        let Recent { life, turn } = self.recent[&point];
+        let life = self.lives[point as usize];
         if self.pushing {
             return Some(life);
         }
         let View { during, before } = &self.views[query as usize];
-        let comes_later = turn.zip(before.as_deref()).is_some_and(|(turn, (own_turn, own_key))| {
-            life.birth == during.birth && (turn, &self.keys[point as usize]) >= (*own_turn, own_key)
-        });
+        let comes_later =
+            before.as_deref().filter(|_| life.birth == during.birth).is_some_and(|(own_turn, own_key)| {
+                self.turns.get(&point).is_some_and(|turn| (turn, &self.keys[point as usize]) >= (own_turn, own_key))
+            });
         life.seen_during(*during).filter(|_| !comes_later)
     }
 

@@ -9,21 +9,21 @@ use crate::kernel::{prefetch, prefetch_entry};
 use crate::slots::grown;
 
 /// A reserve is given up when it has more live points than this for each one that was wanted at its start, and more than
-/// its query's share of the second number, which makes 64 MB.
+/// its query's share of the second number, which makes 32 MB.
 const MOST_POINTS: (u32, u32) = (40, 1 << 22);
 /// The points of a full run, and of a reserve that needs no runs.
 const RUN: usize = 512;
 
 #[derive(Clone, Copy)]
 struct Kept {
-    distance: f64,
     point: u32,
     /// That of the point's slot, when it was kept.
     generation: u32,
 }
 
-/// Never empty, and without stacks.
+/// Points at one distance. It is never empty, and has no stacks.
 struct Run {
+    distance: f64,
     points: Vec<Kept>,
     /// Once this has left, its key is unknown, and the run has to be swept.
     best: Kept,
@@ -31,8 +31,8 @@ struct Run {
 
 /// The points that have left are swept out now and then.
 struct Reserve {
-    /// Those that are in no run.
-    loose: Vec<Kept>,
+    /// Those that are in no run, with their distances.
+    loose: Vec<(f64, Kept)>,
     runs: Vec<Run>,
     /// It has every point up to this distance.
     within: f64,
@@ -56,8 +56,8 @@ pub(super) fn room(want: u32, queries: usize) -> u32 {
 
 impl Kept {
     #[inline]
-    fn scored(self) -> Scored {
-        Scored { distance: self.distance, point: self.point }
+    fn new(point: u32, generations: &mut Vec<u32>) -> Self {
+        Self { point, generation: *grown(generations, point) }
     }
 
     #[inline]
@@ -68,46 +68,48 @@ impl Kept {
 
 impl Run {
     /// Says whether any point is left.
-    fn sweep(&mut self, within: f64, generations: &[u32], keys: &dyn PointFacts) -> bool {
-        self.points.retain(|kept| kept.is_live(generations) && kept.distance <= within);
+    fn sweep(&mut self, generations: &[u32], keys: &dyn PointFacts) -> bool {
+        self.points.retain(|kept| kept.is_live(generations));
         if !self.best.is_live(generations) {
-            self.best =
-                self.points.iter().copied().min_by(|a, b| a.scored().rank(&b.scored(), keys)).unwrap_or(self.best);
+            self.best = self.points.iter().copied().min_by(|a, b| keys.order(a.point, b.point)).unwrap_or(self.best);
         }
         !self.points.is_empty()
     }
 }
 
 impl Reserve {
-    fn extend(&mut self, best: &Best, ties: &[Scored], generations: &mut Vec<u32>, keys: &dyn PointFacts) {
+    fn extend(&mut self, best: &Best, ties: &[u32], generations: &mut Vec<u32>, keys: &dyn PointFacts) {
         let Found { steady, extras, bound, .. } = best.found();
         self.len += steady.len() + extras.len() + ties.len();
         self.within = self.within.min(bound);
-        let (few, many) = if self.len > RUN { (&[][..], ties) } else { (ties, &[][..]) };
-        let keep = |&Scored { distance, point }: &Scored, generations: &mut Vec<u32>| Kept {
-            distance,
-            point,
-            generation: *grown(generations, point),
-        };
-        let loose = steady.iter().chain(few).chain(extras.iter().map(|(scored, _)| scored));
-        self.loose.extend(loose.map(|scored| keep(scored, generations)));
-        for tie in many {
-            let kept = keep(tie, generations);
-            match self.runs.last_mut().filter(|run| run.points.len() < RUN && run.best.is_live(generations)) {
+        let found = steady.iter().chain(extras.iter().map(|(scored, _)| scored));
+        self.loose.extend(found.map(|scored| (scored.distance, Kept::new(scored.point, generations))));
+        if self.len <= RUN {
+            return self.loose.extend(ties.iter().map(|&tie| (bound, Kept::new(tie, generations))));
+        }
+        for &tie in ties {
+            let kept = Kept::new(tie, generations);
+            let has_room =
+                |run: &&mut Run| run.points.len() < RUN && run.distance == bound && run.best.is_live(generations);
+            match self.runs.last_mut().filter(has_room) {
                 Some(run) => {
-                    run.best = if tie.rank(&run.best.scored(), keys).is_lt() { kept } else { run.best };
+                    run.best = if keys.order(tie, run.best.point).is_lt() { kept } else { run.best };
                     run.points.push(kept);
                 }
-                None => self.runs.push(Run { points: vec![kept], best: kept }),
+                None => self.runs.push(Run { distance: bound, points: vec![kept], best: kept }),
             }
         }
     }
 
     fn sweep(&mut self, generations: &[u32], keys: &dyn PointFacts) {
-        self.loose.retain(|kept| kept.is_live(generations) && kept.distance <= self.within);
-        self.runs.retain_mut(|run| run.sweep(self.within, generations, keys));
-        self.len = self.loose.len() + self.runs.iter().map(|run| run.points.len()).sum::<usize>();
+        self.loose.retain(|(distance, kept)| kept.is_live(generations) && *distance <= self.within);
+        self.runs.retain_mut(|run| run.distance <= self.within && run.sweep(generations, keys));
+        self.count();
         self.sweep_at = 2 * self.len;
+    }
+
+    fn count(&mut self) {
+        self.len = self.loose.len() + self.runs.iter().map(|run| run.points.len()).sum::<usize>();
     }
 }
 
@@ -164,20 +166,20 @@ impl Reserves {
     /// Gives the finished search if the query's reserve has enough, and otherwise gives the reserve up.
     pub fn search(&mut self, pull: &Pull, keys: &dyn PointFacts) -> Option<Best> {
         let (kept, generations) = (self.by_query.get_mut(pull.query as usize)?, &self.generations);
-        let Reserve { loose, runs, within, .. } = kept.as_mut()?;
-        let mut best = Best::new(pull.query, pull.want, pull.within.min(*within), pull.filtered).keeping_ties(0);
-        loose.retain(|kept| kept.is_live(generations));
-        loose.iter().for_each(|kept| _ = best.offer(kept.distance, kept.point, keys));
-        runs.retain_mut(|run| {
-            if run.best.is_live(generations)
-                && (run.best.distance > best.bound || best.loses_tie(run.best.scored(), keys))
-            {
+        let reserve = kept.as_mut()?;
+        let mut best = Best::new(pull.query, pull.want, pull.within.min(reserve.within), pull.filtered).keeping_ties(0);
+        reserve.loose.retain(|(_, kept)| kept.is_live(generations));
+        reserve.loose.iter().for_each(|&(distance, kept)| _ = best.offer(distance, kept.point, keys));
+        reserve.runs.retain_mut(|run| {
+            let first = Scored { distance: run.distance, point: run.best.point };
+            if run.distance > best.bound || run.best.is_live(generations) && best.loses_tie(first, keys) {
                 return true;
             }
-            let has_points = run.sweep(*within, generations, keys);
-            run.points.iter().for_each(|kept| _ = best.offer(kept.distance, kept.point, keys));
+            let has_points = run.sweep(generations, keys);
+            run.points.iter().for_each(|kept| _ = best.offer(run.distance, kept.point, keys));
             has_points
         });
+        reserve.count();
         best.finish(keys);
         if !best.is_full() {
             *kept = None;
