@@ -8,8 +8,8 @@ use crate::index::{Best, Found, PointFacts, Pull, Scored};
 use crate::kernel::{prefetch, prefetch_entry};
 use crate::slots::grown;
 
-/// A reserve is given up when it has more live points than this for each one that was wanted at its start, and more than
-/// its query's share of the second number, which makes 32 MB.
+/// A reserve is given up when arrivals find it with more live points than this for each one that was wanted at its start,
+/// and more than its query's share of the second number. A point takes 8 bytes.
 const MOST_POINTS: (u32, u32) = (40, 1 << 22);
 /// The points of a full run, and of a reserve that needs no runs.
 const RUN: usize = 512;
@@ -70,6 +70,7 @@ impl Run {
     /// Says whether any point is left.
     fn sweep(&mut self, generations: &[u32], keys: &dyn PointFacts) -> bool {
         self.points.retain(|kept| kept.is_live(generations));
+        self.points.shrink_to(4 * self.points.len());
         if !self.best.is_live(generations) {
             self.best = self.points.iter().copied().min_by(|a, b| keys.order(a.point, b.point)).unwrap_or(self.best);
         }
