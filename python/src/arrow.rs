@@ -25,6 +25,7 @@ use crate::geometries::Geometries;
 /// | `values` | a NumPy array, or [`Texts`] |
 /// | `utc` | times that had a zone |
 /// | `gaps` | the digits of integers, of which some are missing |
+/// | `booleans` | `true` and `false`, of which some are missing |
 /// | `bytes` | hexadecimal digits |
 /// | `decimals` | their digits |
 /// | `geometries` | [`Geometries`] |
@@ -110,7 +111,11 @@ fn import(py: Python<'_>, path: String, field: &Field, array: &ArrayRef, columns
             let texts = cast(array, &DataType::LargeUtf8).map_err(refused)?;
             (
                 Texts(texts.as_string().clone()).into_bound_py_any(py)?,
-                if other.is_integer() { "gaps" } else { "values" },
+                match other {
+                    DataType::Boolean => "booleans",
+                    _ if other.is_integer() => "gaps",
+                    _ => "values",
+                },
             )
         }
     };
@@ -166,11 +171,11 @@ fn lists<'py>(py: Python<'py>, array: &ArrayRef, item: &DataType) -> PyResult<Bo
     (numbers(py, &lists.values().slice(start, end - start))?, PyArray1::from_iter(py, lengths)).into_bound_py_any(py)
 }
 
-/// A stream of one batch. A column's kind is `values`, or `naive` or `utc` for nanoseconds.
+/// A stream of one batch. A column's kind is the Arrow type that it is cast to, such as `Boolean`, if it needs one.
 #[pyfunction]
 pub fn to_arrow<'py>(
     py: Python<'py>,
-    columns: Vec<(String, Bound<'py, PyAny>, String)>,
+    columns: Vec<(String, Bound<'py, PyAny>, Option<String>)>,
 ) -> PyResult<Bound<'py, PyCapsule>> {
     let mut arrays = Vec::new();
     for (name, values, kind) in columns {
@@ -178,7 +183,7 @@ pub fn to_arrow<'py>(
             Ok(floats) => Arc::new(PrimitiveArray::<Float64Type>::from(floats.to_vec()?)),
             Err(_) => match values.extract()? {
                 // NumPy's mark for no date is the least integer.
-                Column::Signed(dates) if kind != "values" => Arc::new(PrimitiveArray::<Int64Type>::from_iter(
+                Column::Signed(dates) if kind.is_some() => Arc::new(PrimitiveArray::<Int64Type>::from_iter(
                     dates.into_iter().map(|date| (date > i64::MIN).then_some(date)),
                 )),
                 Column::Signed(numbers) => Arc::new(PrimitiveArray::<Int64Type>::from(numbers)),
@@ -186,8 +191,7 @@ pub fn to_arrow<'py>(
                 Column::Texts(texts) => Arc::new(texts),
             },
         };
-        let stamps = DataType::Timestamp(TimeUnit::Nanosecond, (kind == "utc").then(|| "UTC".into()));
-        let array = if kind == "values" { array } else { cast(&array, &stamps).map_err(refused)? };
+        let array = kind.map_or(Ok(Arc::clone(&array)), |kind| cast(&array, &kind.parse()?)).map_err(refused)?;
         arrays.push((Arc::new(Field::new(name, array.data_type().clone(), true)), array));
     }
     let table: ArrayRef = Arc::new(StructArray::from(arrays));

@@ -57,14 +57,16 @@ impl FromPyObject<'_, '_> for Asks {
     }
 }
 
-/// `names` are those that points have had.
 fn condition(text: &str, names: &[String]) -> Result<Expression, String> {
     let condition = text.parse::<Expression>().map_err(|error| error.to_string())?;
     condition.check()?;
-    for mention in condition.mentions().iter().filter(|mention| mention.owner == Owner::Point) {
-        check_name(mention, names.iter().map(String::as_str))?;
-    }
-    Ok(condition)
+    check_names(&condition, names).map(|()| condition)
+}
+
+/// Refuses a slip for one of the `names` that points have had, which are given as patterns.
+pub fn check_names(condition: &Expression, names: &[String]) -> Result<(), String> {
+    let mut of_points = condition.mentions().iter().filter(|mention| mention.owner == Owner::Point);
+    of_points.try_for_each(|mention| check_name(mention, names.iter().map(String::as_str)).map(drop))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

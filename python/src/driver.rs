@@ -7,10 +7,11 @@ use std::sync::Arc;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use timely_knn::dynamic::expression::{Attributes, Cell};
+use timely_knn::dynamic::meaning::path_pattern;
 use timely_knn::dynamic::{Builder, Checks, Engine, Id, Job, Output, Pairs, Part, Position, Query, Update};
 use timely_knn::{Cause, EngineError, Reporting, Snapshot};
 
-use crate::batch::{Batch, id_key};
+use crate::batch::{Batch, check_names, id_key};
 use crate::columns::{Column, Times};
 use crate::ids::IdBook;
 use crate::migration;
@@ -21,8 +22,8 @@ use crate::wants::Wants;
 
 /// The workers cannot leave off a round of searches, so an interrupted call leaves at most this many running.
 const SEARCHES_AT_ONCE: usize = 2048;
-/// A push of up to this many need not wake the workers.
-const FEW_ROWS: usize = 64;
+/// A push of up to this many need not wake the workers. No point expires meanwhile, so they wake after the second number.
+const FEW_ROWS: (usize, usize) = (64, 1024);
 
 pub fn exception(error: impl Into<EngineError>) -> PyErr {
     match error.into() {
@@ -57,6 +58,8 @@ pub struct Driver {
     pub signals: Arc<Signals>,
     /// How many of the latest call's rows have been sent.
     pub sent: usize,
+    /// The rows of the pushes that have not waited, since one did.
+    deferred: usize,
     /// The `k` of the latest `search_then_push`, and what it wanted.
     scored: (Option<usize>, Wants),
 }
@@ -95,6 +98,7 @@ impl Driver {
             queries,
             signals,
             sent: 0,
+            deferred: 0,
             scored: Default::default(),
         })
     }
@@ -219,9 +223,11 @@ impl Driver {
             driver.engine.send_point(time, point)
         })?;
         // Waking the workers costs far more than a few rows do, so those wait for the next call that needs them.
-        if batch.len() <= FEW_ROWS && self.pushes_are_silent() {
+        self.deferred += batch.len();
+        if batch.len() <= FEW_ROWS.0 && self.deferred <= FEW_ROWS.1 && self.pushes_are_silent() {
             Ok(self.changes(Output::default()))
         } else {
+            self.deferred = 0;
             self.finish()
         }
     }
@@ -247,6 +253,20 @@ impl Driver {
             id => driver.engine.send_point(time, Update::delete(id)),
         })?;
         self.finish()
+    }
+
+    /// For the first points that have attributes: the conditions that came before them could not be checked.
+    pub fn check_first_names(&self, names: &[String]) -> PyResult<()> {
+        let names: Vec<_> = names.iter().map(|name| path_pattern(name)).collect();
+        let condition =
+            |position: &Position| position.query_attributes().or(position.point_attributes())?.condition.clone();
+        let own = self.engine.queries(None).filter_map(|query| condition(query.position()?));
+        for condition in own.chain(self.engine.job().conditions.iter().flatten().cloned()) {
+            let refusal =
+                |error| PyValueError::new_err(format!("in the standing condition {:?}, {error}", condition.text()));
+            check_names(&condition, &names).map_err(refusal)?;
+        }
+        Ok(())
     }
 
     /// The first of these ids that no standing query has.

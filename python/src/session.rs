@@ -119,6 +119,10 @@ impl Session {
         self.with_driver(|driver| Ok([&driver.points, &driver.queries].map(|book| (book.are_texts, book.long_texts()))))
     }
 
+    fn check_first_names(&self, names: Vec<String>) -> PyResult<()> {
+        self.with_driver(|driver| driver.check_first_names(&names))
+    }
+
     fn push(
         &self,
         ids: &Bound<'_, PyAny>,

@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -143,8 +144,10 @@ def test_an_interrupted_call_keeps_its_first_rows_and_their_changes(alarm):
     with pytest.raises(KeyboardInterrupt) as caught:
         engine.push(np.ones(count), time=np.arange(count))
     sent = int(caught.value.__notes__[0].split()[3])
-    assert 5 < sent < count and engine.answer("q").point.tolist() == list(range(sent - 5, sent))
-    assert sorted(replay({}, engine.push([]))) == [("q", point) for point in range(sent - 5, sent)]
+    assert 5 < sent < count
+    for one in (pickle.loads(pickle.dumps(engine)), engine):
+        assert one.answer("q").point.tolist() == list(range(sent - 5, sent))
+        assert sorted(replay({}, one.push([]))) == [("q", point) for point in range(sent - 5, sent)]
 
 
 @posix
@@ -184,3 +187,15 @@ def test_ids_come_back_as_they_were_given(ids, tmp_path):
     engine.delete(ids)
     engine.save(tmp_path / "state")
     assert b"text" not in (tmp_path / "state").read_bytes().replace(b'"text"', b"")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_small_pushes_at_one_time_expire():
+    def megabytes_after(pushes):
+        for _ in range(pushes):
+            engine.push(batch)
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
+
+    engine, batch = tk.Engine("levenshtein", last=10), [f"{row:04000}" for row in range(64)]
+    before = megabytes_after(50)
+    assert megabytes_after(200) - before < 25

@@ -56,3 +56,11 @@ def test_a_bad_velocity_changes_nothing(metric, stated, words):
     with pytest.raises(ValueError, match=words):
         engine.push([[0, 0]], **stated)
     assert len(engine) == 0
+
+
+@pytest.mark.parametrize("names", [("y", "x"), ("vy", "vx"), ("Y_speed", "X_speed")])
+def test_velocities_go_by_the_names_of_their_columns(names):
+    engine = tk.Engine(ahead=10)
+    engine.watch(["ahead", "aside"], [[10, 0], [0, 10]], radius=1)
+    velocities = pa.table({names[0]: [0.0], names[1]: [1.0]})
+    assert engine.push({"x": [0.0], "y": [0.0]}, velocities=velocities).query.tolist() == ["ahead"]

@@ -3,6 +3,7 @@
 import copy
 import pickle
 from collections import Counter
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -142,3 +143,33 @@ def test_pushes_that_do_not_wait_are_seen_by_every_later_call():
     engine.push(places[52], ids=52)
     assert list(engine.watch(0, places[52], k=1).point) == [52]
     assert list(engine.push(places[52], ids=5).point) == [52, 5]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (np.array([2**63 + 1, 5], "u8"), [2**63 + 1, 5]),
+        ([3, None], [3, None]),
+        ([True, False], [True, False]),
+        (pa.array([False, None]), [False, None]),
+        (np.array(["9999-12-31", "NaT"], "M8[D]"), [datetime(9999, 12, 31), None]),
+        ([datetime(2026, 3, 1, 8), None], [datetime(2026, 3, 1, 8), None]),
+        (["Ada", None], ["Ada", None]),
+    ],
+)
+def test_kept_attributes_reach_arrow_as_they_were_given(given, expected):
+    engine = tk.Engine()
+    engine.push([[9]], attributes={"it": np.array([np.nan])})
+    engine.push([[0], [1]], attributes={"it": given})
+    table = pa.table(engine.search([[0]], k=2, keep=["it", "id"]))
+    assert table["point.it"].to_pylist() == expected and table["point.id"].to_pylist() == [1, 2]
+
+
+@pytest.mark.parametrize("is_self_join", [False, True])
+def test_a_slip_in_a_condition_that_came_before_the_points_is_refused(is_self_join):
+    engine = tk.Engine(self_join={"k": 1, "where": "prise < 5"} if is_self_join else None)
+    if not is_self_join:
+        engine.watch([0], [[0]], k=1, where="prise < 5")
+    with pytest.raises(ValueError, match='write "price"'):
+        engine.push([[0]], attributes={"price": [1]})
+    assert len(engine) == 0 and len(engine.push([[0], [1]], attributes={"prise": [1, 9]})) == 1

@@ -194,7 +194,7 @@ class Engine:
         with self._turn():
             seen, keys, places, times = self._points(positions, ids, time)
             labels, seen = self._labels(group, attributes, len(places), seen)
-            stated = read_velocities(velocities, speed, course, speed_unit, places, self._settings)
+            stated = read_velocities(velocities, speed, course, speed_unit, places, seen.columns, self._settings)
             return self._changes(self._add(seen, self._session.push, keys, places, labels, stated, times))
 
     def delete(self, ids: OneOrEach, time: OneOrEach = None) -> Changes:
@@ -340,11 +340,13 @@ class Engine:
 
     def _write(self, file: BinaryIO, extra: bytes) -> None:
         session = self._session
+        self._collect_unreported()
         header = {
             "settings": self._settings,
             "layout": session.layout,
             "books": session.books,
             "seen": self._seen._asdict(),
+            "unreported": [[(part.dtype.str, part.tolist()) for part in columns] for columns in self._unreported],
         }
         self._call(self._seen, session.save, file, _saving.extra_bytes(header, extra))
 
@@ -355,6 +357,8 @@ class Engine:
         books = [(are_texts, long) for are_texts, long in header.get("books", [(False, [])] * 2)]
         engine._start(settings, Seen(**header["seen"]), resources, layout["length"], (layout, books, file))
         engine.extra = extra
+        for columns in header.get("unreported", ()):
+            engine._unreported.append(tuple(np.array(values, dtype) for dtype, values in columns))
         return engine
 
     @property
@@ -413,10 +417,13 @@ class Engine:
             raise RuntimeError("an engine's threads do not survive a fork: make or load one in this process")
         return self._lock
 
-    def _call(self, seen: Seen, call: Callable[..., _Result], *arguments: object) -> _Result:
-        """`seen` is taken first, since a signal can come at any point after the call has had its effect."""
+    def _collect_unreported(self) -> None:
         if self._session.interrupted:
             self._unreported.append(self._session.advance(None))
+
+    def _call(self, seen: Seen, call: Callable[..., _Result], *arguments: object) -> _Result:
+        """`seen` is taken first, since a signal can come at any point after the call has had its effect."""
+        self._collect_unreported()
         before, self._latest[0] = self._latest[0], seen
         try:
             return call(*arguments)
@@ -471,7 +478,10 @@ class Engine:
         self, group: Any, attributes: Any, rows: int, seen: Seen, vote: str | None = None
     ) -> tuple[Labels, Seen]:
         labels, kinds = read_labels(group, attributes, rows)
-        seen = seen.with_attributes([name for name, _ in labels[1]], kinds) if labels[1] else seen
+        if names := [name for name, _ in labels[1]]:
+            if seen.names is not None and not seen.names:
+                self._session.check_first_names(names)
+            seen = seen.with_attributes(names, kinds)
         if rows and (watched := self._settings["adapt"]) is not None:
             seen.known(watched, "adapt")
             if (

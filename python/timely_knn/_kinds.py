@@ -1,37 +1,45 @@
 """The native half holds attributes as texts. Their kinds tell how to give them back."""
 
+import datetime
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ._sources import Array, Values, is_integer, is_missing
+from ._sources import Array, Values, from_objects, is_integer, is_missing
 
 Kind: TypeAlias = Literal["integer", "float", "boolean", "datetime", "text"]
 # By the attributes' names in lower case.
 Kinds: TypeAlias = Mapping[str, Kind]
 
 _OF_DTYPES: dict[str, Kind] = {"i": "integer", "u": "integer", "f": "float", "b": "boolean", "M": "datetime"}
+_OF_TEXTS: dict[str, Kind] = {"gaps": "float", "booleans": "boolean"}
 
 
 def _joined(held: Kind | None, new: Kind) -> Kind:
     return new if held in (None, new) else "float" if {held, new} == {"integer", "float"} else "text"
 
 
+def _of_type(own: type) -> Kind:
+    if issubclass(own, bool | np.bool_):
+        return "boolean"
+    if issubclass(own, datetime.date | np.datetime64):
+        return "datetime"
+    return "integer" if is_integer(own) else "float" if issubclass(own, float | np.floating) else "text"
+
+
 def kind_of(values: Values) -> Kind | None:
     """None if every value is missing."""
-    if values.kind == "gaps":
-        return "float"
-    if not isinstance(values.data, np.ndarray):
-        return "text"
-    if values.data.dtype != object:
-        return _OF_DTYPES.get(values.data.dtype.kind, "text")
+    data = values.data
+    if all(is_missing(data[row]) for row in range(len(data))):
+        return None
+    if not isinstance(data, np.ndarray):
+        return _OF_TEXTS.get(values.kind, "text")
+    if data.dtype != object:
+        return _OF_DTYPES.get(data.dtype.kind, "text")
     kind: Kind | None = None
-    for own in {type(value) for value in values.data if not is_missing(value)}:
-        is_float, is_boolean = issubclass(own, float | np.floating), issubclass(own, bool | np.bool_)
-        kind = _joined(
-            kind, "integer" if is_integer(own) else "float" if is_float else "boolean" if is_boolean else "text"
-        )
+    for own in {type(value) for value in data if not is_missing(value)}:
+        kind = _joined(kind, _of_type(own))
     return kind
 
 
@@ -52,5 +60,5 @@ def typed(texts: Array, kind: Kind | None) -> Array:
         return np.array(["NaT" if text is None else text for text in texts], "M8")
     if kind in ("integer", "boolean"):
         values: list[Any] = [text and (int(text) if kind == "integer" else text == "true") for text in texts]
-        return np.array(values, None if values else np.int64 if kind == "integer" else bool)
+        return from_objects(values) if kind == "integer" else np.array(values, None if values else bool)
     return texts

@@ -10,7 +10,7 @@ from ._ids import typed
 from ._native import CAUSES, Texts, to_arrow
 from ._seen import Seen
 from ._settings import Settings
-from ._sources import Array, Column
+from ._sources import Array, Column, from_objects
 
 if TYPE_CHECKING:
     import pandas  # type: ignore[import-untyped, import-not-found, unused-ignore]
@@ -23,6 +23,16 @@ _EVENTS = np.array(["dwell", "enter", "exit"], object)
 _SIDES = np.array(["left", "right", None], object)
 _NO_MOMENT = np.iinfo(np.int64).min
 _CAUSES = np.array([*CAUSES, None], object)
+
+
+def _arrow_type(values: Array) -> str | None:
+    """Of booleans, or of objects that are all of one type or None. Texts need none, nor integers of over 64 bits."""
+    first = next((value for value in values if value is not None), None)
+    if values.dtype == bool or isinstance(first, bool):
+        return "Boolean"
+    if isinstance(first, int):
+        return {"i": "Int64", "u": "UInt64"}.get(from_objects([value or 0 for value in values]).dtype.kind)
+    return None
 
 
 class _Table:
@@ -78,21 +88,17 @@ class _Table:
             frame[name] = frame[name].dt.tz_localize("UTC")
         return frame
 
-    def _arrow_column(self, name: str) -> tuple[str, Column, str]:
+    def _arrow_column(self, name: str) -> tuple[str, Column, str | None]:
         array: Array = getattr(self, name)
         if array.dtype.kind == "M":
-            return (
-                name,
-                np.ascontiguousarray(array, "M8[ns]").view(np.int64),
-                "utc" if self._latest[0].clock == "utc" else "naive",
-            )
+            years = array[~np.isnat(array)].astype("M8[Y]").view(np.int64) + 1970
+            unit = "ns" if array.dtype == "M8[ns]" or ((years > 1677) & (years < 2262)).all() else "us"
+            zone = ', "UTC"' if self._latest[0].clock == "utc" else ""
+            return name, np.ascontiguousarray(array, f"M8[{unit}]").view(np.int64), f"Timestamp({unit}{zone})"
         if array.dtype.kind in "Ob":
-            return (
-                name,
-                Texts.from_objects(array, lambda _row, value: None if value is None else str(value).lower()),
-                "values",
-            )
-        return name, np.ascontiguousarray(array), "values"
+            texts = Texts.from_objects(array, lambda _row, value: None if value is None else str(value).lower())
+            return name, texts, _arrow_type(array)
+        return name, np.ascontiguousarray(array), None
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Arrow's stream capsule, which `pyarrow.table` and `polars.DataFrame` ask for."""

@@ -48,4 +48,5 @@ class Seen(NamedTuple):
 
     def typed(self, name: str, texts: Array) -> Array:
         """An attribute's cells, as they were given."""
-        return _kinds.typed(texts, self.kinds.get(name.lower()))
+        is_number = name.lower() == "id" and self.point_ids != "text"
+        return _kinds.typed(texts, self.kinds.get(name.lower(), "integer" if is_number else None))

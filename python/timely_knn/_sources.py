@@ -50,7 +50,7 @@ def _is_pandas(source: object, *names: str) -> bool:
     return pandas is not None and any(isinstance(source, getattr(pandas, name)) for name in names)
 
 
-def _from_objects(values: Sequence[Any] | Array) -> Array:
+def from_objects(values: Sequence[Any] | Array) -> Array:
     """Integers become an array of them. NumPy would round some, and make texts of numbers that stand among texts."""
     if all(map(is_integer, set(map(type, values)))):
         numbers = list(map(int, values))
@@ -93,13 +93,13 @@ def read_column(source: Any) -> Values:
         if np.ma.isMaskedArray(source):
             return read_column(source.tolist())
         array = np.atleast_1d(np.asarray(source))
-        return Values(_from_objects(array) if array.dtype.kind in "OT" and array.ndim == 1 else array)
+        return Values(from_objects(array) if array.dtype.kind in "OT" and array.ndim == 1 else array)
     if isinstance(source, list | tuple):
-        return Values(_from_objects(source))
+        return Values(from_objects(source))
     if isinstance(source, range) and max(abs(source.start), abs(source.stop)) < 2**53:
         return Values(np.arange(source.start, source.stop, source.step))
     if is_one(source):
-        return Values(np.array([source]) if isinstance(source, np.generic) else _from_objects([source]))
+        return Values(np.array([source]) if isinstance(source, np.generic) else from_objects([source]))
     if _is_pandas(source, "Series", "Index"):
         return _from_pandas(source)
     if _is_pandas(source, "DataFrame") or _is_arrow(source):
